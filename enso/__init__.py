@@ -1,0 +1,1 @@
+"""Energy-based reasoning on Sudoku."""

@@ -1,0 +1,1 @@
+"""Entry points: the only code that knows Hydra or parses flags."""

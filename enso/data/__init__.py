@@ -1,0 +1,1 @@
+"""Puzzle sources, the packed store and the DataModule."""

@@ -1,0 +1,88 @@
+"""Whole batches, each a function of the seed and its number alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from enso.data.distortion import distort
+from enso.data.mnist import Handwriting
+from enso.data.shuffle import shuffled
+from enso.data.store import PackedStore
+from enso.data.symmetry import transform
+from enso.sudoku.rules import Grids
+
+
+@dataclass(frozen=True)
+class Split:
+    """A stretch of a seeded permutation of the store's rows, or of the rows in order."""
+
+    store: PackedStore
+    start: int
+    size: int
+    seed: int | None
+
+    def gather(self, positions: NDArray[np.int64]) -> tuple[Grids, Grids]:
+        rows = self.start + positions
+        return self.store.gather(rows if self.seed is None else shuffled(rows, len(self.store), [self.seed]))
+
+
+def _as_batch(puzzles: Grids, solutions: Grids) -> dict[str, Tensor]:
+    return {"puzzles": torch.from_numpy(puzzles.astype(np.int64)), "solutions": torch.from_numpy(solutions.astype(np.int64))}
+
+
+@dataclass
+class TrainingBatches(Dataset[dict[str, Tensor]]):
+    """Item `step` is this rank's share of that update's batch. Each pass over the split is shuffled anew."""
+
+    split: Split
+    batch_size: int
+    seed: int
+    augment: bool
+    handwriting: Handwriting | None = None
+    rank: int = 0
+    ranks: int = 1
+
+    def __getitem__(self, step: int) -> dict[str, Tensor]:
+        share = self.batch_size // self.ranks
+        passes, positions = np.divmod(step * self.batch_size + self.rank * share + np.arange(share), self.split.size)
+        for number in np.unique(passes):
+            positions[passes == number] = shuffled(positions[passes == number], self.split.size, [self.seed, number, 1])
+        puzzles, solutions = self.split.gather(positions)
+        random = np.random.default_rng([self.seed, step, self.rank])
+        if self.augment:
+            puzzles, solutions = transform(puzzles, solutions, random)
+        batch = _as_batch(puzzles, solutions)
+        if self.handwriting:
+            images, is_clue = torch.from_numpy(self.handwriting.draw(puzzles, random)), batch["puzzles"] > 0
+            if self.augment:
+                images[is_clue] = distort(images[is_clue], random)
+            batch["images"] = images
+        return batch
+
+
+@dataclass
+class EvaluationBatches(Dataset[dict[str, Tensor]]):
+    """Fixed batches, dealt out whole, so that no puzzle is repeated and any number of ranks agrees."""
+
+    split: Split
+    count: int
+    batch_size: int
+    handwriting: Handwriting | None = None
+    rank: int = 0
+    ranks: int = 1
+
+    def __len__(self) -> int:
+        return -(-self.count // (self.batch_size * self.ranks))
+
+    def __getitem__(self, index: int) -> dict[str, Tensor]:
+        """A rank with nothing left gets an empty batch."""
+        number = index * self.ranks + self.rank
+        puzzles, solutions = self.split.gather(np.arange(number * self.batch_size, min(self.count, (number + 1) * self.batch_size)))
+        batch = _as_batch(puzzles, solutions) | {"number": torch.tensor(number)}
+        if self.handwriting:
+            batch["images"] = torch.from_numpy(self.handwriting.draw(puzzles, np.random.default_rng(number)))
+        return batch

@@ -1,0 +1,53 @@
+"""The weighted sum of the loss terms."""
+
+import importlib
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from enso.bounds import Weight
+from enso.errors import ConfigError, require
+from enso.losses import terms
+from enso.losses.curriculum import Curriculum
+from enso.losses.reduction import Reduction
+from enso.models.base import Outputs
+
+
+@dataclass(frozen=True)
+class Term:
+    weight: Weight
+    reduction: Reduction
+    curriculum: Literal["decay", "ramp"] | None = None
+    file: str | None = None  # in `enso/losses/terms`; by default, the term's own name
+
+
+def find_term(name: str) -> Callable[[Outputs, Reduction], Tensor | None]:
+    known = sorted(module.name for module in pkgutil.iter_modules(terms.__path__))
+    require(name in known, f"There is no loss term {name!r}. Choose from: {', '.join(known)}.")
+    return importlib.import_module(f"{terms.__name__}.{name}").compute
+
+
+class Objective:
+    def __init__(self, terms: dict[str, Term], curriculum: Curriculum) -> None:
+        require(any(term.weight for term in terms.values()), "Every loss weight is 0, so there is nothing to train.")
+        self.terms, self.curriculum = terms, curriculum
+        self._compute = {name: find_term(term.file or name) for name, term in terms.items()}
+
+    def __call__(self, outputs: Outputs, epoch: float) -> tuple[Tensor, dict[str, Tensor]]:
+        """The total, and each term raw and weighted for the log."""
+        scales = self.curriculum.scales(epoch)
+        weighted, logged = [], {}
+        for name, term in self.terms.items():
+            with torch.set_grad_enabled(torch.is_grad_enabled() and term.weight > 0):
+                raw = self._compute[name](outputs, term.reduction)
+            if raw is None:
+                if term.weight:
+                    raise ConfigError(f"The loss term {name!r} does not apply to this model. Set its weight to 0.")
+                continue
+            weighted.append(raw * (term.weight * (scales[term.curriculum] if term.curriculum else 1.0)))
+            logged[f"loss_raw/{name}"], logged[f"loss_weighted/{name}"] = raw.detach(), weighted[-1].detach()
+        return torch.stack(weighted).sum(), logged

@@ -1,0 +1,1 @@
+"""Plain `nn.Module`s. Shape letters are listed in `enso.models.base`."""

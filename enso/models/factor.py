@@ -1,0 +1,104 @@
+"""The factor model: one latent for each candidate, and an energy that is a sum over constraints."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from enso.bounds import Count, Weight
+from enso.models.base import RULED_OUT, JointEmbeddingModel, force_clues, frozen_copy
+from enso.models.candidate_graph import CandidateGraph, build_graph, open_candidates
+from enso.models.dynamics import FactorEnergy, StepWeights, energy, langevin_step, rms_normalise
+from enso.sudoku.rules import CLASSIC, Rules
+
+LOGIT_SCALE = 3.0
+SUREST = 10.0  # log-odds beyond this count the same, so that any reading can be overruled
+CONTEXT_FEATURES = 4  # in a blank cell, given, another digit is given, doubt
+
+
+class Evidence(NamedTuple):
+    """All that a chain knows of its boards."""
+
+    clues: Tensor  # [B, C], digits that are certain, or 0
+    features: Tensor  # [B, C, V, 4]
+    is_open: Tensor  # [B, C, V]
+
+    def select(self, rows: Tensor | slice) -> "Evidence":
+        return Evidence(*(part[rows] for part in self))
+
+
+class Scene(NamedTuple):
+    """Evidence, packed and encoded for a run of steps."""
+
+    clues: Tensor  # [B, C]
+    graph: CandidateGraph
+    context: Tensor  # [N, H]
+
+
+def context_features(is_blank: Tensor, beliefs: Tensor, doubt: Tensor) -> Tensor:  # -> [B, C, V, 4]
+    blank = is_blank[..., None].expand_as(beliefs).float()
+    return torch.stack([blank, (1 - blank) * beliefs, (1 - blank) * (1 - beliefs), (1 - blank) * doubt], -1)
+
+
+class FactorModel(JointEmbeddingModel):
+    """It is told which candidates form a constraint, and learns what the constraint demands."""
+
+    def __init__(
+        self,
+        latent: Count = 16,
+        width: Count = 16,
+        factor_width: Count = 32,
+        noise: Weight = 0.05,
+        kick: Weight = 0.2,
+        prune: bool = True,
+        rules: Rules = CLASSIC,
+    ) -> None:
+        super().__init__()
+        self.rules, self.latent, self.noise, self.kick, self.prune = rules, latent, noise, kick, prune
+        self.context_encoder = nn.Linear(CONTEXT_FEATURES, width, bias=False)
+        nn.init.normal_(self.context_encoder.weight, std=0.5)
+        self.target_encoder = frozen_copy(self.context_encoder)
+        self.latent_encoder = nn.Linear(width, latent, bias=False)
+        self.predictor = nn.Sequential(nn.Linear(latent, width), nn.GELU(), nn.Linear(width, width))
+        self.decoder = nn.Linear(latent, 1, bias=False)
+        self.energy = FactorEnergy(latent, width, factor_width, rules)
+        self.training_step: Callable[..., Tensor] = langevin_step
+
+    def compile_hot_path(self) -> None:
+        self.training_step = torch.compile(langevin_step, dynamic=True)
+
+    def observe(self, puzzles: Tensor) -> Evidence:  # [B, C]
+        given = F.one_hot(puzzles, self.rules.digits + 1)[..., 1:].float()
+        is_open = open_candidates(puzzles, self.rules) if self.prune else torch.ones_like(given, dtype=torch.bool)
+        return Evidence(puzzles, context_features(puzzles == 0, given, torch.zeros_like(given)), is_open)
+
+    def scene(self, evidence: Evidence) -> Scene:
+        graph = build_graph(evidence.is_open, self.rules)
+        features = evidence.features.flatten(0, 2).index_select(0, graph.candidates)
+        return Scene(evidence.clues, graph, self.context_encoder(features))
+
+    @torch.no_grad()
+    def targets(self) -> Tensor:  # [2, H]
+        """The target of a false candidate, then of a true one: its EMA context in the solved grid."""
+        truth = torch.tensor([[0.0, 1.0]], device=self.device)
+        features = context_features(torch.tensor([False], device=self.device), truth, torch.zeros_like(truth))
+        encoded = self.target_encoder(features[0])
+        return F.layer_norm(encoded, encoded.shape[-1:])
+
+    def kick_direction(self) -> Tensor:  # [D]
+        false, true = self.latent_encoder(self.targets())
+        return rms_normalise(true - false)
+
+    def board_of(self, scene: Scene) -> Tensor:  # [N]
+        return scene.graph.candidates // (self.rules.cells * self.rules.digits)
+
+    def energies(self, weights: StepWeights, z: Tensor, scene: Scene) -> Tensor:  # [B]
+        return energy(weights, z, scene.context, scene.graph, len(scene.clues), self.board_of(scene))
+
+    def decode(self, z: Tensor, scene: Scene) -> Tensor:  # [N, D] -> [B, C, V]
+        logits = z.new_full((scene.clues.numel() * self.rules.digits,), RULED_OUT)
+        logits = logits.index_copy(0, scene.graph.candidates, LOGIT_SCALE * self.decoder(z).squeeze(1))
+        logits = logits.view(*scene.clues.shape, -1)
+        return force_clues(logits, scene.clues)

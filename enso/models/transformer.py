@@ -1,0 +1,75 @@
+"""A pre-norm Transformer over cells, whose only positions are the constraint groups."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from enso.errors import require
+from enso.sudoku.rules import Rules
+
+
+def dropout(values: Tensor, rate: float) -> Tensor:
+    """On a CPU, drawing the mask is most of dropout's cost, so take four 16-bit draws from each number."""
+    if rate == 0 or values.device.type != "cpu":
+        return F.dropout(values, rate)
+    count, dropped = values.numel(), round(rate * 2**16)
+    bits = torch.randint(-(2**63), 2**63 - 1, ((count + 3) // 4,)).view(torch.int16)
+    keep = bits[:count].view(values.shape) >= dropped - 2**15
+    return values * (keep.to(values.dtype) * (2**16 / (2**16 - dropped)))
+
+
+class GroupEmbedding(nn.Module):
+    """A cell's position is the sum of one learned vector for each group that it belongs to."""
+
+    groups_of_cell: Tensor
+
+    def __init__(self, width: int, rules: Rules) -> None:
+        super().__init__()
+        self.table = nn.Embedding(len(rules.groups), width)
+        self.register_buffer("groups_of_cell", torch.tensor(rules.groups_of_cell), persistent=False)
+
+    def forward(self) -> Tensor:  # [C, H]
+        return self.table(self.groups_of_cell).sum(1)
+
+
+class TransformerLayer(nn.Module):
+    """The maths and start values of a pre-norm GELU `nn.TransformerEncoderLayer`, with less copying."""
+
+    def __init__(self, width: int, heads: int, feed_forward: int, dropout_rate: float) -> None:
+        super().__init__()
+        require(width % heads == 0, f"a width of {width} cannot be split among {heads} heads")
+        self.heads, self.dropout_rate = heads, dropout_rate
+        self.attention_norm, self.feed_forward_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.qkv, self.attention_out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.expand, self.contract = nn.Linear(width, feed_forward), nn.Linear(feed_forward, width)
+        nn.init.xavier_uniform_(self.qkv.weight)
+        nn.init.zeros_(self.qkv.bias)
+        nn.init.zeros_(self.attention_out.bias)
+
+    def forward(self, cells: Tensor) -> Tensor:  # [B, C, H] -> [B, C, H]
+        rate = self.dropout_rate if self.training else 0.0
+        query, key, value = self.qkv(self.attention_norm(cells)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        if rate and cells.device.type == "cpu":  # the fused CPU kernel has no dropout
+            attended = dropout((query * query.shape[-1] ** -0.5 @ key.mT).softmax(-1), rate) @ value
+        else:
+            attended = F.scaled_dot_product_attention(query, key, value, dropout_p=rate)
+        cells = cells + dropout(self.attention_out(attended.transpose(1, 2).flatten(2)), rate)
+        hidden = dropout(F.gelu(self.expand(self.feed_forward_norm(cells))), rate)
+        return cells + dropout(self.contract(hidden), rate)
+
+
+class CellTransformer(nn.Module):
+    def __init__(self, width: int, layers: int, heads: int, feed_forward: int, dropout_rate: float, rules: Rules) -> None:
+        super().__init__()
+        self.positions = GroupEmbedding(width, rules)
+        self.layers = nn.Sequential(*(TransformerLayer(width, heads, feed_forward, dropout_rate) for _ in range(layers)))
+
+    def forward(self, cells: Tensor) -> Tensor:  # [B, C, H] -> [B, C, H]
+        return self.layers(cells + self.positions())
+
+
+def compile_layers(model: nn.Module) -> None:
+    """Layer by layer, so that layers of one size share their compiled code."""
+    for module in model.modules():
+        if isinstance(module, TransformerLayer):
+            module.compile()

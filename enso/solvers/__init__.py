@@ -1,0 +1,1 @@
+"""Langevin solvers, answer selection, decoding and baselines. None is given a solution."""

@@ -1,0 +1,30 @@
+"""AS2's inference: T_P refinement, then greedy constrained decoding. Neither ever backtracks."""
+
+import torch
+from torch import Tensor
+
+from enso.losses.constraints import log_unclaimed
+from enso.sudoku.rules import CLASSIC, Rules
+
+
+def refine(logits: Tensor, iterations: int, rules: Rules = CLASSIC) -> Tensor:  # [B, C, V] -> [B, C, V]
+    """Apply T_P, averaged over a cell's groups, and renormalise. Works on logarithms."""
+    log_beliefs = logits.log_softmax(-1)
+    for _ in range(iterations):
+        log_beliefs = (log_beliefs + log_unclaimed(log_beliefs.exp(), rules).logsumexp(2)).log_softmax(-1)
+    return log_beliefs
+
+
+def decode_greedily(logits: Tensor, rules: Rules = CLASSIC) -> Tensor:  # [B, C, V] -> [B, C], digits from 1
+    """Fix the most confident cell, remove its digit from its peers, and repeat."""
+    peers = torch.as_tensor(rules.peers, device=logits.device)
+    boards = torch.arange(len(logits), device=logits.device)
+    logits = logits.log_softmax(-1).clamp(min=-1e3).double()
+    grids = torch.zeros(logits.shape[:2], dtype=torch.long, device=logits.device)
+    for _ in range(rules.cells):
+        confidence, digits = logits.log_softmax(-1).max(-1)
+        cell = confidence.masked_fill(grids > 0, -torch.inf).argmax(-1)
+        digit = digits[boards, cell]
+        grids[boards, cell] = digit + 1
+        logits[boards[:, None], peers[cell], digit[:, None]] = -1e4
+    return grids

@@ -1,0 +1,131 @@
+"""Langevin dynamics on the factor model: in plain torch, or through the fused kernel."""
+
+import threading
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from enso.errors import require
+from enso.losses.constraints import group_sum_errors
+from enso.models.dynamics import StepWeights, langevin_step, rms_normalise
+from enso.models.factor import LOGIT_SCALE, Evidence, FactorModel, Scene
+from enso.solvers.fused.chain import Board
+from enso.solvers.fused.solver import FusedSolver
+from enso.solvers.fused.weights import FusedWeights
+from enso.solvers.settings import Chains, SolverSettings
+from enso.sudoku.rules import CLASSIC
+
+
+@torch.no_grad()
+def fuse(model: FactorModel) -> FusedWeights:
+    step = model.energy.step_weights()
+    tensors = {
+        "lift": step.lift,
+        "own": step.own,
+        "factor_in": step.factor_in,
+        "factor_bias": step.factor_bias[:, 0],
+        "factor_out": step.factor_out[:, 0],
+        "descend": step.descend,
+        "blank_context": model.context_encoder(torch.eye(4, device=model.device)[0]),
+        "noise": torch.full((model.latent,), model.noise),
+        "kick": model.kick * model.kick_direction(),
+        "readout": LOGIT_SCALE * model.decoder(torch.eye(model.latent, device=model.device))[:, 0],
+    }
+    return FusedWeights(**{name: tensor.detach().float().cpu().numpy().copy() for name, tensor in tensors.items()})
+
+
+def obeys_rules(grids: Tensor, model: FactorModel) -> Tensor:  # [B, C], digits from 0 -> [B]
+    groups = torch.as_tensor(model.rules.groups, device=grids.device)
+    return ((1 << grids)[:, groups].sum(-1) == 2**model.rules.digits - 1).all(-1)
+
+
+def _guidance(model: FactorModel, weights: StepWeights, z: Tensor, scene: Scene, settings: SolverSettings) -> Tensor:
+    """The step that the reference solver's two energies add."""
+    with torch.enable_grad():
+        z = z.detach().requires_grad_()
+        beliefs = model.decode(z, scene).softmax(-1)
+        belief = beliefs.flatten()[scene.graph.candidates, None]
+        false, true = model.targets()
+        inconsistency = (model.predictor(z) - torch.lerp(false, true, belief)).square().mean(-1).sum()
+        extra = settings.consistency_weight * inconsistency + settings.constraint_weight * group_sum_errors(beliefs, model.rules).sum()
+        return -torch.autograd.grad(extra, z)[0] @ weights.step_matrix
+
+
+def _run_torch(model: FactorModel, evidence: Evidence, settings: SolverSettings, seed: int, first_wins: bool) -> tuple[Tensor, Tensor]:
+    """The final latents, [B * R, C * V, D], and the steps used, [B * R]."""
+    device, chains = model.device, settings.chains
+    generator = torch.Generator(device).manual_seed(seed)
+
+    def normal(*shape: int) -> Tensor:
+        return torch.randn(shape, generator=generator, device=device)
+
+    weights, kick = model.energy.step_weights(), model.kick * model.kick_direction()
+    running = torch.arange(len(evidence.clues) * chains, device=device)
+    final = torch.zeros(len(running), evidence.is_open[0].numel(), model.latent, device=device)
+    steps = torch.zeros_like(running)
+    scene = model.scene(evidence.select(running // chains))
+    z = rms_normalise(normal(len(scene.context), model.latent))
+    for step in range(1, settings.steps + 1):
+        perturbation = settings.noise_scale * (model.noise * normal(*z.shape) + kick * normal(len(z), 1))
+        if settings.consistency_weight or settings.constraint_weight:
+            perturbation += _guidance(model, weights, z, scene, settings)
+        z = langevin_step(weights, z, scene.context, scene.graph, perturbation)
+        if step % settings.check_every and step < settings.steps:
+            continue
+        done = obeys_rules(model.decode(z, scene).argmax(-1), model) | (step == settings.steps)
+        if first_wins:
+            done = torch.isin(running // chains, running[done] // chains)
+        if done.any():
+            board = model.board_of(scene)
+            leaving = done[board]
+            final[running[board[leaving]], scene.graph.candidates[leaving] % final.shape[1]] = z[leaving]
+            steps[running[done]] = step
+            running, z = running[~done], z[~leaving]
+            if not len(running):
+                break
+            scene = model.scene(evidence.select(running // chains))
+    return final, steps
+
+
+def _run_fused(model: FactorModel, evidence: Evidence, settings: SolverSettings, seed: int, first_wins: bool) -> tuple[Tensor, Tensor]:
+    solver = FusedSolver(fuse(model), settings.noise_scale, settings.check_every, torch.get_num_threads())
+    clues, is_open = evidence.clues.cpu().numpy().astype(np.uint8), evidence.is_open.cpu().numpy()
+    context = model.context_encoder(evidence.features).cpu().numpy()
+    final = np.zeros((len(clues), settings.chains, is_open[0].size, model.latent), np.float32)
+
+    def run(row: int, cancelled: threading.Event) -> list[int]:
+        board = Board.build(solver.weights, clues[row], is_open[row], context[row][is_open[row]])
+        chains = solver.chains(board, settings.chains, [seed, row])
+        for rivals in [chains] if first_wins else [[chain] for chain in chains]:
+            solver.race_on_this_core(rivals, settings.steps, cancelled)
+        final[row][:, board.candidates] = [chain.latents for chain in chains]
+        return [chain.steps for chain in chains]
+
+    steps = torch.tensor(list(solver.share_out(run, range(len(clues)))))
+    return torch.from_numpy(final).flatten(0, 1).to(model.device), steps.flatten()
+
+
+@torch.no_grad()
+def run_factor_chains(model: FactorModel, evidence: Evidence, settings: SolverSettings, seed: int, first_wins: bool) -> Chains:
+    """A chain stops once its grid obeys the rules. With `first_wins`, so do the board's other chains."""
+    # The kernel checks only for clashes among open candidates, so a clue must have closed its rivals.
+    fusable = model.rules is CLASSIC and (model.prune or model.reads_images)
+    fusable &= not (settings.consistency_weight or settings.constraint_weight)
+    require(
+        fusable or settings.backend != "fused",
+        "solver.backend=fused needs model.prune=true, and 0 for solver.consistency_weight and solver.constraint_weight.",
+    )
+    use_fused = settings.backend == "fused" or (settings.backend == "auto" and fusable and model.device.type == "cpu")
+    final, steps = (_run_fused if use_fused else _run_torch)(model, evidence, settings, seed, first_wins)
+
+    scene = model.scene(evidence.select(torch.arange(len(final), device=model.device) // settings.chains))
+    z = final.flatten(0, 1)[scene.graph.candidates]
+    logits = model.decode(z, scene)
+    chosen = F.one_hot(logits.argmax(-1), model.rules.digits)[..., None]
+    count = evidence.is_open.sum((1, 2)).clamp(min=1).repeat_interleave(settings.chains)[:, None]
+    variance = (final.square().sum(1) / count - (final.sum(1) / count).square()).mean(-1)
+    parts = (logits, model.energies(model.energy.step_weights(), z, scene), steps, variance, (final.view(*logits.shape, -1) * chosen).sum(2))
+    logits_, energies, steps_, variances, cell_latents = (part.unflatten(0, (-1, settings.chains)).cpu().numpy() for part in parts)
+    return Chains(logits_, energies, steps_, variances, cell_latents)

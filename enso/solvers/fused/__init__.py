@@ -1,0 +1,1 @@
+"""The factor model's Langevin chain as one CPU kernel. Nothing here imports torch."""

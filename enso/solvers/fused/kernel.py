@@ -1,0 +1,212 @@
+"""One Langevin chain of the factor model, over a puzzle's open candidates.
+
+Every width is a multiple of 16 and every row count a multiple of 4: `Weights` pads them.
+`enso.models.dynamics` is the plain version that this is tested against.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from enso.solvers.fused.simd import LANES, clamp_to_unit, load, load_spread, spread, store, total
+
+Floats = NDArray[np.float32]
+Ints = NDArray[np.int32]
+ROWS = 4  # rows multiplied at once: eight AVX2 accumulators, enough to hide the FMA latency
+NOISE_TABLE = 4096  # normal draws, read at random offsets; small enough to stay in cache
+
+_inline = njit(inline="always", error_model="numpy")
+_compiled = njit(cache=True, nogil=True, error_model="numpy")
+
+
+class Coefficients(NamedTuple):
+    """The weights, with the activation's input scale and the step matrix multiplied in."""
+
+    lift: Floats  # [D, H]
+    own_pull: Floats  # [H]
+    factor_in: Floats  # [S, H, K]
+    factor_bias: Floats  # [S, K]
+    factor_back: Floats  # [S, K, H]
+    descend: Floats  # [H, D]
+    noise: Floats  # [D]
+    kick: Floats  # [D]
+    readout: Floats  # [D]
+    latent_width: float  # D before padding
+    # S, then D, H and K in vectors, as lengths of tuples: a tuple's length is part of its numba
+    # type, so each size of model gets its own unrolled code, and that code can be cached.
+    sizes: tuple[tuple[int, ...], ...]
+
+
+class Graph(NamedTuple):
+    """A puzzle's open candidates, in cell order, and the constraints that they join."""
+
+    context: Floats  # [N, H]
+    constraints: Ints  # [N, S], numbered set * per_set + place
+    first_of_cell: Ints  # [open cells + 1]
+    per_set: int  # constraints in each set, padding included
+
+
+@_inline
+def _product(rows: Floats, row: int, inner: int, weights: Floats, start: int, width: int, accumulators: Any) -> Any:
+    """Add 4 rows, times the 16 columns at `start` of an `inner` x `width` matrix."""
+    a, b, c, d = accumulators
+    first = row * inner
+    for k in range(inner):
+        w = load(weights, start + k * width)
+        a = a + load_spread(rows, first + k) * w
+        b = b + load_spread(rows, first + inner + k) * w
+        c = c + load_spread(rows, first + 2 * inner + k) * w
+        d = d + load_spread(rows, first + 3 * inner + k) * w
+    return a, b, c, d
+
+
+@_inline
+def _load_rows(array: Floats, at: int, width: int) -> Any:
+    return load(array, at), load(array, at + width), load(array, at + 2 * width), load(array, at + 3 * width)
+
+
+@_inline
+def _store_rows(array: Floats, at: int, width: int, rows: Any) -> None:
+    store(array, at, rows[0])
+    store(array, at + width, rows[1])
+    store(array, at + 2 * width, rows[2])
+    store(array, at + 3 * width, rows[3])
+
+
+@_inline
+def _slope(scaled: Any) -> Any:
+    t = clamp_to_unit(scaled)
+    return spread(0.5) + t * (spread(1.5) - t * t)
+
+
+@_inline
+def _activate(scaled: Any) -> Any:
+    t = clamp_to_unit(scaled)
+    return scaled * (spread(0.5) + t * (spread(0.75) - spread(0.25) * t * t))
+
+
+@_inline
+def _next_random(state: np.uint64) -> np.uint64:
+    return state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+
+
+@_compiled
+def aligned_zeros(rows: int, width: int) -> Floats:
+    buffer = np.zeros(rows * width + LANES, np.float32)
+    skip = (-np.int64(buffer.ctypes.data) % (4 * LANES)) // 4
+    return buffer[skip : skip + rows * width].reshape(rows, width)
+
+
+@_compiled
+def _decode(latents: Floats, readout: Floats, graph: Graph, choices: Ints, taken: NDArray[np.uint8]) -> bool:
+    """Pick each open cell's best candidate. True if no two of them share a constraint."""
+    width = len(readout)
+    taken[:] = 0
+    clashes = 0
+    for cell in range(len(choices)):
+        best, choice = np.float32(-np.inf), graph.first_of_cell[cell]
+        for row in range(graph.first_of_cell[cell], graph.first_of_cell[cell + 1]):
+            products = spread(0.0)
+            for column in range(0, width, LANES):
+                products = products + load(latents, row * width + column) * load(readout, column)
+            logit = total(products)
+            choice = row if logit > best else choice
+            best = max(best, logit)
+        choices[cell] = choice
+        for s in range(1, graph.constraints.shape[1]):
+            clashes += taken[graph.constraints[choice, s]]
+            taken[graph.constraints[choice, s]] = 1
+    return clashes == 0
+
+
+@_compiled
+def advance(
+    weights: Coefficients,
+    graph: Graph,
+    latents: Floats,
+    choices: Ints,
+    normals: Floats,
+    random_state: NDArray[np.uint64],
+    steps: int,
+    check_every: int,
+) -> tuple[int, bool]:
+    """Run up to `steps` steps in place. Gives the steps run, and whether `choices` has no clash."""
+    lift, own_pull, factor_in, factor_bias, factor_back, descend, noise, kick, readout, latent_width, sizes = weights
+    context, constraints, _, per_set = graph
+    count, sets = len(latents), len(sizes[0])
+    latent, hidden, factor = LANES * len(sizes[1]), LANES * len(sizes[2]), LANES * len(sizes[3])
+    slopes = aligned_zeros(count, hidden)
+    sums = aligned_zeros(sets * per_set + 1, hidden)  # the last row takes the padding candidates
+    replies = aligned_zeros(sets * per_set + 1, hidden)
+    gates = aligned_zeros(per_set, factor)
+    squares = np.empty(count, np.float32)
+    taken = np.empty(len(sums), np.uint8)
+    state = random_state[0]
+    zero = spread(0.0)
+    zeros = (zero, zero, zero, zero)
+    step, clash_free = 0, False
+
+    while step < steps and not clash_free:
+        for column in range(0, hidden, LANES):
+            for row in range(0, count, ROWS):
+                at = row * hidden + column
+                lifted = _product(latents, row, latent, lift, column, hidden, _load_rows(context, at, hidden))
+                _store_rows(slopes, at, hidden, lifted)
+            for row in range(count):
+                value = _activate(load(slopes, row * hidden + column))
+                for s in range(sets):
+                    at = constraints[row, s] * hidden + column
+                    store(sums, at, load(sums, at) + value)
+
+        for s in range(sets):
+            start, first = s * hidden * factor, s * per_set
+            for column in range(0, factor, LANES):
+                bias = load(factor_bias, s * factor + column)
+                for row in range(0, per_set, ROWS):
+                    a, b, c, d = _product(sums, first + row, hidden, factor_in, start + column, factor, (bias, bias, bias, bias))
+                    _store_rows(gates, row * factor + column, factor, (_slope(a), _slope(b), _slope(c), _slope(d)))
+            for column in range(0, hidden, LANES):
+                for row in range(0, per_set, ROWS):
+                    at = (first + row) * hidden + column
+                    _store_rows(replies, at, hidden, _product(gates, row, factor, factor_back, start + column, hidden, zeros))
+                    _store_rows(sums, at, hidden, zeros)
+
+        for column in range(0, hidden, LANES):
+            for row in range(count):
+                gradient = load(own_pull, column)
+                for s in range(sets):
+                    gradient = gradient + load(replies, constraints[row, s] * hidden + column)
+                store(slopes, row * hidden + column, gradient * _slope(load(slopes, row * hidden + column)))
+
+        for column in range(0, latent, LANES):
+            for row in range(0, count, ROWS):
+                at = row * latent + column
+                moved = _product(slopes, row, hidden, descend, column, latent, _load_rows(latents, at, latent))
+                _store_rows(latents, at, latent, moved)
+
+        for row in range(count):
+            state = _next_random(state)
+            window = np.int64(state >> np.uint64(52))
+            impulse = load_spread(normals, np.int64(state >> np.uint64(40)) & (NOISE_TABLE - 1))
+            square = zero
+            for column in range(0, latent, LANES):
+                z = load(latents, row * latent + column)
+                z = z + load(noise, column) * load(normals, window + column) + load(kick, column) * impulse
+                store(latents, row * latent + column, z)
+                square = square + z * z
+            squares[row] = total(square)
+        for row in range(count):
+            squares[row] = np.float32(1) / np.sqrt(squares[row] / np.float32(latent_width) + np.float32(1e-6))
+        for column in range(0, latent, LANES):
+            for row in range(count):
+                at = row * latent + column
+                store(latents, at, load(latents, at) * load_spread(squares, row))
+
+        step += 1
+        if step % check_every == 0 or step == steps:
+            clash_free = _decode(latents, readout, graph, choices, taken)
+
+    random_state[0] = state
+    return step, clash_free

@@ -1,0 +1,60 @@
+"""Chains of one puzzle that run on several cores until the first is done."""
+
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from typing import Protocol, TypeVar
+
+
+class Runner(Protocol):
+    steps: int
+    is_clash_free: bool
+
+    def advance(self, steps: int, check_every: int, /) -> None: ...
+
+
+AnyRunner = TypeVar("AnyRunner", bound=Runner)
+
+
+def race(
+    chains: Sequence[AnyRunner],
+    budget: int,
+    check_every: int,
+    stride: int,
+    pool: Executor | None = None,
+    cancelled: threading.Event | None = None,
+) -> AnyRunner:
+    """The chain that needs the fewest steps wins, so the result does not depend on thread timing.
+
+    Chains look at each other every `stride` checks. With a pool, which needs a free worker for every
+    chain but the first, they run side by side. Without, they take turns.
+    """
+    finish_lines = [budget] * len(chains)
+    stop = cancelled or threading.Event()
+
+    def take_turn(index: int) -> bool:
+        chain = chains[index]
+        left = min(finish_lines) - chain.steps
+        if left <= 0 or stop.is_set():
+            return False
+        chain.advance(min(left, stride * check_every), check_every)
+        if chain.is_clash_free:
+            finish_lines[index] = chain.steps
+        return True
+
+    def run(indices: Sequence[int]) -> None:
+        while sum(map(take_turn, indices)):
+            pass
+
+    if pool is None:
+        run(range(len(chains)))
+    else:
+        others = [pool.submit(run, [index]) for index in range(1, len(chains))]
+        try:
+            run([0])
+            for other in others:
+                other.result()
+        except BaseException:
+            stop.set()
+            raise
+    return min(chains, key=lambda chain: (not chain.is_clash_free, chain.steps))
