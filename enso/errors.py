@@ -18,9 +18,19 @@ class CheckpointError(EnsoError):
 
 
 class TrainingError(EnsoError):
-    """Training could not go on."""
+    """Training could not go on. The first rank always raises it too."""
 
 
 def require(condition: object, message: str) -> None:
     if not condition:
         raise ConfigError(message)
+
+
+class Interrupted(EnsoError):  # noqa: N818 (nothing went wrong)
+    """A signal asked the run to stop, and it did."""
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+    return str(error)

@@ -31,7 +31,10 @@ class Split:
 
 
 def _as_batch(puzzles: Grids, solutions: Grids) -> dict[str, Tensor]:
-    return {"puzzles": torch.from_numpy(puzzles.astype(np.int64)), "solutions": torch.from_numpy(solutions.astype(np.int64))}
+    return {
+        "puzzles": torch.from_numpy(puzzles.astype(np.int64)),
+        "solutions": torch.from_numpy(solutions.astype(np.int64)),
+    }
 
 
 @dataclass
@@ -81,7 +84,9 @@ class EvaluationBatches(Dataset[dict[str, Tensor]]):
     def __getitem__(self, index: int) -> dict[str, Tensor]:
         """A rank with nothing left gets an empty batch."""
         number = index * self.ranks + self.rank
-        puzzles, solutions = self.split.gather(np.arange(number * self.batch_size, min(self.count, (number + 1) * self.batch_size)))
+        puzzles, solutions = self.split.gather(
+            np.arange(number * self.batch_size, min(self.count, (number + 1) * self.batch_size))
+        )
         batch = _as_batch(puzzles, solutions) | {"number": torch.tensor(number)}
         if self.handwriting:
             batch["images"] = torch.from_numpy(self.handwriting.draw(puzzles, np.random.default_rng(number)))

@@ -29,7 +29,11 @@ def _mend(entry: Entry, puzzle: Grids, solution: Grids) -> str | None:
     if clash := CLASSIC.describe_clash(puzzle):
         return clash
     if entry.solution:
-        return "the solution contradicts a clue" if CLASSIC.satisfied_groups(solution).all() else "the solution breaks the rules"
+        return (
+            "the solution contradicts a clue"
+            if CLASSIC.satisfied_groups(solution).all()
+            else "the solution breaks the rules"
+        )
     result = solve_exactly(puzzle)
     solution[:] = result.grid
     return result.fault
@@ -48,7 +52,9 @@ def check_block(entries: list[Entry]) -> tuple[Grids, Grids, list[str]]:
     return puzzles[good], solutions[good], faults
 
 
-def convert(path: Path, offset: int, limit: int | None, skip_bad_rows: bool, notes: dict[str, Any]) -> Iterator[tuple[Grids, Grids]]:
+def convert(
+    path: Path, offset: int, limit: int | None, skip_bad_rows: bool, notes: dict[str, Any]
+) -> Iterator[tuple[Grids, Grids]]:
     """`offset` and `limit` count the file's rows, bad ones too. `notes` gets the number skipped."""
     kept = skipped = 0
     with open_puzzle_file(path, MAX_STREAM_BYTES) as stream, progress_bar() as progress:

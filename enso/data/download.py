@@ -50,7 +50,9 @@ def download(url: str, target: Path, advice: str) -> Path:
                 break
             except requests.RequestException as error:
                 if attempt == _ATTEMPTS:
-                    reason = f"HTTP {error.response.status_code}" if error.response is not None else type(error).__name__
+                    reason = (
+                        f"HTTP {error.response.status_code}" if error.response is not None else type(error).__name__
+                    )
                     raise DataError(f"Could not download {url} ({reason}).\n{advice}") from error
         version_file.unlink(missing_ok=True)
         partial.replace(target)

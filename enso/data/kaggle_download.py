@@ -66,7 +66,11 @@ def download_kaggle(cache: Path) -> Path:
         shutil.rmtree(staging, ignore_errors=True)
         try:
             _fetch(staging)
-            with zipfile.ZipFile(next(staging.glob("*.zip"))) as archive, archive.open(FILE_NAME) as member, atomic_writer(target) as stream:
+            with (
+                zipfile.ZipFile(next(staging.glob("*.zip"))) as archive,
+                archive.open(FILE_NAME) as member,
+                atomic_writer(target) as stream,
+            ):
                 shutil.copyfileobj(member, stream)  # checks the CRC
         except (Exception, SystemExit) as error:
             raise DataError(f"{_reason(error)}. {_ADVICE}") from None

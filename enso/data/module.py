@@ -57,7 +57,9 @@ class RemainingSteps(Sampler[int]):
 class SudokuData(LightningDataModule):
     trainer: Trainer
 
-    def __init__(self, source: Source, settings: DataSettings, evaluation: EvaluationSettings, batch_size: int = 1, seed: int = 0) -> None:
+    def __init__(
+        self, source: Source, settings: DataSettings, evaluation: EvaluationSettings, batch_size: int = 1, seed: int = 0
+    ) -> None:
         super().__init__()
         self.source, self.settings, self.evaluation = source, settings, evaluation
         self.batch_size, self.seed = batch_size, seed
@@ -87,18 +89,24 @@ class SudokuData(LightningDataModule):
         val = max(1, round(len(store) * self.settings.val_fraction))
         test = max(1, round(len(store) * self.settings.test_fraction)) if published is None else 0
         if val + test >= len(store):
-            raise DataError(f"{len(store)} puzzles leave none for training after {val} for validation and {test} for the test.")
+            raise DataError(
+                f"{len(store)} puzzles leave none for training after {val} for validation and {test} for the test."
+            )
         start, size = {"test": (0, test), "val": (test, val), "train": (test + val, len(store) - test - val)}[name]
         return Split(store, start, size, self.settings.split_seed)
 
-    def _loader(self, batches: Dataset[dict[str, Tensor]], sampler: Sampler[int] | None = None, workers: int = 0) -> Loader:
+    def _loader(
+        self, batches: Dataset[dict[str, Tensor]], sampler: Sampler[int] | None = None, workers: int = 0
+    ) -> Loader:
         on_gpu = self.trainer.strategy.root_device.type == "cuda"
         return DataLoader(batches, batch_size=None, sampler=sampler, num_workers=workers, pin_memory=on_gpu)
 
     def _evaluation_loader(self, name: SplitName, limit: int | None) -> Loader:
         split, ranks = self.split(name), (self.trainer.global_rank, self.trainer.world_size)
         pool = self.handwriting.get("val" if name == "val" else "test")
-        return self._loader(EvaluationBatches(split, min(split.size, limit or split.size), self.evaluation.batch_size, pool, *ranks))
+        return self._loader(
+            EvaluationBatches(split, min(split.size, limit or split.size), self.evaluation.batch_size, pool, *ranks)
+        )
 
     def train_dataloader(self) -> Loader:
         ranks, pool = (self.trainer.global_rank, self.trainer.world_size), self.handwriting.get("train")

@@ -84,7 +84,9 @@ class FileSource(Source):
         identity = {"file": str(path), "offset": offset, "limit": self.limit, "skip_bad_rows": self.skip_bad_rows}
         # The change time catches an edit that kept the size and put the modification time back.
         stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-        store = cached_store(cache, identity, stamp, lambda notes: convert(path, offset, self.limit, self.skip_bad_rows, notes))
+        store = cached_store(
+            cache, identity, stamp, lambda notes: convert(path, offset, self.limit, self.skip_bad_rows, notes)
+        )
         if skipped := store.header["skipped_rows"]:
             log.warning("%s: bad rows skipped: %d", path, skipped)
         return store
@@ -105,7 +107,9 @@ class ExtremeSource(FileSource):
     url: str = "https://huggingface.co/datasets/sapientinc/sudoku-extreme/resolve/main"
 
     def _download(self, name: str, cache: Path) -> Path:
-        advice = "Download train.csv and test.csv yourself and pass data.path= and data.test_path=, or use data=generated."
+        advice = (
+            "Download train.csv and test.csv yourself and pass data.path= and data.test_path=, or use data=generated."
+        )
         return download(f"{self.url}/{name}", cache / "sudoku-extreme" / name, advice)
 
     def _fetch(self, cache: Path) -> Path:

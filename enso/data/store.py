@@ -69,7 +69,9 @@ def write_store(path: Path, blocks: Blocks, notes: dict[str, Any]) -> None:
         stream.write((_MAGIC + json.dumps(header).encode()).ljust(_HEADER_BYTES))
 
 
-def cached_store(cache: Path, identity: dict[str, Any], stamp: list[int], make: Callable[[dict[str, Any]], Blocks]) -> PackedStore:
+def cached_store(
+    cache: Path, identity: dict[str, Any], stamp: list[int], make: Callable[[dict[str, Any]], Blocks]
+) -> PackedStore:
     """Open the store for `identity`, first building it if it is missing, damaged or has another `stamp`."""
     folder = cache / "packed" / hashlib.sha256(json.dumps([STORE_VERSION, identity]).encode()).hexdigest()[:16]
     path = folder / "puzzles.enso"
@@ -92,4 +94,6 @@ def cached_store(cache: Path, identity: dict[str, Any], stamp: list[int], make: 
                 write_store(path, make(notes), notes)
             return PackedStore(path)
     except OSError as error:
-        raise DataError(f"Cannot write to the cache {cache}: {error.strerror}. Choose another with data.cache_dir=.") from error
+        raise DataError(
+            f"Cannot write to the cache {cache}: {error.strerror}. Choose another with data.cache_dir=."
+        ) from error

@@ -1,8 +1,8 @@
 """The factor model's energy, its gradient in closed form, and one Langevin step.
 
-    h_i = act(z_i W + x_i)        s_f = (sum of h_i over the candidates of constraint f) / 3
-    E   = sum_i v . h_i + 3 sum_f w_k . act(s_f A_k + b_k)
-    z  <- rms_normalise(z - (grad E) M + perturbation)
+h_i = act(z_i W + x_i)        s_f = (sum of h_i over the candidates of constraint f) / 3
+E   = sum_i v . h_i + 3 sum_f w_k . act(s_f A_k + b_k)
+z  <- rms_normalise(z - (grad E) M + perturbation)
 """
 
 import math
@@ -84,7 +84,9 @@ def _factor_inputs(weights: StepWeights, hidden: Tensor, graph: CandidateGraph) 
     return sums @ weights.factor_in + weights.factor_bias
 
 
-def energy(weights: StepWeights, z: Tensor, context: Tensor, graph: CandidateGraph, boards: int, board: Tensor) -> Tensor:
+def energy(
+    weights: StepWeights, z: Tensor, context: Tensor, graph: CandidateGraph, boards: int, board: Tensor
+) -> Tensor:
     """The energy of each board, [B]. `board`, [N], says where each candidate belongs."""
     hidden = activation(z @ weights.lift + context)
     factors = (activation(_factor_inputs(weights, hidden, graph)) * weights.factor_out).sum(-1).flatten()
@@ -99,5 +101,7 @@ def lifted_gradient(weights: StepWeights, z: Tensor, context: Tensor, graph: Can
     return (weights.own + sum_to_candidates(replies.flatten(0, 1), graph)) * activation_slope(lifted)
 
 
-def langevin_step(weights: StepWeights, z: Tensor, context: Tensor, graph: CandidateGraph, perturbation: Tensor) -> Tensor:
+def langevin_step(
+    weights: StepWeights, z: Tensor, context: Tensor, graph: CandidateGraph, perturbation: Tensor
+) -> Tensor:
     return rms_normalise(z - lifted_gradient(weights, z, context, graph) @ weights.descend + perturbation)

@@ -92,4 +92,6 @@ class ReferenceJepa(JointEmbeddingModel):
         if self.training:
             z = z + self.latent_noise * torch.randn_like(z)
         logits = self.decoder(z_context, z, puzzles)
-        return Outputs(logits, puzzles, solutions, z_context=z_context, z_pred=self.predictor(z_context, z), z_target=z_target)
+        return Outputs(
+            logits, puzzles, solutions, z_context=z_context, z_pred=self.predictor(z_context, z), z_target=z_target
+        )

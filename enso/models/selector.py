@@ -37,7 +37,9 @@ def _standardise(values: Tensor, is_pair: Tensor) -> Tensor:  # [B, J, M, 3], [B
 class AnswerSelector(nn.Module):
     """`collapse` is the coherent sum with learned phases, or one of its two controls."""
 
-    def __init__(self, width: int, collapse: Collapse = "phases", use_question: bool = True, dropout: float = 0.1) -> None:
+    def __init__(
+        self, width: int, collapse: Collapse = "phases", use_question: bool = True, dropout: float = 0.1
+    ) -> None:
         super().__init__()
         self.collapse, self.use_question = collapse, use_question
         features = (7 if use_question else 4) * width + 3
@@ -75,12 +77,16 @@ class AnswerSelector(nn.Module):
     def forward(self, debate: Debate) -> Tensor:  # -> [B, M], log-probabilities
         is_pair = debate.has_hypothesis[:, :, None] & debate.has_option[:, None]
         features, h, o = self._pair_features(debate)
-        three = torch.stack([self.pair_energy(features)[..., 0], -(h * o).sum(-1), -F.cosine_similarity(h, o, dim=-1)], -1)
+        three = torch.stack(
+            [self.pair_energy(features)[..., 0], -(h * o).sum(-1), -F.cosine_similarity(h, o, dim=-1)], -1
+        )
         mixed = (self.fusion(features).softmax(-1) * _standardise(three, is_pair)).sum(-1)
         energies = (mixed / (0.5 + F.softplus(self.temperature))).clamp(-_ENERGY_LIMIT, _ENERGY_LIMIT)
 
         fit = (-energies).masked_fill(~debate.has_option[:, None], _ABSENT).logsumexp(-1)
-        log_share = (fit / self.log_hypothesis_temperature.exp()).masked_fill(~debate.has_hypothesis, _ABSENT).log_softmax(-1)
+        log_share = (
+            (fit / self.log_hypothesis_temperature.exp()).masked_fill(~debate.has_hypothesis, _ABSENT).log_softmax(-1)
+        )
         log_amplitudes = (log_share[..., None] - energies / self.log_option_temperature.exp()) / 2
         log_amplitudes = log_amplitudes.masked_fill(~is_pair, _ABSENT)
         amplitudes = (log_amplitudes - log_amplitudes.amax((1, 2), keepdim=True).detach()).exp()
@@ -90,6 +96,9 @@ class AnswerSelector(nn.Module):
         elif self.collapse == "in_phase":
             intensity = amplitudes.sum(1).square()
         else:
-            theta = math.pi * torch.tanh(self.phase(features)[..., 0]) + self.attack_phase * (debate.polarity < 0)[..., None]
+            theta = (
+                math.pi * torch.tanh(self.phase(features)[..., 0])
+                + self.attack_phase * (debate.polarity < 0)[..., None]
+            )
             intensity = (amplitudes * theta.cos()).sum(1).square() + (amplitudes * theta.sin()).sum(1).square()
         return (intensity + 1e-20).log().masked_fill(~debate.has_option, _ABSENT).log_softmax(-1)

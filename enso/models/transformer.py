@@ -48,7 +48,9 @@ class TransformerLayer(nn.Module):
 
     def forward(self, cells: Tensor) -> Tensor:  # [B, C, H] -> [B, C, H]
         rate = self.dropout_rate if self.training else 0.0
-        query, key, value = self.qkv(self.attention_norm(cells)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        query, key, value = (
+            self.qkv(self.attention_norm(cells)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        )
         if rate and cells.device.type == "cpu":  # the fused CPU kernel has no dropout
             attended = dropout((query * query.shape[-1] ** -0.5 @ key.mT).softmax(-1), rate) @ value
         else:
@@ -59,10 +61,14 @@ class TransformerLayer(nn.Module):
 
 
 class CellTransformer(nn.Module):
-    def __init__(self, width: int, layers: int, heads: int, feed_forward: int, dropout_rate: float, rules: Rules) -> None:
+    def __init__(
+        self, width: int, layers: int, heads: int, feed_forward: int, dropout_rate: float, rules: Rules
+    ) -> None:
         super().__init__()
         self.positions = GroupEmbedding(width, rules)
-        self.layers = nn.Sequential(*(TransformerLayer(width, heads, feed_forward, dropout_rate) for _ in range(layers)))
+        self.layers = nn.Sequential(
+            *(TransformerLayer(width, heads, feed_forward, dropout_rate) for _ in range(layers))
+        )
 
     def forward(self, cells: Tensor) -> Tensor:  # [B, C, H] -> [B, C, H]
         return self.layers(cells + self.positions())

@@ -29,7 +29,9 @@ class VisualFactorModel(FactorModel):
         """No clue is certain, so every candidate stays open."""
         log_beliefs = logits.log_softmax(-1)
         features = context_features(~is_clue, log_beliefs.exp(), (-log_beliefs / SUREST).clamp(max=1))
-        return Evidence(torch.zeros_like(is_clue, dtype=torch.long), features, torch.ones_like(logits, dtype=torch.bool))
+        return Evidence(
+            torch.zeros_like(is_clue, dtype=torch.long), features, torch.ones_like(logits, dtype=torch.bool)
+        )
 
     def observe(self, puzzles: Tensor) -> Evidence:  # [B, C, 28, 28]
         return self.weigh(self.reader(puzzles), has_ink(puzzles))

@@ -49,11 +49,16 @@ def _guidance(model: FactorModel, weights: StepWeights, z: Tensor, scene: Scene,
         belief = beliefs.flatten()[scene.graph.candidates, None]
         false, true = model.targets()
         inconsistency = (model.predictor(z) - torch.lerp(false, true, belief)).square().mean(-1).sum()
-        extra = settings.consistency_weight * inconsistency + settings.constraint_weight * group_sum_errors(beliefs, model.rules).sum()
+        extra = (
+            settings.consistency_weight * inconsistency
+            + settings.constraint_weight * group_sum_errors(beliefs, model.rules).sum()
+        )
         return -torch.autograd.grad(extra, z)[0] @ weights.step_matrix
 
 
-def _run_torch(model: FactorModel, evidence: Evidence, settings: SolverSettings, seed: int, first_wins: bool) -> tuple[Tensor, Tensor]:
+def _run_torch(
+    model: FactorModel, evidence: Evidence, settings: SolverSettings, seed: int, first_wins: bool
+) -> tuple[Tensor, Tensor]:
     """The final latents, [B * R, C * V, D], and the steps used, [B * R]."""
     device, chains = model.device, settings.chains
     generator = torch.Generator(device).manual_seed(seed)
@@ -67,14 +72,20 @@ def _run_torch(model: FactorModel, evidence: Evidence, settings: SolverSettings,
     steps = torch.zeros_like(running)
     scene = model.scene(evidence.select(running // chains))
     z = rms_normalise(normal(len(scene.context), model.latent))
+    rates, strengths = torch.as_tensor(settings.feedback_terms, device=device)
+    memory = z.new_zeros(len(z), len(rates))
     for step in range(1, settings.steps + 1):
         perturbation = settings.noise_scale * (model.noise * normal(*z.shape) + kick * normal(len(z), 1))
+        perturbation += (memory @ strengths)[:, None] * kick
         if settings.consistency_weight or settings.constraint_weight:
             perturbation += _guidance(model, weights, z, scene, settings)
         z = langevin_step(weights, z, scene.context, scene.graph, perturbation)
         if step % settings.check_every and step < settings.steps:
             continue
-        done = obeys_rules(model.decode(z, scene).argmax(-1), model) | (step == settings.steps)
+        grids = model.decode(z, scene).argmax(-1)
+        is_chosen = F.one_hot(grids, model.rules.digits).flatten()[scene.graph.candidates, None]
+        memory += rates * (is_chosen - memory)
+        done = obeys_rules(grids, model) | (step == settings.steps)
         if first_wins:
             done = torch.isin(running // chains, running[done] // chains)
         if done.any():
@@ -82,15 +93,17 @@ def _run_torch(model: FactorModel, evidence: Evidence, settings: SolverSettings,
             leaving = done[board]
             final[running[board[leaving]], scene.graph.candidates[leaving] % final.shape[1]] = z[leaving]
             steps[running[done]] = step
-            running, z = running[~done], z[~leaving]
+            running, z, memory = running[~done], z[~leaving], memory[~leaving]
             if not len(running):
                 break
             scene = model.scene(evidence.select(running // chains))
     return final, steps
 
 
-def _run_fused(model: FactorModel, evidence: Evidence, settings: SolverSettings, seed: int, first_wins: bool) -> tuple[Tensor, Tensor]:
-    solver = FusedSolver(fuse(model), settings.noise_scale, settings.check_every, torch.get_num_threads())
+def _run_fused(
+    model: FactorModel, evidence: Evidence, settings: SolverSettings, seed: int, first_wins: bool
+) -> tuple[Tensor, Tensor]:
+    solver = FusedSolver(fuse(model), settings, torch.get_num_threads())
     clues, is_open = evidence.clues.cpu().numpy().astype(np.uint8), evidence.is_open.cpu().numpy()
     context = model.context_encoder(evidence.features).cpu().numpy()
     final = np.zeros((len(clues), settings.chains, is_open[0].size, model.latent), np.float32)
@@ -107,9 +120,8 @@ def _run_fused(model: FactorModel, evidence: Evidence, settings: SolverSettings,
     return torch.from_numpy(final).flatten(0, 1).to(model.device), steps.flatten()
 
 
-@torch.no_grad()
-def run_factor_chains(model: FactorModel, evidence: Evidence, settings: SolverSettings, seed: int, first_wins: bool) -> Chains:
-    """A chain stops once its grid obeys the rules. With `first_wins`, so do the board's other chains."""
+def check_backend(model: FactorModel, settings: SolverSettings) -> bool:
+    """Whether the fused kernel can run these settings."""
     # The kernel checks only for clashes among open candidates, so a clue must have closed its rivals.
     fusable = model.rules is CLASSIC and (model.prune or model.reads_images)
     fusable &= not (settings.consistency_weight or settings.constraint_weight)
@@ -117,6 +129,15 @@ def run_factor_chains(model: FactorModel, evidence: Evidence, settings: SolverSe
         fusable or settings.backend != "fused",
         "solver.backend=fused needs model.prune=true, and 0 for solver.consistency_weight and solver.constraint_weight.",
     )
+    return fusable
+
+
+@torch.no_grad()
+def run_factor_chains(
+    model: FactorModel, evidence: Evidence, settings: SolverSettings, seed: int, first_wins: bool
+) -> Chains:
+    """A chain stops once its grid obeys the rules. With `first_wins`, so do the board's other chains."""
+    fusable = check_backend(model, settings)
     use_fused = settings.backend == "fused" or (settings.backend == "auto" and fusable and model.device.type == "cpu")
     final, steps = (_run_fused if use_fused else _run_torch)(model, evidence, settings, seed, first_wins)
 
@@ -126,6 +147,14 @@ def run_factor_chains(model: FactorModel, evidence: Evidence, settings: SolverSe
     chosen = F.one_hot(logits.argmax(-1), model.rules.digits)[..., None]
     count = evidence.is_open.sum((1, 2)).clamp(min=1).repeat_interleave(settings.chains)[:, None]
     variance = (final.square().sum(1) / count - (final.sum(1) / count).square()).mean(-1)
-    parts = (logits, model.energies(model.energy.step_weights(), z, scene), steps, variance, (final.view(*logits.shape, -1) * chosen).sum(2))
-    logits_, energies, steps_, variances, cell_latents = (part.unflatten(0, (-1, settings.chains)).cpu().numpy() for part in parts)
+    parts = (
+        logits,
+        model.energies(model.energy.step_weights(), z, scene),
+        steps,
+        variance,
+        (final.view(*logits.shape, -1) * chosen).sum(2),
+    )
+    logits_, energies, steps_, variances, cell_latents = (
+        part.unflatten(0, (-1, settings.chains)).cpu().numpy() for part in parts
+    )
     return Chains(logits_, energies, steps_, variances, cell_latents)

@@ -13,7 +13,9 @@ _WEIGHT_OF_CLASHES = np.exp(-np.arange(_PEERS.shape[1] + 1) / TEMPERATURE)
 
 
 @njit(cache=True, nogil=True)
-def _resample(grid: Grids, free: Grids, holders: NDArray[np.int16], random_state: NDArray[np.uint64], moves: int) -> tuple[int, bool]:
+def _resample(
+    grid: Grids, free: Grids, holders: NDArray[np.int16], random_state: NDArray[np.uint64], moves: int
+) -> tuple[int, bool]:
     """`holders[cell, digit]` counts the cell's peers that hold the digit."""
     state = random_state[0]
     clashing = np.empty(len(free) + 1, np.uint8)
@@ -60,5 +62,7 @@ class GibbsChain:
         self.is_clash_free = False
 
     def advance(self, steps: int, check_every: int) -> None:
-        moves, self.is_clash_free = _resample(self.grid, self._free, self._holders, self._random_state, steps * CLASSIC.cells)
+        moves, self.is_clash_free = _resample(
+            self.grid, self._free, self._holders, self._random_state, steps * CLASSIC.cells
+        )
         self.steps += -(-moves // CLASSIC.cells)

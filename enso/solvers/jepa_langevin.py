@@ -32,7 +32,9 @@ def jepa_states(model: ReferenceJepa, puzzles: Tensor, settings: SolverSettings,
             beliefs, z_pred = logits.softmax(-1), model.predictor(z_context, z)
             mismatch = z_pred - model.encode_target(beliefs) if settings.latent_energy == "consistency" else z_pred
             energies = settings.consistency_weight * mismatch.square().sum(-1)
-            energies = energies + settings.constraint_weight * (3 - 2 * temperature) * group_sum_errors(beliefs, model.rules).sum(-1)
+            energies = energies + settings.constraint_weight * (3 - 2 * temperature) * group_sum_errors(
+                beliefs, model.rules
+            ).sum(-1)
         yield JepaState(*(part.detach().unflatten(0, (-1, settings.chains)) for part in (z, logits, energies)))
         if step < settings.steps:
             (gradient,) = torch.autograd.grad(energies, z, torch.ones_like(energies))
@@ -47,5 +49,7 @@ def run_jepa_chains(model: ReferenceJepa, puzzles: Tensor, settings: SolverSetti
             best = state.logits[torch.arange(len(puzzles)), state.energies.argmin(1)]
             earlier[step] = (best.argmax(-1) + 1).byte().cpu().numpy()
     steps = torch.full(state.energies.shape, settings.steps).numpy()
-    logits, energies, variance = (part.float().cpu().numpy() for part in (state.logits, state.energies, state.z.var(-1)))
+    logits, energies, variance = (
+        part.float().cpu().numpy() for part in (state.logits, state.energies, state.z.var(-1))
+    )
     return Chains(logits, energies, steps, variance, earlier=earlier)

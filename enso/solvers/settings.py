@@ -1,6 +1,7 @@
 """How to solve, and what a solver gives back."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -20,6 +21,9 @@ class SolverSettings:
     chains: Count = 1
     select: Literal["energy", "vote", "learned"] = "energy"
     noise_scale: Weight = 1.0
+    feedback_scale: Weight = 1.0
+    hold: Weight = 0.0
+    fatigue: tuple[tuple[Count, Weight], ...] = ()  # (steps remembered, strength)
     check_every: Count = 8
     backend: Literal["auto", "fused", "torch"] = "auto"
     consistency_weight: Weight = 0.0
@@ -29,6 +33,19 @@ class SolverSettings:
     latent_energy: Literal["consistency", "norm"] = "consistency"
     tp_iterations: Whole = 10
     decode: Literal["raw", "refined", "greedy"] = "greedy"
+
+    @property
+    def feedback_terms(self) -> Floats:  # [2, T]
+        """Rates and strengths of the running averages of a chain's own choices, which push it along `u`.
+
+        `hold` pulls towards the current choice, as training pulled towards the solution. Each
+        `fatigue` pushes away from what has long been chosen and has led to no valid grid.
+        """
+        terms = [
+            (1.0, self.hold),
+            *((min(1.0, self.check_every / steps), -strength) for steps, strength in self.fatigue),
+        ]
+        return np.ascontiguousarray((np.array(terms) * [1, self.feedback_scale]).T, np.float32)
 
 
 @dataclass
@@ -42,7 +59,7 @@ class Chains:
     cell_latents: Floats | None = None  # [B, R, C, D], of each cell's chosen candidate
     earlier: dict[int, Grids] = field(default_factory=dict)  # the answers, [B, C], at smaller step budgets
 
-    @property
+    @cached_property
     def grids(self) -> Grids:  # [B, R, C]
         return np.asarray(self.logits.argmax(-1) + 1, np.uint8)
 
@@ -50,10 +67,13 @@ class Chains:
 @dataclass
 class Answers:
     grids: Grids  # [B, C]
+    entropy: Floats  # [B, C]
     figures: dict[str, NDArray[np.floating | np.integer]]  # each [B]: steps, energy and so on
     alternatives: dict[str, Grids] = field(default_factory=dict)  # what other ways of choosing give
     options: Grids | None = None  # [B, R, C], when there was a choice
     earlier: dict[int, Grids] = field(default_factory=dict)
+    readings: Grids | None = None  # [B, C], what the CNN read before any reasoning
+    reasoned: Grids | None = None  # [B, C], the model's own output, if `grids` was decoded further
 
 
 def smaller_budgets(steps: int) -> list[int]:

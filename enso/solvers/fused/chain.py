@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from enso.solvers.fused.kernel import NOISE_TABLE, ROWS, Coefficients, Floats, Graph, advance, aligned_zeros
-from enso.solvers.fused.weights import FusedWeights
+from enso.solvers.fused.weights import KNEE, FusedWeights
 from enso.sudoku.rules import CLASSIC, Grids
 
 _RULED_OUT = -1e4
@@ -18,6 +18,11 @@ def _normals(latent: int) -> Floats:
     draws = np.random.default_rng(0).standard_normal(NOISE_TABLE + latent)
     table = draws[:NOISE_TABLE]
     return ((draws - table.mean()) / table.std()).astype(np.float32)  # a biased table would act as a pull
+
+
+def _activation(x: Floats) -> Floats:
+    t = (x / KNEE).clip(-1, 1)
+    return np.asarray(x * (0.5 + t * (0.75 - 0.25 * t * t)))
 
 
 def open_candidates(puzzle: Grids) -> NDArray[np.bool_]:  # [C] -> [C, V]
@@ -31,6 +36,7 @@ def open_candidates(puzzle: Grids) -> NDArray[np.bool_]:  # [C] -> [C, V]
 class Board:
     clues: Grids  # [C]
     candidates: NDArray[np.int64]  # [N]
+    context: Floats  # [N, H] or [H]
     graph: Graph
 
     @classmethod
@@ -49,11 +55,26 @@ class Board:
         padded_context = np.zeros((rows, len(weights.own)), np.float32)
         padded_context[: len(candidates)] = context
         first_of_cell = np.unique(np.append(0, is_open.sum(1).cumsum())).astype(np.int32)
-        return cls(clues, candidates, Graph(weights.scaled_context(padded_context), constraints, first_of_cell, per_set))
+        return cls(
+            clues,
+            candidates,
+            context,
+            Graph(weights.scaled_context(padded_context), constraints, first_of_cell, per_set),
+        )
 
     @classmethod
     def from_puzzle(cls, weights: FusedWeights, puzzle: Grids) -> "Board":
         return cls.build(weights, puzzle, open_candidates(puzzle), weights.blank_context)
+
+    def energy(self, weights: FusedWeights, latents: Floats) -> float:  # [N, D]
+        """For pictures. The kernel needs only the gradient."""
+        hidden = _activation(latents @ weights.lift + self.context)
+        constraints = self.graph.constraints[: len(latents)]
+        is_member = np.zeros((len(weights.factor_in) * self.graph.per_set, len(latents)), np.float32)
+        is_member[constraints, np.arange(len(latents))[:, None]] = 1
+        sums = (is_member @ hidden).reshape(len(weights.factor_in), self.graph.per_set, len(weights.own))
+        factors = _activation(sums @ weights.factor_in + weights.factor_bias[:, None]) * weights.factor_out[:, None]
+        return float((hidden @ weights.own).sum() + factors.sum(-1).ravel()[is_member.any(1)].sum())
 
 
 class Chain:
@@ -66,6 +87,7 @@ class Chain:
         self.latents[:] = start / np.sqrt(np.square(start).mean(1, keepdims=True))
         self._random_state = random.integers(2**63, size=1, dtype=np.uint64)
         self._choices = board.graph.first_of_cell[:-1].copy()
+        self._memory = np.zeros((coefficients.feedback.shape[1] + 1, len(self._padded)), np.float32)
         self.steps = 0
         self.is_clash_free = False
 
@@ -73,7 +95,16 @@ class Chain:
         """Stops early at a check that finds no clash."""
         normals = _normals(len(self.coefficients.readout))
         ran, self.is_clash_free = advance(
-            self.coefficients, self.board.graph, self._padded, self._choices, normals, self._random_state, steps, check_every
+            self.coefficients,
+            self.board.graph,
+            self._padded,
+            self._choices,
+            self._memory,
+            normals,
+            self._random_state,
+            self.steps,
+            steps,
+            check_every,
         )
         self.steps += ran
 

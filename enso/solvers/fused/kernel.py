@@ -33,6 +33,8 @@ class Coefficients(NamedTuple):
     noise: Floats  # [D]
     kick: Floats  # [D]
     readout: Floats  # [D]
+    feedback: Floats  # [2, T]: see `SolverSettings.feedback_terms`
+    noise_scale: float
     latent_width: float  # D before padding
     # S, then D, H and K in vectors, as lengths of tuples: a tuple's length is part of its numba
     # type, so each size of model gets its own unrolled code, and that code can be cached.
@@ -122,18 +124,50 @@ def _decode(latents: Floats, readout: Floats, graph: Graph, choices: Ints, taken
 
 
 @_compiled
+def _remember(choices: Ints, feedback: Floats, memory: Floats) -> None:
+    """Update the running averages of the choices, and the push in the last row of `memory`."""
+    push = memory[-1]
+    push[:] = 0
+    for scale in range(feedback.shape[1]):
+        rate, strength, average = feedback[0, scale], feedback[1, scale], memory[scale]
+        kept = np.float32(1) - rate
+        for row in range(len(push)):
+            average[row] = average[row] * kept + np.float32(1e-20)  # clear of slow subnormal numbers
+        for row in choices:
+            average[row] += rate
+        for row in range(len(push)):
+            push[row] += strength * average[row]
+
+
+@_compiled
 def advance(
     weights: Coefficients,
     graph: Graph,
     latents: Floats,
     choices: Ints,
+    memory: Floats,
     normals: Floats,
     random_state: NDArray[np.uint64],
+    steps_done: int,
     steps: int,
     check_every: int,
 ) -> tuple[int, bool]:
     """Run up to `steps` steps in place. Gives the steps run, and whether `choices` has no clash."""
-    lift, own_pull, factor_in, factor_bias, factor_back, descend, noise, kick, readout, latent_width, sizes = weights
+    (
+        lift,
+        own_pull,
+        factor_in,
+        factor_bias,
+        factor_back,
+        descend,
+        noise,
+        kick,
+        readout,
+        feedback,
+        noise_scale,
+        latent_width,
+        sizes,
+    ) = weights
     context, constraints, _, per_set = graph
     count, sets = len(latents), len(sizes[0])
     latent, hidden, factor = LANES * len(sizes[1]), LANES * len(sizes[2]), LANES * len(sizes[3])
@@ -143,7 +177,7 @@ def advance(
     gates = aligned_zeros(per_set, factor)
     squares = np.empty(count, np.float32)
     taken = np.empty(len(sums), np.uint8)
-    state = random_state[0]
+    state, push = random_state[0], memory[-1]
     zero = spread(0.0)
     zeros = (zero, zero, zero, zero)
     step, clash_free = 0, False
@@ -165,12 +199,16 @@ def advance(
             for column in range(0, factor, LANES):
                 bias = load(factor_bias, s * factor + column)
                 for row in range(0, per_set, ROWS):
-                    a, b, c, d = _product(sums, first + row, hidden, factor_in, start + column, factor, (bias, bias, bias, bias))
+                    a, b, c, d = _product(
+                        sums, first + row, hidden, factor_in, start + column, factor, (bias, bias, bias, bias)
+                    )
                     _store_rows(gates, row * factor + column, factor, (_slope(a), _slope(b), _slope(c), _slope(d)))
             for column in range(0, hidden, LANES):
                 for row in range(0, per_set, ROWS):
                     at = (first + row) * hidden + column
-                    _store_rows(replies, at, hidden, _product(gates, row, factor, factor_back, start + column, hidden, zeros))
+                    _store_rows(
+                        replies, at, hidden, _product(gates, row, factor, factor_back, start + column, hidden, zeros)
+                    )
                     _store_rows(sums, at, hidden, zeros)
 
         for column in range(0, hidden, LANES):
@@ -189,7 +227,8 @@ def advance(
         for row in range(count):
             state = _next_random(state)
             window = np.int64(state >> np.uint64(52))
-            impulse = load_spread(normals, np.int64(state >> np.uint64(40)) & (NOISE_TABLE - 1))
+            draw = normals[np.int64(state >> np.uint64(40)) & (NOISE_TABLE - 1)]
+            impulse = spread(np.float32(noise_scale) * draw + push[row])
             square = zero
             for column in range(0, latent, LANES):
                 z = load(latents, row * latent + column)
@@ -205,8 +244,11 @@ def advance(
                 store(latents, at, load(latents, at) * load_spread(squares, row))
 
         step += 1
-        if step % check_every == 0 or step == steps:
+        is_check = (steps_done + step) % check_every == 0
+        if is_check or step == steps:
             clash_free = _decode(latents, readout, graph, choices, taken)
+        if is_check:
+            _remember(choices, feedback, memory)
 
     random_state[0] = state
     return step, clash_free

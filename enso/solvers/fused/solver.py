@@ -10,18 +10,19 @@ from enso.machine import usable_cores
 from enso.solvers.fused.chain import Board, Chain
 from enso.solvers.fused.weights import FusedWeights
 from enso.solvers.race import race
+from enso.solvers.settings import SolverSettings
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_STRIDE = 32  # checks between two looks at the other chains: a few milliseconds
+_STRIDE = 32  # checks between two looks at the other chains: a millisecond or two
 _IN_FLIGHT = 1024
 
 
 class FusedSolver:
-    def __init__(self, weights: FusedWeights, noise_scale: float = 1.0, check_every: int = 8, threads: int | None = None) -> None:
-        self.weights, self.check_every = weights, check_every
+    def __init__(self, weights: FusedWeights, settings: SolverSettings, threads: int | None = None) -> None:
+        self.weights, self.check_every = weights, settings.check_every
         self.threads = threads or usable_cores()
-        self._coefficients = weights.coefficients(noise_scale)
+        self._coefficients = weights.coefficients(settings)
 
     def chains(self, board: Board, count: int, seed: list[int]) -> list[Chain]:
         return [Chain(self._coefficients, board, [*seed, index]) for index in range(count)]

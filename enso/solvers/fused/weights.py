@@ -1,7 +1,9 @@
 """The factor model's dynamics as plain arrays, and their safetensors file."""
 
+import json
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -9,13 +11,13 @@ from safetensors import SafetensorError, safe_open
 from enso.errors import CheckpointError
 from enso.solvers.fused.kernel import Coefficients, Floats
 from enso.solvers.fused.simd import LANES
+from enso.solvers.settings import SolverSettings
 from enso.sudoku.rules import CLASSIC
 
 WEIGHTS_FORMAT = "enso-weights"
 WEIGHTS_VERSION = 1
 FUSED_PREFIX = "fused."
-SHIPPED_WEIGHTS = Path(__file__).parents[2] / "weights" / "hard.safetensors"
-_KNEE = 3.0  # `enso.models.dynamics.KNEE`, which cannot be imported without torch
+KNEE = 3.0  # `enso.models.dynamics.KNEE`, which cannot be imported without torch
 
 
 def _in_vectors(array: Floats, *axes: int) -> Floats:
@@ -47,27 +49,31 @@ class FusedWeights:
         """The kernel checks no bounds, so a file's shapes must be right."""
         sets, (d, h), k = CLASSIC.constraints_of_candidate.shape[1], self.lift.shape, self.factor_in.shape[-1]
         shapes = [(d, h), (h,), (sets, h, k), (sets, k), (sets, k), (h, d), (h,), (d,), (d,), (d,)]
-        if [getattr(self, field.name).shape for field in fields(self)] != shapes or not 0 < min(d, h, k) <= max(d, h, k) <= 4096:
+        if [getattr(self, field.name).shape for field in fields(self)] != shapes or not 0 < min(d, h, k) <= max(
+            d, h, k
+        ) <= 4096:
             raise ValueError("the shapes of the weights do not fit together")
 
     def scaled_context(self, context: Floats) -> Floats:  # [N, H]
-        return _in_vectors(context / _KNEE, 1)
+        return _in_vectors(context / KNEE, 1)
 
-    def coefficients(self, noise_scale: float) -> Coefficients:
+    def coefficients(self, settings: SolverSettings) -> Coefficients:
         # The kernel works on x / knee, and its activation comes out divided by the knee too,
         # so `factor_in` needs no rescaling.
         sets, hidden, factor = self.factor_in.shape
         latent = len(self.readout)
         return Coefficients(
-            lift=_in_vectors(self.lift / _KNEE, 0, 1),
+            lift=_in_vectors(self.lift / KNEE, 0, 1),
             own_pull=_in_vectors(self.own, 0),
             factor_in=_in_vectors(self.factor_in, 1, 2),
-            factor_bias=_in_vectors(self.factor_bias / _KNEE, 1),
+            factor_bias=_in_vectors(self.factor_bias / KNEE, 1),
             factor_back=_in_vectors((self.factor_in * self.factor_out[:, None]).swapaxes(1, 2), 1, 2),
             descend=_in_vectors(-self.descend, 0, 1),
-            noise=_in_vectors(noise_scale * self.noise, 0),
-            kick=_in_vectors(noise_scale * self.kick, 0),
+            noise=_in_vectors(settings.noise_scale * self.noise, 0),
+            kick=_in_vectors(self.kick, 0),
             readout=_in_vectors(self.readout, 0),
+            feedback=settings.feedback_terms,
+            noise_scale=float(settings.noise_scale),
             latent_width=float(latent),
             sizes=((0,) * sets, *((0,) * -(-width // LANES) for width in (latent, hidden, factor))),
         )
@@ -87,11 +93,15 @@ def read_safetensors(path: Path) -> tuple[dict[str, Floats], dict[str, str]]:
     return arrays, metadata
 
 
-def load_fused_weights(path: Path) -> FusedWeights | None:
-    """None if the file's model has no fused form."""
-    arrays = read_safetensors(path)[0]
-    fused = {name.removeprefix(FUSED_PREFIX): array.astype(np.float32) for name, array in arrays.items() if name.startswith(FUSED_PREFIX)}
+def load_fused_weights(path: Path) -> tuple[FusedWeights, dict[str, Any]] | None:
+    """The weights and their run's solver settings, or None if the file's model has no fused form."""
+    arrays, metadata = read_safetensors(path)
+    fused = {
+        name.removeprefix(FUSED_PREFIX): array.astype(np.float32)
+        for name, array in arrays.items()
+        if name.startswith(FUSED_PREFIX)
+    }
     try:
-        return FusedWeights(**fused) if fused else None
-    except (TypeError, ValueError, IndexError) as error:
+        return (FusedWeights(**fused), json.loads(metadata["about"])["config"]["solver"]) if fused else None
+    except (TypeError, ValueError, LookupError) as error:
         raise CheckpointError(f"The weights {path} are damaged: {error}") from error

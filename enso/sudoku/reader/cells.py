@@ -8,7 +8,20 @@ from enso.sudoku.rules import CLASSIC
 CELLS, SIDE = CLASSIC.cells, CLASSIC.digits
 BLANK_MARKS = "0._-*?xX·•–—"  # noqa: RUF001 (word processors turn hyphens into dashes)
 CELL_CHARACTERS = frozenset("123456789" + BLANK_MARKS)
-PUZZLE_NAMES = ("puzzle", "puzzles", "quiz", "quizzes", "question", "questions", "givens", "clues", "sudoku", "board", "grid", "problem")
+PUZZLE_NAMES = (
+    "puzzle",
+    "puzzles",
+    "quiz",
+    "quizzes",
+    "question",
+    "questions",
+    "givens",
+    "clues",
+    "sudoku",
+    "board",
+    "grid",
+    "problem",
+)
 SOLUTION_NAMES = ("solution", "solutions", "answer", "answers", "solved")
 
 _TO_DIGITS = str.maketrans(dict.fromkeys(BLANK_MARKS, "0"))

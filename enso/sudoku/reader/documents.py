@@ -36,7 +36,7 @@ def read_json(text: str) -> Iterator[Entry]:
 
 
 def _is_json_lines(text: str) -> bool:
-    first = text[:2**16].split("\n")[:20]
+    first = text[: 2**16].split("\n")[:20]
     return sum(line.startswith("{") for line in first) > 1
 
 
@@ -84,7 +84,9 @@ def _entries(value: Any, line: int) -> Iterator[Entry]:
     elif isinstance(value, dict):
         values = list(value.values())
         puzzles, solutions = (find_named(list(value), names) for names in (PUZZLE_NAMES, SOLUTION_NAMES))
-        nested = [item for item in values if isinstance(item, list | dict) or (isinstance(item, str) and len(item) == CELLS)]
+        nested = [
+            item for item in values if isinstance(item, list | dict) or (isinstance(item, str) and len(item) == CELLS)
+        ]
         if puzzles and _is_grid(values[puzzles[0]]):
             yield _grid_entry(line, values[puzzles[0]], values[solutions[0]] if solutions else None)
         elif puzzles or len(nested) == 1:

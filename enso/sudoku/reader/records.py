@@ -63,7 +63,11 @@ class Table:
         fields = _split(text, self.delimiter)
         if len(fields) <= self.puzzle_column or len(fields[self.puzzle_column]) < CELLS:
             return None
-        solution = fields[self.solution_column] if self.solution_column is not None and self.solution_column < len(fields) else ""
+        solution = (
+            fields[self.solution_column]
+            if self.solution_column is not None and self.solution_column < len(fields)
+            else ""
+        )
         entry = make_entry(line, fields[self.puzzle_column], solution)
         shifted = len(fields) != self.width and "0" not in entry.puzzle  # it may be the solution
         return None if entry.fault or shifted else entry
@@ -107,6 +111,8 @@ def _read_spaced_cells(line: int, text: str) -> Entry | None:
     words = _WORD.findall(text)
     cells = "".join(words)
     if len(cells) > CELLS - 2 * SIDE and _is_attempt(cells) and any(map(str.isdigit, cells)):
-        is_pencil_row = len(words) == SIDE and len({len(word) for word in words}) > 2 and not set(cells) - set("123456789")
+        is_pencil_row = (
+            len(words) == SIDE and len({len(word) for word in words}) > 2 and not set(cells) - set("123456789")
+        )
         return None if is_pencil_row else make_entry(line, text)
     return None

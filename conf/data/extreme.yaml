@@ -1,0 +1,8 @@
+defaults: [_common, _self_]
+
+name: extreme
+path: null
+offset: 0
+skip_bad_rows: false
+test_path: null
+url: https://huggingface.co/datasets/sapientinc/sudoku-extreme/resolve/main

@@ -1,0 +1,6 @@
+defaults: [_common, _self_]
+
+name: kaggle
+path: null
+offset: 0
+skip_bad_rows: false

@@ -1,0 +1,16 @@
+# @package _global_
+defaults:
+  - override /data: kaggle
+  - override /model: jepa
+
+data:
+  batch_size: 2048
+solver:
+  steps: 100
+trainer:
+  max_epochs: 20
+  steps_per_epoch: null
+eval:
+  val_puzzles: 128
+  test_puzzles: 1000
+  batch_size: 8

@@ -1,0 +1,16 @@
+# @package _global_
+# Needs checkpoint=PATH, and data=visual if that model reads images.
+defaults:
+  - override /data: mined
+  - override /model: selector
+
+episode:
+  misread_rate: 0.02
+optim:
+  lr: 2.0e-3
+  reference_batch_size: 16
+  warmup_steps: 50
+trainer:
+  max_epochs: 4
+  steps_per_epoch: 250
+  compile: false

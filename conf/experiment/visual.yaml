@@ -1,0 +1,3 @@
+# @package _global_
+defaults:
+  - override /model: visual_factor

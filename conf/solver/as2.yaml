@@ -1,0 +1,3 @@
+steps: 1
+tp_iterations: 10
+decode: greedy

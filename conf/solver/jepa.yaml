@@ -1,0 +1,9 @@
+steps: 50
+chains: 8
+select: energy
+step_size: 0.01
+noise: 0.005
+noise_scale: 1.0
+latent_energy: consistency
+consistency_weight: 1.0
+constraint_weight: 1.0

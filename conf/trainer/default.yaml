@@ -1,0 +1,14 @@
+max_epochs: 8
+steps_per_epoch: 500      # null: one pass over the training split
+max_steps: null           # replaces max_epochs
+val_check_interval: null  # null: after each epoch
+log_every_n_steps: 20
+checkpoint_every_n_steps: 200
+keep_best: 3
+accelerator: auto
+devices: 1
+num_nodes: 1
+strategy: auto
+precision: auto
+compile: auto
+threads: auto

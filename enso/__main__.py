@@ -1,0 +1,5 @@
+"""`python -m enso`, the same as `enso`."""
+
+from enso.cli.main import run
+
+run()

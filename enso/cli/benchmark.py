@@ -1,0 +1,103 @@
+"""Measure the model beside its controls: accuracy, steps and time."""
+
+import argparse
+import re
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from enso.atomic import write_json
+from enso.cli import flags
+from enso.errors import ConfigError, DataError, require
+from enso.machine import usable_cores
+
+if TYPE_CHECKING:
+    from enso.sudoku.rules import Grids
+
+_SOLVERS = ("enso", "no-noise", "no-feedback", "untrained", "singles", "gibbs", "exact")
+_SELECTION = re.compile(r"(?P<file>.+?)(:rows=(?P<first>[1-9]\d*)-(?P<last>\d+))?(:clues=(?P<clues>\d+))?", re.DOTALL)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("sets", nargs="+", metavar="FILE[:rows=A-B][:clues=N]", help="rows count puzzles from 1")
+    flags.add_checkpoint(parser)
+    flags.add_steps(parser)
+    parser.add_argument(
+        "--control-steps",
+        type=flags.whole_number(1),
+        default=1024,
+        metavar="N",
+        help="budget of the weakened models, which use it up on most hard puzzles (default: 1024)",
+    )
+    parser.add_argument("--solvers", nargs="+", choices=_SOLVERS, default=_SOLVERS, help="default: all")
+    flags.add_seed(parser)
+    parser.add_argument("--out", type=Path, metavar="FILE", help="also save the figures as JSON")
+
+
+def read_set(selection: str) -> "list[Grids]":
+    from enso.api import find_fault
+    from enso.sudoku.rules import from_text
+
+    if not (parts := _SELECTION.fullmatch(selection)):
+        raise ConfigError("name a file of puzzles")
+    entries = flags.read_entries(parts["file"])
+    if parts["first"]:
+        entries = entries[int(parts["first"]) - 1 : int(parts["last"])]
+    if parts["clues"]:
+        entries = [entry for entry in entries if entry.fault or 81 - entry.puzzle.count("0") == int(parts["clues"])]
+    require(entries, f"{selection} selects no puzzle")
+    for entry in entries:
+        if (fault := find_fault(entry)) and fault != "more than one solution":
+            raise DataError(f"{parts['file']}, line {entry.line}: {fault}")
+    return [from_text(entry.puzzle) for entry in entries]
+
+
+def _print_set(name: str, results: dict[str, dict[str, Any]], cores: int) -> None:
+    from rich.table import Table
+
+    from enso.cli.tables import print_table
+
+    budgets = sorted({steps for result in results.values() for steps in result["within_steps"] if steps >= 64})
+    table = Table("Solver", "Steps", "Solved", "95% interval", "Mean ms", "Median ms", "p95 ms")
+    by_steps = Table("Within steps", *(f"{steps:,}" for steps in budgets))
+    for solver, result in results.items():
+        times = (f"{result[f'{kind}_ms']:,.2f}" for kind in ("mean", "median", "p95"))
+        interval = "{:.2%} to {:.2%}".format(*result["interval_95"])
+        table.add_row(
+            solver,
+            f"{result['step_budget']:,}" if result["step_budget"] else "",
+            f"{result['accuracy']:.2%}",
+            interval,
+            *times,
+        )
+        if within := result["within_steps"]:
+            by_steps.add_row(solver, *(f"{within[steps]:.1%}" if steps in within else "" for steps in budgets))
+    print(f"{name}: {result['puzzles']:,} puzzles. Each sampler runs {cores} chain(s), one on each core.")
+    print_table(table)
+    print_table(by_steps)
+
+
+def run(options: argparse.Namespace) -> int:
+    from enso.benchmark import contenders, measure
+    from enso.engines import FusedEngine, open_engine
+    from enso.progress import progress_bar
+
+    sets = {selection: read_set(selection) for selection in options.sets}
+    engine, cores = open_engine(options.checkpoint or "shipped"), usable_cores()
+    if not isinstance(engine, FusedEngine):
+        raise ConfigError("The benchmark needs a factor model. Score other models with `python -m enso.eval`.")
+    results: dict[str, dict[str, Any]] = {}
+    with ThreadPoolExecutor(cores) as pool:
+        steps = options.steps or engine.settings.steps
+        field = contenders(engine, steps, min(steps, options.control_steps), cores, pool, options.seed)
+        for name, puzzles in sets.items():
+            results[name] = {}
+            for solver in options.solvers:
+                with progress_bar() as progress:
+                    advance = partial(progress.advance, progress.add_task(solver, total=len(puzzles)))
+                    results[name][solver] = measure(field[solver], puzzles, options.seed, advance)
+            _print_set(name, results[name], cores)
+            if options.out:
+                write_json(options.out, {"cores": cores, "seed": options.seed, "sets": results})
+    return 0

@@ -1,0 +1,89 @@
+"""What Hydra calls for each evaluation."""
+
+import logging
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig
+
+from enso.atomic import write_json
+from enso.bounds import Seed
+from enso.cli.hydra_app import logging_to, to_plain
+from enso.errors import require
+from enso.runs import RunFolder, find_checkpoint
+from enso.validation import build
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Sections:
+    checkpoint: str
+    seed: Seed
+    split: Literal["auto", "all", "test", "val"]
+    eval: dict[str, Any]
+    solver: dict[str, Any]
+    data: dict[str, Any]
+    trainer: dict[str, Any]
+
+
+def _given(section: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in section.items() if value is not None}
+
+
+def evaluate_here(config: dict[str, Any], folder: RunFolder, in_sweep: bool = False) -> dict[str, float]:
+    from enso.cli.recipe import build_data
+    from enso.cli.tables import print_closing_table
+    from enso.data.module import EvaluationSettings, SudokuData
+    from enso.solvers.settings import SolverSettings
+    from enso.training.checkpoint_files import load_trained
+    from enso.training.hardware import Hardware
+    from enso.training.ranks import is_first_rank, leave_process_group
+    from enso.training.run import evaluate
+    from enso.training.settings import HardwareSettings
+
+    with logging_to(folder.path, "eval.log", is_first_rank()):
+        require(config["checkpoint"], "Name the model with checkpoint=PATH, or checkpoint=shipped.")
+        require(not folder.checkpoints.exists(), f"{folder.path} holds a training run. Choose another hydra.run.dir.")
+        asked = build(_Sections, config, "")
+        hardware = Hardware(build(HardwareSettings, asked.trainer, "trainer"))
+        require(not in_sweep or hardware.ranks == 1, "A sweep of evaluations runs on one rank.")
+        trained = load_trained(asked.checkpoint)
+        solver = build(SolverSettings, trained.config["solver"] | _given(asked.solver), "solver")
+        data_section, limits = dict(asked.data), dict(asked.eval)
+        if data_section["name"] is None:
+            # A smaller store would be split anew, and training puzzles would land in its test split.
+            limits["test_puzzles"] = data_section.pop("limit") or limits["test_puzzles"]
+            data_section = trained.config["data"] | {"cache_dir": None} | _given(data_section)
+        data = SudokuData(*build_data(data_section), build(EvaluationSettings, limits, "eval"))
+        is_file = asked.data["name"] in ("file", "visual") and asked.data["path"]
+        data.tested = ("all" if is_file else "test") if asked.split == "auto" else asked.split
+        fingerprint = data.everything.store.fingerprint
+        same_source = all(data_section.get(key) == trained.config["data"].get(key) for key in ("name", "path", "seed"))
+        same_split = all(
+            data_section[k] == trained.config["data"][k] for k in ("split_seed", "val_fraction", "test_fraction")
+        )
+        is_same = fingerprint == trained.data_fingerprint
+        if (is_same or same_source) and not (is_same and same_split and data.tested != "all"):
+            log.warning(
+                "The model may have been trained on some of these puzzles. With no data=, its own test split is used."
+            )
+        figures = evaluate(trained.model, solver, data, hardware, asked.seed)
+        leave_process_group()
+        if is_first_rank():
+            folder.write_config(config | {"data": data_section, "solver": asdict(solver), "split": data.tested})
+            folder.note(data_fingerprint=fingerprint)
+            write_json(folder.metrics, figures)
+            name = data_section.get("path") or f"{data_section['name']} data"
+            part = "all rows" if data.tested == "all" else f"{data.tested} split"
+            print_closing_table(figures, f"{name}, {part}", find_checkpoint(asked.checkpoint), folder.metrics)
+    return figures
+
+
+def run_job(composed: DictConfig) -> float:
+    hydra = HydraConfig.get()
+    folder = RunFolder(Path(hydra.runtime.output_dir))
+    return evaluate_here(to_plain(composed), folder, hydra.mode == RunMode.MULTIRUN)["test/puzzle_acc"]

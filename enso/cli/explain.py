@@ -1,0 +1,38 @@
+"""Draw one chain's trajectory, as an animated GIF or a PNG strip."""
+
+import argparse
+import sys
+from pathlib import Path
+
+import enso
+from enso.cli import flags
+from enso.errors import DataError, require
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", metavar="PUZZLE|FILE|-", help="of a file, the first puzzle")
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="a .gif or a .png")
+    flags.add_checkpoint(parser)
+    flags.add_steps(parser)
+    flags.add_seed(parser)
+    parser.add_argument("--noise", type=float, metavar="X", help="scales the model's noise (default: 1)")
+
+
+def run(options: argparse.Namespace) -> int:
+    from enso.api import find_fault
+    from enso.report.trajectory import Trajectory, save_animation, save_strip
+    from enso.sudoku.rules import from_text
+
+    savers = {".gif": save_animation, ".png": save_strip}
+    require(options.out.suffix.lower() in savers, "--out must end in .gif or .png")
+    entry, *others = flags.read_entries(options.source)
+    if fault := find_fault(entry):
+        raise DataError(f"line {entry.line}: {fault}")
+    if others:
+        print(f"Drawing the first of {len(others) + 1:,} puzzles.", file=sys.stderr)
+    puzzle = from_text(entry.puzzle)
+    moments = enso.load(options.checkpoint).trace(puzzle, steps=options.steps, seed=options.seed, noise=options.noise)
+    trajectory = Trajectory(puzzle, list(moments))
+    savers[options.out.suffix.lower()](trajectory, options.out)
+    print(f"{trajectory.verdict}. Wrote {options.out}", file=sys.stderr)
+    return 0 if trajectory.is_solved else 1

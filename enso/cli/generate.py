@@ -1,0 +1,51 @@
+"""Make puzzles that have exactly one solution."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+from enso.atomic import write_text
+from enso.cli import flags
+from enso.cli.solve import format_grid
+
+_LEVELS = ("easy", "medium", "minimal", "hard", "extreme")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--count", "-n", type=flags.whole_number(1, 10**7), default=1, metavar="N", help="default: 1")
+    parser.add_argument("--difficulty", choices=_LEVELS, default="medium", help="default: medium")
+    flags.add_seed(parser)
+    parser.add_argument(
+        "--format",
+        choices=("line", "grid", "csv", "json"),
+        help="csv and json add solutions (default: line, or --out's suffix)",
+    )
+    parser.add_argument("--out", type=Path, metavar="FILE", help="default: standard output")
+
+
+def run(options: argparse.Namespace) -> int:
+    from enso.progress import progress_bar
+    from enso.sudoku.generator import DIFFICULTIES, generate
+    from enso.sudoku.rules import to_text
+
+    suffix = options.out.suffix.removeprefix(".") if options.out else None
+    form = options.format or (suffix if suffix in ("csv", "json") else "line")
+    with progress_bar() as progress:
+        made = progress.track(
+            generate(options.count, DIFFICULTIES[options.difficulty], options.seed),
+            options.count,
+            description="Generating",
+        )
+        rows = [(to_text(one.puzzle).replace("0", "."), to_text(one.solution), one.nodes) for one in made]
+    if form == "json":
+        text = json.dumps([dict(zip(("puzzle", "solution", "nodes"), row, strict=True)) for row in rows], indent=1)
+    elif form == "csv":
+        text = "\n".join(["puzzle,solution,nodes", *(",".join(map(str, row)) for row in rows)])
+    else:
+        text = "\n\n".join(format_grid(row[0]) for row in rows) if form == "grid" else "\n".join(row[0] for row in rows)
+    if options.out:
+        write_text(options.out, text + "\n")
+    else:
+        sys.stdout.write(text + "\n")
+    return 0

@@ -1,0 +1,43 @@
+"""`enso COMMAND`. A command imports what it needs when it runs, so that `enso solve` starts quickly."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+from enso import __version__
+from enso.cli import benchmark, explain, generate, report, serve, solve
+from enso.errors import EnsoError, describe
+
+_USAGE_STATUS = 2
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        "enso", description="Energy-based reasoning on Sudoku.", epilog="To train: python -m enso.train"
+    )
+    parser.add_argument("--version", action="version", version=f"enso {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (solve, generate, explain, serve, report, benchmark):
+        command = commands.add_parser(
+            module.__name__.rpartition(".")[2], help=module.__doc__, description=module.__doc__
+        )
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    options = parser.parse_args(arguments)
+    try:
+        status: int = options.run(options)
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    except (EnsoError, OSError) as error:
+        print(f"Error: {describe(error)}", file=sys.stderr)
+        return _USAGE_STATUS
+    return status
+
+
+def run() -> None:
+    sys.exit(main())

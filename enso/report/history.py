@@ -1,0 +1,85 @@
+"""What a report knows of a run, finished or not."""
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from enso.errors import ConfigError, require
+from enso.runs import RunFolder, read_curves
+from enso.sweeps import differing_settings, find_jobs
+
+COLLAPSED_BELOW = 1e-4
+VARIANCES = ("val/z_context_variance", "val/z_target_variance", "val/latent_variance")
+
+
+@dataclass
+class History:
+    name: str
+    config: dict[str, Any]
+    curves: list[dict[str, float]]
+    figures: dict[str, float]  # of the test, and the best validation
+    status: str
+    warnings: list[str]
+    differences: dict[str, Any] = field(default_factory=dict)
+
+    def series(self, name: str) -> tuple[list[float], list[float]]:
+        rows = [row for row in self.curves if math.isfinite(row.get(name, math.nan))]
+        return [row["step"] for row in rows], [row[name] for row in rows]
+
+    def breakdown(self, prefix: str) -> dict[str, float]:
+        """From the test if there was one, and else from validation."""
+        for start in (f"test/{prefix}/", f"val/{prefix}/"):
+            if found := {
+                name.removeprefix(start): value for name, value in self.figures.items() if name.startswith(start)
+            }:
+                return found
+        return {}
+
+
+def _read(folder: RunFolder, name: str) -> History:
+    warnings = []
+
+    def salvage(read: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        try:
+            return read()
+        except ConfigError as error:
+            warnings.append(str(error))
+            return {}
+
+    curves, record = read_curves(folder.curves), salvage(folder.record)
+    final = {key: value for key, value in salvage(folder.figures).items() if isinstance(value, int | float)}
+    validations = [row for row in curves if "val/puzzle_acc" in row]
+    best = max(reversed(validations), key=lambda row: (row["val/puzzle_acc"], row.get("val/cell_acc", 0)), default={})
+    status = "finished"
+    if not final:
+        ended = "failed" if record.get("exit_status") else "unfinished"
+        status = f"{ended} at update {curves[-1]['step']:,.0f}" if curves else f"{ended}, with nothing logged"
+    for variance in VARIANCES:
+        if validations and validations[-1].get(variance, 1) < COLLAPSED_BELOW:
+            warnings.append(
+                f"{variance} is {validations[-1][variance]:.1e}, so that representation may have collapsed."
+            )
+    if any(not math.isfinite(row.get("train/loss", 0)) for row in curves):
+        warnings.append("The loss stopped being finite.")
+    return History(name, salvage(folder.config), curves, best | final, status, warnings)
+
+
+def find_histories(paths: Sequence[Path]) -> list[History]:
+    folders: dict[Path, RunFolder] = {}
+    for path in paths:
+        require(path.is_dir(), f"{path} is not a folder.")
+        own = RunFolder(path)
+        found = [own] if own.config_file.exists() or own.curves.exists() else find_jobs(path)
+        require(found, f"{path} holds no run and no sweep: there is no config.yaml in it, or one folder down.")
+        folders |= {folder.path.resolve(): folder for folder in found}
+    root = Path(os.path.commonpath([path.parent for path in folders]))
+    histories = [_read(folder, str(path.relative_to(root))) for path, folder in folders.items()]
+    readable = [history for history in histories if history.config]
+    for history, differences in zip(
+        readable, differing_settings([history.config for history in readable]), strict=True
+    ):
+        history.differences = differences
+    return histories

@@ -1,0 +1,40 @@
+"""A trajectory of the first validation puzzle, drawn at each validation."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning import Callback, Trainer
+
+from enso.report.trajectory import Trajectory, save_strip
+from enso.solvers.model_trace import can_trace, trace_model
+from enso.training.wandb_logger import WandbLogger
+
+log = logging.getLogger(__name__)
+_DETAIL = 64
+
+
+class ValidationPicture(Callback):
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def on_validation_batch_start(
+        self, trainer: Trainer, pl_module: Any, batch: Any, batch_idx: int, *_: Any, **__: Any
+    ) -> None:
+        model, settings = pl_module.model, replace(pl_module.solver, backend="auto")
+        if batch_idx or not trainer.is_global_zero or not can_trace(model, settings):
+            return
+        with torch.autocast(model.device.type, enabled=False):
+            moments = list(
+                trace_model(model, batch["images" if model.reads_images else "puzzles"][0], settings, 0, _DETAIL)
+            )
+        try:
+            save_strip(Trajectory(batch["puzzles"][0].byte().cpu().numpy(), moments), self.path)
+        except OSError as error:
+            log.warning("Cannot write %s: %s", self.path, error.strerror)
+            return
+        for logger in trainer.loggers:
+            if isinstance(logger, WandbLogger):
+                logger.log_picture("val/trajectory", self.path, trainer.global_step)

@@ -1,0 +1,13 @@
+"""`python -m enso.train [+experiment=NAME] [overrides]`: train, then test the best checkpoint."""
+
+from enso.cli.hydra_app import run_hydra
+from enso.cli.sweep import finish_sweep
+from enso.cli.train_job import run_job
+
+
+def main() -> None:
+    run_hydra("train", run_job, afterwards=finish_sweep)
+
+
+if __name__ == "__main__":
+    main()

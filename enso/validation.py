@@ -1,0 +1,50 @@
+"""Build a typed object from plain values, checked against its constructor's annotations."""
+
+import difflib
+import inspect
+from collections.abc import Mapping
+from typing import Any, TypeVar, get_type_hints
+
+from pydantic import ConfigDict, ValidationError, create_model
+
+from enso.errors import ConfigError
+
+Built = TypeVar("Built")
+_STRICT = ConfigDict(extra="forbid", allow_inf_nan=False, protected_namespaces=())
+
+
+def suggest(name: str, known: list[str]) -> str:
+    close = difflib.get_close_matches(name, known, 1)
+    return f" Did you mean {close[0]}?" if close else ""
+
+
+def _explain(error: ValidationError, section: str, values: Mapping[str, Any], known: list[str]) -> str:
+    problem = error.errors()[0]
+    path: list[str] = []
+    inner: Any = values
+    for part in problem["loc"]:  # past the keys, it names the members of a union
+        if isinstance(inner, Mapping) and (part in inner or problem["type"] == "missing"):
+            path.append(str(part))
+            inner = inner.get(part)
+    key = ".".join(filter(None, [section, *path]))
+    if problem["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+        return f"There is no setting {key}.{suggest(path[-1], known)}"
+    if problem["type"] == "missing":
+        return f"{key} needs a value."
+    reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    return f"{key}: {reason}." if isinstance(inner, Mapping) else f"{key}={inner!r} is not allowed: {reason}."
+
+
+def build(kind: type[Built], values: Mapping[str, Any], section: str, **given: Any) -> Built:
+    """`section` is the prefix of the keys in messages. `given` arguments pass unchecked."""
+    hints = get_type_hints(kind.__init__, include_extras=True)
+    fields: dict[str, Any] = {
+        name: (hints[name], ... if parameter.default is parameter.empty else parameter.default)
+        for name, parameter in inspect.signature(kind).parameters.items()
+        if name not in given and name != "rules"
+    }
+    try:
+        checked = create_model(kind.__name__, __config__=_STRICT, **fields).model_validate(dict(values))
+    except ValidationError as error:
+        raise ConfigError(_explain(error, section, values, list(fields))) from None
+    return kind(**{name: getattr(checked, name) for name in values}, **given)
