@@ -8,6 +8,7 @@ from types import FrameType
 STOPPED_STATUS = 143
 # Clusters warn of a time limit with USR1 (Lightning's habit) or USR2 (submitit's).
 WARNINGS = tuple(getattr(signal, name) for name in ("SIGUSR1", "SIGUSR2") if hasattr(signal, name))
+_SIGNALS = (signal.SIGTERM, signal.SIGINT, *WARNINGS)
 
 
 class StopRequest:
@@ -32,7 +33,16 @@ class StopRequest:
         if self._on_signal:
             self._on_signal(number)
 
+    def __enter__(self) -> "StopRequest":
+        self.earlier_handlers = {number: signal.getsignal(number) for number in _SIGNALS}
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if threading.current_thread() is threading.main_thread():
+            for number, handler in self.earlier_handlers.items():
+                signal.signal(number, handler)
+
     def listen(self) -> None:
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGTERM, signal.SIGINT, *WARNINGS):
+            for number in _SIGNALS:
                 signal.signal(number, self._note)

@@ -54,6 +54,6 @@ def rank_jobs(jobs: list[RunFolder]) -> list[dict[str, Any]]:
 def save_ranking(ranking: list[dict[str, Any]], path: Path) -> None:
     text = io.StringIO()
     writer = csv.writer(text)
-    for row in [ranking[0].keys(), *(row.values() for row in ranking)] if ranking else []:
+    for row in [list(ranking[0]), *(list(row.values()) for row in ranking)] if ranking else []:
         writer.writerow(as_text_cell(cell) if isinstance(cell, str) else cell for cell in row)
     write_text(path, text.getvalue())

@@ -1,9 +1,13 @@
 # @package _global_
+# The shipped model.
 defaults:
   - override /data: mined
 
+episode:
+  pull_start: 0.1
+  pull_end: 0.18
 solver:
-  steps: 16384
+  steps: 262144
 trainer:
-  max_epochs: 20
-  steps_per_epoch: 1000
+  steps_per_epoch: 1500
+  val_check_interval: 3000

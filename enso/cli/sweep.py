@@ -29,19 +29,16 @@ class SweepWatcher(Callback):
 
 
 def _run_process(folder: RunFolder) -> int:
-    earlier_handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT, *WARNINGS)}
     quoted = str(folder.path).replace("'", "\\'")
     process = subprocess.Popen(
         [sys.executable, "-m", "enso.train", f"resume='{quoted}'"], env=os.environ | {IN_SWEEP: "1"}
     )
-    stop = StopRequest(lambda _: process.send_signal(signal.SIGTERM))
-    stop.listen()
-    status = process.wait()
-    for number, handler in earlier_handlers.items():
-        signal.signal(number, handler)
+    with StopRequest(lambda _: process.send_signal(signal.SIGTERM)) as stop:
+        stop.listen()
+        status = process.wait()
     if stop.requested and not (status == 0 and "SLURM_JOB_ID" in os.environ):
         for warning in set(stop.received) & set(WARNINGS):
-            if callable(requeue := earlier_handlers[signal.Signals(warning)]):
+            if callable(requeue := stop.earlier_handlers[signal.Signals(warning)]):
                 requeue(warning, None)  # submitit's handler, now that the checkpoint is safe
         print("The sweep was stopped. Run the same command to continue it.", file=sys.stderr)
         sys.exit(STOPPED_STATUS)

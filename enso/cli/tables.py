@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from rich.console import Console
+from rich.markup import escape
 from rich.table import Table
 from rich.text import Text
 
@@ -55,9 +56,7 @@ def print_ranking(ranking: list[dict[str, Any]], saved_as: Path) -> None:
     if not ranking:
         return
     keys = list(ranking[0])[: list(ranking[0]).index("seeds")]
-    table = Table(
-        *map(Text, (*keys, "seeds", *FIGURES, "jobs")), title="Ranked on validation (mean ± deviation over seeds)"
-    )  # type: ignore[arg-type]
+    table = Table(*map(escape, (*keys, "seeds", *FIGURES, "jobs")), title="Ranked on validation: mean ± deviation")
     for row in ranking:
         cells = [
             *(row[key] for key in keys),
@@ -66,6 +65,6 @@ def print_ranking(ranking: list[dict[str, Any]], saved_as: Path) -> None:
         for name in FIGURES:
             mean, spread = row[f"{name}_mean"], row[f"{name}_std"]
             cells.append("" if mean is None else f"{mean:.1%}" + ("" if spread is None else f" ± {100 * spread:.1f}"))
-        table.add_row(*map(Text, (*cells, row["jobs"])))
+        table.add_row(*(Text(str(cell)) for cell in (*cells, row["jobs"])))
     print_table(table)
     print(f"Saved as {saved_as}")

@@ -35,7 +35,7 @@ def train_here(
     from enso.training.run import train
 
     is_first, stop = is_first_rank(), StopRequest()
-    with logging_to(folder.path, "train.log", is_first):
+    with logging_to(folder.path, "train.log", is_first), stop:
         config = resumed_config(folder, config, overrides) if resumes else continued_config(folder, config)
         recipe = build_recipe(config, has_own_weights=folder.last_checkpoint.exists())
         try:

@@ -51,7 +51,7 @@ class PackedStore:
 
     def gather(self, rows: NDArray[np.int64]) -> tuple[Grids, Grids]:
         cells = self._cells.take(rows, axis=0)
-        return cells >> 4, cells & 15
+        return cells >> np.uint8(4), cells & np.uint8(15)
 
 
 def write_store(path: Path, blocks: Blocks, notes: dict[str, Any]) -> None:

@@ -150,7 +150,14 @@ def _heat_map(histories: list[History], keys: Sequence[str]) -> Figure:
         texts[y, x] = f"{means[y, x]:.1%}{spread}" if scores else "no result"
     shades = axes.imshow(np.ma.masked_invalid(means), cmap="Blues", aspect="auto")
     for (y, x), text in texts.items():
-        axes.text(x, y, text, ha="center", va="center", color="white" if shades.norm(means[y, x]) > 0.6 else "black")
+        axes.text(
+            x,
+            y,
+            text,
+            ha="center",
+            va="center",
+            color="white" if np.asarray(shades.norm(means[y, x])) > 0.6 else "black",
+        )
     axes.set_xticks(range(len(columns)), columns)
     axes.set_yticks(range(len(rows)), rows)
     return figure

@@ -127,7 +127,7 @@ def check_backend(model: FactorModel, settings: SolverSettings) -> bool:
     fusable &= not (settings.consistency_weight or settings.constraint_weight)
     require(
         fusable or settings.backend != "fused",
-        "solver.backend=fused needs model.prune=true, and 0 for solver.consistency_weight and solver.constraint_weight.",
+        "solver.backend=fused needs model.prune=true, solver.consistency_weight=0 and solver.constraint_weight=0.",
     )
     return fusable
 

@@ -56,7 +56,7 @@ class Scoreboard:
         self._metric(name, Ratio).update(np.sum(values, dtype=np.float64), np.size(values))
 
     def count(self, name: str, flags: ArrayLike) -> None:
-        self._metric(name, Count).update(np.count_nonzero(flags), 0)
+        self._metric(name, Count).update(int(np.count_nonzero(flags)), 0)
 
     def compute(self) -> dict[str, float]:
         """Every rank must call it. A rank may have seen no puzzle of some kind, so they agree on names first."""

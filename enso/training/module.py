@@ -118,7 +118,8 @@ class EnsoModule(Evaluator):
     def _update(self, learning_rate: float) -> None:
         wrapped = self.optimizers()
         counted = wrapped[0] if isinstance(wrapped, list) else wrapped  # Lightning counts a step for each wrapper
-        for optimiser in (counted, *self.trainer.optimizers[1:]):
+        optimisers: list[Any] = [counted, *self.trainer.optimizers[1:]]
+        for optimiser in optimisers:
             for group in optimiser.param_groups:
                 group["lr"] = learning_rate
             optimiser.step()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from enso.sudoku.rules import CLASSIC
 
 CELLS, SIDE = CLASSIC.cells, CLASSIC.digits
-BLANK_MARKS = "0._-*?xX·•–—"  # noqa: RUF001 (word processors turn hyphens into dashes)
+BLANK_MARKS = "0._-*?xX·•–—"
 CELL_CHARACTERS = frozenset("123456789" + BLANK_MARKS)
 PUZZLE_NAMES = (
     "puzzle",

@@ -1,0 +1,58 @@
+import os
+import socket
+import tempfile
+
+import pytest
+from hypothesis import settings
+
+# Set before torch is imported, and inherited by every process that a test starts.
+for name in [name for name in os.environ if name.startswith(("WANDB_", "KAGGLE_", "SLURM_"))]:
+    del os.environ[name]
+_HOME = tempfile.TemporaryDirectory(prefix="enso-tests-")
+_DEAD_PROXY = "http://127.0.0.1:9"
+os.environ |= {
+    "OMP_NUM_THREADS": "1",
+    "CUDA_VISIBLE_DEVICES": "",
+    "ENSO_CACHE": f"{_HOME.name}/cache",
+    "NETRC": f"{_HOME.name}/netrc",
+    "KAGGLE_CONFIG_DIR": f"{_HOME.name}/kaggle",
+    "WANDB_ERROR_REPORTING": "false",
+    **{f"WANDB_{kind}_DIR": f"{_HOME.name}/wandb" for kind in ("CACHE", "CONFIG", "DATA")},
+    **dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), _DEAD_PROXY),
+    **dict.fromkeys(("no_proxy", "NO_PROXY"), "127.0.0.1,localhost"),
+}
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def loopback_only(monkeypatch):
+    connect = socket.socket.connect
+
+    def guarded(self, address):
+        assert isinstance(address, str) or address[0] in ("127.0.0.1", "::1", "localhost"), f"reached for {address}"
+        return connect(self, address)
+
+    monkeypatch.setattr(socket.socket, "connect", guarded)
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def finished_run(tmp_path_factory):
+    from tests.commands import TINY, train
+
+    folder = tmp_path_factory.mktemp("finished") / "run"
+    train(*TINY, f"hydra.run.dir={folder}").succeeded()
+    return folder
+
+
+@pytest.fixture(scope="session")
+def mnist_dir(tmp_path_factory):
+    from tests.samples import write_drawn_digits
+
+    return write_drawn_digits(tmp_path_factory.mktemp("digits"))

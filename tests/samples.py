@@ -1,0 +1,65 @@
+"""Puzzles, files, images and servers that tests make for themselves."""
+
+import contextlib
+import gzip
+import threading
+from functools import cache
+from http.server import ThreadingHTTPServer
+
+import numpy as np
+import torch
+from PIL import Image, ImageDraw, ImageFont
+
+from enso.sudoku.generator import DIFFICULTIES, generate
+from enso.sudoku.rules import to_text
+
+
+@cache
+def made(count=8, level="easy"):
+    return list(generate(count, DIFFICULTIES[level], seed=99))
+
+
+def texts(count=8, level="easy"):
+    return [(to_text(one.puzzle), to_text(one.solution)) for one in made(count, level)]
+
+
+def batch(count=4, level="easy"):
+    puzzles, solutions, _ = zip(*made(count, level), strict=True)
+    return {"puzzles": torch.tensor(np.stack(puzzles)).long(), "solutions": torch.tensor(np.stack(solutions)).long()}
+
+
+def kaggle_csv(count=40):
+    return "puzzle,solution\n" + "".join(f"{puzzle},{solution}\n" for puzzle, solution in texts(count))
+
+
+CLASHING = "55" + "0" * 79
+IMPOSSIBLE = "12345678" + "0" * 9 + "9" + "0" * 63
+AMBIGUOUS = "1" + "0" * 80
+
+
+def write_drawn_digits(folder):
+    """IDX files of printed digits. The corner pixel is 1 in training images and 2 in test images."""
+    random = np.random.default_rng(0)
+    for part, count, mark in (("train", 400, 1), ("t10k", 50, 2)):
+        labels, images = np.arange(count, dtype=np.uint8) % 10, []
+        for label in labels:
+            image = Image.new("L", (28, 28))
+            place = tuple((14 + random.integers(-1, 2, 2)).tolist())
+            ImageDraw.Draw(image).text(place, str(label), 255, ImageFont.load_default(22), "mm")
+            image.putpixel((0, 0), mark)
+            images.append(np.asarray(image))
+        for kind, array in (("images-idx3", np.stack(images)), ("labels-idx1", labels)):
+            header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes()
+            (folder / f"{part}-{kind}-ubyte.gz").write_bytes(gzip.compress(header + array.tobytes()))
+    return folder
+
+
+@contextlib.contextmanager
+def serving(handler):
+    handler.log_message = lambda *_: None
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()

@@ -1,0 +1,164 @@
+import subprocess
+import sys
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional as F
+
+from enso.data.mnist import load_handwriting
+from enso.models.as2 import SoftAnswerSets
+from enso.models.chain_selector import ChainSelector
+from enso.models.dynamics import langevin_step
+from enso.models.factor import FactorModel
+from enso.models.jepa import ReferenceJepa
+from enso.models.visual_factor import VisualFactorModel
+from enso.solvers.decoding import decode_greedily, refine
+from enso.solvers.dispatch import solve
+from enso.solvers.factor_langevin import fuse
+from enso.solvers.fused.chain import Board
+from enso.solvers.fused.solver import FusedSolver
+from enso.solvers.gibbs import GibbsChain
+from enso.solvers.jepa_langevin import jepa_states
+from enso.solvers.selection import by_energy, by_vote
+from enso.solvers.settings import Chains, SolverSettings
+from enso.sudoku.rules import CLASSIC
+from enso.training import module
+from enso.training.checkpoint_files import load_trained
+from enso.training.metrics import Scoreboard
+from tests.samples import batch, made
+
+JEPA_SETTINGS = SolverSettings(steps=3, chains=2, consistency_weight=1, constraint_weight=1)
+
+
+def tiny_jepa():
+    return ReferenceJepa(16, 1, 2, 16, 8, 16, 8, 1, 2).eval()
+
+
+MODELS = {
+    "factor": FactorModel,
+    "jepa": tiny_jepa,
+    "visual": lambda: VisualFactorModel(4),
+    "as2": lambda: SoftAnswerSets(4, 16, 1, 2, 16),
+    "selector": lambda: ChainSelector(FactorModel()),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_no_solver_sees_the_solution(name, mnist_dir):
+    """Scored against other solutions, the validation hook gets the very same answers."""
+    model, boards, answers = MODELS[name]().eval(), batch(3) | {"number": torch.tensor(0)}, []
+    handwriting = load_handwriting(mnist_dir, mnist_dir)["test"]
+    boards["images"] = torch.from_numpy(handwriting.draw(boards["puzzles"].byte().numpy(), np.random.default_rng(0)))
+    if model.reads_images:
+        boards["puzzles"] = boards["puzzles"].clamp(max=1)  # nor the true clues
+    evaluator = module.Evaluator(model, JEPA_SETTINGS if name == "jepa" else SolverSettings(steps=8, chains=2), 0)
+    evaluator.scoreboard = SimpleNamespace(add_answers=lambda given, *_: answers.append(given))
+    evaluator.validation_step(boards)
+    evaluator.validation_step(boards | {"solutions": boards["solutions"].roll(1, 0)})
+    assert (answers[0].grids == answers[1].grids).all()
+    assert (answers[0].entropy == answers[1].entropy).all()
+
+
+def test_no_learned_solver_imports_the_exact_one():
+    code = "import sys, enso.solvers.dispatch, enso.engines; sys.exit('enso.sudoku.exact' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("sizes", [(16, 16, 32), (6, 20, 40)])
+@torch.no_grad()
+def test_the_fused_kernel_follows_the_plain_step(sizes):
+    torch.manual_seed(0)
+    model, puzzle = FactorModel(*sizes), made(1, "minimal")[0].puzzle
+    settings = SolverSettings(noise_scale=0, check_every=2, hold=0.5, fatigue=((8, 0.9),))
+    solver = FusedSolver(fuse(model), settings)
+    board = Board.from_puzzle(solver.weights, puzzle)
+    (chain,) = solver.chains(board, 1, [0])
+    scene, weights = model.scene(model.observe(torch.tensor(puzzle[None]).long())), model.energy.step_weights()
+    z, push, tiredness = torch.tensor(chain.latents), 0, 0
+    for step in range(1, 7):
+        z = langevin_step(weights, z, scene.context, scene.graph, push * model.kick * model.kick_direction())
+        if step % 2 == 0:
+            chosen = F.one_hot(model.decode(z, scene).argmax(-1), 9).flatten()[scene.graph.candidates, None]
+            tiredness = tiredness + (chosen - tiredness) / 4
+            push = 0.5 * chosen - 0.9 * tiredness
+        chain.advance(1, 2)
+        np.testing.assert_allclose(chain.latents, z, atol=2e-3)
+    assert (chain.grid == model.decode(z, scene).argmax(-1)[0].numpy() + 1).all()
+    assert board.energy(solver.weights, chain.latents) == pytest.approx(
+        float(model.energies(weights, z, scene)), abs=0.1
+    )
+
+
+@pytest.mark.parametrize("backend", ["fused", "torch"])
+def test_both_backends_solve_and_stop_early(backend):
+    shipped, boards = load_trained("shipped"), batch(24, "minimal")
+    settings = replace(shipped.solver, steps=4096, backend=backend)
+    answers = solve(shipped.model, boards["puzzles"], settings, 0)
+    assert (answers.grids == boards["solutions"].numpy()).all()
+    assert 8 < np.median(answers.figures["steps"]) < 100
+    assert len(set(answers.figures["steps"].tolist())) > 3
+
+
+def test_the_kernels_noise_has_the_models_scale():
+    weights = fuse(FactorModel(noise=0.01, kick=0.05))
+    weights = replace(weights, descend=0 * weights.descend)
+    solver = FusedSolver(weights, SolverSettings())
+    moves = []
+    for chain in solver.chains(Board.from_puzzle(weights, np.zeros(81, np.uint8)), 8, [0]):
+        start = chain.latents.copy()
+        chain.advance(1, 8)
+        moves.append(chain.latents - start)
+    expected = 15 * (0.01**2 + 0.05**2)  # normalising takes back one direction of 16
+    assert np.square(moves).sum(-1).mean() == pytest.approx(expected, rel=0.08)
+
+
+def test_the_reference_energies_can_guide_the_factor_model():
+    model, puzzles, plain = FactorModel(), batch(2)["puzzles"], SolverSettings(steps=4, backend="torch")
+    energies = [
+        solve(model, puzzles, replace(plain, **change), 0).figures["solver_energy"].sum()
+        for change in ({}, {"consistency_weight": 1.0}, {"constraint_weight": 1.0})
+    ]
+    assert len(set(energies)) == 3
+
+
+def test_the_jepa_chain_descends_and_is_chosen_by_its_final_energy():
+    torch.manual_seed(0)
+    model, puzzles = tiny_jepa(), batch(2)["puzzles"]
+    settings = replace(JEPA_SETTINGS, constraint_weight=0, noise=0)
+    first, *_, last = jepa_states(model, puzzles, settings, 0)
+    assert (last.energies < first.energies).all()
+    np.testing.assert_allclose(solve(model, puzzles, settings, 0).figures["solver_energy"], last.energies.amin(1))
+
+
+def test_selection_prefers_valid_grids_then_energy_or_votes():
+    good, other = (torch.tensor(one.solution).long() for one in made(2))
+    logits = F.one_hot(torch.stack([torch.ones_like(good), good, other, other]) - 1, 9)[None].float().numpy()
+    chains = Chains(logits, np.array([[-9.0, -2, -1, 0]]), np.ones((1, 4)), np.ones((1, 4)))
+    assert (by_energy(chains), by_energy(chains, valid_first=False), by_vote(chains)) == (1, 0, 2)
+
+
+def test_refinement_and_greedy_decoding_mend_doubtful_cells():
+    solutions = batch(2)["solutions"]
+    logits = 8.0 * F.one_hot(solutions - 1, 9)
+    logits[:, 40] = F.one_hot(solutions[:, 40] % 9, 9)
+    assert (refine(logits, 5).argmax(-1) + 1 == solutions).all()
+    assert (decode_greedily(logits) == solutions).all()
+
+
+def test_the_gibbs_control_solves_an_easy_puzzle():
+    chain = GibbsChain(made()[0].puzzle, [0])
+    chain.advance(100_000, 1)
+    assert CLASSIC.is_solution(chain.grid, made()[0].puzzle)
+
+
+def test_metrics_count_blank_cells_and_whole_puzzles():
+    puzzles, solutions = (part.byte().numpy() for part in batch(2).values())
+    grids, cell = solutions.copy(), int(puzzles[0].argmin())
+    grids[0, cell] = grids[0, cell] % 9 + 1
+    scoreboard = Scoreboard(torch.device("cpu"))
+    scoreboard.add_grids("", grids, puzzles, solutions)
+    expected = {"puzzle_acc": 0.5, "cell_acc": 1 - 1 / (puzzles == 0).sum(), "groups_satisfied": 51 / 54}
+    assert scoreboard.compute() == pytest.approx(expected)

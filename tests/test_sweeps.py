@@ -1,0 +1,80 @@
+import csv
+import signal
+import statistics
+from pathlib import Path
+
+import pytest
+import yaml
+
+from enso.spreadsheets import as_text_cell
+from tests.commands import TINY, enso_command, figures, finish, start, train, wait_for
+from tests.samples import kaggle_csv
+
+
+def test_a_failed_job_spares_the_others_and_alone_is_redone():
+    Path("there.csv").write_text(kaggle_csv())
+    sweep = [
+        "-m",
+        *TINY,
+        "data=file",
+        "data.path=late.csv,there.csv",
+        "seed=0,1",
+        "logger=wandb",
+        "logger.offline=true",
+    ]
+    train(*sweep).failed_with("2 of 4 jobs failed")
+    (folder,) = Path("outputs/sweeps").iterdir()
+    finished = (folder / "3/metrics.json").stat().st_mtime_ns
+    assert enso_command("report", folder).status == 0
+    assert "failed, with nothing logged" in (folder / "report.html").read_text()
+
+    Path("late.csv").write_text(kaggle_csv(30))
+    train(*sweep).succeeded()
+    assert (folder / "3/metrics.json").stat().st_mtime_ns == finished
+    with (folder / "sweep.csv").open() as stream:
+        rows = list(csv.DictReader(stream))
+    scores = [(float(row["val/puzzle_acc_mean"]), float(row["val/cell_acc_mean"])) for row in rows]
+    assert scores == sorted(scores, reverse=True)
+    (row,) = [row for row in rows if row["data.path"] == "there.csv"]
+    by_seed = [figures(folder / job)["val/cell_acc"] for job in "23"]
+    assert float(row["val/cell_acc_mean"]) == pytest.approx(statistics.mean(by_seed))
+    assert float(row["val/cell_acc_std"]) == pytest.approx(statistics.stdev(by_seed))
+    assert len({path.name for path in folder.glob("*/wandb/offline-*/*.wandb")}) == 4
+    assert {yaml.safe_load(path.read_text())["logger"]["group"] for path in folder.glob("*/config.yaml")} == {
+        f"sweep-{folder.name}"
+    }
+
+
+def test_sigterm_saves_the_running_job_and_starts_no_other():
+    longer = [
+        "trainer.max_steps=5000",
+        "trainer.compile=false",
+        "trainer.val_check_interval=5000",
+        "trainer.checkpoint_every_n_steps=5",
+    ]
+    fixed = [override for override in TINY if not override.startswith("trainer")]
+    process = start("enso.train", "-m", *fixed, *longer, "seed=0,1", "hydra.sweep.dir=sweep")
+    wait_for("sweep/0/checkpoints/last.ckpt", process)
+    process.send_signal(signal.SIGTERM)
+    outcome = finish(process)
+    assert (outcome.status, "Stopped at update" in outcome.err) == (143, True)
+    assert not Path("sweep/1").exists()
+
+
+def test_the_slurm_config_starts_one_task_for_each_device():
+    shown = train(
+        "hydra/launcher=slurm", "trainer.devices=4", "--cfg", "hydra", "--resolve", "--package", "hydra.launcher"
+    )
+    launcher = yaml.safe_load(shown.succeeded().out)
+    assert (launcher["tasks_per_node"], launcher["gpus_per_node"]) == (4, 4)
+    assert launcher["max_num_timeout"] > 0
+
+
+def test_a_job_runs_through_submitit():
+    outcome = finish(start("enso.train", "-m", *TINY, "hydra/launcher=submitit_local", "hydra.sweep.dir=sweep"))
+    assert "Ranked on validation" in outcome.succeeded().out
+    assert figures("sweep/0")["test/puzzles"] == 5
+
+
+def test_formulas_stay_text_in_spreadsheets():
+    assert [as_text_cell(text) for text in ("=1+1", "@x", "-0.5", "plain")] == ["'=1+1", "'@x", "-0.5", "plain"]
