@@ -41,6 +41,8 @@ FORMS = {
     "quoted": f'"quizzes","solutions"\n"{A}","{A_SOLVED}"\n"{B}","{B_SOLVED}"\n',
     "titled grids": f"Grid 01\n{grid(A, blank='0')}Grid 02\n{grid(B, blank='0')}",
     "csv grids": f"{grid(A, ',', '')}\n{grid(B, ',', '')}",
+    "interrupted grids": grid(A, ";", "").replace("\n", "\n# note\n", 1) + "\n" + grid(B, ";", ""),
+    "total row": f"id,puzzle,solution\n1,{A},{A_SOLVED}\n2,{B},{B_SOLVED}\nTotal,,{int(A_SOLVED) + int(B_SOLVED)}",
     "tsv grids": grid(A, "\t", "") + "\n" + grid(B, "\t", ""),
     "spaced grids": f"{grid(A, ' ', '_')}\n{grid(B, ' ', '*')}",
     "framed": f"{framed(A)}\n{framed(B)}",
@@ -124,3 +126,8 @@ def test_an_endless_line_is_refused_without_reading_it_all():
 def test_unreadable_input_names_its_cause(content, cause):
     with pytest.raises(DataError, match=cause):
         puzzles(content)
+
+
+def test_a_bad_cell_in_a_spreadsheet_grid_is_named():
+    (entry,) = read_text(grid(A, ",", "0").replace("0", "n/a", 1))
+    assert "'n/a'" in entry.fault

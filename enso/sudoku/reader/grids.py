@@ -21,6 +21,7 @@ class Row:
     cells: str = ""
     fault: str = ""
     pencil_marks: bool = False
+    is_delimited: bool = False
     filler: str | None = None  # a row of just this mark may be nine blanks, or may only part two grids
 
 
@@ -34,12 +35,15 @@ def _delimited_cells(text: str) -> list[str] | None:
     while len(fields) > SIDE and not fields[-1]:
         fields.pop()
     fields = [found[1] if (found := _WHOLE_NUMBER.fullmatch(field)) else field for field in fields]
-    return fields if sum(len(field) > 1 for field in fields) <= 1 and max(map(len, fields)) <= 2 else None
+    long = [field for field in fields if len(field) > 1]
+    is_bad_cell = len(fields) == SIDE and any(len(field) == 1 for field in fields)  # and not a title
+    return fields if not long or (len(long) == 1 and (len(long[0]) == 2 or is_bad_cell)) else None
 
 
 def parse_row(line: int, text: str) -> Row | None:
     """The grid row that a line holds, sound or damaged, or None if it is something else."""
     fields = _delimited_cells(text)
+    is_delimited = fields is not None
     if fields is None:
         words = _FRAME.sub(" ", text.strip("\"',; \t")).replace("…", "...").split()
         fields = list("".join(words))
@@ -53,7 +57,7 @@ def parse_row(line: int, text: str) -> Row | None:
     strangers = [cell for cell in cells if cell not in CELL_CHARACTERS]
     if len(cells) == SIDE and not strangers:
         is_filler = len(set(cells)) == 1 and cells[0] in "-_*"
-        return Row(line, "".join(cells), filler=cells[0] if is_filler else None)
+        return Row(line, "".join(cells), is_delimited=is_delimited, filler=cells[0] if is_filler else None)
     if is_rule(text) or abs(len(cells) - SIDE) > 3 or len(strangers) > 1:
         return None
     if len(cells) == SIDE:
@@ -101,7 +105,10 @@ class GridCollector:
             return
         if len(block) % SIDE == 1 and len(block) > SIDE and block[0].fault:
             block = block[1:]  # a title made of digits
-        if len(block) >= SIDE or (self._parts and len(block) != len(self._parts[0]) and len(block) > _BAND):
+        joined = [row for part in (*self._parts, block) for row in part]
+        completes_a_grid = len(joined) == SIDE and not any(row.fault for row in joined)
+        is_uneven = self._parts and len(block) != len(self._parts[0]) and len(block) > _BAND
+        if len(block) >= SIDE or (is_uneven and not completes_a_grid):
             yield from self._give_up_on_parts()
         if len(block) >= SIDE:
             yield from self._split(block)
@@ -118,7 +125,7 @@ class GridCollector:
 
     def _give_up_on_parts(self) -> Iterator[Entry]:
         rows, self._parts = [row for part in self._parts for row in part], []
-        if len(rows) >= _BAND:  # fewer are a stray number, such as a date or an id
+        if len(rows) >= _BAND or any(row.is_delimited for row in rows):  # else a stray number, such as a date
             yield from self._split(rows)
 
     def _split(self, rows: list[Row]) -> Iterator[Entry]:

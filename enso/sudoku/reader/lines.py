@@ -10,7 +10,8 @@ from enso.sudoku.reader.records import Table, read_record
 _COMMENT = re.compile(r"(^|\s)(#|//|%).*")
 _SECTION = re.compile(r"\[([A-Za-z][\w ]*)\]")
 _SECTIONS_WITHOUT_CLUES = {"state", "solution", "pencilmarks", "colours", "colors", "moves", "history"}
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\x1a\x00"))
+_FULL_WIDTH = {0xFEE0 + ord(mark): mark for mark in "0123456789."}
+_TO_PLAIN = dict.fromkeys(map(ord, "\ufeff\u200b\x1a\x00")) | _FULL_WIDTH
 
 
 def read_lines(lines: Iterable[str]) -> Iterator[Entry]:
@@ -22,7 +23,7 @@ def read_lines(lines: Iterable[str]) -> Iterator[Entry]:
         if table and not grids and text[:1] != "#" and (entry := table.read(number, text)):
             yield entry
             continue
-        text = text.translate(_INVISIBLE)
+        text = text.translate(_TO_PLAIN)
         content = _COMMENT.sub("", text)
         if section := _SECTION.fullmatch(content.strip()):
             skipping = section[1].lower().replace(" ", "") in _SECTIONS_WITHOUT_CLUES
@@ -33,7 +34,8 @@ def read_lines(lines: Iterable[str]) -> Iterator[Entry]:
             yield from grids.end_block()
         elif not is_rule(content) and (entry := read_record(number, content)):
             yield from grids.end_grid()
-            yield (table and (table.read(number, text) or table.fault_in(number, text))) or entry
+            if not (table and table.is_total(text)):
+                yield (table and (table.read(number, text) or table.fault_in(number, text))) or entry
         elif row := parse_row(number, content):
             grids.add(row)
         elif not is_rule(content):

@@ -20,6 +20,7 @@ from enso.sudoku.reader.cells import (
 
 _SHORTEST_ATTEMPT = 30  # a shorter run of digits is an id or a rating
 _WORD = re.compile(r"""[^\s,;|:="']+""")
+_TOTAL = re.compile(r"(?i)\W*totals?\b")
 _BEYOND_CELLS = re.compile(r"\s+(#|//).*")
 
 
@@ -72,6 +73,11 @@ class Table:
         shifted = len(fields) != self.width and "0" not in entry.puzzle  # it may be the solution
         return None if entry.fault or shifted else entry
 
+    def is_total(self, text: str) -> bool:
+        """A spreadsheet's last row, which can hold a sum of solutions."""
+        fields = _split(text, self.delimiter)[self.puzzle_column :]
+        return bool(_TOTAL.match(text)) and not (fields and _is_attempt(fields[0].strip()))
+
     def fault_in(self, line: int, text: str) -> Entry | None:
         """Why a row that `read` passed over is bad, or None if it is only a note."""
         fields = _split(text, self.delimiter)
@@ -79,8 +85,8 @@ class Table:
             return None
         field = fields[self.puzzle_column].strip()
         has_cells = any(_is_attempt(other.strip()) for other in fields)
-        is_note = self.width == 1 or not (field or any(map(str.isdigit, text))) or re.match(r"(?i)\W*total", text)
-        if is_note and not has_cells:
+        is_note = self.width == 1 or not (field or any(map(str.isdigit, text)))
+        if (is_note and not has_cells) or self.is_total(text):
             return None
         return Entry(line, fault=parse_cells(field)[1] if field else "the puzzle column is empty")
 
