@@ -115,7 +115,10 @@ def test_a_visual_model_trains_on_two_ranks(mnist_dir):
 def _can_make_namespaces():
     return (
         subprocess.run(
-            "unshare --net --mount ip link add a type veth peer name b", shell=True, capture_output=True, check=False
+            "unshare --net --mount ip link add one type veth peer name two",
+            shell=True,
+            capture_output=True,
+            check=False,
         ).returncode
         == 0
     )
