@@ -3,9 +3,11 @@ import signal
 import statistics
 from pathlib import Path
 
+import hydra
 import pytest
 import yaml
 
+from enso.cli.hydra_app import CONF
 from enso.spreadsheets import as_text_cell
 from tests.commands import TINY, enso_command, figures, finish, start, train, wait_for
 from tests.samples import kaggle_csv
@@ -62,10 +64,8 @@ def test_sigterm_saves_the_running_job_and_starts_no_other():
 
 
 def test_the_slurm_config_starts_one_task_for_each_device():
-    shown = train(
-        "hydra/launcher=slurm", "trainer.devices=4", "--cfg", "hydra", "--resolve", "--package", "hydra.launcher"
-    )
-    launcher = yaml.safe_load(shown.succeeded().out)
+    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+        launcher = hydra.compose("train", ["hydra/launcher=slurm", "trainer.devices=4"], True).hydra.launcher
     assert (launcher["tasks_per_node"], launcher["gpus_per_node"]) == (4, 4)
     assert launcher["max_num_timeout"] > 0
 

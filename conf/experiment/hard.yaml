@@ -3,7 +3,16 @@
 defaults:
   - override /data: mined
 
+model:  # narrow: on hard puzzles the model is searching, so steps per second count
+  width: 16
+  factor_width: 32
+loss:
+  lambda_ic: 0.3
+  lambda_uniq: 0.1
 episode:
+  min_steps: 256
+  max_steps: 512
+  stop_when_right: 1.0
   pull_start: 0.1
   pull_end: 0.18
 solver:

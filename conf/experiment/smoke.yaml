@@ -2,6 +2,8 @@
 defaults:
   - override /data: smoke
 
+episode:
+  unroll: 4
 solver:
   steps: 64
 trainer:

@@ -1,10 +1,10 @@
 steps: 1024
 chains: 1
 select: energy
-noise_scale: 1.0
+noise_scale: 0.6
 feedback_scale: 1.0
-hold: 0.3
-fatigue: [[80, 0.32], [2400, 0.25]]  # steps remembered, strength
+hold: 0.2
+fatigue: [[20, 0.35], [2400, 0.2]]  # steps remembered, strength
 check_every: 4
 backend: auto
 consistency_weight: 0.0
