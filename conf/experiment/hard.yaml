@@ -17,6 +17,8 @@ episode:
   pull_end: 0.18
 solver:
   steps: 262144
+  hold: 0.25
+  fatigue: [[30, 0.35], [2400, 0.25]]
 trainer:
   steps_per_epoch: 1500
   val_check_interval: 3000
