@@ -1,6 +1,7 @@
 """`enso COMMAND`. A command imports what it needs when it runs, so that `enso solve` starts quickly."""
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -40,4 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def run() -> None:
-    sys.exit(main())
+    gc.set_threshold(200_000)  # importing numba makes many objects, and no garbage
+    status = main()
+    gc.freeze()  # nor need they be searched at exit
+    sys.exit(status)

@@ -21,6 +21,7 @@ BLUE: Colour = (24, 86, 190)
 CLUE: Colour = (236, 238, 242)
 CLASH: Colour = (253, 208, 200)
 _LATE: Colour = (246, 170, 60)
+_PLUNGE = 6  # steps
 _SURE = 0.8  # above this, a cell shows one large digit
 
 
@@ -57,7 +58,7 @@ def draw_beliefs(puzzle: Grids, moment: Moment) -> Image.Image:
     image, draw = _cells(fills)
     for cell, beliefs in enumerate(moment.beliefs):
         x, y = _centre(cell)
-        if beliefs.max() > _SURE:
+        if beliefs.max() > _SURE or not clashing.any():
             draw.text((x, y), str(grid[cell]), INK if puzzle[cell] else BLUE, font(23), "mm")
             continue
         for digit in np.flatnonzero(beliefs > 0.05).tolist():
@@ -69,7 +70,7 @@ def draw_beliefs(puzzle: Grids, moment: Moment) -> Image.Image:
 def draw_settling(puzzle: Grids, settled_at: NDArray[np.int64], now: int) -> Image.Image:
     """Cells that settle after step `now` are left empty."""
     shown = (puzzle == 0) & (settled_at <= now)
-    lateness = settled_at / max(1, settled_at.max())
+    lateness = np.searchsorted(np.sort(settled_at[puzzle == 0]), settled_at) / max(1, (puzzle == 0).sum())
     fills = [
         CLUE if puzzle[c] else _blend((255, 248, 230), _LATE, lateness[c]) if shown[c] else PAPER
         for c in range(len(puzzle))
@@ -87,10 +88,11 @@ def draw_energy(moments: Sequence[Moment], marked: Sequence[Moment], now: int, s
     draw = ImageDraw.Draw(image)
     left, right, top, bottom = 48, size[0] - 6, 8, size[1] - 20
     energies = np.nan_to_num([moment.energy for moment in moments], posinf=0, neginf=0)
-    low, high = energies.min(), energies.max()
+    # The first steps fall so far that they would flatten the rest, so they run off the top.
+    low, high = energies.min(), energies[min(_PLUNGE, len(energies) // 4) :].max()
 
     def place(moment: Moment) -> tuple[float, float]:
-        height = np.nan_to_num((moment.energy - low) / (high - low or 1), posinf=0, neginf=0)
+        height = np.nan_to_num((min(moment.energy, high) - low) / (high - low or 1), posinf=0, neginf=0)
         return left + (right - left) * moment.step / max(1, moments[-1].step), bottom - (bottom - top) * float(height)
 
     draw.line([(left, top), (left, bottom), (right, bottom)], RULE)

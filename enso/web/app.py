@@ -76,7 +76,7 @@ def _guard(app: Flask, hosts: set[str] | None) -> None:
 
     @app.errorhandler(EnsoError)
     def explain_puzzle(error: EnsoError) -> tuple[dict[str, Any], int]:
-        return {"error": f"This puzzle cannot be solved: {error}." if isinstance(error, DataError) else str(error)}, 422
+        return {"error": f"Check the puzzle: {error}." if isinstance(error, DataError) else str(error)}, 422
 
 
 def create_app(solver: Solver, model_name: str, hosts: set[str] | None = None) -> Flask:

@@ -24,8 +24,10 @@ function reset() {
 
 function drawEnergy(points) {
   const energies = points.map((point) => point.energy);
-  const [low, high, last] = [Math.min(...energies), Math.max(...energies), points.at(-1)];
-  const place = ({ step, energy }) => `${44 + (354 * step) / (last.step || 1)},${130 - (122 * (energy - low)) / (high - low || 1)}`;
+  // The first steps fall so far that they would flatten the rest, so they run off the top.
+  const afterPlunge = energies.slice(Math.min(6, Math.floor(points.length / 4)));
+  const [low, high, last] = [Math.min(...energies), Math.max(...afterPlunge), points.at(-1)];
+  const place = ({ step, energy }) => `${44 + (354 * step) / (last.step || 1)},${130 - (122 * (Math.min(energy, high) - low)) / (high - low || 1)}`;
   const label = (value) => (last ? value.toFixed(Math.abs(value) < 100 ? 1 : 0) : "");
   $("curve").setAttribute("points", points.map(place).join(" "));
   $("high").textContent = label(high);
