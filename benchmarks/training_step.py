@@ -96,7 +96,8 @@ def main() -> None:
     parser.add_argument("--profile", action="store_true")
     options = parser.parse_args()
     with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-        config = to_plain(hydra.compose("train", ["+experiment=run4", "~resume"]))
+        config = to_plain(hydra.compose("train", ["+experiment=run4"]))
+    del config["resume"]
     recipe = build_recipe(config)
     hardware = Hardware(recipe.trainer)
     hardware.set_threads()

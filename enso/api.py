@@ -70,7 +70,7 @@ def _as_entries(puzzles: Any) -> list[Entry]:
             return list(read_stream(stream))
     if isinstance(puzzles, str | bytes):
         entries = read_text(puzzles) if isinstance(puzzles, str) else list(read_stream(io.BytesIO(puzzles)))
-        return entries or [Entry(1, fault="no puzzle was found in the text")]
+        return entries or [Entry(1, fault="no puzzle was found in the text; give a file as a Path")]
     items = puzzles.tolist() if hasattr(puzzles, "tolist") else list(puzzles)
     is_flat_grid = bool(items) and all(isinstance(item, int | np.integer) for item in items)
     is_rows = len(items) == CLASSIC.digits and all(

@@ -8,6 +8,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import wraps
 from pathlib import Path
 from typing import Any, cast
 
@@ -95,15 +96,10 @@ def _fail(message: str, status: int, is_shared: bool = False) -> None:
     sys.exit(status)
 
 
-def run_hydra(config_name: str, job: Callable[[DictConfig], Any], afterwards: Callable[[], None] | None = None) -> None:
-    load_dotenv(Path.cwd() / ".env")
-    overrides = sorted(argument for argument in sys.argv[1:] if not argument.startswith("-"))
-    os.environ["ENSO_SWEEP_ID"] = hashlib.sha256("\0".join(overrides).encode()).hexdigest()[:10]
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, where it would print a traceback and exit
+@contextmanager
+def _as_one_message(config_name: str) -> Iterator[None]:
     try:
-        hydra.main(str(CONF), config_name, version_base="1.3")(job)()
-        if afterwards:
-            afterwards()
+        yield
     except Interrupted as stop:
         _fail(str(stop), STOPPED_STATUS, is_shared=True)
     except KeyboardInterrupt:
@@ -116,3 +112,21 @@ def run_hydra(config_name: str, job: Callable[[DictConfig], Any], afterwards: Ca
         if not error.strerror:
             raise
         _fail(f"Error: {describe(error)}", 1)
+
+
+def run_hydra(config_name: str, job: Callable[[DictConfig], Any], afterwards: Callable[[], None] | None = None) -> None:
+    load_dotenv(Path.cwd() / ".env")
+    overrides = sorted(argument for argument in sys.argv[1:] if not argument.startswith("-"))
+    os.environ["ENSO_SWEEP_ID"] = hashlib.sha256("\0".join(overrides).encode()).hexdigest()[:10]
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, where it would print a traceback and exit
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # DDP's advice, which users cannot act on
+
+    @wraps(job)
+    def guarded_job(config: DictConfig) -> Any:
+        with _as_one_message(config_name):  # or Hydra adds a line of its own
+            return job(config)
+
+    with _as_one_message(config_name):
+        hydra.main(str(CONF), config_name, version_base="1.3")(guarded_job)()
+        if afterwards:
+            afterwards()

@@ -55,7 +55,7 @@ def resumed_config(folder: RunFolder, composed: dict[str, Any], overrides: list[
 
 def continued_config(folder: RunFolder, composed: dict[str, Any]) -> dict[str, Any]:
     """The same command in the same folder goes on, as after a requeue. Another run is never overwritten."""
-    if not folder.last_checkpoint.exists():
+    if not folder.last_checkpoint.exists() and not folder.metrics.exists():
         return composed
     saved = folder.config()
     changes = _differences(saved, composed)

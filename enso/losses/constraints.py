@@ -1,6 +1,7 @@
 """How far beliefs are from obeying the rules. Losses and solvers both use these."""
 
 import math
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -10,13 +11,20 @@ from enso.sudoku.rules import CLASSIC, Rules
 _SUREST = 1 - 1e-4
 
 
+@cache
+def _indices(rules: Rules, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Kept, since each copy to a GPU would wait for it."""
+    with torch.inference_mode(False):
+        return torch.tensor(rules.groups, device=device), torch.tensor(rules.groups_of_cell, device=device)
+
+
 def _by_group(beliefs: Tensor, rules: Rules) -> Tensor:  # [B, C, V] -> [B, G, V cells, V digits]
-    cells = torch.as_tensor(rules.groups, device=beliefs.device)
+    cells = _indices(rules, beliefs.device)[0]
     return beliefs.index_select(1, cells.flatten()).unflatten(1, cells.shape)
 
 
 def _over_own_groups(values: Tensor, rules: Rules) -> Tensor:  # [B, G, V] -> [B, C, families, V]
-    groups = torch.as_tensor(rules.groups_of_cell, device=values.device)
+    groups = _indices(rules, values.device)[1]
     return values.index_select(1, groups.flatten()).unflatten(1, groups.shape)
 
 

@@ -15,7 +15,7 @@ from enso.solvers.dispatch import solve
 from enso.solvers.settings import SolverSettings
 from enso.training.metrics import Scoreboard
 from enso.training.optimisers import make_optimisers
-from enso.training.ranks import from_all_ranks
+from enso.training.ranks import copy_from_first_rank, from_all_ranks
 from enso.training.rollout import Rollout
 from enso.training.schedules import Schedule
 
@@ -126,6 +126,10 @@ class EnsoModule(Evaluator):
             optimiser.zero_grad()
         if self.global_step == self.schedule.total_steps:
             self.trainer.should_stop = True  # which makes Lightning validate, whatever the interval
+
+    def on_validation_start(self) -> None:
+        for buffer in self.model.buffers():  # batch-norm statistics: score the ones that will be saved
+            copy_from_first_rank(buffer)
 
     def validation_step(self, batch: Batch) -> None:
         super().validation_step(batch)

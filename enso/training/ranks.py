@@ -27,6 +27,11 @@ def mean_over_ranks(values: Tensor) -> Tensor:
     return values
 
 
+def copy_from_first_rank(values: Tensor) -> None:
+    if _is_distributed():
+        distributed.broadcast(values, 0)
+
+
 def leave_process_group() -> None:
     if _is_distributed():
         distributed.destroy_process_group()
