@@ -108,9 +108,8 @@ def main() -> None:
         batch = {name: part.pin_memory() for name, part in batch.items()}
     plain, ours = plain_copy(recipe.model).to(device), recipe.model.to(device)
     precision = hardware.precision(ours)
-    print(
-        f"{torch.cuda.get_device_name() if hardware.on_gpu else f'CPU, {torch.get_num_threads()} threads'}, {precision}, batch {size}"
-    )
+    name = torch.cuda.get_device_name() if hardware.on_gpu else f"CPU, {torch.get_num_threads()} threads"
+    print(f"{name}, {precision}, batch {size}")
     check_factor_solver(batch, device)
     compile_if_possible(ours)
 

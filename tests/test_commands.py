@@ -91,7 +91,8 @@ def test_wrong_usage_exits_with_two(arguments, words):
 
 
 def test_solving_loads_neither_torch_nor_hydra_and_leaves_no_folder():
-    code = f"import sys; from enso.cli.main import main; main(['solve', '{EASY}']); print({{'torch', 'hydra'}} & set(sys.modules))"
+    code = f"import sys; from enso.cli.main import main; main(['solve', '{EASY}'])"
+    code += "; print({'torch', 'hydra'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.endswith(
         "set()\n"
     )

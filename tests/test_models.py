@@ -4,10 +4,11 @@ import yaml
 from torch import nn
 
 from enso.models.candidate_graph import sum_to_candidates, sum_to_constraints
+from enso.models.dropout import dropout, hashed_draws
 from enso.models.dynamics import lifted_gradient
 from enso.models.factor import FactorModel
 from enso.models.registry import build_model
-from enso.models.transformer import TransformerLayer, dropout
+from enso.models.transformer import TransformerLayer
 from tests.commands import train
 from tests.samples import batch
 
@@ -54,6 +55,13 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
     dropped = dropout(torch.ones(400_001), 0.1)
     assert (dropped == 0).float().mean() == pytest.approx(0.1, abs=0.003)
     assert dropped.mean() == pytest.approx(1, abs=0.003)
+
+
+def test_hashed_masks_are_independent_across_places_and_calls():
+    first, second = ((hashed_draws(400_000) < -0.8 * 2**31).float() for _ in range(2))
+    assert first.mean() == pytest.approx(0.1, abs=0.003)
+    correlations = torch.stack([first, second, *(first.roll(lag) for lag in (1, 2, 81, 256, 1024))]).corrcoef()
+    assert correlations[0, 1:].abs().max() < 0.01
 
 
 @pytest.mark.parametrize("prune", [True, False])

@@ -5,17 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from enso.errors import require
+from enso.models.dropout import dropout
 from enso.sudoku.rules import Rules
-
-
-def dropout(values: Tensor, rate: float) -> Tensor:
-    """On a CPU, drawing the mask is most of dropout's cost, so take four 16-bit draws from each number."""
-    if rate == 0 or values.device.type != "cpu":
-        return F.dropout(values, rate)
-    count, dropped = values.numel(), round(rate * 2**16)
-    bits = torch.randint(-(2**63), 2**63 - 1, ((count + 3) // 4,)).view(torch.int16)
-    keep = bits[:count].view(values.shape) >= dropped - 2**15
-    return values * (keep.to(values.dtype) * (2**16 / (2**16 - dropped)))
 
 
 class GroupEmbedding(nn.Module):
