@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The sweep of the loss weights, then the ablations of training: the default model for a quarter of its updates.
+# The sweep of the loss weights, then the ablations of training: the default model for a fifth of its updates.
 #   benchmarks/loss_sweep.sh FOLDER
 set -euo pipefail
 folder=${1:-outputs/loss_sweep}

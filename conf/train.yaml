@@ -17,7 +17,7 @@ resume: null      # a run folder to continue
 checkpoint: null  # weights to start from, or the selector's frozen model
 
 eval:
-  val_puzzles: 256
+  val_puzzles: 500
   test_puzzles: 1024
   batch_size: 128
 

@@ -23,6 +23,7 @@ SMALL_EVALUATION = ["eval.val_puzzles=5", "eval.test_puzzles=5", "solver.steps=8
 TINY = [
     "+experiment=smoke",
     "data.limit=90",
+    "loss.lambda_ic=0.3",
     "data.batch_size=4",
     "trainer.max_steps=12",
     "trainer.val_check_interval=5",

@@ -83,7 +83,7 @@ def test_one_rank_and_two_get_the_same_counts_on_an_odd_set():
 
 def test_a_two_by_two_sweep_on_two_ranks():
     grid = ["loss.lambda_ic=0,0.5", "data.batch_size=2,4", "trainer.devices=2", "trainer.max_steps=3"]
-    fixed = [override for override in TINY if not override.startswith(("data.batch_size", "trainer.max_steps"))]
+    fixed = [override for override in TINY if not override.startswith(("data.batch_size", "trainer.max_steps", "loss"))]
     outcome = train("-m", *fixed, *grid, "hydra.sweep.dir=sweep").succeeded()
     assert "Ranked on validation" in outcome.out
     for job, (weight, size) in enumerate([(0, 2), (0, 4), (0.5, 2), (0.5, 4)]):

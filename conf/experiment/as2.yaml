@@ -8,3 +8,5 @@ trainer:
   max_epochs: 20
   steps_per_epoch: 250
   val_check_interval: 1000
+eval:
+  val_puzzles: 256

@@ -19,6 +19,8 @@ solver:
   steps: 262144
   hold: 0.25
   fatigue: [[30, 0.35], [2400, 0.25]]
+eval:
+  val_puzzles: 256
 trainer:
   steps_per_epoch: 1500
   val_check_interval: 3000

@@ -14,3 +14,5 @@ trainer:
   max_epochs: 4
   steps_per_epoch: 250
   compile: false
+eval:
+  val_puzzles: 256

@@ -4,4 +4,5 @@ defaults:
 
 trainer:
   max_epochs: 6
-  steps_per_epoch: 500
+eval:
+  val_puzzles: 256

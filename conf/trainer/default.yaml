@@ -1,5 +1,5 @@
 max_epochs: 8
-steps_per_epoch: 400      # null: one pass over the training split
+steps_per_epoch: 500      # null: one pass over the training split
 max_steps: null           # replaces max_epochs
 val_check_interval: null  # null: after each epoch
 log_every_n_steps: 20

@@ -61,6 +61,9 @@ def _panels(
         axes.spines[["top", "right"]].set_visible(False)
         if are_shares:
             axes.yaxis.set_major_formatter(PercentFormatter(1))
+            axes.set_ylim(max(-0.01, axes.get_ylim()[0]), min(1.005, axes.get_ylim()[1]))
+        if x_label == "update":
+            axes.set_xlim(left=0)
     handles = [Line2D([], [], color=colour) for colour in colours.values()]
     figure.legend(handles, labels, loc="outside lower center", ncols=3, frameon=False, fontsize=9)
     return figure
