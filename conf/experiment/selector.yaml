@@ -1,5 +1,5 @@
 # @package _global_
-# Needs checkpoint=PATH, and data=visual if that model reads images.
+# Needs checkpoint=PATH. If that model reads images, add data=visual solver=visual solver.select=learned.
 defaults:
   - override /data: mined
   - override /model: selector

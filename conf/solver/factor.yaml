@@ -1,6 +1,6 @@
 steps: 1024
 chains: 1
-select: energy
+select: vote
 noise_scale: 0.6
 feedback_scale: 1.0
 hold: 0.2

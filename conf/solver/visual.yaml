@@ -2,6 +2,5 @@ defaults: [factor, _self_]
 
 steps: 256
 chains: 8
-select: vote
 noise_scale: 1.0
 feedback_scale: 0.0
