@@ -6,7 +6,7 @@ folder=${1:-outputs/loss_sweep}
 
 sweep() {
     "${PYTHON:-python}" -m enso.train -m "${@:2}" seed=0,1,2 trainer.steps_per_epoch=100 trainer.val_check_interval=800 \
-        data.val_fraction=0.25 eval.val_puzzles=1000 solver.steps=256 "hydra.sweep.dir=$folder/$1"
+        data.val_fraction=0.25 eval.val_puzzles=1000 solver.steps=256 solver.chains=1 "hydra.sweep.dir=$folder/$1"
 }
 
 sweep weights loss.lambda_ic=0.3,0,1 loss.lambda_uniq=0.1,0

@@ -17,6 +17,7 @@ episode:
   pull_end: 0.18
 solver:
   steps: 262144
+  chains: 1
   hold: 0.25
   fatigue: [[30, 0.35], [2400, 0.25]]
 eval:

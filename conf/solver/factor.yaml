@@ -1,5 +1,5 @@
 steps: 1024
-chains: 1
+chains: 2
 select: vote
 noise_scale: 0.6
 feedback_scale: 1.0
