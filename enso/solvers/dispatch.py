@@ -65,24 +65,18 @@ def _solve_jepa(model: ReferenceJepa, puzzles: Tensor, settings: SolverSettings,
 
 
 @solve.register
-def _solve_factor(model: FactorModel, puzzles: Tensor, settings: SolverSettings, seed: int) -> Answers:
+def _solve_factor(model: FactorModel | ChainSelector, puzzles: Tensor, settings: SolverSettings, seed: int) -> Answers:
+    base = model.base if isinstance(model, ChainSelector) else model
     with torch.no_grad():
-        evidence = model.observe(puzzles)
+        evidence = base.observe(puzzles)
     # With certain clues, any valid grid is the answer. Misread ones can lead to several.
-    chains = run_factor_chains(model, evidence, settings, seed, first_wins=not model.reads_images)
-    answers = _answers(chains, {"energy": by_energy(chains), "vote": by_vote(chains)}, settings.select)
-    if model.reads_images:
-        answers.readings = _digits(evidence.features[..., 1])
-    return answers
-
-
-@solve.register
-def _solve_by_selector(model: ChainSelector, puzzles: Tensor, settings: SolverSettings, seed: int) -> Answers:
-    with torch.no_grad():
-        evidence = model.base.observe(puzzles)
-    chains = run_factor_chains(model.base, evidence, settings, seed, first_wins=not model.reads_images)
-    choices = {"energy": by_energy(chains), "vote": by_vote(chains), **by_selectors(model, chains, evidence)}
-    answers = _answers(chains, choices, model.collapse if settings.select == "learned" else settings.select)
+    chains = run_factor_chains(base, evidence, settings, seed, first_wins=not model.reads_images)
+    choices = {"energy": by_energy(chains), "vote": by_vote(chains)}
+    select: str = settings.select
+    if isinstance(model, ChainSelector):
+        choices |= by_selectors(model, chains, evidence)
+        select = model.collapse if select == "learned" else select
+    answers = _answers(chains, choices, select)
     if model.reads_images:
         answers.readings = _digits(evidence.features[..., 1])
     return answers
