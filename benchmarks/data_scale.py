@@ -15,7 +15,7 @@ import numpy as np
 
 from enso.data.sources import FileSource
 from enso.data.symmetry import transform
-from enso.sudoku.generator import DIFFICULTIES, generate
+from enso.tasks.sudoku.generator import DIFFICULTIES, generate
 
 BLOCK = 50_000
 BATCH, BATCHES = 2048, 500

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 
 from enso.cli.benchmark import read_set
+from enso.inference.trained import load_trained
 from enso.models.factor import FactorModel
 from enso.solvers.factor_langevin import run_factor_chains
-from enso.sudoku.exact import solve_exactly
-from enso.training.checkpoint_files import load_trained
+from enso.tasks.sudoku.exact import solve_exactly
 
 
 def main() -> None:

@@ -12,12 +12,12 @@ import numpy as np
 import torch
 
 from enso.cli.benchmark import read_set
+from enso.inference.trained import load_trained
 from enso.models.dynamics import langevin_step, rms_normalise
 from enso.models.factor import FactorModel
 from enso.solvers.factor_langevin import fuse
 from enso.solvers.fused.chain import Board
 from enso.solvers.fused.solver import FusedSolver
-from enso.training.checkpoint_files import load_trained
 
 BOARDS, STEPS, ROUNDS = 16, 64, 7
 

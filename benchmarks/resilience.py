@@ -15,8 +15,8 @@ from pathlib import Path
 
 import torch
 
-from enso.runs import RunFolder
-from enso.training.checkpoint_files import read_checkpoint
+from enso.inference.trained import read_checkpoint
+from enso.results.runs import RunFolder
 
 RECIPE = [
     "+experiment=smoke",

@@ -13,9 +13,9 @@ import numpy as np
 from enso.data.batches import EvaluationBatches
 from enso.data.module import DataSettings, EvaluationSettings, SudokuData
 from enso.data.sources import FileSource, VisualSource
-from enso.intervals import wilson_interval
+from enso.inference.trained import load_trained
+from enso.results.intervals import wilson_interval
 from enso.solvers.dispatch import solve
-from enso.training.checkpoint_files import load_trained
 
 RESAMPLES = 2000
 

@@ -5,8 +5,8 @@ import subprocess
 import sys
 import time
 
-from enso.sudoku.generator import DIFFICULTIES, generate_one
-from enso.sudoku.rules import to_text
+from enso.tasks.sudoku.generator import DIFFICULTIES, generate_one
+from enso.tasks.sudoku.rules import to_text
 
 
 def median_seconds(*arguments: str) -> float:

@@ -18,16 +18,16 @@ import torch
 from torch import Tensor, nn
 
 from enso.cli.hydra_app import CONF, to_plain
-from enso.cli.recipe import build_recipe
+from enso.inference.trained import load_trained
 from enso.models.base import Batch, ReasoningModel
 from enso.models.factor import FactorModel
 from enso.models.transformer import CellTransformer, TransformerLayer
-from enso.runs import SHIPPED_WEIGHTS
+from enso.results.runs import SHIPPED_WEIGHTS
 from enso.solvers.dispatch import solve
-from enso.sudoku.generator import DIFFICULTIES, generate
-from enso.training.checkpoint_files import load_trained
-from enso.training.hardware import Hardware, compile_if_possible
+from enso.tasks.sudoku.generator import DIFFICULTIES, generate
+from enso.training.cluster.hardware import Hardware, compile_if_possible
 from enso.training.optimisers import make_optimisers
+from enso.training.recipe import build_recipe
 from enso.training.run import Recipe
 
 TORCH_NAMES = {

@@ -9,13 +9,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from enso.engines import Engine
 from enso.errors import DataError, require
+from enso.inference.engines import Engine
 from enso.solvers.settings import SolverSettings
 from enso.solvers.trace import Moment
-from enso.sudoku.exact import solve_exactly
-from enso.sudoku.reader import MAX_DOCUMENT_BYTES, Entry, open_puzzle_file, read_stream, read_text
-from enso.sudoku.rules import CLASSIC, Grids, from_text, to_text
+from enso.tasks.sudoku.exact import solve_exactly
+from enso.tasks.sudoku.reader import MAX_DOCUMENT_BYTES, Entry, open_puzzle_file, read_stream, read_text
+from enso.tasks.sudoku.rules import CLASSIC, Grids, from_text, to_text
 
 Fallback = Literal["exact"] | None
 

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from PIL import Image, ImageDraw, ImageFont
 
-from enso.sudoku.generator import DIFFICULTIES, generate
-from enso.sudoku.rules import to_text
+from enso.tasks.sudoku.generator import DIFFICULTIES, generate
+from enso.tasks.sudoku.rules import to_text
 
 
 @cache

@@ -10,14 +10,14 @@ import pytest
 from PIL import Image
 
 import enso
-from enso.engines import Attempt, FusedEngine
 from enso.errors import ConfigError
-from enso.intervals import wilson_interval
+from enso.inference.engines import Attempt, FusedEngine
 from enso.report.trajectory import Trajectory
-from enso.runs import SHIPPED_WEIGHTS
-from enso.sudoku.exact import solve_exactly
-from enso.sudoku.reader import read_text
-from enso.sudoku.rules import from_text
+from enso.results.intervals import wilson_interval
+from enso.results.runs import SHIPPED_WEIGHTS
+from enso.tasks.sudoku.exact import solve_exactly
+from enso.tasks.sudoku.reader import read_text
+from enso.tasks.sudoku.rules import from_text
 from tests.commands import enso_command
 from tests.samples import AMBIGUOUS, CLASHING, IMPOSSIBLE, made, texts
 

@@ -14,7 +14,7 @@ from enso.data.shuffle import shuffled
 from enso.data.sources import FileSource, Portion, VisualSource
 from enso.data.store import cached_store
 from enso.errors import DataError
-from enso.sudoku.rules import to_text
+from enso.tasks.sudoku.rules import to_text
 from tests.samples import AMBIGUOUS, CLASHING, IMPOSSIBLE, kaggle_csv, made, texts
 
 CACHE, FILE = Path("cache"), Path("puzzles.csv")

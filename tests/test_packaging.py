@@ -7,7 +7,8 @@ from pathlib import Path
 
 from tests.commands import ROOT, TINY, figures, run
 
-LAYERS = ["sudoku", "data", "models", "losses", "solvers", "training", "report", "web", "cli"]
+LAYERS = ["system", "parts", "results", "problems", "tasks", "data", "models", "losses", "solvers", "inference"]
+LAYERS += ["training", "report", "web", "cli"]
 
 
 def test_a_wheel_holds_the_configs_and_trains_from_another_folder():
@@ -41,8 +42,9 @@ def test_imports_point_down_the_layers_and_hydra_stays_at_the_top():
         barred = (
             "hydra",
             "omegaconf",
+            "enso.compat",
             *(f"enso.{name}" for name in LAYERS[height + 1 :]),
-            *(["torch"] if layer == "sudoku" else []),
+            *(["torch"] if height < LAYERS.index("data") else []),
         )
         for path in (ROOT / "enso" / layer).rglob("*.py"):
             nodes = [

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from enso.errors import DataError
-from enso.sudoku.reader import read_stream, read_text
+from enso.tasks.sudoku.reader import read_stream, read_text
 from tests.samples import texts
 
 (A, A_SOLVED), (B, B_SOLVED), (C, _) = texts(3)

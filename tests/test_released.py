@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from enso.sudoku.rules import CLASSIC
 
 import enso
 from enso.data.store import PackedStore
-from enso.sudoku.rules import CLASSIC
 from tests.commands import ROOT, checkpoint, enso_command, evaluate, figures, train
 from tests.samples import made
 

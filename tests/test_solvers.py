@@ -9,6 +9,7 @@ import torch
 from torch.nn import functional as F
 
 from enso.data.mnist import load_handwriting
+from enso.inference.trained import load_trained
 from enso.models.as2 import SoftAnswerSets
 from enso.models.chain_selector import ChainSelector
 from enso.models.dynamics import langevin_step
@@ -24,9 +25,8 @@ from enso.solvers.gibbs import GibbsChain
 from enso.solvers.jepa_langevin import jepa_states
 from enso.solvers.selection import by_energy, by_vote
 from enso.solvers.settings import Chains, SolverSettings
-from enso.sudoku.rules import CLASSIC
+from enso.tasks.sudoku.rules import CLASSIC
 from enso.training import module
-from enso.training.checkpoint_files import load_trained
 from enso.training.metrics import Scoreboard
 from tests.samples import batch, made
 
@@ -63,7 +63,9 @@ def test_no_solver_sees_the_solution(name, mnist_dir):
 
 
 def test_no_learned_solver_imports_the_exact_one():
-    code = "import sys, enso.solvers.dispatch, enso.engines; sys.exit('enso.sudoku.exact' in sys.modules)"
+    code = (
+        "import sys, enso.solvers.dispatch, enso.inference.engines; sys.exit('enso.tasks.sudoku.exact' in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from enso.data.symmetry import transform
-from enso.sudoku.exact import fill_singles, solve_exactly
-from enso.sudoku.generator import DIFFICULTIES, generate, generate_one
-from enso.sudoku.rules import CLASSIC, Rules, from_text
+from enso.tasks.sudoku.exact import fill_singles, solve_exactly
+from enso.tasks.sudoku.generator import DIFFICULTIES, generate, generate_one
+from enso.tasks.sudoku.rules import CLASSIC, Rules, from_text
 from tests.samples import AMBIGUOUS, CLASHING, IMPOSSIBLE, made
 
 

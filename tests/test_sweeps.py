@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from enso.cli.hydra_app import CONF
-from enso.spreadsheets import as_text_cell
+from enso.results.spreadsheets import as_text_cell
 from tests.commands import TINY, enso_command, figures, finish, start, train, wait_for
 from tests.samples import kaggle_csv
 

@@ -9,11 +9,11 @@ import pytest
 import torch
 import yaml
 
+from enso.inference.trained import load_trained
 from enso.losses import terms
 from enso.models.jepa import ReferenceJepa
-from enso.runs import read_curves
-from enso.training.checkpoint_files import load_trained
-from enso.training.hardware import activation_bytes, automatic_batch_size, even_share
+from enso.results.runs import read_curves
+from enso.training.cluster.hardware import activation_bytes, automatic_batch_size, even_share
 from enso.training.schedules import Schedule
 from enso.training.settings import OptimSettings
 from tests.commands import ROOT, SMALL_EVALUATION, TINY, TINY_JEPA, checkpoint, figures, run, same_weights, train

@@ -7,13 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from enso.atomic import write_json
 from enso.cli import flags
 from enso.errors import ConfigError, DataError, require
-from enso.machine import usable_cores
+from enso.system.atomic import write_json
+from enso.system.machine import usable_cores
 
 if TYPE_CHECKING:
-    from enso.sudoku.rules import Grids
+    from enso.tasks.sudoku.rules import Grids
 
 _SOLVERS = ("enso", "no-noise", "no-feedback", "untrained", "singles", "gibbs", "exact")
 _SELECTION = re.compile(r"(?P<file>.+?)(:rows=(?P<first>[1-9]\d*)-(?P<last>\d+))?(:clues=(?P<clues>\d+))?", re.DOTALL)
@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def read_set(selection: str) -> "list[Grids]":
     from enso.api import find_fault
-    from enso.sudoku.rules import from_text
+    from enso.tasks.sudoku.rules import from_text
 
     if not (parts := _SELECTION.fullmatch(selection)):
         raise ConfigError("name a file of puzzles")
@@ -79,9 +79,9 @@ def _print_set(name: str, results: dict[str, dict[str, Any]], cores: int) -> Non
 
 
 def run(options: argparse.Namespace) -> int:
-    from enso.benchmark import contenders, measure
-    from enso.engines import FusedEngine, open_engine
-    from enso.progress import progress_bar
+    from enso.inference.benchmark import contenders, measure
+    from enso.inference.engines import FusedEngine, open_engine
+    from enso.system.progress import progress_bar
 
     sets = {selection: read_set(selection) for selection in options.sets}
     engine, cores = open_engine(options.checkpoint or "shipped"), usable_cores()

@@ -9,12 +9,12 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from enso.atomic import write_json
-from enso.bounds import Seed
 from enso.cli.hydra_app import logging_to, to_plain
 from enso.errors import require
-from enso.runs import RunFolder, find_checkpoint
-from enso.validation import build
+from enso.parts.bounds import Seed
+from enso.parts.validation import build
+from enso.results.runs import RunFolder, find_checkpoint
+from enso.system.atomic import write_json
 
 log = logging.getLogger(__name__)
 
@@ -35,13 +35,13 @@ def _given(section: dict[str, Any]) -> dict[str, Any]:
 
 
 def evaluate_here(config: dict[str, Any], folder: RunFolder, in_sweep: bool = False) -> dict[str, float]:
-    from enso.cli.recipe import build_data
     from enso.cli.tables import print_closing_table
     from enso.data.module import EvaluationSettings, SudokuData
+    from enso.inference.trained import load_trained
     from enso.solvers.settings import SolverSettings
-    from enso.training.checkpoint_files import load_trained
-    from enso.training.hardware import Hardware
-    from enso.training.ranks import is_first_rank, leave_process_group
+    from enso.training.cluster.hardware import Hardware
+    from enso.training.cluster.ranks import is_first_rank, leave_process_group
+    from enso.training.recipe import build_data
     from enso.training.run import evaluate
     from enso.training.settings import HardwareSettings
 

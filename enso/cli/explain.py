@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from enso.api import find_fault
     from enso.report.trajectory import Trajectory, save_animation, save_strip
-    from enso.sudoku.rules import from_text
+    from enso.tasks.sudoku.rules import from_text
 
     savers = {".gif": save_animation, ".png": save_strip}
     require(options.out.suffix.lower() in savers, "--out must end in .gif or .png")

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from enso.errors import DataError
 
 if TYPE_CHECKING:
-    from enso.sudoku.reader import Entry
+    from enso.tasks.sudoku.reader import Entry
 
 
 def whole_number(least: int, most: int = 2**62 - 1) -> Callable[[str], int]:
@@ -52,7 +52,7 @@ def _names_a_file(source: str) -> bool:
 
 def read_entries(source: str) -> "list[Entry]":
     """`source` is a file, `-` for standard input, or the puzzle itself. At least one entry is readable."""
-    from enso.sudoku.reader import MAX_DOCUMENT_BYTES, open_puzzle_file, read_stream
+    from enso.tasks.sudoku.reader import MAX_DOCUMENT_BYTES, open_puzzle_file, read_stream
 
     if source == "-":
         name, stream = "standard input", sys.stdin.buffer

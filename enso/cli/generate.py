@@ -5,9 +5,9 @@ import json
 import sys
 from pathlib import Path
 
-from enso.atomic import write_text
 from enso.cli import flags
 from enso.cli.solve import format_grid
+from enso.system.atomic import write_text
 
 _LEVELS = ("easy", "medium", "minimal", "hard", "extreme")
 
@@ -25,9 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from enso.progress import progress_bar
-    from enso.sudoku.generator import DIFFICULTIES, generate
-    from enso.sudoku.rules import to_text
+    from enso.system.progress import progress_bar
+    from enso.tasks.sudoku.generator import DIFFICULTIES, generate
+    from enso.tasks.sudoku.rules import to_text
 
     suffix = options.out.suffix.removeprefix(".") if options.out else None
     form = options.format or (suffix if suffix in ("csv", "json") else "line")

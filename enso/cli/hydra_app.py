@@ -19,9 +19,9 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from enso.errors import EnsoError, Interrupted, TrainingError, describe
-from enso.runs import flatten
-from enso.signals import STOPPED_STATUS
-from enso.validation import suggest
+from enso.parts.validation import suggest
+from enso.results.runs import flatten
+from enso.system.signals import STOPPED_STATUS
 
 _PACKAGE = Path(__file__).parents[1]
 # The checkout's comes first, since an editable install keeps a stale copy.
@@ -89,7 +89,7 @@ def _explain(error: Exception, config_name: str) -> str:
 
 
 def _fail(message: str, status: int, is_shared: bool = False) -> None:
-    ranks = sys.modules.get("enso.training.ranks")
+    ranks = sys.modules.get("enso.training.cluster.ranks")
     if is_shared and ranks and ranks.is_spawned_by_lightning():
         sys.exit(0)  # the first rank reports it, and Lightning would kill that rank for a failed child
     print(message, file=sys.stderr)

@@ -4,7 +4,7 @@ import copy
 from typing import Any
 
 from enso.errors import ConfigError, require
-from enso.runs import RunFolder, flatten
+from enso.results.runs import RunFolder, flatten
 
 # These say where and for how long a run goes on, and not what it learns from.
 _MAY_CHANGE = (

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import enso
 from enso.cli import flags
 from enso.errors import ConfigError
-from enso.spreadsheets import as_text_cell
+from enso.results.spreadsheets import as_text_cell
 
 if TYPE_CHECKING:
     from enso.api import Result
@@ -72,7 +72,7 @@ _WRITERS = {"grid": _write_grids, "line": _write_lines, "json": _write_json, "cs
 
 
 def _with_progress(results: Iterator["Result"], total: int) -> Iterator["Result"]:
-    from enso.progress import progress_bar
+    from enso.system.progress import progress_bar
 
     with progress_bar() as progress:
         yield from progress.track(results, total, description="Solving")

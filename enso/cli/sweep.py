@@ -12,9 +12,9 @@ from omegaconf import DictConfig
 
 from enso.cli.resume import continued_config
 from enso.errors import EnsoError, require
-from enso.runs import RunFolder
-from enso.signals import STOPPED_STATUS, WARNINGS, StopRequest
-from enso.sweeps import find_jobs, rank_jobs, save_ranking
+from enso.results.runs import RunFolder
+from enso.results.sweeps import find_jobs, rank_jobs, save_ranking
+from enso.system.signals import STOPPED_STATUS, WARNINGS, StopRequest
 
 IN_SWEEP = "ENSO_SWEEP_JOB"
 

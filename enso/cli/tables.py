@@ -8,8 +8,8 @@ from rich.markup import escape
 from rich.table import Table
 from rich.text import Text
 
-from enso.intervals import wilson_interval
-from enso.sweeps import FIGURES
+from enso.results.intervals import wilson_interval
+from enso.results.sweeps import FIGURES
 
 _SHARES = {
     "test/cell_acc": "Blank cells right",

@@ -14,8 +14,8 @@ from enso.cli.hydra_app import logging_to, to_plain
 from enso.cli.resume import continued_config, resumed_config
 from enso.cli.sweep import IN_SWEEP, run_sweep_job
 from enso.errors import Interrupted, require
-from enso.runs import RunFolder
-from enso.signals import StopRequest
+from enso.results.runs import RunFolder
+from enso.system.signals import StopRequest
 
 
 def _requeue() -> None:
@@ -28,10 +28,10 @@ def train_here(
     config: dict[str, Any], folder: RunFolder, overrides: list[str], resumes: bool = False
 ) -> dict[str, float]:
     # Imported late, so that a sweep's own process and `--help` load no torch.
-    from enso.cli.recipe import build_recipe
     from enso.cli.tables import print_closing_table
     from enso.report.validation_picture import ValidationPicture
-    from enso.training.ranks import is_first_rank, leave_process_group
+    from enso.training.cluster.ranks import is_first_rank, leave_process_group
+    from enso.training.recipe import build_recipe
     from enso.training.run import train
 
     is_first, stop = is_first_rank(), StopRequest()

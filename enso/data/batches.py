@@ -13,7 +13,7 @@ from enso.data.mnist import Handwriting
 from enso.data.shuffle import shuffled
 from enso.data.store import PackedStore
 from enso.data.symmetry import transform
-from enso.sudoku.rules import Grids
+from enso.tasks.sudoku.rules import Grids
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from enso.errors import DataError
-from enso.progress import progress_bar
-from enso.sudoku.exact import solve_exactly
-from enso.sudoku.reader import MAX_STREAM_BYTES, Entry, open_puzzle_file, read_stream
-from enso.sudoku.rules import CLASSIC, Grids, from_text
+from enso.system.progress import progress_bar
+from enso.tasks.sudoku.exact import solve_exactly
+from enso.tasks.sudoku.reader import MAX_STREAM_BYTES, Entry, open_puzzle_file, read_stream
+from enso.tasks.sudoku.rules import CLASSIC, Grids, from_text
 
 log = logging.getLogger(__name__)
 _BLOCK_ROWS = 4096

@@ -8,7 +8,7 @@ import requests
 from filelock import FileLock
 
 from enso.errors import DataError
-from enso.progress import progress_bar
+from enso.system.progress import progress_bar
 
 log = logging.getLogger(__name__)
 _ATTEMPTS = 3

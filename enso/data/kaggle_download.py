@@ -11,8 +11,8 @@ from pathlib import Path
 import requests
 from filelock import FileLock
 
-from enso.atomic import atomic_writer, remove_partial_files
 from enso.errors import DataError
+from enso.system.atomic import atomic_writer, remove_partial_files
 
 log = logging.getLogger(__name__)
 DATASET, FILE_NAME = "rohanrao/sudoku", "sudoku.csv"

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from enso.data.download import download
 from enso.errors import DataError
-from enso.sudoku.rules import CLASSIC, Grids
+from enso.tasks.sudoku.rules import CLASSIC, Grids
 
 MNIST_URL = "https://ossci-datasets.s3.amazonaws.com/mnist"
 CHECKSUMS = {  # MD5 of the unpacked files, since mirrors compress them differently

@@ -10,12 +10,12 @@ from lightning import LightningDataModule, Trainer
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, Sampler
 
-from enso.bounds import BelowOne, Count, Seed, Whole
 from enso.data.batches import EvaluationBatches, Split, TrainingBatches
 from enso.data.mnist import Handwriting, load_handwriting
 from enso.data.sources import Source, VisualSource
 from enso.errors import DataError
-from enso.machine import default_cache_folder
+from enso.parts.bounds import BelowOne, Count, Seed, Whole
+from enso.system.machine import default_cache_folder
 
 SplitName = Literal["train", "val", "test", "all"]
 Loader = DataLoader[dict[str, Tensor]]

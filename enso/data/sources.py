@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from enso.bounds import Count, Seed, Whole
 from enso.data.conversion import convert
 from enso.data.download import download
 from enso.data.kaggle_download import download_kaggle
 from enso.data.store import PackedStore, cached_store
 from enso.errors import DataError, require
-from enso.progress import progress_bar
-from enso.sudoku.generator import GENERATOR_VERSION, Difficulty, generate
-from enso.sudoku.rules import Grids
+from enso.parts.bounds import Count, Seed, Whole
+from enso.system.progress import progress_bar
+from enso.tasks.sudoku.generator import GENERATOR_VERSION, Difficulty, generate
+from enso.tasks.sudoku.rules import Grids
 
 log = logging.getLogger(__name__)
 

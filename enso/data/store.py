@@ -10,9 +10,9 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from enso.atomic import atomic_writer, remove_partial_files
 from enso.errors import DataError
-from enso.sudoku.rules import CLASSIC, Grids
+from enso.system.atomic import atomic_writer, remove_partial_files
+from enso.tasks.sudoku.rules import CLASSIC, Grids
 
 STORE_VERSION = 1
 _MAGIC = b"ENSO-PACKED\n"

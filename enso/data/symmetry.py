@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from enso.sudoku.rules import CLASSIC, Grids
+from enso.tasks.sudoku.rules import CLASSIC, Grids
 
 _SIDE = CLASSIC.digits
 _BOX = math.isqrt(_SIDE)

@@ -6,7 +6,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from enso.sudoku.rules import CLASSIC, Rules
+from enso.tasks.sudoku.rules import CLASSIC, Rules
 
 _SUREST = 1 - 1e-4
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from enso.bounds import Whole
+from enso.parts.bounds import Whole
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from enso.bounds import Weight
 from enso.errors import ConfigError, require
 from enso.losses import terms
 from enso.losses.curriculum import Curriculum
 from enso.losses.reduction import Reduction
 from enso.models.base import Outputs
+from enso.parts.bounds import Weight
 
 
 @dataclass(frozen=True)

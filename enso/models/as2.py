@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor, nn
 
-from enso.bounds import BelowOne, Count
 from enso.models.base import Batch, Outputs, Perception, ReasoningModel
 from enso.models.digit_reader import DigitReader, has_ink
 from enso.models.transformer import CellTransformer, compile_layers
-from enso.sudoku.rules import CLASSIC, Rules
+from enso.parts.bounds import BelowOne, Count
+from enso.tasks.sudoku.rules import CLASSIC, Rules
 
 
 class SoftAnswerSets(ReasoningModel):

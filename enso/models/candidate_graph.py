@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from enso.sudoku.rules import Rules
+from enso.tasks.sudoku.rules import Rules
 
 
 class CandidateGraph(NamedTuple):

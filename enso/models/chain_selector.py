@@ -5,10 +5,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from enso.bounds import BelowOne, Count
 from enso.models.base import ReasoningModel
 from enso.models.factor import CONTEXT_FEATURES, FactorModel
 from enso.models.selector import COLLAPSES, AnswerSelector, Collapse, Debate
+from enso.parts.bounds import BelowOne, Count
 
 OPTION_FEATURES, FAULT_FEATURES, BACKING_FEATURES = 6, 5, 3
 

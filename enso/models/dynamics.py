@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from enso.models.candidate_graph import CandidateGraph, sum_to_candidates, sum_to_constraints
-from enso.sudoku.rules import Rules
+from enso.tasks.sudoku.rules import Rules
 
 KNEE = 3.0  # beyond it, the activation is exactly a ReLU
 

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from enso.bounds import Count, Weight
 from enso.models.base import RULED_OUT, JointEmbeddingModel, force_clues, frozen_copy
 from enso.models.candidate_graph import CandidateGraph, build_graph, open_candidates
 from enso.models.dynamics import FactorEnergy, StepWeights, energy, langevin_step, rms_normalise
-from enso.sudoku.rules import CLASSIC, Rules
+from enso.parts.bounds import Count, Weight
+from enso.tasks.sudoku.rules import CLASSIC, Rules
 
 LOGIT_SCALE = 3.0
 SUREST = 10.0  # log-odds beyond this count the same, so that any reading can be overruled

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from enso.bounds import BelowOne, Count, Weight
 from enso.models.base import Batch, JointEmbeddingModel, Outputs, force_clues, frozen_copy
 from enso.models.transformer import CellTransformer, compile_layers
-from enso.sudoku.rules import CLASSIC, Rules
+from enso.parts.bounds import BelowOne, Count, Weight
+from enso.tasks.sudoku.rules import CLASSIC, Rules
 
 
 class GridEncoder(nn.Module):

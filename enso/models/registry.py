@@ -10,7 +10,7 @@ from enso.models.chain_selector import ChainSelector
 from enso.models.factor import FactorModel
 from enso.models.jepa import ReferenceJepa
 from enso.models.visual_factor import VisualFactorModel
-from enso.validation import build
+from enso.parts.validation import build
 
 MODELS: dict[str, type[ReasoningModel]] = {
     "factor": FactorModel,

@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from enso.errors import require
 from enso.models.dropout import dropout
-from enso.sudoku.rules import Rules
+from enso.tasks.sudoku.rules import Rules
 
 
 class GroupEmbedding(nn.Module):

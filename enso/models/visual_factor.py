@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from enso.bounds import Count, Weight
 from enso.models.digit_reader import DigitReader, has_ink
 from enso.models.factor import SUREST, Evidence, FactorModel, context_features
-from enso.sudoku.rules import CLASSIC, Rules
+from enso.parts.bounds import Count, Weight
+from enso.tasks.sudoku.rules import CLASSIC, Rules
 
 
 class VisualFactorModel(FactorModel):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from enso.solvers.trace import Moment
-from enso.sudoku.rules import CLASSIC, Grids
+from enso.tasks.sudoku.rules import CLASSIC, Grids
 
 Colour = tuple[int, int, int]
 CELL = 36

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from enso.errors import ConfigError, require
-from enso.runs import RunFolder, read_curves
-from enso.sweeps import differing_settings, find_jobs
+from enso.results.runs import RunFolder, read_curves
+from enso.results.sweeps import differing_settings, find_jobs
 
 COLLAPSED_BELOW = 1e-4
 VARIANCES = ("val/z_context_variance", "val/z_target_variance", "val/latent_variance")

@@ -8,10 +8,10 @@ from pathlib import Path
 import matplotlib
 from jinja2 import Environment, PackageLoader
 
-from enso.atomic import write_bytes, write_text
 from enso.errors import require
 from enso.report.history import History
 from enso.report.plots import make_plots
+from enso.system.atomic import write_bytes, write_text
 
 
 def write_report(histories: list[History], out: Path, heat_map_keys: Sequence[str] | None = None) -> Path:

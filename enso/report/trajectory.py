@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from enso.atomic import atomic_writer
 from enso.report.drawing import GREY, INK, PAPER, SIDE, draw_beliefs, draw_energy, draw_settling, font
 from enso.solvers.trace import Moment
-from enso.sudoku.rules import CLASSIC, Grids
+from enso.system.atomic import atomic_writer
+from enso.tasks.sudoku.rules import CLASSIC, Grids
 
 _GAP, _TITLE, _CURVE = 16, 26, 110
 _FRAMES, _STRIP_BOARDS = 60, 4

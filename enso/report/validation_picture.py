@@ -10,7 +10,7 @@ from lightning import Callback, Trainer
 
 from enso.report.trajectory import Trajectory, save_strip
 from enso.solvers.model_trace import can_trace, trace_model
-from enso.training.wandb_logger import WandbLogger
+from enso.training.loggers.wandb import WandbLogger
 
 log = logging.getLogger(__name__)
 _DETAIL = 64

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from enso.losses.constraints import log_unclaimed
-from enso.sudoku.rules import CLASSIC, Rules
+from enso.tasks.sudoku.rules import CLASSIC, Rules
 
 
 def refine(logits: Tensor, iterations: int, rules: Rules = CLASSIC) -> Tensor:  # [B, C, V] -> [B, C, V]

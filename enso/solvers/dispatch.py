@@ -19,7 +19,7 @@ from enso.solvers.factor_langevin import check_backend, run_factor_chains
 from enso.solvers.jepa_langevin import run_jepa_chains
 from enso.solvers.selection import Choices, by_energy, by_selectors, by_vote
 from enso.solvers.settings import Answers, Chains, SolverSettings
-from enso.sudoku.rules import Grids
+from enso.tasks.sudoku.rules import Grids
 
 
 def check_settings(model: ReasoningModel, settings: SolverSettings) -> None:

@@ -15,7 +15,7 @@ from enso.solvers.fused.chain import Board
 from enso.solvers.fused.solver import FusedSolver
 from enso.solvers.fused.weights import FusedWeights
 from enso.solvers.settings import Chains, SolverSettings
-from enso.sudoku.rules import CLASSIC
+from enso.tasks.sudoku.rules import CLASSIC
 
 
 @torch.no_grad()

@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from enso.sudoku.rules import CLASSIC, Grids
+from enso.tasks.sudoku.rules import CLASSIC, Grids
 
 TEMPERATURE = 0.35
 _PEERS = CLASSIC.peers.astype(np.uint8)

@@ -9,7 +9,7 @@ from enso.models.chain_selector import ChainSelector, Proposals
 from enso.models.factor import Evidence
 from enso.models.selector import COLLAPSES
 from enso.solvers.settings import Chains
-from enso.sudoku.rules import CLASSIC
+from enso.tasks.sudoku.rules import CLASSIC
 
 Choices = NDArray[np.intp]  # [B], a chain of each board
 

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from enso.bounds import Count, Weight, Whole
-from enso.sudoku.rules import Grids
+from enso.parts.bounds import Count, Weight, Whole
+from enso.tasks.sudoku.rules import Grids
 
 Floats = NDArray[np.float32]
 

@@ -8,7 +8,7 @@ import numpy as np
 from enso.solvers.fused.chain import Board
 from enso.solvers.fused.solver import FusedSolver
 from enso.solvers.settings import Floats
-from enso.sudoku.rules import Grids
+from enso.tasks.sudoku.rules import Grids
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from torchmetrics import Metric
 
 from enso.models.base import Outputs
 from enso.solvers.settings import Answers, smaller_budgets
-from enso.sudoku.exact import solve_exactly
-from enso.sudoku.rules import CLASSIC, Grids
-from enso.training.ranks import from_all_ranks
+from enso.tasks.sudoku.exact import solve_exactly
+from enso.tasks.sudoku.rules import CLASSIC, Grids
+from enso.training.cluster.ranks import from_all_ranks
 
 NODE_BANDS = {"0": 0, "1-9": 1, "10-99": 10, "100-299": 100, "300+": 300}
 

@@ -13,10 +13,10 @@ from enso.losses.objective import Objective
 from enso.models.base import Batch, ReasoningModel
 from enso.solvers.dispatch import solve
 from enso.solvers.settings import SolverSettings
+from enso.training.cluster.ranks import copy_from_first_rank, from_all_ranks
 from enso.training.metrics import Scoreboard
 from enso.training.optimisers import make_optimisers
-from enso.training.ranks import copy_from_first_rank, from_all_ranks
-from enso.training.rollout import Rollout
+from enso.training.rollouts.forward import Rollout
 from enso.training.schedules import Schedule
 
 _TRAINING, _EVALUATION = 0, 1

@@ -10,34 +10,35 @@ import torch
 from lightning import Callback, Trainer
 from lightning.pytorch.loggers import Logger
 
-from enso.atomic import write_json
 from enso.data.batches import TrainingBatches
 from enso.data.module import DataSettings, EvaluationSettings, SudokuData
 from enso.data.sources import Source
 from enso.errors import DataError, require
+from enso.inference.trained import Trained, export_weights, load_trained, read_checkpoint
 from enso.losses.objective import Objective
 from enso.models.base import ReasoningModel
 from enso.models.chain_selector import ChainSelector
 from enso.models.factor import FactorModel
-from enso.runs import RunFolder
-from enso.signals import StopRequest
+from enso.results.runs import RunFolder
 from enso.solvers.dispatch import check_settings
 from enso.solvers.settings import SolverSettings
-from enso.training.carried_chains import CarriedChains
-from enso.training.checkpoint_files import AtomicCheckpointIO, Trained, export_weights, load_trained, read_checkpoint
-from enso.training.checkpointing import Checkpointing
-from enso.training.csv_logger import CurvesLogger
-from enso.training.curves import Curves
-from enso.training.ema import TargetEma
-from enso.training.hardware import Hardware, automatic_batch_size, compile_if_possible
+from enso.system.atomic import write_json
+from enso.system.signals import StopRequest
+from enso.training.callbacks.checkpointing import Checkpointing
+from enso.training.callbacks.curves import Curves
+from enso.training.callbacks.ema import TargetEma
+from enso.training.callbacks.progress_bar import UpdatesBar
+from enso.training.checkpoint_io import AtomicCheckpointIO
+from enso.training.cluster.hardware import Hardware, automatic_batch_size, compile_if_possible
+from enso.training.cluster.ranks import from_all_ranks, is_first_rank
+from enso.training.loggers.csv import CurvesLogger
+from enso.training.loggers.wandb import WandbLogger
 from enso.training.module import EnsoModule, Evaluator
-from enso.training.progress_bar import UpdatesBar
-from enso.training.ranks import from_all_ranks, is_first_rank
-from enso.training.rollout import Rollout
+from enso.training.rollouts.carried_chains import CarriedChains
+from enso.training.rollouts.forward import Rollout
+from enso.training.rollouts.selector import SelectorRollout
 from enso.training.schedules import Schedule
-from enso.training.selector_rollout import SelectorRollout
 from enso.training.settings import EpisodeSettings, LoggerSettings, OptimSettings, TrainerSettings
-from enso.training.wandb_logger import WandbLogger
 
 log = logging.getLogger(__name__)
 _WORTH_COMPILING = 300  # updates

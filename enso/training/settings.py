@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from enso.bounds import BelowOne, Count, Fraction, Positive, Weight, Whole
 from enso.errors import require
 from enso.losses.curriculum import Curriculum
 from enso.losses.objective import Objective, Term
+from enso.parts.bounds import BelowOne, Count, Fraction, Positive, Weight, Whole
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,8 +15,8 @@ from werkzeug.exceptions import HTTPException
 from enso.api import Solver, read_one
 from enso.errors import DataError, EnsoError
 from enso.solvers.trace import Moment
-from enso.sudoku.generator import DIFFICULTIES, generate_one
-from enso.sudoku.rules import CLASSIC, Grids, to_text
+from enso.tasks.sudoku.generator import DIFFICULTIES, generate_one
+from enso.tasks.sudoku.rules import CLASSIC, Grids, to_text
 
 MAX_REQUEST_BYTES = 16 * 1024
 _MOST_CHAINS_AT_ONCE = 4

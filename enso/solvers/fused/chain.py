@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from enso.solvers.fused.kernel import NOISE_TABLE, ROWS, Coefficients, Floats, Graph, advance, aligned_zeros
 from enso.solvers.fused.weights import KNEE, FusedWeights
-from enso.sudoku.rules import CLASSIC, Grids
+from enso.tasks.sudoku.rules import CLASSIC, Grids
 
 _RULED_OUT = -1e4
 

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
 
-from enso.machine import usable_cores
 from enso.solvers.fused.chain import Board, Chain
 from enso.solvers.fused.weights import FusedWeights
 from enso.solvers.race import race
 from enso.solvers.settings import SolverSettings
+from enso.system.machine import usable_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -12,7 +12,7 @@ from enso.errors import CheckpointError
 from enso.solvers.fused.kernel import Coefficients, Floats
 from enso.solvers.fused.simd import LANES
 from enso.solvers.settings import SolverSettings
-from enso.sudoku.rules import CLASSIC
+from enso.tasks.sudoku.rules import CLASSIC
 
 WEIGHTS_FORMAT = "enso-weights"
 WEIGHTS_VERSION = 1

@@ -1,0 +1,1 @@
+"""Trained models: opening them, running them, and measuring them."""

@@ -1,0 +1,1 @@
+"""How a part registers its name, and gets its checked settings."""

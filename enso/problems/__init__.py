@@ -1,0 +1,1 @@
+"""Candidates and groups: what every family compiles to. Nothing here imports torch."""

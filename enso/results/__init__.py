@@ -1,0 +1,1 @@
+"""Run folders, sweeps and their figures. Nothing here imports torch."""

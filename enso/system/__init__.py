@@ -1,0 +1,1 @@
+"""The machine: files, locks, signals, cores and the terminal."""

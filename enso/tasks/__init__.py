@@ -1,0 +1,1 @@
+"""One family of problems a module. Nothing here imports torch."""

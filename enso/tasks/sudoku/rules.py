@@ -1,0 +1,109 @@
+"""The rules, declared once as families of constraint groups.
+
+A grid is a flat array of cells in reading order: 0 for a blank, or a digit from 1.
+A candidate is a (cell, digit) pair, numbered `cell * digits + digit - 1`.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+Grids = NDArray[np.uint8]
+Indices = NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """Groups that cover every cell once. Each group must hold every digit once."""
+
+    name: str
+    kind: str  # families of one kind are interchangeable, so models share their weights
+    groups: Indices  # [V, V]
+
+
+@dataclass(frozen=True, eq=False)
+class Rules:
+    digits: int
+    families: tuple[Family, ...]
+
+    @classmethod
+    def standard(cls, box_height: int = 3, box_width: int = 3) -> "Rules":
+        side = box_height * box_width
+        cells = np.arange(side * side, dtype=np.int64).reshape(side, side)
+        boxes = cells.reshape(box_width, box_height, box_height, box_width).swapaxes(1, 2)
+        return cls(
+            side,
+            (
+                Family("row", "line", cells),
+                Family("column", "line", cells.T.copy()),
+                Family("box", "box", boxes.reshape(side, side)),
+            ),
+        )
+
+    @property
+    def cells(self) -> int:
+        return self.digits**2
+
+    @cached_property
+    def groups(self) -> Indices:  # [G, V]
+        return np.concatenate([family.groups for family in self.families])
+
+    @cached_property
+    def groups_of_cell(self) -> Indices:  # [C, families]
+        return np.argsort(self.groups.ravel(), kind="stable").reshape(self.cells, -1) // self.digits
+
+    @cached_property
+    def is_peer(self) -> NDArray[np.bool_]:  # [C, C]
+        shared = (self.groups_of_cell[:, None] == self.groups_of_cell[None]).any(-1)
+        return shared & ~np.eye(self.cells, dtype=bool)
+
+    @cached_property
+    def peers(self) -> Indices:  # [C, peers]
+        return np.nonzero(self.is_peer)[1].reshape(self.cells, -1).copy()
+
+    @cached_property
+    def constraints_of_candidate(self) -> Indices:  # [C * V, S]
+        """In each of the S sets of constraints (cells, then each family), a number below C."""
+        cell, digit = np.divmod(np.arange(self.cells * self.digits), self.digits)
+        in_family = self.groups_of_cell[cell] % self.digits * self.digits + digit[:, None]
+        return np.column_stack([cell, in_family])
+
+    @cached_property
+    def constraint_kinds(self) -> Indices:  # [S]
+        kinds = ["cell", *(family.kind for family in self.families)]
+        return np.array([list(dict.fromkeys(kinds)).index(kind) for kind in kinds])
+
+    def satisfied_groups(self, grids: Grids) -> NDArray[np.bool_]:  # [..., C] -> [..., G]
+        ordered = np.sort(grids[..., self.groups], axis=-1)
+        return np.asarray((ordered == np.arange(1, self.digits + 1)).all(-1))
+
+    def is_solution(self, grids: Grids, puzzles: Grids) -> NDArray[np.bool_]:  # [..., C] -> [...]
+        keeps_clues = ((puzzles == 0) | (puzzles == grids)).all(-1)
+        return np.asarray(keeps_clues & self.satisfied_groups(grids).all(-1))
+
+    def clashing_cells(self, grids: Grids) -> NDArray[np.bool_]:  # [..., C] -> [..., C]
+        return np.asarray((grids[..., self.peers] == grids[..., None]).any(-1) & (grids > 0))
+
+    def describe_clash(self, grid: Grids) -> str | None:
+        """Name the first two cells of one group that hold the same digit."""
+        clashing = np.flatnonzero(self.clashing_cells(grid))
+        if not len(clashing):
+            return None
+        first = clashing[0]
+        second = next(peer for peer in self.peers[first] if grid[peer] == grid[first])
+        places = [f"row {c // self.digits + 1} column {c % self.digits + 1}" for c in (first, second)]
+        return f"clues clash: {grid[first]} at {places[0]} and at {places[1]}"
+
+
+CLASSIC = Rules.standard()
+
+
+def to_text(grid: Grids) -> str:
+    return (grid + ord("0")).astype(np.uint8).tobytes().decode()
+
+
+def from_text(digits: str) -> Grids:
+    """The inverse of `to_text`. Text from users goes through `enso.tasks.sudoku.reader`."""
+    return np.frombuffer(digits.encode(), np.uint8) - np.uint8(ord("0"))

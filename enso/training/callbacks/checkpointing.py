@@ -1,0 +1,110 @@
+"""When to save, which checkpoints to keep, and when to stop."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning import Callback, Trainer
+from torch import Tensor
+
+from enso.errors import Interrupted, TrainingError
+from enso.system.signals import StopRequest
+from enso.training.checkpoint_io import AtomicCheckpointIO
+from enso.training.cluster.ranks import from_all_ranks, mean_over_ranks
+from enso.training.loggers.csv import CurvesLogger
+from enso.training.module import EnsoModule
+
+_GPU_CHECK_EVERY = 10  # a check waits for the device
+
+
+class Checkpointing(Callback):
+    """`last.ckpt` never holds an update whose validation is still to come.
+
+    It is saved one update before a validation and again after it, so a run that is stopped in
+    between repeats that one update, and misses no validation.
+    """
+
+    def __init__(
+        self, module: EnsoModule, folder: Path, writer: AtomicCheckpointIO, stop: StopRequest, every: int, keep: int
+    ) -> None:
+        self.module, self.folder, self.writer, self.stop = module, folder, writer, stop
+        self.every, self.keep = every, keep
+        self.ranking: list[dict[str, float]] = []  # validation figures, the best first
+        self._is_finite: Tensor | bool = True
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"ranking": self.ranking}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.ranking = state_dict["ranking"]
+
+    def on_train_start(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        self.stop.listen()  # Lightning has just put in its own handler, which saves nothing
+        starts = from_all_ranks((trainer.global_step, self.writer.about["data_fingerprint"], self.module.schedule))
+        if len(set(starts)) > 1:
+            raise TrainingError(
+                "The ranks differ in their data, schedule or last checkpoint. Give them one run folder."
+            )
+
+    def on_test_start(self, *_: Any, **__: Any) -> None:
+        self.stop.listen()
+
+    def _must_stop(self, trainer: Trainer, check_weights: bool = False) -> bool:
+        is_finite = torch.as_tensor(self._is_finite, device=self.module.device)
+        if check_weights:
+            is_finite = is_finite & torch.nn.utils.get_total_norm(list(self.module.parameters())).isfinite()
+        flags = torch.stack([~is_finite, is_finite.new_tensor(self.stop.requested)]).float()
+        has_diverged, must_stop = mean_over_ranks(flags).tolist()
+        if has_diverged:
+            last = self.folder / "last.ckpt"
+            kept = f"The last good checkpoint is {last}." if last.exists() else "No checkpoint had been saved."
+            raise TrainingError(
+                f"The loss stopped being finite by update {trainer.global_step}. Try a lower optim.lr. {kept}"
+            )
+        return bool(must_stop)
+
+    def _interrupt(self, trainer: Trainer) -> None:
+        raise Interrupted(f"Stopped at update {trainer.global_step}. Continue with resume={self.folder.parent}")
+
+    def _save(self, trainer: Trainer, name: str) -> None:
+        self._must_stop(trainer, check_weights=True)
+        trainer.save_checkpoint(self.folder / name, weights_only=False)
+        if failure := from_all_ranks(self.writer.failure)[0]:
+            raise TrainingError(failure)
+
+    def _save_last(self, trainer: Trainer) -> None:
+        for logger in trainer.loggers:
+            if isinstance(logger, CurvesLogger):
+                logger.flush()
+        self._save(trainer, "last.ckpt")
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, *_: Any, **__: Any) -> None:
+        step, schedule = trainer.global_step, self.module.schedule
+        self._is_finite = (outputs["loss"] + outputs["grad_norm"]).isfinite() & self._is_finite
+        validates = schedule.validates_after(step)
+        is_due = step % self.every == 0 or schedule.validates_after(step + 1)
+        if self.module.device.type != "cpu" and step % _GPU_CHECK_EVERY and not is_due and not validates:
+            return
+        must_stop = self._must_stop(trainer, check_weights=validates)
+        if (is_due or must_stop) and not validates:
+            self._save_last(trainer)
+        if must_stop:
+            self._interrupt(trainer)
+
+    def on_validation_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        if self._must_stop(trainer):
+            self._interrupt(trainer)
+
+    on_test_batch_end = on_validation_batch_end
+
+    def on_validation_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        latest = self.module.figures | {"step": trainer.global_step}
+        ranked = sorted([*self.ranking, latest], key=lambda f: (-f["val/puzzle_acc"], -f["val/cell_acc"], -f["step"]))
+        self.ranking, dropped = ranked[: self.keep], ranked[self.keep :]
+        if latest in self.ranking:
+            self._save(trainer, f"step-{latest['step']}.ckpt")
+        if latest is ranked[0]:
+            self._save(trainer, "best.ckpt")
+        self._save_last(trainer)
+        for figures in dropped:
+            trainer.strategy.remove_checkpoint(self.folder / f"step-{figures['step']}.ckpt")

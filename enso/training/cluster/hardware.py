@@ -1,0 +1,157 @@
+"""Devices, precision, compilation, and how many boards fit."""
+
+import logging
+import os
+import shutil
+import sysconfig
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment, TorchElasticEnvironment
+from lightning.pytorch.strategies import DDPStrategy
+
+from enso.errors import require
+from enso.models.base import Batch, ReasoningModel
+from enso.models.chain_selector import ChainSelector
+from enso.models.factor import FactorModel
+from enso.system.machine import usable_cores
+from enso.training.cluster.ranks import is_slurm_task, is_torchrun_worker
+from enso.training.settings import HardwareSettings
+
+log = logging.getLogger(__name__)
+_BATCH_FROM_GIGABYTES = ((40, 2048), (24, 1024), (12, 512), (0, 256))
+_CPU_MICRO_BATCH = 16  # more is no faster on a CPU
+_MEMORY_SHARE = 0.6  # for activations; the rest is left for weights, optimiser and workspace
+
+
+class Hardware:
+    def __init__(self, settings: HardwareSettings) -> None:
+        gpus = 0 if settings.accelerator == "cpu" else torch.cuda.device_count()
+        require(
+            gpus or settings.accelerator in ("auto", "cpu"), "trainer.accelerator asks for a GPU, and torch sees none."
+        )
+        self.settings, self.on_gpu = settings, gpus > 0
+        self.devices = max(gpus, 1) if settings.devices == "auto" else settings.devices
+        self.nodes = settings.num_nodes
+        if is_torchrun_worker():  # its flags are the truth, and need not be repeated
+            launched = int(os.environ["LOCAL_WORLD_SIZE"])
+            require(
+                settings.devices in (1, "auto", launched),
+                f"trainer.devices={self.devices}, but torchrun started {launched}.",
+            )
+            self.devices, self.nodes = launched, int(os.environ["WORLD_SIZE"]) // launched
+        elif is_slurm_task():
+            tasks, nodes = (int(os.environ.get(name, "1")) for name in ("SLURM_NTASKS", "SLURM_NNODES"))
+            require(
+                (tasks, nodes) == (self.ranks, self.nodes),
+                f"SLURM started {tasks} tasks on {nodes} nodes, but trainer.devices={self.devices} and "
+                f"trainer.num_nodes={self.nodes}. The tasks per node must equal trainer.devices.",
+            )
+        require(not gpus or self.devices <= gpus, f"trainer.devices={self.devices}, but torch sees {gpus} GPUs.")
+
+    @property
+    def ranks(self) -> int:
+        return self.devices * self.nodes
+
+    @property
+    def gpu_bytes(self) -> int:
+        return torch.cuda.get_device_properties(0).total_memory if self.on_gpu else 0
+
+    def set_threads(self) -> None:
+        shared_by = 1 if is_slurm_task() else self.devices
+        asked = self.settings.threads
+        if asked == "auto":
+            asked = int(os.environ.get("OMP_NUM_THREADS") or max(1, usable_cores() // shared_by))
+        os.environ.setdefault("OMP_NUM_THREADS", str(asked))  # or Lightning chooses again under DDP
+        torch.set_num_threads(asked)
+
+    def precision(self, model: ReasoningModel) -> str:
+        if self.settings.precision != "auto":
+            require(
+                self.settings.precision == "32-true" or _has_transformer(model),
+                "The factor model needs trainer.precision=32-true.",
+            )
+            return self.settings.precision
+        has_bf16 = self.on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
+        return "bf16-mixed" if has_bf16 and _has_transformer(model) else "32-true"
+
+    def trainer_arguments(self, model: ReasoningModel, *plugins: Any) -> dict[str, Any]:
+        environment: Any = LightningEnvironment()
+        if is_torchrun_worker():
+            environment = TorchElasticEnvironment()
+        elif is_slurm_task():
+            environment = SLURMEnvironment(auto_requeue=False)  # `enso.system.signals` owns the signals
+        # Terms with weight 0 leave parameters unused. A validation can keep a rank waiting for long.
+        ddp = DDPStrategy(find_unused_parameters=True, broadcast_buffers=False, timeout=timedelta(hours=2))
+        return {
+            "accelerator": "cuda" if self.on_gpu else "cpu",
+            "devices": self.devices,
+            "num_nodes": self.nodes,
+            "strategy": ddp if self.ranks > 1 or self.settings.strategy == "ddp" else "auto",
+            "precision": self.precision(model),
+            "plugins": [environment, *plugins],
+            "inference_mode": False,  # the solvers need gradients
+            "use_distributed_sampler": False,  # its padding would count some puzzles twice
+            "enable_checkpointing": False,
+            "enable_model_summary": False,
+            "num_sanity_val_steps": 0,
+        }
+
+    def micro_batch_size(self, model: ReasoningModel, share: int, sample: Batch) -> int:
+        if not _has_transformer(model):
+            return share
+        if not self.on_gpu:
+            return min(share, _CPU_MICRO_BATCH)
+        per_board = activation_bytes(model, sample) / (2 if self.precision(model) == "bf16-mixed" else 1)
+        return even_share(share, int(_MEMORY_SHARE * self.gpu_bytes / per_board))
+
+
+def _has_transformer(model: ReasoningModel) -> bool:
+    return not isinstance(model, FactorModel | ChainSelector)
+
+
+def automatic_batch_size(gpu_bytes: int) -> int:
+    return next(size for gigabytes, size in _BATCH_FROM_GIGABYTES if gpu_bytes >= gigabytes * 10**9)
+
+
+def even_share(total: int, most: int) -> int:
+    parts = -(-total // max(1, most))
+    return -(-total // parts)
+
+
+def activation_bytes(model: ReasoningModel, sample: Batch) -> float:
+    """What one board's forward pass keeps for the backward pass, in float32."""
+    weights = {parameter.untyped_storage().data_ptr() for parameter in model.parameters()}
+    kept: dict[int, int] = {}
+
+    def note(tensor: torch.Tensor) -> torch.Tensor:
+        kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        model(sample)
+    return sum(size for address, size in kept.items() if address not in weights) / len(sample["puzzles"])
+
+
+def _compiler_works() -> bool:
+    compiler = shutil.which(os.environ.get("CXX", "g++")) or ("CXX" not in os.environ and shutil.which("clang++"))
+    if not compiler or not (Path(sysconfig.get_path("include")) / "Python.h").exists():
+        return False
+    try:
+        torch.compile(lambda x: x + 1)(torch.ones(2))
+    except Exception:
+        return False
+    return True
+
+
+def compile_if_possible(model: ReasoningModel) -> None:
+    if not _compiler_works():
+        log.warning(
+            "No working C++ compiler with Python's headers was found, so training runs eagerly, which is slower."
+        )
+        return
+    log.info("Compiling the training step")
+    torch._dynamo.config.optimize_ddp = False
+    model.compile_hot_path()

@@ -1,0 +1,1 @@
+"""Loggers that keep what Lightning's would lose."""
