@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from enso.data.sources import FileSource
-from enso.data.symmetry import transform
 from enso.tasks.sudoku.generator import DIFFICULTIES, generate
+from enso.tasks.sudoku.symmetry import transform
 
 BLOCK = 50_000
 BATCH, BATCHES = 2048, 500

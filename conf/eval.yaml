@@ -5,12 +5,14 @@ defaults:
   - override hydra/hydra_logging: none
 
 checkpoint: null  # a checkpoint, a weights file, a run folder, or `shipped`
+plugins: []
 seed: 0
 split: auto       # all, test or val; auto is all of a file, and the test split of anything else
 
 eval:
   test_puzzles: null
   batch_size: 128
+  write_answers: false
 
 solver:  # null keeps the checkpoint's own value
   steps: null
@@ -29,6 +31,7 @@ solver:  # null keeps the checkpoint's own value
   latent_energy: null
   tp_iterations: null
   decode: null
+  start_scale: null
 
 trainer:
   accelerator: auto

@@ -1,19 +1,39 @@
-"""Energy-based reasoning on Sudoku. `enso.load().solve(puzzles)` is the Python interface."""
+"""Energy-based reasoning. `enso.load()` solves, and `enso.build()` gives a LightningModule and its data."""
 
+import importlib
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from enso import compat as compat
 
 if TYPE_CHECKING:
     from enso.api import Solver
+    from enso.data.module import EnsoData
+    from enso.problems.problem import Problem as Problem
+    from enso.training.module import EnsoModule as EnsoModule
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
+
+# Everything is imported late, so that `import enso` costs nothing.
+_HOMES = {"Problem": "enso.problems.problem", "EnsoModule": "enso.training.module"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'enso' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)
 
 
 def load(checkpoint: str | Path | None = None) -> "Solver":
-    """The shipped model, or the one in a checkpoint, a weights file or a run folder."""
-    from enso.api import Solver  # late, so that `import enso` costs nothing
+    """The shipped 9 x 9 model, "general", or the model in a checkpoint, a weights file or a run folder."""
+    from enso.api import Solver
     from enso.inference.engines import open_engine
 
     return Solver(open_engine(checkpoint or "shipped"))
+
+
+def build(*overrides: str, config_dir: str | Path | None = None) -> "tuple[EnsoModule, EnsoData]":
+    """What `python -m enso.train` would train, for a Trainer of your own. It makes no run folder."""
+    from enso.cli.compose import build_pair
+
+    return build_pair(overrides, config_dir)

@@ -21,6 +21,10 @@ class TrainingError(EnsoError):
     """Training could not go on. The first rank always raises it too."""
 
 
+class TrialFailedError(EnsoError):
+    """A job of an optimising sweep has no value to give."""
+
+
 def require(condition: object, message: str) -> None:
     if not condition:
         raise ConfigError(message)

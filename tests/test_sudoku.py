@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from enso.data.symmetry import transform
 from enso.tasks.sudoku.exact import fill_singles, solve_exactly
 from enso.tasks.sudoku.generator import DIFFICULTIES, generate, generate_one
 from enso.tasks.sudoku.rules import CLASSIC, Rules, from_text
+from enso.tasks.sudoku.symmetry import transform
 from tests.samples import AMBIGUOUS, CLASHING, IMPOSSIBLE, made
 
 

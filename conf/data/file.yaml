@@ -4,3 +4,5 @@ name: file
 path: null
 offset: 0
 skip_bad_rows: false
+val_path: null
+test_path: null

@@ -10,7 +10,8 @@ solver:
 trainer:
   max_epochs: 20
   steps_per_epoch: null
+  num_sanity_val_steps: 1
 eval:
-  val_puzzles: 128
+  val_puzzles: 2000  # a standard error under one point
   test_puzzles: 1000
-  batch_size: 8
+  batch_size: 32

@@ -1,1 +1,2 @@
-wandb: false
+# metrics.csv is always written.
+{}

@@ -18,6 +18,9 @@ model:
   dropout: 0.1
   normalise_latent: true
   latent_noise: 0.1
+  target_dropout: false
+  copy_layers: false
+  oracle_noise: false
 
 data:
   batch_size: auto

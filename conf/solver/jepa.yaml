@@ -7,3 +7,4 @@ noise_scale: 1.0
 latent_energy: consistency
 consistency_weight: 1.0
 constraint_weight: 1.0
+start_scale: 1.0

@@ -12,3 +12,4 @@ strategy: auto
 precision: auto
 compile: auto
 threads: auto
+num_sanity_val_steps: 0   # batches of a validation before training

@@ -4,7 +4,6 @@ import argparse
 import sys
 from pathlib import Path
 
-import enso
 from enso.cli import flags
 from enso.errors import DataError, require
 
@@ -13,6 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", metavar="PUZZLE|FILE|-", help="of a file, the first puzzle")
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="a .gif or a .png")
     flags.add_checkpoint(parser)
+    flags.add_task(parser)
     flags.add_steps(parser)
     flags.add_seed(parser)
     parser.add_argument("--noise", type=float, metavar="X", help="scales the model's noise (default: 1)")
@@ -20,19 +20,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     from enso.api import find_fault
-    from enso.report.trajectory import Trajectory, save_animation, save_strip
+    from enso.report.trajectory import ProblemTrajectory, Trajectory, save_animation, save_strip
     from enso.tasks.sudoku.rules import from_text
 
     savers = {".gif": save_animation, ".png": save_strip}
     require(options.out.suffix.lower() in savers, "--out must end in .gif or .png")
-    entry, *others = flags.read_entries(options.source)
-    if fault := find_fault(entry):
-        raise DataError(f"line {entry.line}: {fault}")
+    posed, solver = flags.open_source_and_solver(options.source, options)
+    (record, *others), asked = (
+        posed.as_records(),
+        {"steps": options.steps, "seed": options.seed, "noise": options.noise},
+    )
+    if fault := find_fault(posed.entries[0], solver.task.rules) if posed.entries else record.fault:
+        raise DataError(f"line {record.line}: {fault}")
     if others:
         print(f"Drawing the first of {len(others) + 1:,} puzzles.", file=sys.stderr)
-    puzzle = from_text(entry.puzzle)
-    moments = enso.load(options.checkpoint).trace(puzzle, steps=options.steps, seed=options.seed, noise=options.noise)
-    trajectory = Trajectory(puzzle, list(moments))
+    trajectory: Trajectory | ProblemTrajectory
+    if posed.entries:
+        puzzle, detail = from_text(posed.entries[0].puzzle), 200 if solver.takes_problems else 2000
+        trajectory = Trajectory(puzzle, list(solver.trace(puzzle, detail=detail, **asked)), solver.task.rules)
+    else:
+        assert record.instance
+        trajectory = ProblemTrajectory.record(record.instance, solver.trace_problem(record.instance.problem(), **asked))
     savers[options.out.suffix.lower()](trajectory, options.out)
     print(f"{trajectory.verdict}. Wrote {options.out}", file=sys.stderr)
     return 0 if trajectory.is_solved else 1

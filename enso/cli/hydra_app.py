@@ -18,9 +18,13 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from enso.errors import EnsoError, Interrupted, TrainingError, describe
+from enso.cli.failures import explain_failure
+from enso.cli.overrides import tidy
+from enso.errors import EnsoError, Interrupted, TrainingError, TrialFailedError, describe
+from enso.parts.registry import load_plugins
 from enso.parts.validation import suggest
 from enso.results.runs import flatten
+from enso.system import slurm
 from enso.system.signals import STOPPED_STATUS
 
 _PACKAGE = Path(__file__).parents[1]
@@ -34,6 +38,28 @@ OmegaConf.register_new_resolver(
 )
 
 
+def _default_folder(dated: str) -> str:
+    """A requeued job runs its command again, and must find its folder."""
+    job = slurm.job_name()
+    return f"outputs/slurm/{job}-{os.environ.get('ENSO_SWEEP_ID', '')}" if job and not slurm.is_interactive() else dated
+
+
+OmegaConf.register_new_resolver("enso_folder", _default_folder, replace=True)
+OmegaConf.register_new_resolver(
+    "enso_count", lambda *values: next((value for value in values if isinstance(value, int)), 1), replace=True
+)
+
+_ADVICE_THAT_DOES_NOT_APPLY = (
+    r".*does not have many workers",  # a batch is one read of a mapped file
+    r"Found \d+ module\(s\) in eval mode",  # target encoders and frozen models
+    r"The number of training batches .* is smaller than the logging interval",  # rows are counted across epochs
+    r"The `srun` command is available",
+    r"Using `DistributedSampler` with the dataloaders",  # ours pads nothing
+    r".*isinstance\(treespec, LeafSpec\)",  # between Lightning and torch
+    r"find_unused_parameters=True was specified",
+)
+
+
 def to_plain(config: DictConfig) -> dict[str, Any]:
     return cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
 
@@ -41,9 +67,13 @@ def to_plain(config: DictConfig) -> dict[str, Any]:
 @contextmanager
 def logging_to(folder: Path, name: str, speaks: bool) -> Iterator[None]:
     """Enso's messages go to standard error, and to a file that appears with the first of them."""
+    import lightning  # noqa: F401 (importing it sets its loggers' levels)
+
     for library in ("lightning", "lightning.pytorch", "lightning.fabric"):
-        logging.getLogger(library).setLevel(logging.ERROR)
-    warnings.filterwarnings("ignore", module=r"lightning\.|torch\.|torchmetrics\.")
+        logging.getLogger(library).setLevel(logging.WARNING)
+    logging.getLogger("lightning.pytorch.profilers").setLevel(logging.INFO)
+    for message in _ADVICE_THAT_DOES_NOT_APPLY:
+        warnings.filterwarnings("ignore", message)
     logger = logging.getLogger("enso")
     handlers: list[logging.Handler] = [logging.NullHandler()]
     if speaks:
@@ -78,11 +108,13 @@ class _QuietFile(logging.FileHandler):
         """A full disk is reported once, by the next save."""
 
 
-def _explain(error: Exception, config_name: str) -> str:
+def explain(error: Exception, config_name: str) -> str:
     if unknown := re.match(r"Could not override '([^']+)'\.\s+To append", str(error)):
+        is_open = unknown[1].startswith(("trainer.", "callbacks.", "logger."))
+        plus = f" A key of Lightning's is added with a plus sign: +{unknown[1]}=" if is_open else ""
         with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
             known = [key for key in flatten(to_plain(hydra.compose(config_name))) if key != unknown[1]]
-        return f"There is no setting {unknown[1]} in this config.{suggest(unknown[1], known)}"
+        return f"There is no setting {unknown[1]} in this config.{suggest(unknown[1], known)}{plus}"
     if str(error).startswith("Could not override 'experiment"):
         return "An experiment is added with a plus sign: +experiment=NAME"
     return re.split(r"\n\s*(Config search path|full_key|See https)", str(error))[0].strip() or type(error).__name__
@@ -97,36 +129,47 @@ def _fail(message: str, status: int, is_shared: bool = False) -> None:
 
 
 @contextmanager
-def _as_one_message(config_name: str) -> Iterator[None]:
+def _as_one_message(config_name: str, in_job: bool = False) -> Iterator[None]:
     try:
         yield
     except Interrupted as stop:
         _fail(str(stop), STOPPED_STATUS, is_shared=True)
     except KeyboardInterrupt:
         _fail("Stopped.", 130)
+    except TrialFailedError:
+        if in_job:
+            raise  # for the sweeper, which counts its failures
+        _fail(f"Error: {sys.exception()}", 1)
     except EnsoError as error:
         _fail(f"Error: {error}", 1, is_shared=isinstance(error, TrainingError))
     except (HydraException, OmegaConfBaseException) as error:
-        _fail(f"Error: {_explain(error, config_name)}", 2)
+        _fail(f"Error: {explain(error, config_name)}", 2)
     except OSError as error:
         if not error.strerror:
             raise
         _fail(f"Error: {describe(error)}", 1)
+    except (RuntimeError, MemoryError) as error:
+        if not (message := explain_failure(error)):
+            raise
+        _fail(f"Error: {message}", 1)
 
 
 def run_hydra(config_name: str, job: Callable[[DictConfig], Any], afterwards: Callable[[], None] | None = None) -> None:
     load_dotenv(Path.cwd() / ".env")
-    overrides = sorted(argument for argument in sys.argv[1:] if not argument.startswith("-"))
+    overrides = sorted(argument for argument in sys.argv[1:] if not argument.startswith(("-", "sweep.redo=")))
     os.environ["ENSO_SWEEP_ID"] = hashlib.sha256("\0".join(overrides).encode()).hexdigest()[:10]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, where it would print a traceback and exit
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # DDP's advice, which users cannot act on
 
     @wraps(job)
     def guarded_job(config: DictConfig) -> Any:
-        with _as_one_message(config_name):  # or Hydra adds a line of its own
+        with _as_one_message(config_name, in_job=True):  # or Hydra adds a line of its own
+            load_plugins(config.get("plugins") or [])
             return job(config)
 
     with _as_one_message(config_name):
+        in_sweep = bool({"-m", "--multirun", "hydra.mode=MULTIRUN"} & set(sys.argv))
+        sys.argv[1:] = [tidy(argument, in_sweep) for argument in sys.argv[1:]]
         hydra.main(str(CONF), config_name, version_base="1.3")(guarded_job)()
         if afterwards:
             afterwards()

@@ -7,19 +7,22 @@ import sys
 from collections.abc import Sequence
 
 from enso import __version__
-from enso.cli import benchmark, explain, generate, report, serve, solve
+from enso.cli import benchmark, doctor, explain, generate, report, serve, solve
 from enso.errors import EnsoError, describe
+from enso.parts.registry import load_plugins
 
 _USAGE_STATUS = 2
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
-        "enso", description="Energy-based reasoning on Sudoku.", epilog="To train: python -m enso.train"
+        "enso",
+        description="Energy-based reasoning on Sudoku and other constraint problems.",
+        epilog="To train: python -m enso.train",
     )
     parser.add_argument("--version", action="version", version=f"enso {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (solve, generate, explain, serve, report, benchmark):
+    for module in (solve, generate, explain, serve, report, benchmark, doctor):
         command = commands.add_parser(
             module.__name__.rpartition(".")[2], help=module.__doc__, description=module.__doc__
         )
@@ -27,6 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command.set_defaults(run=module.run)
     options = parser.parse_args(arguments)
     try:
+        load_plugins(getattr(options, "plugin", []))
         status: int = options.run(options)
         sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as `head`, has had enough

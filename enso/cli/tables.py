@@ -10,6 +10,7 @@ from rich.text import Text
 
 from enso.results.intervals import wilson_interval
 from enso.results.sweeps import FIGURES
+from enso.results.wording import counted
 
 _SHARES = {
     "test/cell_acc": "Blank cells right",
@@ -26,12 +27,15 @@ def print_table(table: Table) -> None:
     Console(width=console.width if console.is_terminal else 200).print(table)
 
 
-def print_closing_table(figures: dict[str, float], data: str, checkpoint: Path, metrics: Path) -> None:
+def print_closing_table(figures: dict[str, float], data: str, checkpoint: Path | None, metrics: Path | None) -> None:
     right, count = int(figures["test/puzzles_right"]), int(figures["test/puzzles"])
     low, high = wilson_interval(right, count)
     table = Table("Test", "Result")
     table.add_row("Data", Text(data))
-    table.add_row("Budget", f"{figures['test/step_budget']:,} steps, {figures['test/chains']} chain(s)")
+    table.add_row(
+        "Budget",
+        f"{counted(int(figures['test/step_budget']), 'step')}, {counted(int(figures['test/chains']), 'chain')}",
+    )
     table.add_row(
         "Puzzles right", f"{right / count:.2%} ({right:,} of {count:,}; 95% interval {low:.1%} to {high:.1%})"
     )
@@ -42,6 +46,15 @@ def print_closing_table(figures: dict[str, float], data: str, checkpoint: Path, 
         if name.startswith("test/by_") and name.endswith("/puzzle_acc"):
             cells = figures[name.replace("puzzle_acc", "cell_acc")]
             table.add_row(f"By {name.split('/')[1][3:]}", f"{value:.2%} of puzzles, {cells:.2%} of blank cells")
+        elif name.startswith("test/family/") and name.endswith("/puzzle_acc"):
+            table.add_row(Text(f"Family {name.split('/')[2]}"), f"{value:.1%}")
+    if "test/within_steps/0" in figures:
+        by_steps = sorted(
+            (int(name.rpartition("/")[2]), share)
+            for name, share in figures.items()
+            if name.startswith("test/within_steps/")
+        )
+        table.add_row("By thinking steps", ", ".join(f"{steps}: {share:.1%}" for steps, share in by_steps))
     if "test/clues_misread" in figures:
         table.add_row(
             "Misread clues corrected", f"{figures['test/clues_corrected']} of {figures['test/clues_misread']}"
@@ -49,14 +62,18 @@ def print_closing_table(figures: dict[str, float], data: str, checkpoint: Path, 
     if "test/steps" in figures:
         table.add_row("Mean steps used", f"{figures['test/steps']:,.1f}")
     print_table(table)
-    print(f"Checkpoint: {checkpoint}\nAll figures: {metrics}")  # outside the table, which would fold a path
+    if checkpoint:
+        print(f"Checkpoint: {checkpoint}\nAll figures: {metrics}")  # outside the table, which would fold a path
 
 
 def print_ranking(ranking: list[dict[str, Any]], saved_as: Path) -> None:
     if not ranking:
         return
     keys = list(ranking[0])[: list(ranking[0]).index("seeds")]
-    table = Table(*map(escape, (*keys, "seeds", *FIGURES, "jobs")), title="Ranked on validation: mean ± deviation")
+    table = Table(
+        *map(escape, (*keys, "seeds", *FIGURES, "seconds", "val at equal FLOPs", "jobs")),
+        title="Ranked on validation: mean ± deviation",
+    )
     for row in ranking:
         cells = [
             *(row[key] for key in keys),
@@ -65,6 +82,8 @@ def print_ranking(ranking: list[dict[str, Any]], saved_as: Path) -> None:
         for name in FIGURES:
             mean, spread = row[f"{name}_mean"], row[f"{name}_std"]
             cells.append("" if mean is None else f"{mean:.1%}" + ("" if spread is None else f" ± {100 * spread:.1f}"))
+        seconds, at_equal = row.get("seconds"), row.get("val/puzzle_acc_at_equal_flops")
+        cells += ["" if seconds is None else f"{seconds:,.0f}", "" if at_equal is None else f"{at_equal:.1%}"]
         table.add_row(*(Text(str(cell)) for cell in (*cells, row["jobs"])))
     print_table(table)
     print(f"Saved as {saved_as}")

@@ -5,9 +5,9 @@ from http import HTTPStatus
 from pathlib import Path
 
 import requests
-from filelock import FileLock
 
 from enso.errors import DataError
+from enso.system.locks import locked
 from enso.system.progress import progress_bar
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ def download(url: str, target: Path, advice: str) -> Path:
         return target
     target.parent.mkdir(parents=True, exist_ok=True)
     partial, version_file = (target.with_name(f"{target.name}.{suffix}") for suffix in ("download", "etag"))
-    with FileLock(target.with_name(f"{target.name}.lock")):
+    with locked(target.with_name(f"{target.name}.lock")):
         if target.exists():
             return target
         log.info("Downloading %s", url)

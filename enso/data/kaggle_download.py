@@ -9,10 +9,10 @@ import zipfile
 from pathlib import Path
 
 import requests
-from filelock import FileLock
 
 from enso.errors import DataError
 from enso.system.atomic import atomic_writer, remove_partial_files
+from enso.system.locks import locked
 
 log = logging.getLogger(__name__)
 DATASET, FILE_NAME = "rohanrao/sudoku", "sudoku.csv"
@@ -59,7 +59,7 @@ def download_kaggle(cache: Path) -> Path:
     # The client writes straight to the final name and checks only the size, so it gets a folder apart.
     staging = target.with_name("download")
     target.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(target.with_name("lock")):
+    with locked(target.with_name("lock")):
         if target.exists():
             return target
         remove_partial_files(target.parent)

@@ -1,21 +1,26 @@
-"""The LightningDataModule."""
+"""The LightningDataModules."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, cast
 
 from lightning import LightningDataModule, Trainer
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, Sampler
 
 from enso.data.batches import EvaluationBatches, Split, TrainingBatches
+from enso.data.loaders import BatchLoader, Epoch, Steps
 from enso.data.mnist import Handwriting, load_handwriting
 from enso.data.sources import Source, VisualSource
-from enso.errors import DataError
+from enso.data.splitting import make_splits
+from enso.data.store import PackedStore
+from enso.errors import require
 from enso.parts.bounds import BelowOne, Count, Seed, Whole
 from enso.system.machine import default_cache_folder
+from enso.tasks.grid import GridTask
 
 SplitName = Literal["train", "val", "test", "all"]
 Loader = DataLoader[dict[str, Tensor]]
@@ -32,6 +37,7 @@ class DataSettings:
     num_workers: Whole = 0
     cache_dir: Path | None = None
     mnist_dir: Path | None = None
+    group_repeats: bool = False  # the configs turn it on; a run that began without it keeps its split
 
 
 @dataclass(frozen=True)
@@ -39,10 +45,12 @@ class EvaluationSettings:
     val_puzzles: Count | None = None
     test_puzzles: Count | None = None
     batch_size: Count = 128
+    oracle_puzzles: Count | None = None
+    write_answers: bool = False
 
 
 class RemainingSteps(Sampler[int]):
-    """The whole run is one stream of updates, so a resumed run starts where the last one stopped."""
+    """The updates that a Trainer has left, for a loader that makes the whole run one epoch."""
 
     def __init__(self, trainer: Trainer) -> None:
         self.trainer = trainer
@@ -54,20 +62,82 @@ class RemainingSteps(Sampler[int]):
         yield from range(self.trainer.global_step, self.trainer.max_steps)
 
 
-class SudokuData(LightningDataModule):
-    trainer: Trainer
+class EnsoData(LightningDataModule):
+    """A batch is a function of the seed and the update's number, so a resumed run needs no state."""
+
+    has_images = False
 
     def __init__(
-        self, source: Source, settings: DataSettings, evaluation: EvaluationSettings, batch_size: int = 1, seed: int = 0
+        self, source: Any, settings: DataSettings, evaluation: EvaluationSettings, batch_size: int = 1, seed: int = 0
     ) -> None:
         super().__init__()
         self.source, self.settings, self.evaluation = source, settings, evaluation
         self.batch_size, self.seed = batch_size, seed
         self.cache = (settings.cache_dir or default_cache_folder()).expanduser()
         self.tested: SplitName = "test"
+        self.steps_per_epoch: int | None = None  # None: one pass
 
     @property
-    def has_images(self) -> bool:
+    def fingerprint(self) -> str:
+        raise NotImplementedError
+
+    def size(self, name: SplitName) -> int:
+        raise NotImplementedError
+
+    def training_batches(self, batch_size: int, rank: int = 0, ranks: int = 1) -> Dataset[Any]:
+        raise NotImplementedError
+
+    def evaluation_batches(self, name: SplitName, count: int, rank: int, ranks: int) -> Any:
+        raise NotImplementedError
+
+    @property
+    def epoch_length(self) -> int:
+        return self.steps_per_epoch or max(1, self.size("train") // self.batch_size)
+
+    @property
+    def _place(self) -> tuple[int, int]:
+        return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
+
+    def _loader(self, batches: Dataset[Any], sampler: Steps, workers: int = 0) -> Loader:
+        on_gpu = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
+        return BatchLoader(batches, batch_size=None, sampler=sampler, num_workers=workers, pin_memory=on_gpu)
+
+    def _evaluation_loader(self, name: SplitName, limit: int | None) -> Loader:
+        batches = self.evaluation_batches(name, min(self.size(name), limit or self.size(name)), *self._place)
+        return self._loader(batches, Steps(len(batches)))
+
+    def train_dataloader(self) -> Loader:
+        check_batch_size(self.batch_size, self._place[1])
+        length, trainer = self.epoch_length, self.trainer
+        is_fitting = trainer is not None and trainer.state.fn == "fit" and not trainer.state.finished
+        first = (lambda: trainer.global_step) if trainer and is_fitting else count(0, length).__next__
+        batches = Epoch(self.training_batches(self.batch_size, *self._place), length)
+        return self._loader(batches, Steps(length, first), self.settings.num_workers)
+
+    def val_dataloader(self) -> Loader:
+        return self._evaluation_loader("val", self.evaluation.val_puzzles)
+
+    def test_dataloader(self) -> Loader:
+        return self._evaluation_loader(self.tested, self.evaluation.test_puzzles)
+
+    def predict_dataloader(self) -> Loader:
+        return self.test_dataloader()
+
+
+def check_batch_size(batch_size: int, ranks: int) -> None:
+    require(
+        batch_size % ranks == 0,
+        f"data.batch_size={batch_size} is the total over all ranks, so it must be a multiple of {ranks}.",
+    )
+
+
+class SudokuData(EnsoData):
+    """Boards of one grid task."""
+
+    source: Source
+
+    @property
+    def has_images(self) -> bool:  # type: ignore[override]
         return isinstance(self.source, VisualSource)
 
     @cached_property
@@ -76,45 +146,44 @@ class SudokuData(LightningDataModule):
         return Split(store, 0, len(store), None)
 
     @cached_property
+    def _own_stores(self) -> dict[str, PackedStore]:
+        stores = {"test": self.source.open_test_set(self.cache), "val": self.source.open_validation_set(self.cache)}
+        return {name: store for name, store in stores.items() if store is not None}
+
+    @property
+    def fingerprint(self) -> str:
+        """With `group_repeats`, held-out files decide which rows are trained on, so they count."""
+        others = self._own_stores.values() if self.settings.group_repeats else ()
+        return "+".join(store.fingerprint for store in (self.everything.store, *others))
+
+    @cached_property
     def handwriting(self) -> dict[str, Handwriting]:
-        return load_handwriting(self.settings.mnist_dir, self.cache) if self.has_images else {}
+        if not self.has_images:
+            return {}
+        require(self.source.rules.digits <= 9, "MNIST has no digits above 9, so visual boards are at most 9 x 9.")
+        return load_handwriting(self.settings.mnist_dir, self.cache)
 
     def split(self, name: SplitName) -> Split:
         if name == "all":
             return self.everything
-        published = self.source.open_test_set(self.cache)
-        if name == "test" and published is not None:
-            return Split(published, 0, len(published), self.settings.split_seed)
-        store = self.everything.store
-        val = max(1, round(len(store) * self.settings.val_fraction))
-        test = max(1, round(len(store) * self.settings.test_fraction)) if published is None else 0
-        if val + test >= len(store):
-            raise DataError(
-                f"{len(store)} puzzles leave none for training after {val} for validation and {test} for the test."
-            )
-        start, size = {"test": (0, test), "val": (test, val), "train": (test + val, len(store) - test - val)}[name]
-        return Split(store, start, size, self.settings.split_seed)
+        if getattr(self, "_split_from", None) is not self.everything:
+            settings, store = self.settings, self.everything.store
+            fractions = {"test": settings.test_fraction, "val": settings.val_fraction}
+            self._splits = make_splits(store, self._own_stores, fractions, settings.split_seed, settings.group_repeats)
+            self._split_from = self.everything
+        return self._splits[name]
 
-    def _loader(
-        self, batches: Dataset[dict[str, Tensor]], sampler: Sampler[int] | None = None, workers: int = 0
-    ) -> Loader:
-        on_gpu = self.trainer.strategy.root_device.type == "cuda"
-        return DataLoader(batches, batch_size=None, sampler=sampler, num_workers=workers, pin_memory=on_gpu)
+    def size(self, name: SplitName) -> int:
+        return self.split(name).size
 
-    def _evaluation_loader(self, name: SplitName, limit: int | None) -> Loader:
-        split, ranks = self.split(name), (self.trainer.global_rank, self.trainer.world_size)
-        pool = self.handwriting.get("val" if name == "val" else "test")
-        return self._loader(
-            EvaluationBatches(split, min(split.size, limit or split.size), self.evaluation.batch_size, pool, *ranks)
+    def training_batches(self, batch_size: int, rank: int = 0, ranks: int = 1) -> TrainingBatches:
+        pool, task = self.handwriting.get("train"), cast(GridTask, self.source.task)
+        return TrainingBatches(
+            self.split("train"), batch_size, self.seed, self.settings.augment, pool, rank, ranks, task
         )
 
-    def train_dataloader(self) -> Loader:
-        ranks, pool = (self.trainer.global_rank, self.trainer.world_size), self.handwriting.get("train")
-        batches = TrainingBatches(self.split("train"), self.batch_size, self.seed, self.settings.augment, pool, *ranks)
-        return self._loader(batches, RemainingSteps(self.trainer), self.settings.num_workers)
-
-    def val_dataloader(self) -> Loader:
-        return self._evaluation_loader("val", self.evaluation.val_puzzles)
-
-    def test_dataloader(self) -> Loader:
-        return self._evaluation_loader(self.tested, self.evaluation.test_puzzles)
+    def evaluation_batches(self, name: SplitName, count: int, rank: int, ranks: int) -> EvaluationBatches:
+        pool, size = self.handwriting.get("val" if name == "val" else "test"), self.evaluation.batch_size
+        for_oracle = min(self.size(name), self.evaluation.oracle_puzzles or 0) if name == "val" else 0
+        to_solve = count if for_oracle > count else None
+        return EvaluationBatches(self.split(name), max(count, for_oracle), size, pool, rank, ranks, to_solve)

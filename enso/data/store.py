@@ -1,20 +1,25 @@
-"""The packed store: a JSON header, then one byte for each cell, memory-mapped."""
+"""The packed store: a JSON header, the cells of each row, and then which rows repeat others. It is memory-mapped."""
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 from numpy.typing import NDArray
 
+from enso.data.repeats import Hashes, find_repeats, hash_rows
 from enso.errors import DataError
 from enso.system.atomic import atomic_writer, remove_partial_files
+from enso.system.locks import locked
+from enso.system.versions import STORES, with_task
 from enso.tasks.sudoku.rules import CLASSIC, Grids
 
-STORE_VERSION = 1
+STORE_VERSION = STORES.version
+_CACHE_LAYOUT = 1  # part of the cache key. Stores of every version open, so a new one leaves it alone
 _MAGIC = b"ENSO-PACKED\n"
 _HEADER_BYTES = 2**14
 
@@ -22,22 +27,23 @@ Blocks = Iterable[tuple[Grids, Grids]]  # puzzles and solutions, each [rows, C]
 
 
 class PackedStore:
-    """A cell's high four bits are the clue, and its low four the solution."""
+    """A cell's high half is the clue, and its low half the solution. It takes a byte, or two above 15 digits."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         with path.open("rb") as stream:
-            header = stream.read(_HEADER_BYTES)
             try:
-                self.header: dict[str, Any] = json.loads(header.removeprefix(_MAGIC))
-                version, rows = self.header["version"], self.header["rows"]
+                header = json.loads(stream.read(_HEADER_BYTES).removeprefix(_MAGIC))
+                self.header: dict[str, Any] = STORES.upgraded(header, header["version"], path)
+                shape, kind = (self.header["rows"], self.header["cells"]), np.dtype(f"<u{self.header['cell_bytes']}")
+                self._cells_end = _HEADER_BYTES + shape[0] * shape[1] * kind.itemsize
+            except DataError:
+                raise
             except (ValueError, KeyError, TypeError):
                 raise DataError(f"{path} is not a packed store.") from None
-            if version != STORE_VERSION:
-                raise DataError(f"{path} has format version {version}. Upgrade Enso to read it.")
-            if stream.seek(0, 2) != _HEADER_BYTES + rows * CLASSIC.cells:
+            if stream.seek(0, 2) != self._cells_end + 16 * (self.header["repeats"] or 0):
                 raise DataError(f"{path} is cut short.")
-            self._cells = np.memmap(stream, np.uint8, "r", _HEADER_BYTES, (rows, CLASSIC.cells)).view(np.ndarray)
+            self._cells = np.memmap(stream, kind, "r", _HEADER_BYTES, shape).view(np.ndarray)
 
     def __reduce__(self) -> tuple[type, tuple[Path]]:
         return PackedStore, (self.path,)  # loader workers map the file, and copy nothing
@@ -51,30 +57,70 @@ class PackedStore:
 
     def gather(self, rows: NDArray[np.int64]) -> tuple[Grids, Grids]:
         cells = self._cells.take(rows, axis=0)
-        return cells >> np.uint8(4), cells & np.uint8(15)
+        half = 4 * cells.itemsize
+        return (cells >> half).astype(np.uint8, copy=False), (cells & (2**half - 1)).astype(np.uint8, copy=False)
+
+    @cached_property
+    def hashes(self) -> Hashes:  # [rows], of the puzzles
+        blocks = (np.arange(start, min(len(self), start + 2**16)) for start in range(0, len(self), 2**16))
+        return np.concatenate([hash_rows(self.gather(rows)[0]) for rows in blocks])
+
+    @cached_property
+    def repeats(self) -> NDArray[np.int64]:  # [2, repeats]
+        """Each row whose puzzle an earlier row has, in order, and the first such row."""
+        if self.header["repeats"] is None:
+            return find_repeats(self.hashes)
+        return np.fromfile(self.path, "<i8", offset=self._cells_end).reshape(2, -1)
 
 
 def write_store(path: Path, blocks: Blocks, notes: dict[str, Any]) -> None:
     """`notes` goes into the header after the last block, so the blocks' maker can still add to it."""
-    digest, rows = hashlib.sha256(), 0
+    digest, hashes, cells, cell_bytes = hashlib.sha256(), [np.zeros(0, np.uint64)], CLASSIC.cells, 1
     with atomic_writer(path) as stream:
         stream.seek(_HEADER_BYTES)
         for puzzles, solutions in blocks:
-            packed = (puzzles << 4 | solutions).tobytes()
+            cells = puzzles.shape[1]
+            cell_bytes = 1 if cells < 16**2 else 2
+            packed = (puzzles.astype(f"<u{cell_bytes}") << 4 * cell_bytes | solutions).tobytes()
             stream.write(packed)
             digest.update(packed)
-            rows += len(puzzles)
-        header = {"version": STORE_VERSION, "rows": rows, "fingerprint": digest.hexdigest()[:16], **notes}
+            hashes.append(hash_rows(puzzles))
+        hashes = [np.concatenate(hashes)]
+        repeats = find_repeats(hashes[0])
+        stream.write(repeats.astype("<i8").tobytes())
+        header: dict[str, Any] = {
+            "version": STORE_VERSION,
+            "rows": len(hashes[0]),
+            "cells": cells,
+            "cell_bytes": cell_bytes,
+        }
+        header |= {"repeats": repeats.shape[1], "fingerprint": digest.hexdigest()[:16], **with_task(notes)}
         stream.seek(0)
         stream.write((_MAGIC + json.dumps(header).encode()).ljust(_HEADER_BYTES))
+
+
+def cache_folder(cache: Path, identity: dict[str, Any]) -> Path:
+    return cache / "packed" / hashlib.sha256(json.dumps([_CACHE_LAYOUT, identity]).encode()).hexdigest()[:16]
+
+
+@contextmanager
+def building_in(folder: Path) -> Iterator[None]:
+    """One job at a time. Another may have built the store while this one waited."""
+    try:
+        with locked(folder / "lock"):
+            remove_partial_files(folder)
+            yield
+    except OSError as error:
+        raise DataError(
+            f"Cannot write to the cache {folder.parents[1]}: {error.strerror}. Choose another with data.cache_dir=."
+        ) from error
 
 
 def cached_store(
     cache: Path, identity: dict[str, Any], stamp: list[int], make: Callable[[dict[str, Any]], Blocks]
 ) -> PackedStore:
     """Open the store for `identity`, first building it if it is missing, damaged or has another `stamp`."""
-    folder = cache / "packed" / hashlib.sha256(json.dumps([STORE_VERSION, identity]).encode()).hexdigest()[:16]
-    path = folder / "puzzles.enso"
+    path = cache_folder(cache, identity) / "puzzles.enso"
 
     def open_if_current() -> PackedStore | None:
         try:
@@ -85,15 +131,8 @@ def cached_store(
 
     if (store := open_if_current()) is not None:
         return store
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / "lock"):
-            if open_if_current() is None:  # another job may have built it while this one waited
-                remove_partial_files(folder)
-                notes = {"source": identity, "stamp": stamp}
-                write_store(path, make(notes), notes)
-            return PackedStore(path)
-    except OSError as error:
-        raise DataError(
-            f"Cannot write to the cache {cache}: {error.strerror}. Choose another with data.cache_dir=."
-        ) from error
+    with building_in(path.parent):
+        if open_if_current() is None:
+            notes = {"source": identity, "stamp": stamp} | ({"task": identity["task"]} if "task" in identity else {})
+            write_store(path, make(notes), notes)
+        return PackedStore(path)

@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +11,18 @@ import torch
 
 from enso.errors import CheckpointError, ConfigError
 from enso.models.base import ReasoningModel
-from enso.models.factor import FactorModel
 from enso.models.registry import build_model
 from enso.parts.validation import build
 from enso.results.runs import find_checkpoint
-from enso.solvers.factor_langevin import check_backend, fuse
-from enso.solvers.fused.weights import FUSED_PREFIX, WEIGHTS_FORMAT, WEIGHTS_VERSION, read_safetensors
+from enso.solvers.dispatch import Settings, build_sampler
+from enso.solvers.fused.weights import FUSED_PREFIX, WEIGHTS_FORMAT, WEIGHTS_VERSION, FusedWeights, read_safetensors
+from enso.solvers.sampler import Sampler
 from enso.solvers.settings import SolverSettings
 from enso.system.atomic import write_bytes
+from enso.system.versions import CHECKPOINTS
+from enso.tasks.base import Task, build_task
 
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = CHECKPOINTS.version
 _MODEL_PREFIX = "model."
 
 
@@ -31,8 +33,18 @@ class Trained:
     data_fingerprint: str
 
     @property
+    def task(self) -> Task:
+        return build_task(self.config.get("task"))
+
+    @property
+    def sampler(self) -> Settings:
+        return build_sampler(self.config["solver"], self.model)
+
+    @property
     def solver(self) -> SolverSettings:
-        return build(SolverSettings, self.config["solver"], "solver")
+        """Those of the sampler's settings that `SolverSettings` has."""
+        shared = {field.name for field in fields(SolverSettings)}
+        return build(SolverSettings, {k: v for k, v in self.config["solver"].items() if k in shared}, "solver")
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
@@ -41,18 +53,17 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
             if archive.testzip():
                 raise zipfile.BadZipFile
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-        version = checkpoint["enso"]["version"]
+        return checkpoint | {"enso": CHECKPOINTS.upgraded(checkpoint["enso"], checkpoint["enso"]["version"], path)}
+    except CheckpointError:
+        raise
     except PermissionError as error:
         raise CheckpointError(f"Cannot read the checkpoint {path}: {error.strerror}.") from None
     except Exception:
         raise CheckpointError(f"{path} is damaged, or is not an Enso checkpoint.") from None
-    if version != CHECKPOINT_VERSION:
-        raise CheckpointError(f"{path} has format version {version}. Upgrade Enso to read it.")
-    return checkpoint
 
 
 def load_trained(source: str | Path) -> Trained:
-    """`source` is a checkpoint, a weights file, a run folder or "shipped"."""
+    """`source` is a checkpoint, a weights file, a run folder or the name of shipped weights."""
     path = find_checkpoint(source)
     try:
         if path.suffix == ".safetensors":
@@ -64,7 +75,7 @@ def load_trained(source: str | Path) -> Trained:
         else:
             checkpoint = read_checkpoint(path)
             tensors, about = checkpoint["state_dict"], checkpoint["enso"]
-        model = build_model(about["config"]["model"])
+        model = build_model(about["config"]["model"], build_task(about["config"]["task"]))
         model.load_state_dict(
             {n.removeprefix(_MODEL_PREFIX): t for n, t in tensors.items() if n.startswith(_MODEL_PREFIX)}
         )
@@ -75,12 +86,18 @@ def load_trained(source: str | Path) -> Trained:
         raise CheckpointError(f"{path} is damaged: its weights do not fit its model.") from None
 
 
+def fused_form(trained: Trained) -> FusedWeights | None:
+    """Only where the kernel does all that the run's own sampler does, so not under a subclass of ours."""
+    sampler = trained.sampler
+    return sampler.fused(trained.model) if isinstance(sampler, Sampler) and "fused" in vars(type(sampler)) else None
+
+
 def export_weights(trained: Trained, path: Path) -> None:
     """A plain factor model also gets its fused form, which `enso solve` runs without torch."""
     model = trained.model
     arrays = {_MODEL_PREFIX + name: tensor.cpu().contiguous().numpy() for name, tensor in model.state_dict().items()}
-    if isinstance(model, FactorModel) and not model.reads_images and check_backend(model, trained.solver):
-        arrays |= {FUSED_PREFIX + name: array for name, array in asdict(fuse(model)).items()}
+    if fused := fused_form(trained):
+        arrays |= {FUSED_PREFIX + name: array for name, array in asdict(fused).items()}
     about = json.dumps({"config": trained.config, "data_fingerprint": trained.data_fingerprint})
     metadata = {"format": WEIGHTS_FORMAT, "version": str(WEIGHTS_VERSION), "about": about}
     write_bytes(path, safetensors.numpy.save(arrays, metadata))

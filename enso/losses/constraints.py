@@ -19,6 +19,7 @@ def _indices(rules: Rules, device: torch.device) -> tuple[Tensor, Tensor]:
 
 
 def _by_group(beliefs: Tensor, rules: Rules) -> Tensor:  # [B, C, V] -> [B, G, V cells, V digits]
+    rules.check_cells(beliefs.shape[1])
     cells = _indices(rules, beliefs.device)[0]
     return beliefs.index_select(1, cells.flatten()).unflatten(1, cells.shape)
 

@@ -15,6 +15,7 @@ from enso.losses.curriculum import Curriculum
 from enso.losses.reduction import Reduction
 from enso.models.base import Outputs
 from enso.parts.bounds import Weight
+from enso.parts.registry import Registry
 
 
 @dataclass(frozen=True)
@@ -22,13 +23,22 @@ class Term:
     weight: Weight
     reduction: Reduction
     curriculum: Literal["decay", "ramp"] | None = None
-    file: str | None = None  # in `enso/losses/terms`; by default, the term's own name
+    file: str | None = None  # a file of `enso/losses/terms`, or a plugin's term; by default, the term's own name
 
 
-def find_term(name: str) -> Callable[[Outputs, Reduction], Tensor | None]:
-    known = sorted(module.name for module in pkgutil.iter_modules(terms.__path__))
-    require(name in known, f"There is no loss term {name!r}. Choose from: {', '.join(known)}.")
-    return importlib.import_module(f"{terms.__name__}.{name}").compute
+Compute = Callable[[Outputs, Reduction], Tensor | None]
+LOSS_TERMS: Registry[Compute] = Registry("loss term", terms.__name__)
+
+
+def find_term(name: str) -> Compute:
+    files = [module.name for module in pkgutil.iter_modules(terms.__path__)]
+    own = {file: importlib.import_module(f"{terms.__name__}.{file}").compute for file in files}
+    for file, compute in own.items():
+        require(
+            LOSS_TERMS.get(file, compute).__module__ == compute.__module__, f"The loss term {file!r} is Enso's own."
+        )
+    LOSS_TERMS.update(own)
+    return LOSS_TERMS.find(name, "loss.terms")
 
 
 class Objective:

@@ -3,15 +3,16 @@
 import torch
 from torch import Tensor, nn
 
-from enso.models.base import Batch, Outputs, Perception, ReasoningModel
+from enso.models.base import MODELS, Batch, Outputs, Perception, ReasoningModel
 from enso.models.digit_reader import DigitReader, has_ink
 from enso.models.transformer import CellTransformer, compile_layers
 from enso.parts.bounds import BelowOne, Count
 from enso.tasks.sudoku.rules import CLASSIC, Rules
 
 
+@MODELS.register("as2")
 class SoftAnswerSets(ReasoningModel):
-    reads_images = True
+    sampler, reads_images = "refinement", True
 
     def __init__(
         self,

@@ -2,18 +2,25 @@
 
 Shapes are written in comments, as `[B, C, V]`, with these letters throughout:
 
-    B boards    C cells (81)    V digits (9)    G groups (27)    R chains of one board
-    N open candidates of a batch    S sets of constraints (4)    F constraints in a set
+    B boards    C cells    V digits    G groups of cells    R chains of one board
+    N open candidates of a batch    S sets of constraints    F constraints in a set    E members of them all
     D latent width    H context width    K factor width    M options of the answer selector
 """
 
 import copy
+import inspect
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+from enso.errors import ConfigError, require
+from enso.parts.registry import Registry
+from enso.parts.validation import build
+from enso.tasks.sudoku.rules import CLASSIC, Rules
 
 # `puzzles` and `solutions`, both [B, C], and for visual boards `images`, [B, C, 28, 28].
 Batch = dict[str, Tensor]
@@ -44,6 +51,8 @@ class Outputs:
     perception: Perception | None = None
     option_log_probs: Tensor | None = None  # [heads, B, M]
     is_best_option: Tensor | None = None  # [B, M]
+    rules: Rules = CLASSIC  # the module sets the model's
+    extras: dict[str, Tensor] = field(default_factory=dict)  # whatever a model and its own terms agree on
 
     @property
     def is_blank(self) -> Tensor:  # [B, C]
@@ -51,7 +60,44 @@ class Outputs:
 
 
 class ReasoningModel(nn.Module):
+    """A model names its rollout and its sampler, and says what else the run must know of it.
+
+    A constructor with an argument `rules` is given those of the task.
+    """
+
+    rollout = "forward"  # how a batch becomes `Outputs`
+    sampler = "direct"  # how puzzles become answers, unless `solver.name` says
     reads_images = False
+    takes_problems = False  # of any shape, in place of boards
+    is_dense = True  # mostly large matrix products, which gain from bf16 and micro-batches
+    rules: Rules = CLASSIC
+
+    @classmethod
+    def from_settings(cls, values: Mapping[str, Any], rules: Rules | None) -> "ReasoningModel":
+        takes_rules = "rules" in inspect.signature(cls).parameters
+        require(rules or cls.takes_problems, f"{cls.__name__} needs a task with one fixed board, such as task=sudoku9.")
+        model = build(cls, values, "model", **({"rules": rules} if takes_rules else {}))
+        model.rules = rules or CLASSIC
+        return model
+
+    @classmethod
+    def settings_from(cls, values: dict[str, Any], trained: dict[str, Any] | None) -> dict[str, Any]:
+        """The settings to record, given those of the model in `checkpoint=`, if there is one."""
+        return values
+
+    def start_from(self, trained: "ReasoningModel") -> None:
+        self.load_state_dict(trained.state_dict())
+
+    def read_out(self, puzzles: Tensor) -> Tensor:  # [B, C] -> [B, C, V]
+        """Logits from the puzzles alone. A model with no sampler of its own needs only this."""
+        raise ConfigError(f"No solver is registered for {type(self).__name__}. Give it `read_out`, or a `sampler`.")
+
+    def forward(self, batch: Any) -> Any:
+        return Outputs(self.read_out(batch["puzzles"]), batch["puzzles"], batch["solutions"])
+
+    def oracle(self, batch: Batch) -> Outputs | None:
+        """A pass whose latent is given the solution. It shows what the decoder can do, and solves nothing."""
+        return None
 
     def ema_pairs(self) -> list[tuple[nn.Module, nn.Module]]:
         """(online, target) encoders."""
@@ -77,10 +123,16 @@ class JointEmbeddingModel(ReasoningModel):
     def ema_pairs(self) -> list[tuple[nn.Module, nn.Module]]:
         return [(self.context_encoder, self.target_encoder)]
 
+    def oracle(self, batch: Batch) -> Outputs | None:
+        return self(batch)
+
     def train(self, mode: bool = True) -> "JointEmbeddingModel":
         super().train(mode)
         self.target_encoder.eval()  # a target has no dropout
         return self
+
+
+MODELS: Registry[type[ReasoningModel]] = Registry("model", "enso.models")
 
 
 def frozen_copy(encoder: Encoder) -> Encoder:

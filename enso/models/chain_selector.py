@@ -1,14 +1,18 @@
 """A frozen factor model, and answer selectors that choose among the grids of its chains."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from enso.models.base import ReasoningModel
+from enso.errors import require
+from enso.models.base import MODELS, ReasoningModel
 from enso.models.factor import CONTEXT_FEATURES, FactorModel
 from enso.models.selector import COLLAPSES, AnswerSelector, Collapse, Debate
 from enso.parts.bounds import BelowOne, Count
+from enso.parts.validation import build
+from enso.tasks.sudoku.rules import Rules
 
 OPTION_FEATURES, FAULT_FEATURES, BACKING_FEATURES = 6, 5, 3
 
@@ -58,8 +62,11 @@ class _Head(nn.Module):
         return self.selector(debate)
 
 
+@MODELS.register("selector")
 class ChainSelector(ReasoningModel):
     """The three collapses train side by side and share no weights. `collapse` is the one that answers."""
+
+    rollout, sampler, is_dense = "selector", "selected_langevin", False
 
     def __init__(
         self,
@@ -71,8 +78,25 @@ class ChainSelector(ReasoningModel):
     ) -> None:
         super().__init__()
         self.base, self.collapse = base.requires_grad_(False).eval(), collapse
-        self.reads_images = base.reads_images
+        self.reads_images, self.rules = base.reads_images, base.rules
         self.heads = nn.ModuleDict({name: _Head(base.latent, width, name, use_question, dropout) for name in COLLAPSES})
+
+    @classmethod
+    def from_settings(cls, values: Mapping[str, Any], rules: Rules | None) -> "ChainSelector":
+        """The frozen model's settings stand under `base`."""
+        own = dict(values)
+        require("base" in own, "The selector trains on a frozen model. Pass checkpoint=PATH.")
+        base_values = dict(own.pop("base"))
+        base = MODELS.find(base_values.pop("name", None), "model.base.name").from_settings(base_values, rules)
+        require(isinstance(base, FactorModel), "The selector needs the checkpoint of a factor model, plain or visual.")
+        return build(cls, own, "model", base=base)
+
+    @classmethod
+    def settings_from(cls, values: dict[str, Any], trained: dict[str, Any] | None) -> dict[str, Any]:
+        return values | {"base": trained.get("base", trained)} if trained else values
+
+    def start_from(self, trained: ReasoningModel) -> None:
+        (self if isinstance(trained, ChainSelector) else self.base).load_state_dict(trained.state_dict())
 
     def train(self, mode: bool = True) -> "ChainSelector":
         super().train(mode)

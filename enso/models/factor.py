@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from enso.models.base import RULED_OUT, JointEmbeddingModel, force_clues, frozen_copy
+from enso.models.base import MODELS, RULED_OUT, Batch, JointEmbeddingModel, Perception, force_clues, frozen_copy
 from enso.models.candidate_graph import CandidateGraph, build_graph, open_candidates
 from enso.models.dynamics import FactorEnergy, StepWeights, energy, langevin_step, rms_normalise
 from enso.parts.bounds import Count, Weight
@@ -42,8 +42,11 @@ def context_features(is_blank: Tensor, beliefs: Tensor, doubt: Tensor) -> Tensor
     return torch.stack([blank, (1 - blank) * beliefs, (1 - blank) * (1 - beliefs), (1 - blank) * doubt], -1)
 
 
+@MODELS.register("factor")
 class FactorModel(JointEmbeddingModel):
     """It is told which candidates form a constraint, and learns what the constraint demands."""
+
+    rollout, sampler, is_dense = "carried_chains", "factor_langevin", False
 
     def __init__(
         self,
@@ -79,6 +82,10 @@ class FactorModel(JointEmbeddingModel):
         features = evidence.features.flatten(0, 2).index_select(0, graph.candidates)
         return Scene(evidence.clues, graph, self.context_encoder(features))
 
+    def perceive(self, batch: Batch, misread_rate: float) -> tuple[Evidence, Perception | None]:
+        """The evidence for training, with what was read if anything was."""
+        return self.observe(batch["puzzles"]), None
+
     @torch.no_grad()
     def targets(self) -> Tensor:  # [2, H]
         """The target of a false candidate, then of a true one: its EMA context in the solved grid."""
@@ -86,6 +93,9 @@ class FactorModel(JointEmbeddingModel):
         features = context_features(torch.tensor([False], device=self.device), truth, torch.zeros_like(truth))
         encoded = self.target_encoder(features[0])
         return F.layer_norm(encoded, encoded.shape[-1:])
+
+    def blank_context(self) -> Tensor:  # [H]
+        return self.context_encoder(torch.eye(CONTEXT_FEATURES, device=self.device)[0])
 
     def kick_direction(self) -> Tensor:  # [D]
         false, true = self.latent_encoder(self.targets())

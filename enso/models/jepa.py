@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from enso.models.base import Batch, JointEmbeddingModel, Outputs, force_clues, frozen_copy
+from enso.models.base import MODELS, Batch, JointEmbeddingModel, Outputs, force_clues, frozen_copy
 from enso.models.transformer import CellTransformer, compile_layers
 from enso.parts.bounds import BelowOne, Count, Weight
 from enso.tasks.sudoku.rules import CLASSIC, Rules
@@ -45,7 +45,12 @@ class GridDecoder(nn.Module):
         return force_clues(self.out(self.transformer(cells)).float(), puzzles)
 
 
+@MODELS.register("jepa")
 class ReferenceJepa(JointEmbeddingModel):
+    """`target_dropout`, `copy_layers` and `oracle_noise` each restore a habit of the original."""
+
+    sampler = "jepa_langevin"
+
     def __init__(
         self,
         width: Count = 256,
@@ -61,6 +66,9 @@ class ReferenceJepa(JointEmbeddingModel):
         normalise_latent: bool = True,
         latent_noise: Weight = 0.1,
         rules: Rules = CLASSIC,
+        target_dropout: bool = False,
+        copy_layers: bool = False,
+        oracle_noise: bool = False,
     ) -> None:
         super().__init__()
         self.rules, self.latent = rules, latent
@@ -70,6 +78,17 @@ class ReferenceJepa(JointEmbeddingModel):
         self.latent_encoder = nn.Linear(width, latent)
         self.predictor = Predictor(width, latent, predictor_width)
         self.decoder = GridDecoder(width + latent, decoder_width, decoder_layers, decoder_heads, dropout, rules)
+        self.target_dropout, self.oracle_noise = target_dropout, oracle_noise
+        self.target_encoder.train(target_dropout)
+        for part in (self.context_encoder, self.target_encoder, self.decoder) if copy_layers else ():
+            first, *others = part.transformer.layers
+            for layer in others:
+                layer.load_state_dict(first.state_dict())
+
+    def train(self, mode: bool = True) -> "ReferenceJepa":
+        super().train(mode)
+        self.target_encoder.train(mode and self.target_dropout)
+        return self
 
     def compile_hot_path(self) -> None:
         compile_layers(self)
@@ -89,7 +108,7 @@ class ReferenceJepa(JointEmbeddingModel):
         z = self.latent_encoder(z_target)
         if self.normalise_latent:
             z = F.normalize(z, dim=-1)
-        if self.training:
+        if self.training or self.oracle_noise:
             z = z + self.latent_noise * torch.randn_like(z)
         logits = self.decoder(z_context, z, puzzles)
         return Outputs(

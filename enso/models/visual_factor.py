@@ -3,12 +3,15 @@
 import torch
 from torch import Tensor
 
+from enso.models.base import MODELS, Batch, Perception
 from enso.models.digit_reader import DigitReader, has_ink
 from enso.models.factor import SUREST, Evidence, FactorModel, context_features
+from enso.models.misreading import misread
 from enso.parts.bounds import Count, Weight
 from enso.tasks.sudoku.rules import CLASSIC, Rules
 
 
+@MODELS.register("visual_factor")
 class VisualFactorModel(FactorModel):
     reads_images = True
 
@@ -35,3 +38,8 @@ class VisualFactorModel(FactorModel):
 
     def observe(self, puzzles: Tensor) -> Evidence:  # [B, C, 28, 28]
         return self.weigh(self.reader(puzzles), has_ink(puzzles))
+
+    def perceive(self, batch: Batch, misread_rate: float) -> tuple[Evidence, Perception | None]:
+        logits, is_clue = self.reader(batch["images"]), has_ink(batch["images"])
+        perception = Perception(logits[is_clue], batch["solutions"][is_clue])
+        return self.weigh(misread(logits.detach(), misread_rate), is_clue), perception

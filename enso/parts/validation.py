@@ -23,7 +23,10 @@ def _explain(error: ValidationError, section: str, values: Mapping[str, Any], kn
     path: list[str] = []
     inner: Any = values
     for part in problem["loc"]:  # past the keys, it names the members of a union
-        if isinstance(inner, Mapping) and (part in inner or problem["type"] == "missing"):
+        if isinstance(inner, list) and isinstance(part, int) and part < len(inner) and isinstance(inner[part], Mapping):
+            path.append(str(part))
+            inner = inner[part]
+        elif isinstance(inner, Mapping) and (part in inner or problem["type"] == "missing"):
             path.append(str(part))
             inner = inner.get(part)
     key = ".".join(filter(None, [section, *path]))
@@ -39,9 +42,11 @@ def build(kind: type[Built], values: Mapping[str, Any], section: str, **given: A
     """`section` is the prefix of the keys in messages. `given` arguments pass unchecked."""
     hints = get_type_hints(kind.__init__, include_extras=True)
     fields: dict[str, Any] = {
-        name: (hints[name], ... if parameter.default is parameter.empty else parameter.default)
+        name: (hints.get(name, Any), ... if parameter.default is parameter.empty else parameter.default)
         for name, parameter in inspect.signature(kind).parameters.items()
-        if name not in given and name != "rules"
+        if name not in given
+        and name != "rules"
+        and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
     }
     try:
         checked = create_model(kind.__name__, __config__=_STRICT, **fields).model_validate(dict(values))

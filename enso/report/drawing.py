@@ -1,14 +1,20 @@
-"""The panels of a trajectory picture, each `SIDE` pixels wide."""
+"""The panels of a trajectory picture."""
 
+import colorsys
+import math
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
+from enso.errors import require
 from enso.solvers.trace import Moment
-from enso.tasks.sudoku.rules import CLASSIC, Grids
+from enso.tasks.grid import Puzzle
+from enso.tasks.pictures import Sketch
+from enso.tasks.sudoku.rules import CLASSIC, SYMBOLS, Grids, Rules
 
 Colour = tuple[int, int, int]
 CELL = 36
@@ -23,6 +29,7 @@ CLASH: Colour = (253, 208, 200)
 _LATE: Colour = (246, 170, 60)
 _PLUNGE = 6  # steps
 _SURE = 0.8  # above this, a cell shows one large digit
+_MOST_PLACES = 10_000
 
 
 @cache
@@ -35,39 +42,113 @@ def _blend(start: Colour, end: Colour, share: float) -> Colour:
     return red, green, blue
 
 
-def _cells(fills: Sequence[Colour]) -> tuple[Image.Image, ImageDraw.ImageDraw]:
-    image = Image.new("RGB", (SIDE, SIDE), PAPER)
-    draw = ImageDraw.Draw(image)
-    for cell, fill in enumerate(fills):
-        x, y = _centre(cell)
-        draw.rectangle((x - CELL // 2, y - CELL // 2, x + CELL // 2, y + CELL // 2), fill, RULE)
-    for at in range(0, SIDE, 3 * CELL):
-        draw.rectangle((at - 1, 0, at, SIDE), INK)
-        draw.rectangle((0, at - 1, SIDE, at), INK)
-    return image, draw
+def _hue(number: int) -> Colour:
+    red, green, blue = (round(255 * part) for part in colorsys.hls_to_rgb(number * 0.381966 % 1, 0.8, 0.7))
+    return (red, green, blue) if number else PAPER
 
 
-def _centre(cell: int) -> tuple[int, int]:
-    row, column = divmod(cell, CLASSIC.digits)
-    return column * CELL + CELL // 2, row * CELL + CELL // 2
+def _fills(sketch: Sketch) -> list[Colour]:
+    fills = [_hue(hue) for hue in sketch.hues] or [PAPER] * len(sketch.labels)
+    for flags, colour in ((sketch.is_given, CLUE), (() if sketch.hues else sketch.is_faulty, CLASH)):
+        for place in np.flatnonzero(flags):
+            fills[place] = colour
+    return fills
 
 
-def draw_beliefs(puzzle: Grids, moment: Moment) -> Image.Image:
-    grid, clashing = moment.grid, CLASSIC.clashing_cells(moment.grid)
-    fills = [CLASH if clash else CLUE if clue else PAPER for clash, clue in zip(clashing, puzzle, strict=True)]
-    image, draw = _cells(fills)
-    for cell, beliefs in enumerate(moment.beliefs):
-        x, y = _centre(cell)
-        if beliefs.max() > _SURE or not clashing.any():
-            draw.text((x, y), str(grid[cell]), INK if puzzle[cell] else BLUE, font(23), "mm")
-            continue
-        for digit in np.flatnonzero(beliefs > 0.05).tolist():
-            colour = _blend(fills[cell], BLUE, min(1.0, 0.2 + 1.5 * float(beliefs[digit])))
-            draw.text((x + 11 * (digit % 3 - 1), y + 11 * (digit // 3 - 1)), str(digit + 1), colour, font(12), "mm")
+class _Grid:
+    """A sketch's cells and lines, as large as a 9 x 9 board, or larger if its cells would be too small."""
+
+    def __init__(self, sketch: Sketch, fills: Sequence[Colour]) -> None:
+        self.columns, self.cell = sketch.columns, max(22, (SIDE - 1) // sketch.columns)
+        size = self.cell * self.columns + 1, self.cell * -(-len(fills) // self.columns) + 1
+        self.image = Image.new("RGB", size, PAPER)
+        self.draw = ImageDraw.Draw(self.image)
+        for place, fill in enumerate(fills):
+            self.draw.rectangle(self.box(place), fill, RULE)
+        self._outline(sketch.regions or [1] * len(fills), 0, INK, 2)
+        self._outline(sketch.cages, 3, GREY, 1)
+        for place, note in sketch.notes.items():
+            left, top, *_ = self.box(place)
+            self.draw.rectangle(self.draw.textbbox((left + 2, top + 1), note, font(10)), fills[place])
+            self.draw.text((left + 2, top + 1), note, INK, font(10))
+
+    def box(self, place: int, inset: int = 0) -> tuple[int, int, int, int]:
+        top, left = (self.cell * at for at in divmod(place, self.columns))
+        return left + inset, top + inset, left + self.cell - inset, top + self.cell - inset
+
+    def _outline(self, parts: Sequence[int], inset: int, colour: Colour, width: int) -> None:
+        for place, part in enumerate(parts):
+            (left, top, right, bottom), column = self.box(place, inset), place % self.columns
+            sides = (
+                (place - 1 if column else -1, (left, top, left, bottom)),
+                (place + 1 if column + 1 < self.columns else -1, (right, top, right, bottom)),
+                (place - self.columns, (left, top, right, top)),
+                (place + self.columns, (left, bottom, right, bottom)),
+            )
+            for beside, line in sides:
+                if (part or not inset) and (not 0 <= beside < len(parts) or parts[beside] != part):
+                    self.draw.line(line, colour, width)
+
+    def write(
+        self, place: int, text: str, colour: Colour, share: float = 0.64, shift: tuple[float, float] = (0, 0)
+    ) -> None:
+        left, top, *_ = self.box(place)
+        size = max(7, round(self.cell * min(share, 1.5 / max(1, len(text)))))
+        self.draw.text(
+            (left + self.cell * (0.5 + shift[0]), top + self.cell * (0.5 + shift[1])), text, colour, font(size), "mm"
+        )
+
+
+def _draw_ring(sketch: Sketch) -> Image.Image:
+    count, size = len(sketch.labels), min(900, max(SIDE, 7 * len(sketch.labels)))
+    image, radius = Image.new("RGB", (size, size), PAPER), max(2.0, min(12, 1.4 * size / max(1, count)))
+    draw, angles = ImageDraw.Draw(image), np.linspace(0, 2 * np.pi, count, endpoint=False)
+    points = (size / 2 + (size / 2 - radius - 2) * np.column_stack([np.sin(angles), -np.cos(angles)])).tolist()
+    for first, second in sorted(sketch.edges, key=lambda edge: sketch.hues[edge[0]] == sketch.hues[edge[1]]):
+        clashes = sketch.hues[first] == sketch.hues[second]
+        draw.line([*points[first], *points[second]], "firebrick" if clashes else RULE, 1 + clashes)
+    for (x, y), fill, label in zip(points, _fills(sketch), sketch.labels, strict=True):
+        draw.ellipse((x - radius, y - radius, x + radius, y + radius), fill, GREY)
+        if radius > 8:
+            draw.text((x, y), label, INK, font(11), "mm")
     return image
 
 
-def draw_settling(puzzle: Grids, settled_at: NDArray[np.int64], now: int) -> Image.Image:
+def draw_sketch(sketch: Sketch) -> Image.Image:
+    require(len(sketch.labels) <= _MOST_PLACES, f"A picture has at most {_MOST_PLACES:,} places.")
+    if not sketch.columns:
+        return _draw_ring(sketch)
+    grid = _Grid(sketch, _fills(sketch))
+    for place, label in enumerate(sketch.labels):
+        grid.write(place, label, INK if sketch.hues or (sketch.is_given and sketch.is_given[place]) else BLUE)
+        if sketch.hues and sketch.is_faulty[place]:
+            grid.draw.rectangle(grid.box(place, 1), outline="firebrick", width=2)
+    return grid.image
+
+
+def _board(puzzle: Grids, grid: Grids, rules: Rules) -> Sketch:
+    return Puzzle.of(puzzle, rules).sketch(grid.tolist())
+
+
+def draw_beliefs(puzzle: Grids, moment: Moment, rules: Rules = CLASSIC) -> Image.Image:
+    """Above 9 x 9 there is no room for doubts, so a doubtful digit is paler."""
+    sketch = _board(puzzle, moment.grid, rules)
+    fills, across = _fills(sketch), math.ceil(math.sqrt(rules.digits))
+    grid, is_done = _Grid(sketch, fills), not any(sketch.is_faulty)
+    for cell, beliefs in enumerate(moment.beliefs):
+        if beliefs.max() > _SURE or is_done:
+            grid.write(cell, sketch.labels[cell], INK if puzzle[cell] else BLUE)
+        elif across > 3:
+            grid.write(cell, sketch.labels[cell], _blend(fills[cell], BLUE, 0.2 + 0.6 * float(beliefs.max())))
+        else:
+            for digit in np.flatnonzero(beliefs > 0.05).tolist():
+                colour = _blend(fills[cell], BLUE, min(1.0, 0.2 + 1.5 * float(beliefs[digit])))
+                down, right = (0.3 * (at - (across - 1) / 2) for at in divmod(digit, across))
+                grid.write(cell, SYMBOLS[digit + 1], colour, 1 / 3, (right, down))
+    return grid.image
+
+
+def draw_settling(puzzle: Grids, settled_at: NDArray[np.int64], now: int, rules: Rules = CLASSIC) -> Image.Image:
     """Cells that settle after step `now` are left empty."""
     shown = (puzzle == 0) & (settled_at <= now)
     lateness = np.searchsorted(np.sort(settled_at[puzzle == 0]), settled_at) / max(1, (puzzle == 0).sum())
@@ -75,31 +156,42 @@ def draw_settling(puzzle: Grids, settled_at: NDArray[np.int64], now: int) -> Ima
         CLUE if puzzle[c] else _blend((255, 248, 230), _LATE, lateness[c]) if shown[c] else PAPER
         for c in range(len(puzzle))
     ]
-    image, draw = _cells(fills)
+    grid = _Grid(_board(puzzle, puzzle, rules), fills)
     for cell in np.flatnonzero(shown).tolist():
         step = int(settled_at[cell])
-        draw.text(_centre(cell), str(step) if step < 10_000 else f"{step // 1000}k", INK, font(12), "mm")
-    return image
+        grid.write(cell, str(step) if step < 10_000 else f"{step // 1000}k", INK, 1 / 3)
+    return grid.image
 
 
-def draw_energy(moments: Sequence[Moment], marked: Sequence[Moment], now: int, size: tuple[int, int]) -> Image.Image:
-    """The curve up to step `now`."""
+def chart_heights(energies: NDArray[np.float64]) -> tuple[NDArray[np.float64], float]:
+    """From 0 to 1, and the energy at half height. The scale is logarithmic above the level after the first plunge."""
+    low, span = energies.min(), np.ptp(energies) or 1.0
+    knee = (energies[min(_PLUNGE, len(energies) // 4) :].max() - low) / 4 or span
+    top = np.log1p(span / knee)
+    return np.log1p((energies - low) / knee) / top, float(low + knee * np.expm1(top / 2))
+
+
+def draw_energy(
+    moments: Sequence[Any], marked: Sequence[Any], now: int, size: tuple[int, int], term: str | None = None
+) -> Image.Image:
+    """The curve up to step `now`, of the whole energy or of one of its terms."""
     image = Image.new("RGB", size, PAPER)
     draw = ImageDraw.Draw(image)
     left, right, top, bottom = 48, size[0] - 6, 8, size[1] - 20
-    energies = np.nan_to_num([moment.energy for moment in moments], posinf=0, neginf=0)
-    # The first steps fall so far that they would flatten the rest, so they run off the top.
-    low, high = energies.min(), energies[min(_PLUNGE, len(energies) // 4) :].max()
-
-    def place(moment: Moment) -> tuple[float, float]:
-        height = np.nan_to_num((min(moment.energy, high) - low) / (high - low or 1), posinf=0, neginf=0)
-        return left + (right - left) * moment.step / max(1, moments[-1].step), bottom - (bottom - top) * float(height)
-
+    energies = np.nan_to_num([moment.terms[term] if term else moment.energy for moment in moments], posinf=0, neginf=0)
+    heights, middle = chart_heights(energies)
+    places = {
+        moment.step: (
+            left + (right - left) * moment.step / max(1, moments[-1].step),
+            bottom - (bottom - top) * float(height),
+        )
+        for moment, height in zip(moments, heights, strict=True)
+    }
     draw.line([(left, top), (left, bottom), (right, bottom)], RULE)
-    draw.line([place(moment) for moment in moments if moment.step <= now], BLUE, 1)
-    for x, y in map(place, marked):
+    draw.line([place for step, place in places.items() if step <= now], BLUE, 1)
+    for x, y in (places[moment.step] for moment in marked):
         draw.ellipse((x - 4, y - 4, x + 4, y + 4), INK)
-    for value, y in ((high, top), (low, bottom)):
+    for value, y in ((energies.max(), top), (middle, (top + bottom) / 2), (energies.min(), bottom)):
         draw.text((left - 5, y), f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}", GREY, font(12), "rm")
     draw.text((left, bottom + 5), "0", GREY, font(12), "lt")
     draw.text((right, bottom + 5), f"step {moments[-1].step:,}", GREY, font(12), "rt")

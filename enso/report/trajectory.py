@@ -1,35 +1,93 @@
 """One chain's trajectory, as an animation or a strip."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from enso.report.drawing import GREY, INK, PAPER, SIDE, draw_beliefs, draw_energy, draw_settling, font
+from enso.inference.problem_engine import Snapshot
+from enso.report.drawing import GREY, INK, PAPER, SIDE, draw_beliefs, draw_energy, draw_settling, draw_sketch, font
+from enso.results.wording import counted
 from enso.solvers.trace import Moment
 from enso.system.atomic import atomic_writer
-from enso.tasks.sudoku.rules import CLASSIC, Grids
+from enso.tasks.base import Instance
+from enso.tasks.sudoku.rules import CLASSIC, Grids, Rules
 
 _GAP, _TITLE, _CURVE = 16, 26, 110
 _FRAMES, _STRIP_BOARDS = 60, 4
 _LEGEND = "Black: clues. Blue: beliefs, small while in doubt. Red: a clash."
 
 
-@dataclass(frozen=True)
-class Trajectory:
-    puzzle: Grids
-    moments: list[Moment]
+class _Course:
+    moments: list[Any]
 
     @property
     def is_solved(self) -> bool:
-        return bool(CLASSIC.is_solution(self.moments[-1].grid, self.puzzle))
+        raise NotImplementedError
 
     @property
     def verdict(self) -> str:
-        return f"{'Solved in' if self.is_solved else 'Unsolved after'} {self.moments[-1].step:,} steps"
+        return f"{'Solved in' if self.is_solved else 'Unsolved after'} {counted(self.moments[-1].step, 'step')}"
+
+    def sample(self, count: int) -> list[Any]:
+        return [self.moments[at] for at in np.unique(np.linspace(0, len(self.moments) - 1, count).round().astype(int))]
+
+    def panels(self, shown: list[Any]) -> list[tuple[str, Image.Image]]:
+        raise NotImplementedError
+
+
+class _Frame(NamedTuple):
+    step: int
+    energy: float
+    broken_groups: int
+    chosen: NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class ProblemTrajectory(_Course):
+    instance: Instance
+    candidates: int
+    moments: list[_Frame]
+
+    @classmethod
+    def record(cls, instance: Instance, snapshots: Iterable[Snapshot]) -> "ProblemTrajectory":
+        """It keeps only what it draws."""
+        frames = []
+        for now in snapshots:
+            frames.append(_Frame(now.step, now.energy, now.broken_groups, np.flatnonzero(now.is_chosen)))
+        return cls(instance, len(now.is_chosen), frames)
+
+    def _answer(self, frame: _Frame) -> Any:
+        return self.instance.answer(np.bincount(frame.chosen, minlength=self.candidates) > 0)
+
+    @property
+    def is_solved(self) -> bool:
+        return not self.moments[-1].broken_groups and self.instance.obeys_rules(self._answer(self.moments[-1]))
+
+    def panels(self, shown: list[_Frame]) -> list[tuple[str, Image.Image]]:
+        captions = (
+            self.verdict
+            if one is self.moments[-1]
+            else f"Step {one.step:,}: {counted(one.broken_groups, 'group')} broken"
+            for one in shown
+        )
+        return list(zip(captions, (draw_sketch(self.instance.sketch(self._answer(one))) for one in shown), strict=True))
+
+
+@dataclass(frozen=True)
+class Trajectory(_Course):
+    puzzle: Grids
+    moments: list[Moment]
+    rules: Rules = CLASSIC
+
+    @property
+    def is_solved(self) -> bool:
+        return bool(self.rules.is_solution(self.moments[-1].grid, self.puzzle))
 
     @cached_property
     def settled_at(self) -> NDArray[np.int64]:  # [C]
@@ -41,39 +99,40 @@ class Trajectory:
         kept_for = np.logical_and.accumulate((grids == grids[-1])[::-1]).sum(0)
         return np.asarray(steps[len(steps) - kept_for])
 
-    def sample(self, count: int) -> list[Moment]:
-        return [
-            self.moments[index] for index in np.unique(np.linspace(0, len(self.moments) - 1, count).round().astype(int))
-        ]
-
     def caption(self, moment: Moment) -> str:
         if moment is self.moments[-1]:
             return self.verdict
-        return f"Step {moment.step:,}: {CLASSIC.clashing_cells(moment.grid).sum()} cells clash"
+        return f"Step {moment.step:,}: {self.rules.clashing_cells(moment.grid).sum()} cells clash"
+
+    def panels(self, shown: list[Moment]) -> list[tuple[str, Image.Image]]:
+        boards = [(self.caption(moment), draw_beliefs(self.puzzle, moment, self.rules)) for moment in shown]
+        settling = draw_settling(self.puzzle, self.settled_at, shown[-1].step, self.rules)
+        return [*boards, ("Step at which each cell settled", settling)]
 
 
-def _compose(trajectory: Trajectory, shown: list[Moment]) -> Image.Image:
-    now = shown[-1].step
-    panels = [(trajectory.caption(moment), draw_beliefs(trajectory.puzzle, moment)) for moment in shown]
-    panels.append(("Step at which each cell settled", draw_settling(trajectory.puzzle, trajectory.settled_at, now)))
-    width, curve_top = _GAP + len(panels) * (SIDE + _GAP), 2 * (_GAP + _TITLE) + SIDE
+def _compose(trajectory: _Course, shown: list[Any]) -> Image.Image:
+    panels, terms = trajectory.panels(shown), list(getattr(shown[0], "terms", ())) or [None]
+    across, down = panels[0][1].size
+    width, curve_top = max(2 * SIDE, _GAP + len(panels) * (across + _GAP)), 2 * (_GAP + _TITLE) + down + 12
     image = Image.new("RGB", (width, curve_top + _CURVE + _GAP // 2), PAPER)
-    draw = ImageDraw.Draw(image)
+    draw, each = ImageDraw.Draw(image), (width - _GAP) // len(terms)
     for place, (title, panel) in enumerate(panels):
-        draw.text((_GAP + place * (SIDE + _GAP), _GAP), title, INK, font(16))
-        image.paste(panel, (_GAP + place * (SIDE + _GAP), _GAP + _TITLE))
-    draw.text((_GAP, curve_top - _TITLE), "Energy", INK, font(16))
-    draw.text((width - _GAP, curve_top - _TITLE - 8), _LEGEND, GREY, font(13), "ra")
-    image.paste(draw_energy(trajectory.moments, shown, now, (width - 2 * _GAP, _CURVE)), (_GAP, curve_top))
+        draw.text((_GAP + place * (across + _GAP), _GAP), title, INK, font(16))
+        image.paste(panel, (_GAP + place * (across + _GAP), _GAP + _TITLE))
+    draw.text((width - _GAP, _GAP + _TITLE + down + 6), _LEGEND, GREY, font(13), "ra")
+    for place, term in enumerate(terms):
+        draw.text((_GAP + place * each, curve_top - _TITLE), f"Energy: {term}" if term else "Energy", INK, font(16))
+        curve = draw_energy(trajectory.moments, shown, shown[-1].step, (each - _GAP, _CURVE), term)
+        image.paste(curve, (_GAP + place * each, curve_top))
     return image
 
 
-def save_strip(trajectory: Trajectory, path: Path) -> None:
+def save_strip(trajectory: _Course, path: Path) -> None:
     with atomic_writer(path) as stream:
         _compose(trajectory, trajectory.sample(_STRIP_BOARDS)).save(stream, "PNG")
 
 
-def save_animation(trajectory: Trajectory, path: Path) -> None:
+def save_animation(trajectory: _Course, path: Path) -> None:
     palette = _compose(trajectory, trajectory.sample(3)).quantize(96)  # one palette, so that colours do not flicker
     frames = [
         _compose(trajectory, [m]).quantize(palette=palette, dither=Image.Dither.NONE)

@@ -1,11 +1,9 @@
 """A trajectory of the first validation puzzle, drawn at each validation."""
 
 import logging
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
 from lightning import Callback, Trainer
 
 from enso.report.trajectory import Trajectory, save_strip
@@ -23,15 +21,17 @@ class ValidationPicture(Callback):
     def on_validation_batch_start(
         self, trainer: Trainer, pl_module: Any, batch: Any, batch_idx: int, *_: Any, **__: Any
     ) -> None:
-        model, settings = pl_module.model, replace(pl_module.solver, backend="auto")
-        if batch_idx or not trainer.is_global_zero or not can_trace(model, settings):
+        model, settings = pl_module.model, pl_module.solver
+        if batch_idx or trainer.sanity_checking or not trainer.is_global_zero or not can_trace(model, settings):
             return
-        with torch.autocast(model.device.type, enabled=False):
+        with pl_module.solving():
             moments = list(
-                trace_model(model, batch["images" if model.reads_images else "puzzles"][0], settings, 0, _DETAIL)
+                trace_model(
+                    model, batch["images" if model.reads_images else "puzzles"][0].clone(), settings, 0, _DETAIL
+                )
             )
         try:
-            save_strip(Trajectory(batch["puzzles"][0].byte().cpu().numpy(), moments), self.path)
+            save_strip(Trajectory(batch["puzzles"][0].byte().cpu().numpy(), moments, model.rules), self.path)
         except OSError as error:
             log.warning("Cannot write %s: %s", self.path, error.strerror)
             return

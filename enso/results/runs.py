@@ -1,12 +1,15 @@
 """The run folder: what it holds, and how it is read. Nothing here imports torch."""
 
 import csv
+import hashlib
 import json
+import logging
 import platform
 import subprocess
+import sys
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -14,9 +17,13 @@ from typing import Any
 
 from enso.errors import CheckpointError, ConfigError
 from enso.system.atomic import remove_partial_files, write_json, write_text
+from enso.system.locks import locked
+from enso.system.versions import RUN_FOLDERS, with_task
 
-RUN_FOLDER_VERSION = 1
+RUN_FOLDER_VERSION = RUN_FOLDERS.version
+log = logging.getLogger(__name__)
 SHIPPED_WEIGHTS = Path(__file__).parents[1] / "weights" / "hard.safetensors"
+SHIPPED = {"shipped": SHIPPED_WEIGHTS, "general": SHIPPED_WEIGHTS.with_name("general.safetensors")}
 _PACKAGES = ("enso", "torch", "lightning", "hydra-core", "omegaconf", "torchmetrics", "numpy", "numba", "wandb")
 
 
@@ -48,6 +55,15 @@ def _read_json(path: Path) -> dict[str, Any]:
         return dict(json.loads(path.read_bytes())) if path.exists() else {}
     except (ValueError, TypeError):
         raise ConfigError(f"{path} is damaged.") from None
+
+
+def code_fingerprint(plugins: list[str]) -> str:
+    """Of Enso's source, and of those plugins that are imported."""
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    for name in sorted(plugins):
+        if file := getattr(sys.modules.get(name), "__file__", None):
+            files += sorted(Path(file).parent.rglob("*.py")) if Path(file).stem == "__init__" else [Path(file)]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
 
 
 def _provenance() -> dict[str, Any]:
@@ -98,11 +114,22 @@ class RunFolder:
     def last_checkpoint(self) -> Path:
         return self.checkpoints / "last.ckpt"
 
+    @property
+    def answers(self) -> Path:
+        return self.path / "answers.csv"
+
+    def numbered_checkpoints(self) -> dict[int, Path]:
+        numbers = {path.stem.removeprefix("step-"): path for path in self.checkpoints.glob("step-*.ckpt")}
+        return {int(number): path for number, path in numbers.items() if number.isdecimal()}
+
+    def has_work(self) -> bool:
+        return any(self.checkpoints.glob("*.ckpt")) or self.metrics.exists() or self.weights.exists()
+
     def config(self) -> dict[str, Any]:
         import yaml
 
         try:
-            return dict(yaml.safe_load(self.config_file.read_bytes()))
+            return with_task(dict(yaml.safe_load(self.config_file.read_bytes())))
         except (FileNotFoundError, NotADirectoryError):
             raise ConfigError(f"{self.path} is not a run folder: it has no config.yaml.") from None
         except (yaml.YAMLError, TypeError, ValueError):
@@ -119,9 +146,7 @@ class RunFolder:
 
     def record(self) -> dict[str, Any]:
         record = _read_json(self.path / "run.json")
-        if record.get("version", RUN_FOLDER_VERSION) != RUN_FOLDER_VERSION:
-            raise ConfigError(f"{self.path} has format version {record['version']}. Upgrade Enso to read it.")
-        return record
+        return record and RUN_FOLDERS.upgraded(record, record.get("version", 1), self.path)
 
     def note(self, **facts: Any) -> None:
         first = {"version": RUN_FOLDER_VERSION, "id": uuid.uuid4().hex[:12]}
@@ -131,35 +156,32 @@ class RunFolder:
         for folder in (self.path, self.checkpoints):
             remove_partial_files(folder)
         self.write_config(config)
-        self.note(**facts, **_provenance())
+        code = code_fingerprint(config.get("plugins") or [])
+        if self.record().get("code", code) != code:
+            log.warning("Enso's code, or a plugin's, has changed since this run began.")
+        self.note(**facts, **_provenance(), code=code)
         self.metrics.unlink(missing_ok=True)
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        from filelock import FileLock, Timeout
-
-        lock = FileLock(self.path / ".lock")
-        try:
-            lock.acquire(timeout=5)
-        except Timeout:
-            raise ConfigError(f"Another process is training in {self.path}.") from None
-        except NotImplementedError:
-            pass  # some cluster file systems have no locks
-        try:
+        with ExitStack() as held:
+            try:
+                held.enter_context(locked(self.path / ".lock", timeout=5))
+            except TimeoutError:
+                raise ConfigError(f"Another process is training in {self.path}.") from None
             yield
-        finally:
-            lock.release()
 
 
 def find_checkpoint(source: str | Path) -> Path:
-    """`source` is a file, a run folder, or "shipped" for the weights in the package."""
-    if str(source) == "shipped":
-        return SHIPPED_WEIGHTS
+    """`source` is a file, a run folder, or "shipped" or "general" for the weights in the package."""
+    if str(source) == "shipped" or (str(source) in SHIPPED and not RunFolder(Path(source)).has_work()):
+        return SHIPPED[str(source)]
     path = Path(source).expanduser()
     if path.is_dir():
         folder = RunFolder(path)
         finished = [folder.weights] if folder.metrics.exists() else []
-        for file in (*finished, folder.best_checkpoint, folder.last_checkpoint):
+        newest = [path for _, path in sorted(folder.numbered_checkpoints().items())[-1:]]
+        for file in (*finished, folder.best_checkpoint, folder.last_checkpoint, *newest):
             if file.is_file():
                 return file
         raise CheckpointError(f"The folder {path} holds no checkpoint.")

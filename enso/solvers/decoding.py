@@ -1,10 +1,21 @@
-"""AS2's inference: T_P refinement, then greedy constrained decoding. Neither ever backtracks."""
+"""From logits to grids: at once, or by AS2's T_P refinement and greedy decoding. None ever backtracks."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from enso.losses.constraints import log_unclaimed
-from enso.tasks.sudoku.rules import CLASSIC, Rules
+from enso.losses.constraints import log_unclaimed, normalised_entropy
+from enso.solvers.settings import Answers
+from enso.tasks.sudoku.rules import CLASSIC, Grids, Rules
+
+
+def best_digits(logits: Tensor) -> Grids:  # [B, C, V] -> [B, C]
+    return (logits.argmax(-1) + 1).byte().cpu().numpy()
+
+
+def answers_from(logits: Tensor, steps: int = 1) -> Answers:  # [B, C, V]
+    entropy = normalised_entropy(logits.detach().float()).cpu().numpy()
+    return Answers(best_digits(logits), entropy, {"steps": np.full(len(logits), steps)})
 
 
 def refine(logits: Tensor, iterations: int, rules: Rules = CLASSIC) -> Tensor:  # [B, C, V] -> [B, C, V]

@@ -1,6 +1,8 @@
 """Langevin dynamics on the factor model: in plain torch, or through the fused kernel."""
 
 import threading
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -9,17 +11,18 @@ from torch.nn import functional as F
 
 from enso.errors import require
 from enso.losses.constraints import group_sum_errors
-from enso.models.dynamics import StepWeights, langevin_step, rms_normalise
+from enso.models.dynamics import StepWeights, langevin_step, lifted_gradient, rms_normalise
 from enso.models.factor import LOGIT_SCALE, Evidence, FactorModel, Scene
+from enso.models.general import GeneralModel
 from enso.solvers.fused.chain import Board
 from enso.solvers.fused.solver import FusedSolver
 from enso.solvers.fused.weights import FusedWeights
-from enso.solvers.settings import Chains, SolverSettings
-from enso.tasks.sudoku.rules import CLASSIC
+from enso.solvers.settings import Chains, FactorSettings
+from enso.solvers.trace import Moment
 
 
 @torch.no_grad()
-def fuse(model: FactorModel) -> FusedWeights:
+def fuse(model: FactorModel | GeneralModel) -> FusedWeights:
     step = model.energy.step_weights()
     tensors = {
         "lift": step.lift,
@@ -28,7 +31,7 @@ def fuse(model: FactorModel) -> FusedWeights:
         "factor_bias": step.factor_bias[:, 0],
         "factor_out": step.factor_out[:, 0],
         "descend": step.descend,
-        "blank_context": model.context_encoder(torch.eye(4, device=model.device)[0]),
+        "blank_context": model.blank_context(),
         "noise": torch.full((model.latent,), model.noise),
         "kick": model.kick * model.kick_direction(),
         "readout": LOGIT_SCALE * model.decoder(torch.eye(model.latent, device=model.device))[:, 0],
@@ -41,7 +44,7 @@ def obeys_rules(grids: Tensor, model: FactorModel) -> Tensor:  # [B, C], digits 
     return ((1 << grids)[:, groups].sum(-1) == 2**model.rules.digits - 1).all(-1)
 
 
-def _guidance(model: FactorModel, weights: StepWeights, z: Tensor, scene: Scene, settings: SolverSettings) -> Tensor:
+def _guidance(model: FactorModel, weights: StepWeights, z: Tensor, scene: Scene, settings: FactorSettings) -> Tensor:
     """The step that the reference solver's two energies add."""
     with torch.enable_grad():
         z = z.detach().requires_grad_()
@@ -57,9 +60,14 @@ def _guidance(model: FactorModel, weights: StepWeights, z: Tensor, scene: Scene,
 
 
 def _run_torch(
-    model: FactorModel, evidence: Evidence, settings: SolverSettings, seed: int, first_wins: bool
+    model: FactorModel,
+    evidence: Evidence,
+    settings: FactorSettings,
+    seed: int,
+    first_wins: bool,
+    watch: Callable[[int, Tensor, Scene], None] | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The final latents, [B * R, C * V, D], and the steps used, [B * R]."""
+    """The final latents, [B * R, C * V, D], and the steps used, [B * R]. `watch` sees every state."""
     device, chains = model.device, settings.chains
     generator = torch.Generator(device).manual_seed(seed)
 
@@ -74,12 +82,16 @@ def _run_torch(
     z = rms_normalise(normal(len(scene.context), model.latent))
     rates, strengths = torch.as_tensor(settings.feedback_terms, device=device)
     memory = z.new_zeros(len(z), len(rates))
+    if watch:
+        watch(0, z, scene)
     for step in range(1, settings.steps + 1):
         perturbation = settings.noise_scale * (model.noise * normal(*z.shape) + kick * normal(len(z), 1))
         perturbation += (memory @ strengths)[:, None] * kick
         if settings.consistency_weight or settings.constraint_weight:
             perturbation += _guidance(model, weights, z, scene, settings)
         z = langevin_step(weights, z, scene.context, scene.graph, perturbation)
+        if watch:
+            watch(step, z, scene)
         if step % settings.check_every and step < settings.steps:
             continue
         grids = model.decode(z, scene).argmax(-1)
@@ -100,8 +112,26 @@ def _run_torch(
     return final, steps
 
 
+@torch.no_grad()
+def trace_in_torch(
+    model: FactorModel, evidence: Evidence, settings: FactorSettings, seed: int, steps: Iterable[int], internals: bool
+) -> Iterator[Moment]:
+    """For settings that the kernel cannot run. The chain runs to its end first."""
+    wanted, weights, moments = {0, *steps}, model.energy.step_weights(), []
+
+    def watch(step: int, z: Tensor, scene: Scene) -> None:
+        logits = model.decode(z, scene)
+        if step in wanted or obeys_rules(logits.argmax(-1), model):
+            inner = (z, lifted_gradient(weights, z, scene.context, scene.graph) @ weights.lift.T) if internals else ()
+            energy = float(model.energies(weights, z, scene))
+            moments.append(Moment(step, logits[0].cpu().numpy(), energy, {}, *(part.cpu().numpy() for part in inner)))
+
+    _run_torch(model, evidence, replace(settings, chains=1), seed, True, watch)
+    return iter(moments)
+
+
 def _run_fused(
-    model: FactorModel, evidence: Evidence, settings: SolverSettings, seed: int, first_wins: bool
+    model: FactorModel, evidence: Evidence, settings: FactorSettings, seed: int, first_wins: bool
 ) -> tuple[Tensor, Tensor]:
     solver = FusedSolver(fuse(model), settings, torch.get_num_threads())
     clues, is_open = evidence.clues.cpu().numpy().astype(np.uint8), evidence.is_open.cpu().numpy()
@@ -109,7 +139,7 @@ def _run_fused(
     final = np.zeros((len(clues), settings.chains, is_open[0].size, model.latent), np.float32)
 
     def run(row: int, cancelled: threading.Event) -> list[int]:
-        board = Board.build(solver.weights, clues[row], is_open[row], context[row][is_open[row]])
+        board = Board.build(solver.weights, clues[row], is_open[row], context[row][is_open[row]], model.rules)
         chains = solver.chains(board, settings.chains, [seed, row])
         for rivals in [chains] if first_wins else [[chain] for chain in chains]:
             solver.race_on_this_core(rivals, settings.steps, cancelled)
@@ -120,10 +150,10 @@ def _run_fused(
     return torch.from_numpy(final).flatten(0, 1).to(model.device), steps.flatten()
 
 
-def check_backend(model: FactorModel, settings: SolverSettings) -> bool:
+def check_backend(model: FactorModel, settings: FactorSettings) -> bool:
     """Whether the fused kernel can run these settings."""
     # The kernel checks only for clashes among open candidates, so a clue must have closed its rivals.
-    fusable = model.rules is CLASSIC and (model.prune or model.reads_images)
+    fusable = model.prune or model.reads_images
     fusable &= not (settings.consistency_weight or settings.constraint_weight)
     require(
         fusable or settings.backend != "fused",
@@ -134,7 +164,7 @@ def check_backend(model: FactorModel, settings: SolverSettings) -> bool:
 
 @torch.no_grad()
 def run_factor_chains(
-    model: FactorModel, evidence: Evidence, settings: SolverSettings, seed: int, first_wins: bool
+    model: FactorModel, evidence: Evidence, settings: FactorSettings, seed: int, first_wins: bool
 ) -> Chains:
     """A chain stops once its grid obeys the rules. With `first_wins`, so do the board's other chains."""
     fusable = check_backend(model, settings)
@@ -157,4 +187,4 @@ def run_factor_chains(
     logits_, energies, steps_, variances, cell_latents = (
         part.unflatten(0, (-1, settings.chains)).cpu().numpy() for part in parts
     )
-    return Chains(logits_, energies, steps_, variances, cell_latents)
+    return Chains(logits_, energies, steps_, variances, cell_latents, rules=model.rules)

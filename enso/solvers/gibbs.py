@@ -1,9 +1,9 @@
 """A control: the pairwise Gibbs solver (CRAM, arXiv 2611.17309), with its clash count written in."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from enso.system.compiled import compiled
 from enso.tasks.sudoku.rules import CLASSIC, Grids
 
 TEMPERATURE = 0.35
@@ -12,7 +12,7 @@ _DIGITS = CLASSIC.digits
 _WEIGHT_OF_CLASHES = np.exp(-np.arange(_PEERS.shape[1] + 1) / TEMPERATURE)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _resample(
     grid: Grids, free: Grids, holders: NDArray[np.int16], random_state: NDArray[np.uint64], moves: int
 ) -> tuple[int, bool]:

@@ -1,9 +1,29 @@
 """Chains of one puzzle that run on several cores until the first is done."""
 
+import math
 import threading
+import time
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
+
+from enso.tasks.sudoku.rules import Grids
+
+
+class Attempt(NamedTuple):
+    grid: Grids  # not yet checked
+    steps: int
+
+
+class Deadline(threading.Event):
+    """Counts as set once `seconds` have passed, or `other` is set."""
+
+    def __init__(self, seconds: float | None, other: threading.Event | None = None) -> None:
+        super().__init__()
+        self._end, self._other = time.monotonic() + (seconds or math.inf), other
+
+    def is_set(self) -> bool:
+        return super().is_set() or time.monotonic() > self._end or bool(self._other and self._other.is_set())
 
 
 class Runner(Protocol):

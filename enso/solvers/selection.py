@@ -5,13 +5,16 @@ import torch
 from numpy.typing import NDArray
 from torch.nn import functional as F
 
+from enso.losses.constraints import normalised_entropy
 from enso.models.chain_selector import ChainSelector, Proposals
 from enso.models.factor import Evidence
 from enso.models.selector import COLLAPSES
-from enso.solvers.settings import Chains
-from enso.tasks.sudoku.rules import CLASSIC
+from enso.solvers.settings import Answers, Chains
 
 Choices = NDArray[np.intp]  # [B], a chain of each board
+NEEDS_SELECTOR = (
+    "solver.select=learned needs a selector's checkpoint. Train one with +experiment=selector checkpoint=PATH."
+)
 
 
 def _agreement(chains: Chains) -> NDArray[np.bool_]:  # [B, R, R]
@@ -19,7 +22,7 @@ def _agreement(chains: Chains) -> NDArray[np.bool_]:  # [B, R, R]
 
 
 def _is_broken(chains: Chains) -> NDArray[np.bool_]:  # [B, R]
-    return np.asarray(~CLASSIC.satisfied_groups(chains.grids).all(-1))
+    return np.asarray(~chains.rules.satisfied_groups(chains.grids).all(-1))
 
 
 def by_energy(chains: Chains, valid_first: bool = True) -> Choices:
@@ -43,7 +46,7 @@ def propose(chains: Chains, evidence: Evidence) -> Proposals:
     chosen, beliefs = F.one_hot(logits.argmax(-1), logits.shape[-1]).float(), logits.softmax(-1)
     blank, read, misread, doubt = (chosen[..., None] * evidence.features[:, None]).sum(3).unbind(-1)
     votes, mean_belief = ((chosen * view.mean(1, keepdim=True)).sum(-1) for view in (chosen, beliefs))
-    rivals = (chosen * (torch.as_tensor(CLASSIC.is_peer, device=device).float() @ chosen)).sum(-1)
+    rivals = (chosen * (torch.as_tensor(chains.rules.is_peer, device=device).float() @ chosen)).sum(-1)
     is_broken = rivals.amax(-1, keepdim=True).clamp(max=1).expand_as(rivals)
     relative_energy = (energies - energies.mean(1, keepdim=True)) / (energies.std(1, correction=0, keepdim=True) + 1e-3)
     backing = [same.mean(-1), relative_energy, (steps / steps.amax(1, keepdim=True)).log()]
@@ -62,3 +65,20 @@ def by_selectors(model: ChainSelector, chains: Chains, evidence: Evidence) -> di
     scores = model(propose(chains, evidence)).cpu().numpy()
     broken = np.broadcast_to(_is_broken(chains), scores.shape)
     return dict(zip(COLLAPSES, np.lexsort((-scores, broken))[..., 0], strict=True))
+
+
+def chosen_answers(chains: Chains, choices: dict[str, Choices], select: str) -> Answers:
+    boards, grids = np.arange(len(chains.logits)), chains.grids
+    chosen = boards, choices[select]
+    return Answers(
+        grids=grids[chosen],
+        entropy=normalised_entropy(torch.from_numpy(chains.logits[chosen])).numpy(),
+        figures={
+            "steps": chains.steps[chosen],
+            "solver_energy": chains.energies[chosen],
+            "latent_variance": chains.latent_variance[chosen],
+        },
+        alternatives={name: grids[boards, choice] for name, choice in choices.items()} if grids.shape[1] > 1 else {},
+        options=grids if grids.shape[1] > 1 else None,
+        earlier=chains.earlier,
+    )

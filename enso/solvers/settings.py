@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from enso.parts.bounds import Count, Weight, Whole
-from enso.tasks.sudoku.rules import Grids
+from enso.tasks.sudoku.rules import CLASSIC, Grids, Rules
 
 Floats = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
-class SolverSettings:
-    """`docs/config.md` says which models use which setting."""
+class FactorSettings:
+    """The factor model's chains. They stand apart from its sampler, since the kernel runs without torch."""
 
     steps: Count = 1024
     chains: Count = 1
@@ -28,11 +28,6 @@ class SolverSettings:
     backend: Literal["auto", "fused", "torch"] = "auto"
     consistency_weight: Weight = 0.0
     constraint_weight: Weight = 0.0
-    step_size: Weight = 0.01
-    noise: Weight = 0.005
-    latent_energy: Literal["consistency", "norm"] = "consistency"
-    tp_iterations: Whole = 10
-    decode: Literal["raw", "refined", "greedy"] = "greedy"
 
     @property
     def feedback_terms(self) -> Floats:  # [2, T]
@@ -48,6 +43,18 @@ class SolverSettings:
         return np.ascontiguousarray((np.array(terms) * [1, self.feedback_scale]).T, np.float32)
 
 
+@dataclass(frozen=True)
+class SolverSettings(FactorSettings):
+    """The settings of Enso's first three samplers in one. Each takes its own from it, and ignores the others."""
+
+    step_size: Weight = 0.01
+    noise: Weight = 0.005
+    latent_energy: Literal["consistency", "norm"] = "consistency"
+    tp_iterations: Whole = 10
+    decode: Literal["raw", "refined", "greedy"] = "greedy"
+    start_scale: Weight = 1.0
+
+
 @dataclass
 class Chains:
     """Where each chain of each board ended."""
@@ -58,6 +65,7 @@ class Chains:
     latent_variance: Floats  # [B, R]
     cell_latents: Floats | None = None  # [B, R, C, D], of each cell's chosen candidate
     earlier: dict[int, Grids] = field(default_factory=dict)  # the answers, [B, C], at smaller step budgets
+    rules: Rules = CLASSIC
 
     @cached_property
     def grids(self) -> Grids:  # [B, R, C]

@@ -1,11 +1,14 @@
 """One chain, watched step by step."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
-from enso.solvers.fused.chain import Board
+from enso.solvers.fused.chain import Board, GraphChain
+from enso.solvers.fused.landscape import Landscape
 from enso.solvers.fused.solver import FusedSolver
 from enso.solvers.settings import Floats
 from enso.tasks.sudoku.rules import Grids
@@ -16,6 +19,10 @@ class Moment:
     step: int
     logits: Floats  # [C, V]
     energy: float
+    terms: dict[str, float] = field(default_factory=dict)  # unweighted, where the energy is a sum of named ones
+    latents: Floats | None = None  # the JEPA's [D], or a factor model's [N, D]
+    gradient: Floats | None = None  # of the energy, at those latents
+    cell_energies: Floats | None = None  # [C], where the energy is a sum over the board
 
     @property
     def grid(self) -> Grids:  # [C]
@@ -35,12 +42,30 @@ def thinning_steps(budget: int, detail: int) -> Iterator[int]:
         yield step
 
 
-def trace_fused(solver: FusedSolver, board: Board, seed: int, steps: Iterable[int]) -> Iterator[Moment]:
-    """The start, then each of `steps`, until the grid has no clash."""
-    (chain,) = solver.chains(board, 1, [seed, 0])
-    yield Moment(0, chain.logits, board.energy(solver.weights, chain.latents))
-    for step in steps:
-        chain.advance(step - chain.steps, solver.check_every)
-        yield Moment(chain.steps, chain.logits, board.energy(solver.weights, chain.latents))
+def watch_chain(
+    chain: GraphChain,
+    landscape: Landscape,
+    places: NDArray[np.integer],
+    logits: Callable[[], Floats],
+    check_every: int,
+    steps: Iterable[int],
+    internals: bool,
+) -> Iterator[Moment]:
+    """The start, then each of `steps`, until no group is broken. `places`, [N], are the candidates' cells, or -1."""
+    for step in itertools.chain([0], steps):
+        if step:
+            chain.advance(step - chain.steps, check_every)
+        shares, now = landscape.shares(chain.latents), logits()
+        by_cell = np.bincount(places[places >= 0], shares[places >= 0], len(now)).astype(np.float32)
+        latents, gradient = (chain.latents.copy(), landscape.gradient(chain.latents)) if internals else (None, None)
+        yield Moment(chain.steps, now, float(shares.sum()), {}, latents, gradient, by_cell)
         if chain.is_clash_free:
             return
+
+
+def trace_fused(
+    solver: FusedSolver, board: Board, seed: int, steps: Iterable[int], internals: bool = False
+) -> Iterator[Moment]:
+    (chain,), places = solver.chains(board, 1, [seed, 0]), board.candidates // board.rules.digits
+    landscape = Landscape(solver.weights, board.graph, board.context)
+    return watch_chain(chain, landscape, places, lambda: chain.logits, solver.check_every, steps, internals)

@@ -2,19 +2,22 @@
 
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from types import FrameType
+
+from enso.errors import Interrupted
 
 STOPPED_STATUS = 143
 # Clusters warn of a time limit with USR1 (Lightning's habit) or USR2 (submitit's).
 WARNINGS = tuple(getattr(signal, name) for name in ("SIGUSR1", "SIGUSR2") if hasattr(signal, name))
-_SIGNALS = (signal.SIGTERM, signal.SIGINT, *WARNINGS)
+STOPPING = (signal.SIGTERM, signal.SIGINT, *WARNINGS)
 
 
 class StopRequest:
     """A handler only notes the signal. The run stops where it can save."""
 
-    def __init__(self, on_signal: Callable[[int], None] | None = None) -> None:
+    def __init__(self, on_signal: Callable[[int], object] | None = None) -> None:
         self.received: list[int] = []
         self._on_signal = on_signal
 
@@ -34,7 +37,10 @@ class StopRequest:
             self._on_signal(number)
 
     def __enter__(self) -> "StopRequest":
-        self.earlier_handlers = {number: signal.getsignal(number) for number in _SIGNALS}
+        self.earlier_handlers = {number: signal.getsignal(number) for number in STOPPING}
+        for handler in self.earlier_handlers.values():
+            if isinstance(outer := getattr(handler, "__self__", None), StopRequest):
+                self.received = outer.received  # a warning that came during start-up still counts
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -42,7 +48,23 @@ class StopRequest:
             for number, handler in self.earlier_handlers.items():
                 signal.signal(number, handler)
 
-    def listen(self) -> None:
+    @contextmanager
+    def nothing_to_lose(self) -> Iterator[None]:
+        """Before there is work to save, a warning stops the run at once."""
+
+        def stop_now(*_: object) -> None:
+            self._on_signal = None
+            raise Interrupted("Stopped before any work was done. Run the same command again.")
+
+        self._on_signal = stop_now
+        try:
+            if self.requested:
+                stop_now()
+            yield
+        finally:
+            self._on_signal = None
+
+    def listen(self, numbers: Iterable[int] = STOPPING) -> None:
         if threading.current_thread() is threading.main_thread():
-            for number in _SIGNALS:
+            for number in numbers:
                 signal.signal(number, self._note)

@@ -1,59 +1,71 @@
 """The figures of validation and testing, summed over batches and ranks."""
 
+import math
+
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
-from torchmetrics import Metric
+from torchmetrics import MeanMetric, Metric, SumMetric
 
 from enso.models.base import Outputs
+from enso.problems.problem import Flags
+from enso.problems.reduction import Reduced
+from enso.solvers.fused.search import Found
 from enso.solvers.settings import Answers, smaller_budgets
 from enso.tasks.sudoku.exact import solve_exactly
-from enso.tasks.sudoku.rules import CLASSIC, Grids
+from enso.tasks.sudoku.rules import CLASSIC, Grids, Rules
 from enso.training.cluster.ranks import from_all_ranks
 
 NODE_BANDS = {"0": 0, "1-9": 1, "10-99": 10, "100-299": 100, "300+": 300}
+_HARDEST = max(NODE_BANDS.values())
 
 
-class Ratio(Metric):
-    """Summed in float64, so that counts are exact whatever the batching."""
-
-    full_state_update = False
-    sums: Tensor
+class Ratio(MeanMetric):
+    """In float64, so that counts are exact whatever the batching."""
 
     def __init__(self) -> None:
-        super().__init__()
-        self.add_state("sums", torch.zeros(2, dtype=torch.float64), dist_reduce_fx="sum")
+        super().__init__(nan_strategy=math.nan)  # a NaN shows, where the default would drop it
+        self.set_dtype(torch.float64)
 
-    def update(self, total: float, count: float) -> None:
-        self.sums += self.sums.new_tensor([total, count])
+    def update(self, total: float, count: float) -> None:  # type: ignore[override]
+        super().update(total / (count or 1), count)
 
     def compute(self) -> Tensor:
-        return self.sums[0] / self.sums[1].clamp(min=1)
+        return self.mean_value / self.weight.clamp(min=1)
 
 
-class Count(Ratio):
+class Count(SumMetric):
+    def __init__(self) -> None:
+        super().__init__(nan_strategy=math.nan)  # a NaN shows, where the default would drop it
+        self.set_dtype(torch.float64)
+
+    def update(self, total: float, count: float = 0) -> None:  # type: ignore[override]
+        super().update(total)
+
     def compute(self) -> Tensor:
-        return self.sums[0].clone()
+        return self.sum_value.clone()
 
 
-def is_right(grids: Grids, puzzles: Grids, solutions: Grids) -> NDArray[np.bool_]:  # [..., C] -> [...]
+def is_right(
+    grids: Grids, puzzles: Grids, solutions: Grids, rules: Rules = CLASSIC
+) -> NDArray[np.bool_]:  # [..., C] -> [...]
     """A published puzzle can have a second solution, which is as right as the stored one."""
-    return np.asarray((grids == solutions).all(-1) | CLASSIC.is_solution(grids, puzzles))
+    return np.asarray((grids == solutions).all(-1) | rules.is_solution(grids, puzzles))
 
 
 class Scoreboard:
-    def __init__(self, device: torch.device) -> None:
-        self.device = device
-        self._metrics: dict[str, Ratio] = {}
+    def __init__(self, device: torch.device, rules: Rules = CLASSIC) -> None:
+        self.device, self.rules = device, rules
+        self._metrics: dict[str, Metric] = {}
 
-    def _metric(self, name: str, kind: type[Ratio]) -> Ratio:
+    def _metric(self, name: str, kind: type[Metric]) -> Metric:
         if name not in self._metrics:
             self._metrics[name] = kind().to(self.device)
         return self._metrics[name]
 
     def mean(self, name: str, values: ArrayLike) -> None:
-        self._metric(name, Ratio).update(np.sum(values, dtype=np.float64), np.size(values))
+        self._metric(name, Ratio).update(float(np.sum(values, dtype=np.float64)), np.size(values))
 
     def count(self, name: str, flags: ArrayLike) -> None:
         self._metric(name, Count).update(int(np.count_nonzero(flags)), 0)
@@ -70,10 +82,10 @@ class Scoreboard:
         return figures
 
     def add_grids(self, prefix: str, grids: Grids, puzzles: Grids, solutions: Grids) -> None:
-        right = is_right(grids, puzzles, solutions)
+        right = is_right(grids, puzzles, solutions, self.rules)
         self.mean(f"{prefix}puzzle_acc", right)
         self.mean(f"{prefix}cell_acc", ((grids == solutions) | right[:, None])[puzzles == 0])
-        self.mean(f"{prefix}groups_satisfied", CLASSIC.satisfied_groups(grids))
+        self.mean(f"{prefix}groups_satisfied", self.rules.satisfied_groups(grids))
 
     def add_oracle(self, outputs: Outputs) -> None:
         grids = (outputs.logits.argmax(-1) + 1, outputs.puzzles, outputs.solutions)
@@ -85,7 +97,7 @@ class Scoreboard:
                 self.mean(f"{name}_variance", float(z.float().var(0).mean()))
 
     def add_answers(self, answers: Answers, puzzles: Grids, solutions: Grids, budget: int) -> None:
-        right = is_right(answers.grids, puzzles, solutions)
+        right = is_right(answers.grids, puzzles, solutions, self.rules)
         self.count("puzzles", np.ones(len(puzzles)))
         self.count("puzzles_right", right)
         self.add_grids("", answers.grids, puzzles, solutions)
@@ -97,14 +109,27 @@ class Scoreboard:
         if answers.options is not None:
             best = (answers.options == solutions[:, None]).sum(-1).argmax(1)
             self.add_grids("oracle_choice/", answers.options[np.arange(len(best)), best], puzzles, solutions)
-        for steps in smaller_budgets(budget) if "steps" in answers.figures else []:
+        for steps in sorted({*smaller_budgets(budget), *answers.earlier}) if "steps" in answers.figures else []:
             if steps in answers.earlier:
-                self.mean(f"within_steps/{steps}", is_right(answers.earlier[steps], puzzles, solutions))
+                self.mean(f"within_steps/{steps}", is_right(answers.earlier[steps], puzzles, solutions, self.rules))
             else:
                 self.mean(f"within_steps/{steps}", right & (answers.figures["steps"] <= steps))
         if answers.readings is not None:
             reasoned = answers.grids if answers.reasoned is None else answers.reasoned
             self._add_perception(answers.readings == solutions, reasoned == solutions, puzzles > 0)
+
+    def add_problem(self, family: str, reduced: Reduced, found: Found, solution: Flags, budget: int) -> None:
+        broken = reduced.problem.broken_groups(found.is_chosen)
+        right = not broken.any()
+        self.count("puzzles", True)
+        self.count("puzzles_right", right)
+        self.mean("cell_acc", 1 if right else found.is_chosen[solution].mean())
+        self.mean("groups_satisfied", 1 - broken.mean())
+        for prefix in ("", f"family/{family}/"):
+            self.mean(f"{prefix}puzzle_acc", right)
+            self.mean(f"{prefix}steps", found.steps)
+        for steps in smaller_budgets(budget):
+            self.mean(f"within_steps/{steps}", right and found.steps <= steps)
 
     def _add_perception(self, read: NDArray[np.bool_], reasoned: NDArray[np.bool_], is_clue: NDArray[np.bool_]) -> None:
         for cells, where in (("clue", is_clue), ("blank", ~is_clue)):
@@ -116,12 +141,17 @@ class Scoreboard:
 
     def add_breakdown(self, answers: Answers, puzzles: Grids, solutions: Grids) -> None:
         """The exact solver only grades difficulty here, and is the labelled control for visual boards."""
-        right, clues = is_right(answers.grids, puzzles, solutions), (puzzles > 0).sum(1)
-        bands = np.digitize([solve_exactly(puzzle).nodes for puzzle in puzzles], list(NODE_BANDS.values())) - 1
+        right, clues = is_right(answers.grids, puzzles, solutions, self.rules), (puzzles > 0).sum(1)
+        bands = (
+            np.digitize(
+                [solve_exactly(puzzle, self.rules, _HARDEST).nodes for puzzle in puzzles], list(NODE_BANDS.values())
+            )
+            - 1
+        )
         for kind, labels in (("nodes", np.array(list(NODE_BANDS))[bands]), ("clues", clues)):
             for label in np.unique(labels):
                 self.mean(f"acc_by_{kind}/{label}", right[labels == label])
                 self.count(f"puzzles_by_{kind}/{label}", labels == label)
         if answers.readings is not None:
-            grids = np.stack([solve_exactly(read).grid for read in answers.readings * (puzzles > 0)])
-            self.mean("control_cnn_then_exact_solver/puzzle_acc", is_right(grids, puzzles, solutions))
+            grids = np.stack([solve_exactly(read, self.rules).grid for read in answers.readings * (puzzles > 0)])
+            self.mean("control_cnn_then_exact_solver/puzzle_acc", is_right(grids, puzzles, solutions, self.rules))

@@ -1,74 +1,34 @@
 """The one LightningModule, for every model."""
 
+import math
 from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from lightning import LightningModule
+from lightning import Callback
+from lightning.pytorch.utilities import move_data_to_device
 from torch import Tensor
 from torch.optim import Optimizer
 
+from enso.data.module import EnsoData
+from enso.inference.trained import CHECKPOINT_VERSION, load_trained
 from enso.losses.objective import Objective
-from enso.models.base import Batch, ReasoningModel
-from enso.solvers.dispatch import solve
-from enso.solvers.settings import SolverSettings
+from enso.models.base import Batch
+from enso.results.runs import flatten
+from enso.solvers.dispatch import Settings
+from enso.training.callbacks.curves import Curves
+from enso.training.callbacks.ema import TargetEma
 from enso.training.cluster.ranks import copy_from_first_rank, from_all_ranks
+from enso.training.evaluator import EVALUATION, TRAINING, Evaluator, seed_from
+from enso.training.loop_state import place_loops
 from enso.training.metrics import Scoreboard
 from enso.training.optimisers import make_optimisers
 from enso.training.rollouts.forward import Rollout
 from enso.training.schedules import Schedule
-
-_TRAINING, _EVALUATION = 0, 1
-
-
-def _seed_from(*numbers: int) -> int:
-    return int(np.random.SeedSequence(numbers).generate_state(1)[0])
-
-
-class Evaluator(LightningModule):
-    """Validation and testing. `figures` holds the latest results."""
-
-    def __init__(self, model: ReasoningModel, solver: SolverSettings, seed: int) -> None:
-        super().__init__()
-        self.model, self.solver, self.seed = model, solver, seed
-        self.figures: dict[str, float] = {}
-
-    def on_validation_epoch_start(self) -> None:
-        self.scoreboard = Scoreboard(self.device)
-
-    def on_test_epoch_start(self) -> None:
-        self.scoreboard = Scoreboard(self.device)
-
-    def _score(self, batch: Batch, with_breakdown: bool) -> None:
-        """The Langevin hook. Seeded by the batch's number, so any number of ranks gets the same answers."""
-        seed = _seed_from(self.seed, _EVALUATION, int(batch["number"]))
-        with torch.autocast(self.device.type, enabled=False):
-            answers = solve(self.model, batch["images" if self.model.reads_images else "puzzles"], self.solver, seed)
-        puzzles, solutions = (batch[name].byte().cpu().numpy() for name in ("puzzles", "solutions"))
-        self.scoreboard.add_answers(answers, puzzles, solutions, self.solver.steps)
-        if with_breakdown:
-            self.scoreboard.add_breakdown(answers, puzzles, solutions)
-
-    def validation_step(self, batch: Batch) -> None:
-        if len(batch["puzzles"]):
-            self._score(batch, with_breakdown=False)
-
-    def test_step(self, batch: Batch) -> None:
-        if len(batch["puzzles"]):
-            self._score(batch, with_breakdown=True)
-
-    def _publish(self, stage: str) -> None:
-        self.figures = {f"{stage}/{name}": value for name, value in self.scoreboard.compute().items()}
-        self.figures |= {f"{stage}/step_budget": self.solver.steps, f"{stage}/chains": self.solver.chains}
-        self.trainer.callback_metrics.update({name: torch.tensor(value) for name, value in self.figures.items()})
-        self.trainer.progress_bar_metrics[f"{stage}/puzzle_acc"] = self.figures[f"{stage}/puzzle_acc"]
-
-    def on_validation_epoch_end(self) -> None:
-        self._publish("val")
-
-    def on_test_epoch_end(self) -> None:
-        self._publish("test")
+from enso.training.trainer_flags import limited
 
 
 class EnsoModule(Evaluator):
@@ -79,14 +39,49 @@ class EnsoModule(Evaluator):
         rollout: Rollout,
         objective: Objective,
         schedule: Schedule,
-        solver: SolverSettings,
+        solver: Settings,
         micro_batch_size: int,
         seed: int,
+        about: dict[str, Any] | None = None,
     ) -> None:
+        """`about` holds the run's `config` and `data_fingerprint`, from which a checkpoint rebuilds the module."""
         super().__init__(rollout.model, solver, seed)
         self.rollout, self.objective, self.schedule = rollout, objective, schedule
         self.micro_batch_size = micro_batch_size
         self.automatic_optimization = False
+        self.about = about
+        self.flops_per_board = 0.0
+        if about:
+            self.save_hyperparameters(flatten(about["config"]))
+
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls, checkpoint_path: str | Path, map_location: Any = None, **_: Any
+    ) -> "EnsoModule":
+        """From a checkpoint, a weights file or a run folder. Lightning's own would run code that the file names."""
+        from enso.training.assembly import module_from
+
+        module = module_from(load_trained(checkpoint_path), cls)
+        return module.to(map_location) if isinstance(map_location, str | torch.device) else module
+
+    def configure_callbacks(self) -> list[Callback]:
+        own = [TargetEma(self.model, self.schedule), Curves(self, self.trainer.log_every_n_steps)]  # type: ignore[attr-defined]
+        return [new for new in own if not any(isinstance(old, type(new)) for old in self.trainer.callbacks)]  # type: ignore[attr-defined]
+
+    def on_fit_start(self) -> None:
+        if isinstance(data := getattr(self.trainer, "datamodule", None), EnsoData):
+            self.schedule = replace(self.schedule, batch_size=data.batch_size)
+            self.about = self.about and self.about | {"data_fingerprint": data.fingerprint}
+
+    def on_train_start(self) -> None:
+        """The schedule follows the Trainer's length, if it has one."""
+        trainer, per_epoch = self.trainer, self.trainer.num_training_batches
+        lengths = [trainer.max_steps, (trainer.max_epochs or -1) * per_epoch]
+        total = min((int(length) for length in lengths if 0 < length < math.inf), default=self.schedule.total_steps)
+        if trainer.max_epochs != -1 and per_epoch < math.inf:
+            self.schedule = replace(self.schedule, steps_per_epoch=int(per_epoch))
+        self.schedule = replace(self.schedule, total_steps=total)
+        self._set_learning_rate()
 
     def configure_optimizers(self) -> list[Optimizer]:
         return make_optimisers(self.model, self.schedule.optim)
@@ -94,7 +89,7 @@ class EnsoModule(Evaluator):
     def training_step(self, batch: Batch) -> dict[str, Tensor]:
         step, boards = self.global_step, len(batch["puzzles"])
         # Seeding each step leaves no random state to save, and keeps validation out of the stream.
-        seed = _seed_from(self.seed, _TRAINING, step, self.global_rank)
+        seed = seed_from(self.seed, TRAINING, step, self.global_rank)
         torch.default_generator.manual_seed(seed)
         if self.device.type == "cuda":
             torch.cuda.manual_seed(seed)
@@ -102,7 +97,9 @@ class EnsoModule(Evaluator):
         logged: dict[str, Any] = defaultdict(float)
         for start in range(0, boards, self.micro_batch_size):
             end = min(boards, start + self.micro_batch_size)
-            loss, terms = self.objective(self.rollout(batch, slice(start, end)), self.schedule.epoch(step))
+            outputs = self.rollout(batch, slice(start, end))
+            outputs.rules = self.model.rules
+            loss, terms = self.objective(outputs, self.schedule.epoch(step))
             share = (end - start) / boards
             with torch.autocast(self.device.type, enabled=False):
                 if end == boards:
@@ -112,19 +109,23 @@ class EnsoModule(Evaluator):
             for name, value in (terms | {"loss": loss.detach()}).items():
                 logged[name] += share * value
         logged["grad_norm"] = torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.schedule.optim.clip_norm)
-        self._update(self.schedule.learning_rate(step))
+        self._update()
         return dict(logged)
 
-    def _update(self, learning_rate: float) -> None:
+    def _set_learning_rate(self) -> None:
+        for optimiser in self.trainer.optimizers:
+            for group in optimiser.param_groups:
+                group["lr"] = self.schedule.learning_rate(self.global_step)
+
+    def _update(self) -> None:
         wrapped = self.optimizers()
         counted = wrapped[0] if isinstance(wrapped, list) else wrapped  # Lightning counts a step for each wrapper
         optimisers: list[Any] = [counted, *self.trainer.optimizers[1:]]
         for optimiser in optimisers:
-            for group in optimiser.param_groups:
-                group["lr"] = learning_rate
             optimiser.step()
             optimiser.zero_grad()
-        if self.global_step == self.schedule.total_steps:
+        self._set_learning_rate()
+        if self.global_step == self.trainer.max_steps:
             self.trainer.should_stop = True  # which makes Lightning validate, whatever the interval
 
     def on_validation_start(self) -> None:
@@ -133,14 +134,30 @@ class EnsoModule(Evaluator):
 
     def validation_step(self, batch: Batch) -> None:
         super().validation_step(batch)
-        torch.manual_seed(_seed_from(self.seed, _EVALUATION, int(batch["number"])))
-        if len(batch["puzzles"]) and (outputs := self.rollout.oracle(batch)) is not None:
-            self.scoreboard.add_oracle(outputs)
+        if len(batch["puzzles"]):
+            torch.manual_seed(seed_from(self.seed, EVALUATION, int(batch.get("number", 0))))
+            with self.solving():
+                outputs = self.rollout.oracle(batch)
+            if outputs is not None:
+                self.scoreboard.add_oracle(outputs)
+
+    def score(self, batches: Iterable[Batch]) -> dict[str, float]:
+        """A validation outside Lightning's loop, which logs nothing."""
+        self.scoreboard = Scoreboard(self.device, self.model.rules)
+        for batch in batches:
+            self.validation_step(move_data_to_device(batch, self.device))
+        return self.compute_figures("val")
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         shares = from_all_ranks({name: part.cpu() for name, part in self.rollout.state().items()})
         checkpoint["carried"] = {name: torch.cat([share[name] for share in shares]) for name in shares[0]}
+        if self.about:
+            checkpoint["enso"] = {"version": CHECKPOINT_VERSION, **self.about}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         ranks, carried = self.trainer.world_size, checkpoint["carried"]
-        self.rollout.restore({name: part.chunk(ranks)[self.global_rank].clone() for name, part in carried.items()})
+        self.rollout.restore(
+            {name: part.tensor_split(ranks)[self.global_rank].clone() for name, part in carried.items()}
+        )
+        if self.trainer.state.fn == "fit" and isinstance(data := getattr(self.trainer, "datamodule", None), EnsoData):
+            place_loops(checkpoint, limited(data.epoch_length, self.trainer.limit_train_batches))

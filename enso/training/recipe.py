@@ -1,24 +1,45 @@
 """From a resolved config to the typed parts of a run."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import torch
 
 from enso.data.module import DataSettings, EvaluationSettings
 from enso.data.sources import SOURCES, Source
-from enso.errors import ConfigError, require
+from enso.errors import ConfigError
 from enso.inference.trained import load_trained
-from enso.models.base import ReasoningModel
-from enso.models.chain_selector import ChainSelector
+from enso.losses.objective import Objective
+from enso.models.base import MODELS, ReasoningModel
 from enso.models.registry import build_model
 from enso.parts.bounds import Seed
 from enso.parts.validation import build
-from enso.solvers.settings import SolverSettings
-from enso.training.run import Recipe
+from enso.solvers.dispatch import Settings, build_sampler
+from enso.tasks.base import Task, build_task
+from enso.tasks.sudoku_boards import SUDOKU
 from enso.training.settings import EpisodeSettings, LoggerSettings, LossSettings, OptimSettings, TrainerSettings
+from enso.training.trainer_flags import split_flags
 
 Section = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that a run is made of. `config` is the same in plain values, for the record."""
+
+    seed: int
+    model: ReasoningModel
+    objective: Objective
+    solver: Settings
+    episode: EpisodeSettings
+    source: Source
+    data: DataSettings
+    evaluation: EvaluationSettings
+    optim: OptimSettings
+    trainer: TrainerSettings
+    logger: LoggerSettings
+    config: dict[str, Any]
+    trainer_flags: dict[str, Any] = field(default_factory=dict)  # for Lightning's Trainer
 
 
 @dataclass(frozen=True)
@@ -34,33 +55,27 @@ class _Sections:
     optim: Section
     trainer: Section
     logger: Section
+    task: Section | None = None
+    callbacks: Section | None = None
+    plugins: list[str] | None = None
 
 
-def build_data(section: Section) -> tuple[Source, DataSettings]:
+def build_data(section: Section, task: Task = SUDOKU) -> tuple[Source, DataSettings]:
     values = dict(section)
-    name = values.pop("name", None)
-    require(name in SOURCES, f"data.name={name!r} is not a source. Choose from: {', '.join(SOURCES)}.")
+    kind = SOURCES.find(values.pop("name", None), "data.name")
     shared = {field.name: values.pop(field.name) for field in fields(DataSettings) if field.name in values}
-    return build(SOURCES[name], values, "data"), build(DataSettings, shared, "data")
+    return build(kind, values, "data", task=task), build(DataSettings, shared, "data")
 
 
-def _start_from(checkpoint: str | None, spec: Section) -> tuple[ReasoningModel, Section]:
+def _start_from(checkpoint: str | None, spec: Section, task: Task) -> tuple[ReasoningModel, Section]:
     """The model, and its spec as checkpoints record it."""
     if checkpoint is None:
-        require(
-            spec.get("name") != "selector" or "base" in spec,
-            "The selector trains on a frozen model. Pass checkpoint=PATH.",
-        )
-        return build_model(spec), spec
+        return build_model(spec, task), spec
     trained = load_trained(checkpoint)
-    if spec.get("name") == "selector":
-        spec = spec | {"base": trained.config["model"].get("base", trained.config["model"])}
-    model = build_model(spec)
-    receiver = (
-        model.base if isinstance(model, ChainSelector) and not isinstance(trained.model, ChainSelector) else model
-    )
+    spec = MODELS.find(spec.get("name"), "model.name").settings_from(spec, trained.config["model"])
+    model = build_model(spec, task)
     try:
-        receiver.load_state_dict(trained.model.state_dict())
+        model.start_from(trained.model)
     except RuntimeError:
         raise ConfigError(
             f"The weights of {checkpoint} do not fit this model. Its model is {trained.config['model']}."
@@ -71,20 +86,25 @@ def _start_from(checkpoint: str | None, spec: Section) -> tuple[ReasoningModel, 
 def build_recipe(config: Section, has_own_weights: bool = False) -> Recipe:
     """With `has_own_weights` the run is being continued, so `checkpoint` is not needed again."""
     sections = build(_Sections, config, "")
-    source, data = build_data(sections.data)
+    task = build_task(sections.task)
+    source, data = build_data(sections.data, task)
     torch.manual_seed(sections.seed)
-    model, spec = _start_from(None if has_own_weights else sections.checkpoint, sections.model)
+    model, spec = _start_from(None if has_own_weights else sections.checkpoint, sections.model, task)
+    trainer, flags = split_flags(sections.trainer, TrainerSettings)
+    # An entry with a `_target_` is a logger of Lightning's, which the entry point builds.
+    logger = {key: value for key, value in sections.logger.items() if value is not None and not isinstance(value, dict)}
     return Recipe(
         seed=sections.seed,
         model=model,
         objective=build(LossSettings, sections.loss, "loss").objective(),
-        solver=build(SolverSettings, sections.solver, "solver"),
+        solver=build_sampler(sections.solver, model),
         episode=build(EpisodeSettings, sections.episode, "episode"),
         source=source,
         data=data,
         evaluation=build(EvaluationSettings, sections.eval, "eval"),
         optim=build(OptimSettings, sections.optim, "optim"),
-        trainer=build(TrainerSettings, sections.trainer, "trainer"),
-        logger=build(LoggerSettings, sections.logger, "logger"),
-        config=config | {"model": spec},
+        trainer=build(TrainerSettings, trainer, "trainer"),
+        logger=build(LoggerSettings, logger, "logger"),
+        config=config | {"model": spec, "task": task.spec},
+        trainer_flags=flags,
     )

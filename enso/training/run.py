@@ -1,182 +1,163 @@
 """One run from start to end: train, then test the best checkpoint."""
 
 import logging
+import os
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from lightning import Callback, Trainer
+from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.loggers import Logger
 
-from enso.data.batches import TrainingBatches
-from enso.data.module import DataSettings, EvaluationSettings, SudokuData
-from enso.data.sources import Source
-from enso.errors import DataError, require
-from enso.inference.trained import Trained, export_weights, load_trained, read_checkpoint
-from enso.losses.objective import Objective
+from enso.data.module import EnsoData
+from enso.errors import ConfigError
+from enso.inference.trained import Trained, export_weights, load_trained
 from enso.models.base import ReasoningModel
-from enso.models.chain_selector import ChainSelector
-from enso.models.factor import FactorModel
 from enso.results.runs import RunFolder
-from enso.solvers.dispatch import check_settings
-from enso.solvers.settings import SolverSettings
+from enso.solvers.dispatch import Settings
 from enso.system.atomic import write_json
+from enso.system.machine import peak_memory
 from enso.system.signals import StopRequest
+from enso.training.assembly import assemble, check_fit
+from enso.training.callbacks.answer_rows import AnswerRows
 from enso.training.callbacks.checkpointing import Checkpointing
 from enso.training.callbacks.curves import Curves
 from enso.training.callbacks.ema import TargetEma
 from enso.training.callbacks.progress_bar import UpdatesBar
+from enso.training.callbacks.progress_log import ProgressLog
 from enso.training.checkpoint_io import AtomicCheckpointIO
-from enso.training.cluster.hardware import Hardware, automatic_batch_size, compile_if_possible
+from enso.training.cluster.hardware import Hardware, compile_if_possible
 from enso.training.cluster.ranks import from_all_ranks, is_first_rank
+from enso.training.evaluator import Evaluator
 from enso.training.loggers.csv import CurvesLogger
 from enso.training.loggers.wandb import WandbLogger
-from enso.training.module import EnsoModule, Evaluator
-from enso.training.rollouts.carried_chains import CarriedChains
-from enso.training.rollouts.forward import Rollout
-from enso.training.rollouts.selector import SelectorRollout
-from enso.training.schedules import Schedule
-from enso.training.settings import EpisodeSettings, LoggerSettings, OptimSettings, TrainerSettings
+from enso.training.module import EnsoModule
+from enso.training.recipe import Recipe
+from enso.training.resuming import find_start
 
 log = logging.getLogger(__name__)
 _WORTH_COMPILING = 300  # updates
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """All that a run is made of. `config` is the same in plain values, for the record."""
-
-    seed: int
-    model: ReasoningModel
-    objective: Objective
-    solver: SolverSettings
-    episode: EpisodeSettings
-    source: Source
-    data: DataSettings
-    evaluation: EvaluationSettings
-    optim: OptimSettings
-    trainer: TrainerSettings
-    logger: LoggerSettings
-    config: dict[str, Any]
+def _make_trainer(callbacks: list[Callback], **arguments: Any) -> Trainer:
+    has_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
+    arguments = {"enable_progress_bar": has_bar or sys.stderr.isatty()} | arguments
+    bars = [UpdatesBar()] if arguments["enable_progress_bar"] and not has_bar else []
+    try:
+        return Trainer(callbacks=[*callbacks, *bars], **arguments)
+    except (MisconfigurationException, TypeError, ValueError) as error:
+        raise ConfigError(f"Lightning refuses the trainer's settings: {error}") from None
 
 
-def _check_fit(model: ReasoningModel, data: SudokuData, solver: SolverSettings) -> None:
-    require(data.has_images or not model.reads_images, "This model reads images. Pass data=visual.")
-    require(
-        model.reads_images or not data.has_images, "data=visual needs a model that reads images: visual_factor or as2."
-    )
-    check_settings(model, solver)
+def should_compile(recipe: Recipe, total_steps: int) -> bool:
+    if recipe.trainer.compile == "auto":
+        return total_steps >= _WORTH_COMPILING and not recipe.trainer_flags.get("fast_dev_run")
+    return recipe.trainer.compile is True
 
 
-def _rollout_for(recipe: Recipe) -> Rollout:
-    if isinstance(recipe.model, FactorModel):
-        return CarriedChains(recipe.model, recipe.episode)
-    if isinstance(recipe.model, ChainSelector):
-        return SelectorRollout(recipe.model, recipe.solver, recipe.episode.misread_rate)
-    return Rollout(recipe.model)
-
-
-def _make_trainer(arguments: dict[str, Any], callbacks: list[Callback], **more: Any) -> Trainer:
-    bars = [UpdatesBar()] if sys.stderr.isatty() else []
-    return Trainer(callbacks=[*callbacks, *bars], enable_progress_bar=bool(bars), **arguments, **more)
-
-
-def _prepare(recipe: Recipe, hardware: Hardware, folder: RunFolder) -> tuple[EnsoModule, SudokuData]:
-    batch_size = recipe.data.batch_size
-    if batch_size == "auto":  # a run that continues on another GPU keeps its size
-        batch_size = int(folder.record().get("batch_size") or automatic_batch_size(hardware.gpu_bytes))
-    require(
-        batch_size % hardware.ranks == 0,
-        f"data.batch_size={batch_size} is the total over all ranks, so it must be a multiple of {hardware.ranks}.",
-    )
-    data = SudokuData(recipe.source, recipe.data, recipe.evaluation, batch_size, recipe.seed)
-    _check_fit(recipe.model, data, recipe.solver)
-    hardware.precision(recipe.model)
-    rollout, split = _rollout_for(recipe), data.split("train")
-    sample = TrainingBatches(split, 2, 0, False, data.handwriting.get("train"))[0]
-    micro = recipe.data.micro_batch_size
-    if micro == "auto":
-        micro = hardware.micro_batch_size(recipe.model, batch_size // hardware.ranks, sample)
-    schedule = Schedule.plan(recipe.optim, recipe.trainer, batch_size, split.size)
-    return EnsoModule(rollout, recipe.objective, schedule, recipe.solver, micro, recipe.seed), data
-
-
-def _resumed_step(folder: RunFolder, fingerprint: str, total_steps: int) -> int:
-    if not folder.last_checkpoint.exists():
-        return 0
-    checkpoint = read_checkpoint(folder.last_checkpoint)
-    if checkpoint["enso"]["data_fingerprint"] != fingerprint:
-        raise DataError(
-            f"The data has changed since {folder.path} was trained. To go on from its weights, use checkpoint=."
-        )
-    step = int(checkpoint["global_step"])
-    require(
-        step <= total_steps, f"{folder.path} has already run {step} updates, more than the {total_steps} asked for."
-    )
-    log.info("Continuing from update %d", step)
-    return step
-
-
-def train(recipe: Recipe, folder: RunFolder, stop: StopRequest, callbacks: Sequence[Callback] = ()) -> dict[str, float]:
-    """Continues from the folder's last checkpoint if it has one. Every rank calls this."""
-    hardware = Hardware(recipe.trainer)
-    hardware.set_threads()
-    module, data = _prepare(recipe, hardware, folder)
-    model, schedule, settings = recipe.model, module.schedule, recipe.trainer
-    fingerprint = data.everything.store.fingerprint
-    resumed_step = _resumed_step(folder, fingerprint, schedule.total_steps)
-    parameters = sum(parameter.numel() for parameter in model.parameters() if parameter.requires_grad)
+def _begin(recipe: Recipe, module: EnsoModule, hardware: Hardware, data: EnsoData) -> dict[str, Any]:
+    """Says what is about to run, compiles it, and gives the facts for the record."""
+    schedule = module.schedule
+    parameters = sum(parameter.numel() for parameter in recipe.model.parameters() if parameter.requires_grad)
     log.info(
-        f"Training {parameters:,} parameters on {data.split('train').size:,} puzzles: {schedule.total_steps:,} updates "
+        f"Training {parameters:,} parameters on {data.size('train'):,} puzzles: {schedule.total_steps:,} updates "
         f"of {schedule.batch_size} boards, on {hardware.ranks} {'GPU' if hardware.on_gpu else 'CPU'} rank(s)"
     )
-    if settings.compile is True or (settings.compile == "auto" and schedule.total_steps >= _WORTH_COMPILING):
-        compile_if_possible(model)
+    if should_compile(recipe, schedule.total_steps):
+        compile_if_possible(recipe.model, hardware.device)
+    return {
+        "batch_size": schedule.batch_size,
+        "micro_batch_size": module.micro_batch_size,
+        "parameters": parameters,
+        "data_fingerprint": data.fingerprint,
+        "total_steps": schedule.total_steps,
+    }
 
-    loggers: list[Logger] = []
-    wandb, succeeded = None, False
-    if is_first_rank():
-        facts = {
-            "batch_size": schedule.batch_size,
-            "micro_batch_size": module.micro_batch_size,
-            "parameters": parameters,
-        }
-        folder.begin(recipe.config, facts | {"data_fingerprint": fingerprint, "total_steps": schedule.total_steps})
-        loggers.append(CurvesLogger(folder.curves, resumed_step))
-        if recipe.logger.wandb:
-            loggers.append(wandb := WandbLogger(recipe.logger, folder.path, folder.record()["id"], recipe.config))
-    writer = AtomicCheckpointIO({"config": recipe.config, "data_fingerprint": fingerprint})
+
+def _start_wandb(recipe: Recipe, folder: RunFolder) -> WandbLogger:
+    """A sweep agent hands out the id. A run that goes on keeps the one that it has."""
+    record = folder.record()
+    run_id = os.environ.get("WANDB_RUN_ID") or record.get("wandb_id") or record["id"]
+    folder.note(wandb_id=run_id)
+    return WandbLogger(recipe.logger, folder.path, run_id, recipe.config)
+
+
+def _compute_used(module: EnsoModule, curves: Curves) -> dict[str, float]:
+    boards = module.global_step * module.schedule.batch_size
+    memory = torch.cuda.max_memory_allocated(module.device) if torch.cuda.is_initialized() else peak_memory()
+    return {
+        "seconds": curves.seconds,
+        "boards": boards,
+        "flops": boards * module.flops_per_board,
+        "peak_bytes": memory,
+        "validation_seconds": curves.validation_seconds,
+    }
+
+
+def train(
+    recipe: Recipe,
+    folder: RunFolder,
+    stop: StopRequest,
+    callbacks: Sequence[Callback] = (),
+    loggers: Sequence[Logger] = (),
+) -> dict[str, float]:
+    """Continues from the folder's newest checkpoint if it has one. Every rank calls this."""
+    model, settings, is_trial = recipe.model, recipe.trainer, bool(recipe.trainer_flags.get("fast_dev_run"))
+    with stop.nothing_to_lose() if is_first_rank() else nullcontext():
+        hardware = Hardware(recipe.trainer)
+        hardware.set_threads()
+        module, data = assemble(recipe, hardware, folder.record().get("batch_size"))
+    schedule = module.schedule
+    start, resumed_step = (None, 0) if is_trial else find_start(folder, data.fingerprint, schedule.total_steps)
+    facts = _begin(recipe, module, hardware, data)
+
+    writer = AtomicCheckpointIO({"config": recipe.config, "data_fingerprint": data.fingerprint})
     saving = Checkpointing(
         module, folder.checkpoints, writer, stop, settings.checkpoint_every_n_steps, settings.keep_best
     )
-    trainer = _make_trainer(
-        hardware.trainer_arguments(model, writer),
-        [TargetEma(model, schedule), Curves(module, settings.log_every_n_steps), *callbacks, saving],
-        logger=loggers or False,
-        default_root_dir=folder.path,
-        max_epochs=-1,
-        max_steps=schedule.total_steps,
-        val_check_interval=schedule.validate_every,
-        check_val_every_n_epoch=None,
-        log_every_n_steps=1,
-    )
+    curves = Curves(module, 1 if is_trial else settings.log_every_n_steps)
+    own = [ProgressLog(), *([] if is_trial else [saving])]
+    own += [AnswerRows(folder.answers)] if recipe.evaluation.write_answers and not is_trial else []
+    arguments = hardware.trainer_arguments(model, writer) | {
+        "logger": [CurvesLogger(folder.curves, resumed_step), *loggers],
+        "enable_checkpointing": True,
+        "default_root_dir": folder.path,
+        "max_epochs": -1,
+        "max_steps": schedule.total_steps,
+        "val_check_interval": schedule.validate_every,
+        "check_val_every_n_epoch": None,
+        "log_every_n_steps": curves.every,
+        "num_sanity_val_steps": settings.num_sanity_val_steps,
+    }
+    trainer = _make_trainer([TargetEma(model, schedule), curves, *callbacks, *own], **arguments | recipe.trainer_flags)
+    wandb, succeeded = None, False
+    if is_first_rank() and not is_trial:
+        folder.begin(recipe.config, facts)
+        if recipe.logger.wandb:
+            trainer.loggers = [*trainer.loggers, wandb := _start_wandb(recipe, folder)]
     try:
         stop.listen()
-        trainer.fit(
-            module, datamodule=data, ckpt_path=folder.last_checkpoint if resumed_step else None, weights_only=True
-        )
-        best = load_trained(folder.best_checkpoint).model.state_dict() if trainer.is_global_zero else {}
-        model.load_state_dict(from_all_ranks(best)[0])
+        trainer.fit(module, datamodule=data, ckpt_path=start, weights_only=True)
+        if trainer.global_step < trainer.max_steps:
+            log.info("Stopped early, at update %d", trainer.global_step)
+        used = _compute_used(module, curves)
+        validation = dict(module.figures) if is_trial else {}
+        if saving.ranking:
+            saving.mend_best(trainer)
+            best = load_trained(folder.best_checkpoint).model.state_dict() if trainer.is_global_zero else {}
+            model.load_state_dict(from_all_ranks(best)[0])
+            validation = {"best_step" if name == "step" else name: v for name, v in saving.ranking[0].items()}
         trainer.test(module, datamodule=data, verbose=False)
-        validation = {"best_step" if name == "step" else name: v for name, v in saving.ranking[0].items()}
         figures = validation | module.figures
-        if trainer.is_global_zero:
-            export_weights(Trained(model, recipe.config, fingerprint), folder.weights)
+        if trainer.is_global_zero and not is_trial:
+            export_weights(Trained(model, recipe.config, data.fingerprint), folder.weights)
             if wandb:
-                wandb.log_metrics(module.figures, schedule.total_steps)
-                wandb.log_checkpoint(folder.best_checkpoint)
+                wandb.log_checkpoint(folder.best_checkpoint if saving.ranking else folder.last_checkpoint)
+            folder.note(compute=used)
             write_json(folder.metrics, figures)  # last: it marks the run as finished
         succeeded = True
         return figures
@@ -186,12 +167,17 @@ def train(recipe: Recipe, folder: RunFolder, stop: StopRequest, callbacks: Seque
 
 
 def evaluate(
-    model: ReasoningModel, solver: SolverSettings, data: SudokuData, hardware: Hardware, seed: int
+    model: ReasoningModel,
+    solver: Settings,
+    data: EnsoData,
+    hardware: Hardware,
+    seed: int,
+    callbacks: Sequence[Callback] = (),
+    trainer_flags: dict[str, Any] | None = None,
 ) -> dict[str, float]:
     hardware.set_threads()
-    _check_fit(model, data, solver)
-    data.split(data.tested)
-    module = Evaluator(model, solver, seed)
-    with torch.no_grad():
-        _make_trainer(hardware.trainer_arguments(model), [], logger=False).test(module, datamodule=data, verbose=False)
+    check_fit(model, data, solver)
+    data.size(data.tested)
+    module, arguments = Evaluator(model, solver, seed), hardware.trainer_arguments(model) | (trainer_flags or {})
+    _make_trainer(list(callbacks), logger=False, **arguments).test(module, datamodule=data, verbose=False)
     return module.figures

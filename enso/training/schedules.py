@@ -33,9 +33,15 @@ class Schedule:
         warmup = min(self.optim.warmup_steps, self.total_steps // 5)
         if step < warmup:
             return peak * (step + 1) / warmup
+        if self.optim.schedule == "constant":
+            return peak
+        step = min(step, self.total_steps)
         if self.optim.schedule == "cosine":
             return peak * (1 + math.cos(math.pi * (step - warmup) / (self.total_steps - warmup))) / 2
         return peak * min(1, max(_FINAL_SHARE, 2 * (1 - step / self.total_steps)))
 
     def ema_momentum(self, step: int) -> float:
-        return self.optim.ema_start + (self.optim.ema_end - self.optim.ema_start) * step / self.total_steps
+        return (
+            self.optim.ema_start
+            + (self.optim.ema_end - self.optim.ema_start) * min(step, self.total_steps) / self.total_steps
+        )

@@ -1,7 +1,10 @@
 """The settings of a run. `conf/` holds the defaults, and `docs/config.md` the meanings."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Annotated, Literal
+
+from annotated_types import Ge
+from torch import Tensor
 
 from enso.errors import require
 from enso.losses.curriculum import Curriculum
@@ -23,10 +26,13 @@ class LossSettings:
     constraint: Literal["tp", "group_sum"] = "tp"
     blank_decay_epochs: Whole = 0
     ic_warmup_epochs: Whole = 0
-    terms: dict[str, Term]
+    terms: dict[str, Term | None]  # null drops a term
 
     def objective(self) -> Objective:
-        return Objective(self.terms, Curriculum(self.blank_decay_epochs, self.ic_warmup_epochs))
+        return Objective(
+            {name: term for name, term in self.terms.items() if term},
+            Curriculum(self.blank_decay_epochs, self.ic_warmup_epochs),
+        )
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,7 @@ class OptimSettings:
     weight_decay: Weight = 0.01
     clip_norm: Positive = 1.0
     warmup_steps: Whole = 2000
-    schedule: Literal["cosine", "trapezoid"] = "cosine"
+    schedule: Literal["cosine", "trapezoid", "constant"] = "cosine"
     ema_start: Fraction = 0.996
     ema_end: Fraction = 1.0
 
@@ -57,6 +63,9 @@ class EpisodeSettings:
 
     def __post_init__(self) -> None:
         require(self.min_steps <= self.max_steps, "episode.min_steps is above episode.max_steps.")
+
+    def pull(self, age: Tensor, length: Tensor) -> Tensor:  # [B]
+        return self.pull_start + (self.pull_end - self.pull_start) * age / length
 
 
 @dataclass(frozen=True)
@@ -79,6 +88,7 @@ class TrainerSettings(HardwareSettings):
     checkpoint_every_n_steps: Count = 200
     keep_best: Count = 3
     compile: bool | Literal["auto"] = "auto"
+    num_sanity_val_steps: Annotated[int, Ge(-1)] = 0
 
 
 @dataclass(frozen=True)

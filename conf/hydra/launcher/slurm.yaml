@@ -3,8 +3,9 @@ defaults:
   - submitit_slurm
 
 nodes: ${trainer.num_nodes}
-tasks_per_node: ${trainer.devices}
-gpus_per_node: ${trainer.devices}  # null for a CPU partition
+# With trainer.devices=auto, as in trainer=ddp, there is a task for each of gpus_per_node.
+tasks_per_node: ${enso_count:${trainer.devices},${.gpus_per_node}}
+gpus_per_node: ${enso_count:${trainer.devices}}  # null for a CPU partition
 cpus_per_task: 4
 mem_gb: 32
 timeout_min: 240

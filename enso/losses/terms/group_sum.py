@@ -8,4 +8,4 @@ from enso.models.base import Outputs
 
 
 def compute(outputs: Outputs, reduction: Reduction) -> Tensor | None:
-    return reduce(group_sum_errors(outputs.logits.softmax(-1)), reduction)
+    return reduce(group_sum_errors(outputs.logits.softmax(-1), outputs.rules), reduction)

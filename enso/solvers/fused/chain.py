@@ -6,9 +6,13 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from enso.solvers.fused.kernel import NOISE_TABLE, ROWS, Coefficients, Floats, Graph, advance, aligned_zeros
-from enso.solvers.fused.weights import KNEE, FusedWeights
-from enso.tasks.sudoku.rules import CLASSIC, Grids
+from enso.errors import CheckpointError
+from enso.solvers.fused.graph import Floats, Graph, in_rows
+from enso.solvers.fused.kernel import NOISE_TABLE, Coefficients, advance, aligned_zeros
+from enso.solvers.fused.landscape import Landscape
+from enso.solvers.fused.regulation import Regulator
+from enso.solvers.fused.weights import FusedWeights
+from enso.tasks.sudoku.rules import CLASSIC, Grids, Rules
 
 _RULED_OUT = -1e4
 
@@ -20,15 +24,10 @@ def _normals(latent: int) -> Floats:
     return ((draws - table.mean()) / table.std()).astype(np.float32)  # a biased table would act as a pull
 
 
-def _activation(x: Floats) -> Floats:
-    t = (x / KNEE).clip(-1, 1)
-    return np.asarray(x * (0.5 + t * (0.75 - 0.25 * t * t)))
-
-
-def open_candidates(puzzle: Grids) -> NDArray[np.bool_]:  # [C] -> [C, V]
+def open_candidates(puzzle: Grids, rules: Rules = CLASSIC) -> NDArray[np.bool_]:  # [C] -> [C, V]
     """Candidates of blank cells whose digit no peer holds as a clue. Nothing is propagated."""
-    seen = np.zeros((CLASSIC.cells, CLASSIC.digits + 1), bool)
-    seen[np.arange(CLASSIC.cells)[:, None], puzzle[CLASSIC.peers]] = True
+    seen = np.zeros((rules.cells, rules.digits + 1), bool)
+    seen[np.arange(rules.cells)[:, None], puzzle[rules.peers]] = True
     return ~seen[:, 1:] & (puzzle == 0)[:, None]
 
 
@@ -38,18 +37,21 @@ class Board:
     candidates: NDArray[np.int64]  # [N]
     context: Floats  # [N, H] or [H]
     graph: Graph
+    rules: Rules = CLASSIC
 
     @classmethod
-    def build(cls, weights: FusedWeights, clues: Grids, is_open: NDArray[np.bool_], context: Floats) -> "Board":
+    def build(
+        cls, weights: FusedWeights, clues: Grids, is_open: NDArray[np.bool_], context: Floats, rules: Rules = CLASSIC
+    ) -> "Board":
         """`context` is [N, H], or [H] if it is the same for every open candidate."""
         candidates = np.flatnonzero(is_open)
-        unpacked = CLASSIC.constraints_of_candidate[candidates]
+        unpacked = rules.constraints_of_candidate[candidates]
         sets = np.arange(unpacked.shape[1])
-        used = np.zeros((CLASSIC.cells, len(sets)), np.int32)
+        used = np.zeros((rules.cells, len(sets)), np.int32)
         used[unpacked, sets] = 1
         place = used.cumsum(0)
-        per_set = -(-int(place.max()) // ROWS) * ROWS
-        rows = -(-len(candidates) // ROWS) * ROWS
+        per_set = in_rows(int(place.max()))
+        rows = in_rows(len(candidates))
         constraints = np.full((rows, len(sets)), len(sets) * per_set, np.int32)
         constraints[: len(candidates)] = place[unpacked, sets] - 1 + sets * per_set
         padded_context = np.zeros((rows, len(weights.own)), np.float32)
@@ -60,43 +62,47 @@ class Board:
             candidates,
             context,
             Graph(weights.scaled_context(padded_context), constraints, first_of_cell, per_set),
+            rules,
         )
 
     @classmethod
-    def from_puzzle(cls, weights: FusedWeights, puzzle: Grids) -> "Board":
-        return cls.build(weights, puzzle, open_candidates(puzzle), weights.blank_context)
+    def from_puzzle(cls, weights: FusedWeights, puzzle: Grids, rules: Rules = CLASSIC) -> "Board":
+        return cls.build(weights, puzzle, open_candidates(puzzle, rules), weights.blank_context, rules)
 
     def energy(self, weights: FusedWeights, latents: Floats) -> float:  # [N, D]
         """For pictures. The kernel needs only the gradient."""
-        hidden = _activation(latents @ weights.lift + self.context)
-        constraints = self.graph.constraints[: len(latents)]
-        is_member = np.zeros((len(weights.factor_in) * self.graph.per_set, len(latents)), np.float32)
-        is_member[constraints, np.arange(len(latents))[:, None]] = 1
-        sums = (is_member @ hidden).reshape(len(weights.factor_in), self.graph.per_set, len(weights.own))
-        factors = _activation(sums @ weights.factor_in + weights.factor_bias[:, None]) * weights.factor_out[:, None]
-        return float((hidden @ weights.own).sum() + factors.sum(-1).ravel()[is_member.any(1)].sum())
+        return float(Landscape(weights, self.graph, self.context).shares(latents).sum())
 
 
-class Chain:
-    def __init__(self, coefficients: Coefficients, board: Board, seed: list[int]) -> None:
-        self.coefficients, self.board = coefficients, board
-        random = np.random.default_rng(seed)
+class GraphChain:
+    """The kernel's state for one chain on any graph, whose first `candidates` rows are not padding."""
+
+    def __init__(self, coefficients: Coefficients, graph: Graph, candidates: int, seed: list[int]) -> None:
+        if graph.constraints.shape[1] != len(coefficients.factor_in):  # the kernel checks no bounds
+            raise CheckpointError("The weights have other sets of constraints than this problem.")
+        self.coefficients, self.graph = coefficients, graph
+        self._random = np.random.default_rng(seed)
         self._width = int(coefficients.latent_width)
-        self._padded = aligned_zeros(len(board.graph.context), len(coefficients.readout))
-        start = random.standard_normal(self.latents.shape, np.float32)
-        self.latents[:] = start / np.sqrt(np.square(start).mean(1, keepdims=True))
-        self._random_state = random.integers(2**63, size=1, dtype=np.uint64)
-        self._choices = board.graph.first_of_cell[:-1].copy()
+        self._padded = aligned_zeros(len(graph.context), len(coefficients.readout))
+        self.latents: Floats = self._padded[:candidates, : self._width]  # [N, D], a view
+        self._draw_latents()
+        self._random_state = self._random.integers(2**63, size=1, dtype=np.uint64)
+        self._choices = graph.first_of_cell[:-1].copy()
         self._memory = np.zeros((coefficients.feedback.shape[1] + 1, len(self._padded)), np.float32)
+        self._regulator: Regulator | None = None
         self.steps = 0
         self.is_clash_free = False
 
+    def _draw_latents(self) -> None:
+        start = self._random.standard_normal(self.latents.shape, np.float32)
+        self.latents[:] = start / np.sqrt(np.square(start).mean(1, keepdims=True))
+
     def advance(self, steps: int, check_every: int) -> None:
-        """Stops early at a check that finds no clash."""
+        """Stops early at a check that finds no broken group."""
         normals = _normals(len(self.coefficients.readout))
         ran, self.is_clash_free = advance(
             self.coefficients,
-            self.board.graph,
+            self.graph,
             self._padded,
             self._choices,
             self._memory,
@@ -105,24 +111,31 @@ class Chain:
             self.steps,
             steps,
             check_every,
+            self._regulator,
         )
         self.steps += ran
 
     @property
-    def latents(self) -> Floats:  # [N, D], a view
-        return self._padded[: len(self.board.candidates), : self._width]
+    def scores(self) -> Floats:  # [N], the candidates' logits
+        return np.asarray(self.latents @ self.coefficients.readout[: self._width])
+
+
+class Chain(GraphChain):
+    def __init__(self, coefficients: Coefficients, board: Board, seed: list[int]) -> None:
+        super().__init__(coefficients, board.graph, len(board.candidates), seed)
+        self.board = board
 
     @property
     def grid(self) -> Grids:  # [C]
         grid = self.board.clues.copy()
-        cells, digits = np.divmod(self.board.candidates[self._choices], CLASSIC.digits)
+        cells, digits = np.divmod(self.board.candidates[self._choices], self.board.rules.digits)
         grid[cells] = digits + 1
         return grid
 
     @property
     def logits(self) -> Floats:  # [C, V]
-        logits = np.full((CLASSIC.cells, CLASSIC.digits), _RULED_OUT, np.float32)
-        logits.ravel()[self.board.candidates] = self.latents @ self.coefficients.readout[: self._width]
+        logits = np.full((self.board.rules.cells, self.board.rules.digits), _RULED_OUT, np.float32)
+        logits.ravel()[self.board.candidates] = self.scores
         given = np.flatnonzero(self.board.clues)
         logits[given] = _RULED_OUT
         logits[given, self.board.clues[given] - 1] = 0

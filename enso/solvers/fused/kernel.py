@@ -1,7 +1,7 @@
-"""One Langevin chain of the factor model, over a puzzle's open candidates.
+"""One Langevin chain of the factor model, over a problem's open candidates.
 
-Every width is a multiple of 16 and every row count a multiple of 4: `Weights` pads them.
-`enso.models.dynamics` is the plain version that this is tested against.
+Every width is a multiple of 16 and every row count a multiple of 4: `FusedWeights` and `Graph`'s makers pad them.
+`enso.models.dynamics` and `enso.models.general` are the plain versions that this is tested against.
 """
 
 from typing import Any, NamedTuple
@@ -10,15 +10,17 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from enso.solvers.fused.checks import count_broken, remember
+from enso.solvers.fused.graph import ROWS, Floats, Graph, Ints
+from enso.solvers.fused.regulation import Regulator, regulate
 from enso.solvers.fused.simd import LANES, clamp_to_unit, load, load_spread, spread, store, total
+from enso.system.compiled import compiled
 
-Floats = NDArray[np.float32]
-Ints = NDArray[np.int32]
-ROWS = 4  # rows multiplied at once: eight AVX2 accumulators, enough to hide the FMA latency
 NOISE_TABLE = 4096  # normal draws, read at random offsets; small enough to stay in cache
 
+_BLOCK = 64  # groups whose gates are kept at once, so that they stay in the first cache
+
 _inline = njit(inline="always", error_model="numpy")
-_compiled = njit(cache=True, nogil=True, error_model="numpy")
 
 
 class Coefficients(NamedTuple):
@@ -33,21 +35,12 @@ class Coefficients(NamedTuple):
     noise: Floats  # [D]
     kick: Floats  # [D]
     readout: Floats  # [D]
-    feedback: Floats  # [2, T]: see `SolverSettings.feedback_terms`
+    feedback: Floats  # [2, T]: see `FactorSettings.feedback_terms`
     noise_scale: float
     latent_width: float  # D before padding
     # S, then D, H and K in vectors, as lengths of tuples: a tuple's length is part of its numba
     # type, so each size of model gets its own unrolled code, and that code can be cached.
     sizes: tuple[tuple[int, ...], ...]
-
-
-class Graph(NamedTuple):
-    """A puzzle's open candidates, in cell order, and the constraints that they join."""
-
-    context: Floats  # [N, H]
-    constraints: Ints  # [N, S], numbered set * per_set + place
-    first_of_cell: Ints  # [open cells + 1]
-    per_set: int  # constraints in each set, padding included
 
 
 @_inline
@@ -94,52 +87,32 @@ def _next_random(state: np.uint64) -> np.uint64:
     return state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
 
 
-@_compiled
+@compiled
 def aligned_zeros(rows: int, width: int) -> Floats:
     buffer = np.zeros(rows * width + LANES, np.float32)
     skip = (-np.int64(buffer.ctypes.data) % (4 * LANES)) // 4
     return buffer[skip : skip + rows * width].reshape(rows, width)
 
 
-@_compiled
-def _decode(latents: Floats, readout: Floats, graph: Graph, choices: Ints, taken: NDArray[np.uint8]) -> bool:
-    """Pick each open cell's best candidate. True if no two of them share a constraint."""
-    width = len(readout)
-    taken[:] = 0
-    clashes = 0
+@compiled
+def _decode(latents: Floats, readout: Floats, first_of_cell: Ints, choices: Ints) -> int:
+    """Pick each cell's best candidate. Gives the number of cells that changed."""
+    width, changed = len(readout), 0
     for cell in range(len(choices)):
-        best, choice = np.float32(-np.inf), graph.first_of_cell[cell]
-        for row in range(graph.first_of_cell[cell], graph.first_of_cell[cell + 1]):
+        best, choice = np.float32(-np.inf), first_of_cell[cell]
+        for row in range(first_of_cell[cell], first_of_cell[cell + 1]):
             products = spread(0.0)
             for column in range(0, width, LANES):
                 products = products + load(latents, row * width + column) * load(readout, column)
             logit = total(products)
             choice = row if logit > best else choice
             best = max(best, logit)
+        changed += choices[cell] != choice
         choices[cell] = choice
-        for s in range(1, graph.constraints.shape[1]):
-            clashes += taken[graph.constraints[choice, s]]
-            taken[graph.constraints[choice, s]] = 1
-    return clashes == 0
+    return changed
 
 
-@_compiled
-def _remember(choices: Ints, feedback: Floats, memory: Floats) -> None:
-    """Update the running averages of the choices, and the push in the last row of `memory`."""
-    push = memory[-1]
-    push[:] = 0
-    for scale in range(feedback.shape[1]):
-        rate, strength, average = feedback[0, scale], feedback[1, scale], memory[scale]
-        kept = np.float32(1) - rate
-        for row in range(len(push)):
-            average[row] = average[row] * kept + np.float32(1e-20)  # clear of slow subnormal numbers
-        for row in choices:
-            average[row] += rate
-        for row in range(len(push)):
-            push[row] += strength * average[row]
-
-
-@_compiled
+@compiled
 def advance(
     weights: Coefficients,
     graph: Graph,
@@ -151,8 +124,9 @@ def advance(
     steps_done: int,
     steps: int,
     check_every: int,
+    regulator: Regulator | None = None,
 ) -> tuple[int, bool]:
-    """Run up to `steps` steps in place. Gives the steps run, and whether `choices` has no clash."""
+    """Run up to `steps` steps in place. Gives the steps run, and whether `choices` breaks no group."""
     (
         lift,
         own_pull,
@@ -168,15 +142,18 @@ def advance(
         latent_width,
         sizes,
     ) = weights
-    context, constraints, _, per_set = graph
+    context, constraints, first_of_cell, per_set, first_of_set, first_further, further, _ = graph
     count, sets = len(latents), len(sizes[0])
+    if not len(first_of_set):
+        first_of_set = (per_set * np.arange(sets + 1)).astype(np.int32)
+    further_rows = count if len(further) else 0
     latent, hidden, factor = LANES * len(sizes[1]), LANES * len(sizes[2]), LANES * len(sizes[3])
     slopes = aligned_zeros(count, hidden)
-    sums = aligned_zeros(sets * per_set + 1, hidden)  # the last row takes the padding candidates
-    replies = aligned_zeros(sets * per_set + 1, hidden)
-    gates = aligned_zeros(per_set, factor)
+    sums = aligned_zeros(first_of_set[sets] + 1, hidden)  # the last row takes the empty slots
+    replies = aligned_zeros(len(sums), hidden)
+    gates = aligned_zeros(_BLOCK, factor)
     squares = np.empty(count, np.float32)
-    taken = np.empty(len(sums), np.uint8)
+    excess = np.empty(len(sums), np.int32)
     state, push = random_state[0], memory[-1]
     zero = spread(0.0)
     zeros = (zero, zero, zero, zero)
@@ -193,29 +170,41 @@ def advance(
                 for s in range(sets):
                     at = constraints[row, s] * hidden + column
                     store(sums, at, load(sums, at) + value)
+                if row < further_rows:
+                    for edge in range(first_further[row], first_further[row + 1]):
+                        at = further[edge] * hidden + column
+                        store(sums, at, load(sums, at) + value)
 
         for s in range(sets):
-            start, first = s * hidden * factor, s * per_set
-            for column in range(0, factor, LANES):
-                bias = load(factor_bias, s * factor + column)
-                for row in range(0, per_set, ROWS):
-                    a, b, c, d = _product(
-                        sums, first + row, hidden, factor_in, start + column, factor, (bias, bias, bias, bias)
-                    )
-                    _store_rows(gates, row * factor + column, factor, (_slope(a), _slope(b), _slope(c), _slope(d)))
-            for column in range(0, hidden, LANES):
-                for row in range(0, per_set, ROWS):
-                    at = (first + row) * hidden + column
-                    _store_rows(
-                        replies, at, hidden, _product(gates, row, factor, factor_back, start + column, hidden, zeros)
-                    )
-                    _store_rows(sums, at, hidden, zeros)
+            start = s * hidden * factor
+            for first in range(first_of_set[s], first_of_set[s + 1], _BLOCK):
+                rows = min(_BLOCK, first_of_set[s + 1] - first)
+                for column in range(0, factor, LANES):
+                    bias = load(factor_bias, s * factor + column)
+                    for row in range(0, rows, ROWS):
+                        a, b, c, d = _product(
+                            sums, first + row, hidden, factor_in, start + column, factor, (bias, bias, bias, bias)
+                        )
+                        _store_rows(gates, row * factor + column, factor, (_slope(a), _slope(b), _slope(c), _slope(d)))
+                for column in range(0, hidden, LANES):
+                    for row in range(0, rows, ROWS):
+                        at = (first + row) * hidden + column
+                        _store_rows(
+                            replies,
+                            at,
+                            hidden,
+                            _product(gates, row, factor, factor_back, start + column, hidden, zeros),
+                        )
+                        _store_rows(sums, at, hidden, zeros)
 
         for column in range(0, hidden, LANES):
             for row in range(count):
                 gradient = load(own_pull, column)
                 for s in range(sets):
                     gradient = gradient + load(replies, constraints[row, s] * hidden + column)
+                if row < further_rows:
+                    for edge in range(first_further[row], first_further[row + 1]):
+                        gradient = gradient + load(replies, further[edge] * hidden + column)
                 store(slopes, row * hidden + column, gradient * _slope(load(slopes, row * hidden + column)))
 
         for column in range(0, latent, LANES):
@@ -246,9 +235,13 @@ def advance(
         step += 1
         is_check = (steps_done + step) % check_every == 0
         if is_check or step == steps:
-            clash_free = _decode(latents, readout, graph, choices, taken)
-        if is_check:
-            _remember(choices, feedback, memory)
+            changed = _decode(latents, readout, first_of_cell, choices)
+            broken = count_broken(graph, choices, excess)
+            clash_free = broken == 0
+            if is_check:
+                remember(choices, feedback, memory)
+                if regulator is not None:
+                    regulate(regulator, graph, choices, changed, excess, broken, push)
 
     random_state[0] = state
     return step, clash_free

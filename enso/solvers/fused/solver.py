@@ -9,7 +9,7 @@ from typing import TypeVar
 from enso.solvers.fused.chain import Board, Chain
 from enso.solvers.fused.weights import FusedWeights
 from enso.solvers.race import race
-from enso.solvers.settings import SolverSettings
+from enso.solvers.settings import FactorSettings
 from enso.system.machine import usable_cores
 
 Item = TypeVar("Item")
@@ -19,7 +19,7 @@ _IN_FLIGHT = 1024
 
 
 class FusedSolver:
-    def __init__(self, weights: FusedWeights, settings: SolverSettings, threads: int | None = None) -> None:
+    def __init__(self, weights: FusedWeights, settings: FactorSettings, threads: int | None = None) -> None:
         self.weights, self.check_every = weights, settings.check_every
         self.threads = threads or usable_cores()
         self._coefficients = weights.coefficients(settings)
@@ -27,9 +27,9 @@ class FusedSolver:
     def chains(self, board: Board, count: int, seed: list[int]) -> list[Chain]:
         return [Chain(self._coefficients, board, [*seed, index]) for index in range(count)]
 
-    def race_on_all_cores(self, chains: list[Chain], steps: int) -> Chain:
+    def race_on_all_cores(self, chains: list[Chain], steps: int, cancelled: threading.Event | None = None) -> Chain:
         with ThreadPoolExecutor(max(1, len(chains) - 1)) as pool:
-            return race(chains, steps, self.check_every, _STRIDE, pool)
+            return race(chains, steps, self.check_every, _STRIDE, pool, cancelled)
 
     def race_on_this_core(self, chains: list[Chain], steps: int, cancelled: threading.Event) -> Chain:
         return race(chains, steps, self.check_every, _STRIDE, cancelled=cancelled)

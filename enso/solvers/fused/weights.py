@@ -11,11 +11,11 @@ from safetensors import SafetensorError, safe_open
 from enso.errors import CheckpointError
 from enso.solvers.fused.kernel import Coefficients, Floats
 from enso.solvers.fused.simd import LANES
-from enso.solvers.settings import SolverSettings
-from enso.tasks.sudoku.rules import CLASSIC
+from enso.solvers.settings import FactorSettings
+from enso.system.versions import WEIGHTS
 
 WEIGHTS_FORMAT = "enso-weights"
-WEIGHTS_VERSION = 1
+WEIGHTS_VERSION = WEIGHTS.version
 FUSED_PREFIX = "fused."
 KNEE = 3.0  # `enso.models.dynamics.KNEE`, which cannot be imported without torch
 
@@ -47,7 +47,7 @@ class FusedWeights:
 
     def __post_init__(self) -> None:
         """The kernel checks no bounds, so a file's shapes must be right."""
-        sets, (d, h), k = CLASSIC.constraints_of_candidate.shape[1], self.lift.shape, self.factor_in.shape[-1]
+        sets, (d, h), k = len(self.factor_in), self.lift.shape, self.factor_in.shape[-1]
         shapes = [(d, h), (h,), (sets, h, k), (sets, k), (sets, k), (h, d), (h,), (d,), (d,), (d,)]
         if [getattr(self, field.name).shape for field in fields(self)] != shapes or not 0 < min(d, h, k) <= max(
             d, h, k
@@ -57,7 +57,7 @@ class FusedWeights:
     def scaled_context(self, context: Floats) -> Floats:  # [N, H]
         return _in_vectors(context / KNEE, 1)
 
-    def coefficients(self, settings: SolverSettings) -> Coefficients:
+    def coefficients(self, settings: FactorSettings) -> Coefficients:
         # The kernel works on x / knee, and its activation comes out divided by the knee too,
         # so `factor_in` needs no rescaling.
         sets, hidden, factor = self.factor_in.shape
@@ -88,13 +88,15 @@ def read_safetensors(path: Path) -> tuple[dict[str, Floats], dict[str, str]]:
         raise CheckpointError(f"Cannot read the weights {path}: {error}") from error
     if metadata.get("format") != WEIGHTS_FORMAT:
         raise CheckpointError(f"{path} does not hold Enso weights.")
-    if metadata.get("version") != str(WEIGHTS_VERSION):
-        raise CheckpointError(f"{path} has format version {metadata.get('version')}. Upgrade Enso to read it.")
-    return arrays, metadata
+    try:
+        about = WEIGHTS.upgraded(json.loads(metadata.get("about", "{}")), metadata.get("version"), path)
+    except (TypeError, ValueError, LookupError):
+        raise CheckpointError(f"The weights {path} are damaged: they do not describe their model.") from None
+    return arrays, metadata | {"about": json.dumps(about)}
 
 
-def load_fused_weights(path: Path) -> tuple[FusedWeights, dict[str, Any]] | None:
-    """The weights and their run's solver settings, or None if the file's model has no fused form."""
+def load_fused_form(path: Path) -> tuple[FusedWeights, dict[str, Any]] | None:
+    """The weights and their run's config, or None if the file's model has no fused form."""
     arrays, metadata = read_safetensors(path)
     fused = {
         name.removeprefix(FUSED_PREFIX): array.astype(np.float32)
@@ -102,6 +104,12 @@ def load_fused_weights(path: Path) -> tuple[FusedWeights, dict[str, Any]] | None
         if name.startswith(FUSED_PREFIX)
     }
     try:
-        return (FusedWeights(**fused), json.loads(metadata["about"])["config"]["solver"]) if fused else None
+        config = json.loads(metadata["about"])["config"]
+        return (FusedWeights(**fused), config | {"solver": dict(config["solver"])}) if fused else None
     except (TypeError, ValueError, LookupError) as error:
         raise CheckpointError(f"The weights {path} are damaged: {error}") from error
+
+
+def load_fused_weights(path: Path) -> tuple[FusedWeights, dict[str, Any]] | None:
+    """`load_fused_form`, with only the solver's settings."""
+    return (found[0], found[1]["solver"]) if (found := load_fused_form(path)) else None

@@ -5,13 +5,16 @@ A candidate is a (cell, digit) pair, numbered `cell * digits + digit - 1`.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from enso.errors import require
+
 Grids = NDArray[np.uint8]
 Indices = NDArray[np.int64]
+SYMBOLS = "0123456789ABCDEFGHIJKLMNOP"  # a blank, then the digits of boards up to 25 x 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +30,16 @@ class Family:
 class Rules:
     digits: int
     families: tuple[Family, ...]
+    box: tuple[int, int] | None = None  # height and width, if these are just the rules of Sudoku
 
     @classmethod
     def standard(cls, box_height: int = 3, box_width: int = 3) -> "Rules":
+        """The same object each time."""
+        return cls._standard(box_height, box_width)
+
+    @classmethod
+    @cache
+    def _standard(cls, box_height: int, box_width: int) -> "Rules":
         side = box_height * box_width
         cells = np.arange(side * side, dtype=np.int64).reshape(side, side)
         boxes = cells.reshape(box_width, box_height, box_height, box_width).swapaxes(1, 2)
@@ -40,11 +50,15 @@ class Rules:
                 Family("column", "line", cells.T.copy()),
                 Family("box", "box", boxes.reshape(side, side)),
             ),
+            (box_height, box_width),
         )
 
     @property
     def cells(self) -> int:
         return self.digits**2
+
+    def check_cells(self, cells: int) -> None:
+        require(cells == self.cells, f"A board of {cells} cells was given the rules of {self.digits} x {self.digits}.")
 
     @cached_property
     def groups(self) -> Indices:  # [G, V]
@@ -61,7 +75,9 @@ class Rules:
 
     @cached_property
     def peers(self) -> Indices:  # [C, peers]
-        return np.nonzero(self.is_peer)[1].reshape(self.cells, -1).copy()
+        """A cell with fewer peers than others, as in a jigsaw, repeats some."""
+        most = self.is_peer.sum(1).max()
+        return np.stack([np.resize(np.flatnonzero(row), most) for row in self.is_peer])
 
     @cached_property
     def constraints_of_candidate(self) -> Indices:  # [C * V, S]
@@ -94,16 +110,18 @@ class Rules:
         first = clashing[0]
         second = next(peer for peer in self.peers[first] if grid[peer] == grid[first])
         places = [f"row {c // self.digits + 1} column {c % self.digits + 1}" for c in (first, second)]
-        return f"clues clash: {grid[first]} at {places[0]} and at {places[1]}"
+        return f"clues clash: {SYMBOLS[grid[first]]} at {places[0]} and at {places[1]}"
 
 
 CLASSIC = Rules.standard()
+_TO_SYMBOLS = bytes.maketrans(bytes(range(len(SYMBOLS))), SYMBOLS.encode())
+_FROM_SYMBOLS = bytes.maketrans(SYMBOLS.encode(), bytes(range(len(SYMBOLS))))
 
 
 def to_text(grid: Grids) -> str:
-    return (grid + ord("0")).astype(np.uint8).tobytes().decode()
+    return grid.astype(np.uint8).tobytes().translate(_TO_SYMBOLS).decode()
 
 
 def from_text(digits: str) -> Grids:
     """The inverse of `to_text`. Text from users goes through `enso.tasks.sudoku.reader`."""
-    return np.frombuffer(digits.encode(), np.uint8) - np.uint8(ord("0"))
+    return np.frombuffer(bytearray(digits, "ascii").translate(_FROM_SYMBOLS), np.uint8)

@@ -4,10 +4,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from lightning import Callback, Trainer
+from lightning import Trainer
+from lightning.pytorch.callbacks import Checkpoint
 from torch import Tensor
 
 from enso.errors import Interrupted, TrainingError
+from enso.inference.trained import load_trained, read_checkpoint
+from enso.system.atomic import write_bytes
 from enso.system.signals import StopRequest
 from enso.training.checkpoint_io import AtomicCheckpointIO
 from enso.training.cluster.ranks import from_all_ranks, mean_over_ranks
@@ -15,9 +18,14 @@ from enso.training.loggers.csv import CurvesLogger
 from enso.training.module import EnsoModule
 
 _GPU_CHECK_EVERY = 10  # a check waits for the device
+_RANKING_KEYS = ("val_puzzles", "batch_size")
 
 
-class Checkpointing(Callback):
+def _rank(figures: dict[str, float]) -> tuple[float, ...]:
+    return -figures["val/puzzle_acc"], -figures["val/cell_acc"], -figures["step"]
+
+
+class Checkpointing(Checkpoint):
     """`last.ckpt` never holds an update whose validation is still to come.
 
     It is saved one update before a validation and again after it, so a run that is stopped in
@@ -30,6 +38,7 @@ class Checkpointing(Callback):
         self.module, self.folder, self.writer, self.stop = module, folder, writer, stop
         self.every, self.keep = every, keep
         self.ranking: list[dict[str, float]] = []  # validation figures, the best first
+        self.ranked_with: dict[str, Any] | None = None  # the `eval` settings behind those figures
         self._is_finite: Tensor | bool = True
 
     def state_dict(self) -> dict[str, Any]:
@@ -38,6 +47,9 @@ class Checkpointing(Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.ranking = state_dict["ranking"]
 
+    def on_load_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: dict[str, Any]) -> None:
+        self.ranked_with = checkpoint["enso"].get("config", {}).get("eval")
+
     def on_train_start(self, trainer: Trainer, *_: Any, **__: Any) -> None:
         self.stop.listen()  # Lightning has just put in its own handler, which saves nothing
         starts = from_all_ranks((trainer.global_step, self.writer.about["data_fingerprint"], self.module.schedule))
@@ -45,6 +57,37 @@ class Checkpointing(Callback):
             raise TrainingError(
                 "The ranks differ in their data, schedule or last checkpoint. Give them one run folder."
             )
+        now = self.writer.about.get("config", {}).get("eval") or {}
+        if self.ranked_with and any(self.ranked_with.get(key) != now.get(key) for key in _RANKING_KEYS):
+            self._rank_again(trainer)
+
+    def file_of(self, figures: dict[str, float]) -> Path:
+        return self.folder / f"step-{figures['step']}.ckpt"
+
+    def _rank_again(self, trainer: Trainer) -> None:
+        """On today's validation puzzles, or a lucky score on a few would outrank a better checkpoint for ever."""
+        model, scored = self.module.model, []
+        latest = {name: tensor.clone() for name, tensor in model.state_dict().items()}
+        model.eval()
+        for old in self.ranking:
+            files = (self.file_of(old), self.folder / "best.ckpt") if old is self.ranking[0] else (self.file_of(old),)
+            if file := next(filter(Path.exists, files), None):
+                model.load_state_dict(load_trained(file).model.state_dict())
+                scored.append(self.module.score(trainer.val_dataloaders or []) | {"step": old["step"]})
+        model.train().load_state_dict(latest)
+        self.ranking = sorted(scored, key=_rank)
+        self.mend_best(trainer)
+
+    def mend_best(self, trainer: Trainer) -> None:
+        """Make `best.ckpt` the first of the ranking, where it is missing or another."""
+        best = self.folder / "best.ckpt"
+        can_mend = trainer.is_global_zero and self.ranking and self.file_of(self.ranking[0]).exists()
+        if can_mend and not (best.exists() and read_checkpoint(best)["global_step"] == self.ranking[0]["step"]):
+            write_bytes(best, self.file_of(self.ranking[0]).read_bytes())
+
+    def on_train_end(self, trainer: Trainer, *_: Any) -> None:
+        if not trainer.enable_validation:
+            self._save_last(trainer)
 
     def on_test_start(self, *_: Any, **__: Any) -> None:
         self.stop.listen()
@@ -72,16 +115,25 @@ class Checkpointing(Callback):
         if failure := from_all_ranks(self.writer.failure)[0]:
             raise TrainingError(failure)
 
+    def _unwritten_row(self, trainer: Trainer) -> dict[str, float]:
+        """Lightning gives loggers an update's row only after this callback, which may stop the run first."""
+        latest = trainer.callback_metrics
+        if not trainer.training or latest.get("step") != trainer.global_step:
+            return {}
+        return {name: float(value) for name, value in latest.items() if name != "step" and not name.startswith("val/")}
+
     def _save_last(self, trainer: Trainer) -> None:
         for logger in trainer.loggers:
             if isinstance(logger, CurvesLogger):
+                if row := self._unwritten_row(trainer):
+                    logger.log_metrics(row, trainer.global_step)
                 logger.flush()
         self._save(trainer, "last.ckpt")
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, *_: Any, **__: Any) -> None:
         step, schedule = trainer.global_step, self.module.schedule
         self._is_finite = (outputs["loss"] + outputs["grad_norm"]).isfinite() & self._is_finite
-        validates = schedule.validates_after(step)
+        validates = trainer.enable_validation and (schedule.validates_after(step) or trainer.should_stop)
         is_due = step % self.every == 0 or schedule.validates_after(step + 1)
         if self.module.device.type != "cpu" and step % _GPU_CHECK_EVERY and not is_due and not validates:
             return
@@ -98,8 +150,10 @@ class Checkpointing(Callback):
     on_test_batch_end = on_validation_batch_end
 
     def on_validation_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        if trainer.sanity_checking:
+            return
         latest = self.module.figures | {"step": trainer.global_step}
-        ranked = sorted([*self.ranking, latest], key=lambda f: (-f["val/puzzle_acc"], -f["val/cell_acc"], -f["step"]))
+        ranked = sorted([*self.ranking, latest], key=_rank)
         self.ranking, dropped = ranked[: self.keep], ranked[self.keep :]
         if latest in self.ranking:
             self._save(trainer, f"step-{latest['step']}.ckpt")
@@ -107,4 +161,4 @@ class Checkpointing(Callback):
             self._save(trainer, "best.ckpt")
         self._save_last(trainer)
         for figures in dropped:
-            trainer.strategy.remove_checkpoint(self.folder / f"step-{figures['step']}.ckpt")
+            trainer.strategy.remove_checkpoint(self.file_of(figures))

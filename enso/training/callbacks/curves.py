@@ -1,58 +1,83 @@
-"""Sends training and validation figures to the loggers."""
+"""Logs the training figures, and what they cost in seconds, boards and operations."""
 
-import logging
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from lightning import Callback, Trainer
 from torch import Tensor
 
 from enso.training.cluster.ranks import mean_over_ranks
-from enso.training.module import EnsoModule
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from enso.training.module import EnsoModule
 
 
 class Curves(Callback):
     """Training figures are means since the last row. They stay on the device until then."""
 
-    def __init__(self, module: EnsoModule, every: int) -> None:
+    def __init__(self, module: "EnsoModule", every: int) -> None:
         self.module, self.every = module, every
+        self.seconds = 0.0  # of updates alone, over all resumptions
+        self.validation_seconds = 0.0  # of the latest
         self._window: list[Tensor] = []
+        self._names: list[str] = []
         self._since = time.monotonic()
 
-    def _send(self, trainer: Trainer, figures: dict[str, float]) -> None:
-        for logger in trainer.loggers:
-            logger.log_metrics(figures, trainer.global_step)
-        self._since = time.monotonic()
+    def state_dict(self) -> dict[str, Any]:
+        return {"seconds": self.seconds + time.monotonic() - self._since}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.seconds = state_dict["seconds"]
+
+    def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
+        self.module = pl_module
 
     def on_train_start(self, *_: Any) -> None:
         self._since = time.monotonic()
 
-    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, *_: Any, **__: Any) -> None:
-        step, schedule = trainer.global_step, self.module.schedule
-        self._window.append(torch.stack([value.float() for value in outputs.values()]))
-        if step % self.every and not schedule.validates_after(step):
-            return
-        means = mean_over_ranks(torch.stack(self._window).mean(0)).tolist()
-        figures = {name if "/" in name else f"train/{name}": mean for name, mean in zip(outputs, means, strict=True)}
+    def _close_window(self, step: int) -> dict[str, float]:
+        schedule, means = self.module.schedule, mean_over_ranks(torch.stack(self._window).mean(0)).tolist()
+        elapsed, self._since = time.monotonic() - self._since, time.monotonic()
+        self.seconds += elapsed
+        figures = {
+            name if "/" in name else f"train/{name}": mean for name, mean in zip(self._names, means, strict=True)
+        }
         scales = self.module.objective.curriculum.scales(schedule.epoch(step - 1))
         figures |= {f"curriculum/{name}": scale for name, scale in scales.items()}
         figures |= {
+            "step": float(step),
             "epoch": schedule.epoch(step),
             "train/lr": schedule.learning_rate(step - 1),
             "train/ema_momentum": schedule.ema_momentum(step - 1),
-            "train/updates_per_second": len(self._window) / (time.monotonic() - self._since),
+            "train/updates_per_second": len(self._window) / elapsed,
+            "compute/seconds": self.seconds,
+            "compute/boards": float(step * schedule.batch_size),
         }
+        if self.module.flops_per_board:
+            figures["compute/flops"] = step * schedule.batch_size * self.module.flops_per_board
         self._window.clear()
-        trainer.progress_bar_metrics["loss"] = figures["train/loss"]
-        self._send(trainer, figures)
+        return figures
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, *_: Any, **__: Any) -> None:
+        self._names = list(outputs)
+        self._window.append(torch.stack([value.float() for value in outputs.values()]))
+        # Lightning writes a row at just these updates, with whatever was logged last.
+        if trainer.global_step % self.every == 0 or trainer.should_stop:
+            figures = self._close_window(trainer.global_step)
+            self.module.log("train/loss", figures.pop("train/loss"), prog_bar=True)
+            self.module.log_dict(figures)
+
+    def on_validation_start(self, trainer: Trainer, *_: Any) -> None:
+        self._before_validation = self._close_window(trainer.global_step) if self._window else {}
+        self._since = time.monotonic()
+
+    def on_validation_batch_end(self, *_: Any, **__: Any) -> None:
+        self.validation_seconds = time.monotonic() - self._since
+
+    def on_validation_epoch_end(self, *_: Any) -> None:
+        """A validation between two rows gets the training figures up to it."""
+        self.module.log_dict({k: v for k, v in self._before_validation.items() if k != "step"}, sync_dist=True)
 
     def on_validation_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
-        figures = self.module.figures
-        self._send(trainer, figures)
-        accuracies = (100 * figures[f"val/{unit}_acc"] for unit in ("puzzle", "cell"))
-        log.info(
-            "Update %d of %d: %.1f%% of puzzles, %.1f%% of cells", trainer.global_step, trainer.max_steps, *accuracies
-        )
+        self._since = time.monotonic()

@@ -1,4 +1,4 @@
-"""Rich progress over the whole run, which is one stream of updates."""
+"""Rich progress, on standard error."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ class UpdatesBar(RichProgressBar):
         super().__init__(refresh_rate=1, console_kwargs={"stderr": True})
 
     def _get_train_description(self, current_epoch: int) -> str:
-        return "Training"
+        return f"Epoch {current_epoch + 1}"
 
     def get_metrics(self, *arguments: Any, **named: Any) -> dict[str, Any]:
         return {name: value for name, value in super().get_metrics(*arguments, **named).items() if name != "v_num"}

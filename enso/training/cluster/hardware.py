@@ -14,9 +14,8 @@ from lightning.pytorch.strategies import DDPStrategy
 
 from enso.errors import require
 from enso.models.base import Batch, ReasoningModel
-from enso.models.chain_selector import ChainSelector
-from enso.models.factor import FactorModel
 from enso.system.machine import usable_cores
+from enso.training.cluster.gpus import usable_gpus
 from enso.training.cluster.ranks import is_slurm_task, is_torchrun_worker
 from enso.training.settings import HardwareSettings
 
@@ -27,23 +26,26 @@ _MEMORY_SHARE = 0.6  # for activations; the rest is left for weights, optimiser 
 
 
 class Hardware:
-    def __init__(self, settings: HardwareSettings) -> None:
-        gpus = 0 if settings.accelerator == "cpu" else torch.cuda.device_count()
+    def __init__(self, settings: HardwareSettings, launches: bool = True) -> None:
+        """Without `launches`, someone else's Trainer starts the ranks, so the launcher is not checked."""
+        gpus = 0 if settings.accelerator == "cpu" else usable_gpus()
         require(
             gpus or settings.accelerator in ("auto", "cpu"), "trainer.accelerator asks for a GPU, and torch sees none."
         )
         self.settings, self.on_gpu = settings, gpus > 0
         self.devices = max(gpus, 1) if settings.devices == "auto" else settings.devices
         self.nodes = settings.num_nodes
-        if is_torchrun_worker():  # its flags are the truth, and need not be repeated
+        if launches and is_torchrun_worker():  # its flags are the truth, and need not be repeated
             launched = int(os.environ["LOCAL_WORLD_SIZE"])
             require(
                 settings.devices in (1, "auto", launched),
                 f"trainer.devices={self.devices}, but torchrun started {launched}.",
             )
             self.devices, self.nodes = launched, int(os.environ["WORLD_SIZE"]) // launched
-        elif is_slurm_task():
+        elif launches and is_slurm_task():
             tasks, nodes = (int(os.environ.get(name, "1")) for name in ("SLURM_NTASKS", "SLURM_NNODES"))
+            if settings.devices == "auto":
+                self.devices, self.nodes = max(1, tasks // nodes), nodes
             require(
                 (tasks, nodes) == (self.ranks, self.nodes),
                 f"SLURM started {tasks} tasks on {nodes} nodes, but trainer.devices={self.devices} and "
@@ -54,6 +56,14 @@ class Hardware:
     @property
     def ranks(self) -> int:
         return self.devices * self.nodes
+
+    @property
+    def device(self) -> str:
+        """This rank's."""
+        local_rank = int(
+            os.environ.get("LOCAL_RANK") or (os.environ.get("SLURM_LOCALID") if is_slurm_task() else 0) or 0
+        )
+        return f"cuda:{local_rank}" if self.on_gpu else "cpu"
 
     @property
     def gpu_bytes(self) -> int:
@@ -70,12 +80,12 @@ class Hardware:
     def precision(self, model: ReasoningModel) -> str:
         if self.settings.precision != "auto":
             require(
-                self.settings.precision == "32-true" or _has_transformer(model),
-                "The factor model needs trainer.precision=32-true.",
+                self.settings.precision == "32-true" or model.is_dense,
+                "This model needs trainer.precision=32-true.",
             )
             return self.settings.precision
         has_bf16 = self.on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
-        return "bf16-mixed" if has_bf16 and _has_transformer(model) else "32-true"
+        return "bf16-mixed" if has_bf16 and model.is_dense else "32-true"
 
     def trainer_arguments(self, model: ReasoningModel, *plugins: Any) -> dict[str, Any]:
         environment: Any = LightningEnvironment()
@@ -100,16 +110,12 @@ class Hardware:
         }
 
     def micro_batch_size(self, model: ReasoningModel, share: int, sample: Batch) -> int:
-        if not _has_transformer(model):
+        if not model.is_dense:
             return share
         if not self.on_gpu:
             return min(share, _CPU_MICRO_BATCH)
         per_board = activation_bytes(model, sample) / (2 if self.precision(model) == "bf16-mixed" else 1)
-        return even_share(share, int(_MEMORY_SHARE * self.gpu_bytes / per_board))
-
-
-def _has_transformer(model: ReasoningModel) -> bool:
-    return not isinstance(model, FactorModel | ChainSelector)
+        return even_share(share, int(_MEMORY_SHARE * self.gpu_bytes / max(1, per_board)))
 
 
 def automatic_batch_size(gpu_bytes: int) -> int:
@@ -135,23 +141,24 @@ def activation_bytes(model: ReasoningModel, sample: Batch) -> float:
     return sum(size for address, size in kept.items() if address not in weights) / len(sample["puzzles"])
 
 
-def _compiler_works() -> bool:
+def _compiler_works(device: str) -> bool:
     compiler = shutil.which(os.environ.get("CXX", "g++")) or ("CXX" not in os.environ and shutil.which("clang++"))
     if not compiler or not (Path(sysconfig.get_path("include")) / "Python.h").exists():
         return False
     try:
-        torch.compile(lambda x: x + 1)(torch.ones(2))
+        torch.compile(lambda x: x + 1)(torch.ones(2, device=device))
     except Exception:
         return False
     return True
 
 
-def compile_if_possible(model: ReasoningModel) -> None:
-    if not _compiler_works():
-        log.warning(
-            "No working C++ compiler with Python's headers was found, so training runs eagerly, which is slower."
-        )
+def compile_if_possible(model: ReasoningModel, device: str = "cpu") -> None:
+    if not _compiler_works(device):
+        needs = "C++ compiler with Python's headers" + ("" if device == "cpu" else ", with Triton for this GPU,")
+        log.warning("No working %s was found, so training runs eagerly, which is slower.", needs)
         return
     log.info("Compiling the training step")
     torch._dynamo.config.optimize_ddp = False
+    # One layer's code serves the encoder, its target and the decoder, at up to two sizes of micro-batch.
+    torch._dynamo.config.recompile_limit = max(torch._dynamo.config.recompile_limit, 16)
     model.compile_hot_path()

@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 from torch import Tensor, distributed
 
+from enso.system import slurm
+
 Value = TypeVar("Value")
 
 
@@ -38,9 +40,7 @@ def leave_process_group() -> None:
 
 
 def is_slurm_task() -> bool:
-    """Started by `srun`, and not as an interactive shell or a wrapper of torchrun."""
-    interactive = os.environ.get("SLURM_JOB_NAME") in ("bash", "interactive")
-    return "SLURM_STEP_ID" in os.environ and not interactive and not is_torchrun_worker()
+    return slurm.is_task()
 
 
 def is_torchrun_worker() -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from lightning.pytorch.loggers import Logger
+from lightning.pytorch.utilities import rank_zero_only
 
 from enso.errors import TrainingError
 from enso.results.runs import read_curves
@@ -29,11 +30,19 @@ class CurvesLogger(Logger):
     def log_hyperparams(self, *_: Any, **__: Any) -> None:
         """They are in `config.yaml`."""
 
+    @rank_zero_only
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
-        self._rows.setdefault(step or 0, {}).update(metrics)
+        # The test's figures are in `metrics.json`.
+        if row := {name: value for name, value in metrics.items() if not name.startswith("test/")}:
+            self._rows.setdefault(step or 0, {}).update(row)
         if time.monotonic() - self._written > _WRITE_EVERY_SECONDS:
             self.flush()
 
+    def finalize(self, status: str) -> None:
+        if status == "success":
+            self.flush()
+
+    @rank_zero_only
     def flush(self) -> None:
         text = io.StringIO()
         writer = csv.DictWriter(

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import requests
-from lightning.pytorch.loggers import Logger
+from lightning.pytorch import loggers
 
 from enso.training.settings import LoggerSettings
 
@@ -26,10 +26,15 @@ def _never_fatal(action: str) -> Iterator[None]:
         )
 
 
-def _why_offline(timeout: float) -> str | None:
+def why_offline(timeout: float) -> str | None:
     """Asked before W&B is, since it would prompt for a key, or retry a dead server for minutes."""
-    address = os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai")
-    has_key = os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE")
+    import wandb
+
+    saved = wandb.Settings()
+    with _never_fatal("read its settings"):
+        saved.update_from_system_settings()  # where `wandb login --host` leaves a self-hosted server
+    address = os.environ.get("WANDB_BASE_URL") or saved.base_url
+    has_key = saved.api_key or os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE")
     if not has_key and not requests.utils.get_netrc_auth(address):
         return "there is no WANDB_API_KEY"
     try:
@@ -39,53 +44,47 @@ def _why_offline(timeout: float) -> str | None:
     return None
 
 
-class WandbLogger(Logger):
-    name, version = "wandb", None
+class WandbLogger(loggers.WandbLogger):
+    """Lightning's, which falls back to offline, and never raises."""
 
     def __init__(self, settings: LoggerSettings, folder: Path, run_id: str, config: dict[str, Any]) -> None:
         import wandb
 
+        super().__init__(
+            name="/".join(folder.parts[-2:]),
+            save_dir=folder,
+            id=run_id,
+            project=settings.project or os.environ.get("WANDB_PROJECT") or "enso",
+            entity=settings.entity or os.environ.get("WANDB_ENTITY") or None,
+            group=settings.group,
+            tags=settings.tags,
+            config=config,
+            settings=wandb.Settings(init_timeout=settings.timeout, finish_timeout=3 * settings.timeout, console="off"),
+        )
         self.run: Any = None
         mode = "offline" if settings.offline else os.environ.get("WANDB_MODE", "online")
-        if mode == "online" and (reason := _why_offline(settings.timeout)):
+        if mode == "online" and (reason := why_offline(settings.timeout)):
             log.warning("W&B logs offline, because %s. Upload later with `wandb sync`.", reason)
             mode = "offline"
         for attempt in dict.fromkeys([mode, "offline"]):
             with _never_fatal(f"start {attempt}"):
-                options: dict[str, Any] = {"mode": attempt, "resume": "allow" if attempt == "online" else None}
-                self.run = wandb.init(
-                    project=settings.project or os.environ.get("WANDB_PROJECT") or "enso",
-                    entity=settings.entity or os.environ.get("WANDB_ENTITY") or None,
-                    group=settings.group,
-                    tags=settings.tags,
-                    id=run_id,
-                    name="/".join(folder.parts[-2:]),
-                    dir=folder,
-                    config=config,
-                    settings=wandb.Settings(
-                        init_timeout=settings.timeout, finish_timeout=3 * settings.timeout, console="off"
-                    ),
-                    **options,
-                )
-                # W&B's own step may not go back, and a resumed run's does.
-                self.run.define_metric("*", step_metric="step")
+                self._wandb_init |= {"mode": attempt, "resume": "allow" if attempt == "online" else None}
+                self.run = self.experiment
                 return
             with _never_fatal("reset"):
                 wandb.teardown()
+        self._experiment = wandb.init(mode="disabled")
 
     def log_hyperparams(self, *_: Any, **__: Any) -> None:
         """They are sent when the run starts."""
 
     def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
-        if self.run:
-            with _never_fatal("log"):
-                self.run.log({**metrics, "step": step})
+        with _never_fatal("log"):
+            super().log_metrics({**metrics, "step": step}, step)
 
     def log_picture(self, name: str, path: Path, step: int) -> None:
-        import wandb
-
         with _never_fatal("log a picture"):
-            self.log_metrics({name: wandb.Image(str(path))}, step)
+            self.log_image(name, [str(path)], step)
 
     def log_checkpoint(self, path: Path) -> None:
         if self.run:

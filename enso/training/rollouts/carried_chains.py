@@ -1,50 +1,35 @@
 """The factor model's training: chains that run a few steps in each update, pulled towards the solution."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from enso.models.base import Batch, Outputs, Perception
-from enso.models.digit_reader import has_ink
 from enso.models.dynamics import langevin_step, rms_normalise
 from enso.models.factor import Evidence, FactorModel
-from enso.models.visual_factor import VisualFactorModel
-from enso.training.rollouts.forward import Rollout
-from enso.training.rollouts.misreading import misread
+from enso.training.rollouts.forward import ROLLOUTS, CarryingRollout
 from enso.training.settings import EpisodeSettings
 
 _ORACLE_STEPS = 32
 
 
-class CarriedChains(Rollout):
-    """Each update offers every chain a new puzzle, which it takes if its episode is over.
-
-    So the loader's position follows from the step alone.
-    """
-
+@ROLLOUTS.register("carried_chains")
+class CarriedChains(CarryingRollout):
     model: FactorModel
 
     def __init__(self, model: FactorModel, settings: EpisodeSettings) -> None:
         super().__init__(model)
         self.settings = settings
-        self._chains: dict[str, Tensor] = {}
 
-    def state(self) -> dict[str, Tensor]:
-        return self._chains
-
-    def restore(self, state: dict[str, Tensor]) -> None:
-        self._chains = state
+    @classmethod
+    def for_run(cls, model: Any, episode: EpisodeSettings, solver: Any) -> "CarriedChains":
+        return cls(model, episode)
 
     def _fresh_chains(self, batch: Batch, misread_rate: float) -> tuple[dict[str, Tensor], Perception | None]:
-        puzzles, perception = batch["puzzles"], None
-        if isinstance(self.model, VisualFactorModel):
-            logits, is_clue = self.model.reader(batch["images"]), has_ink(batch["images"])
-            perception = Perception(logits[is_clue], batch["solutions"][is_clue])
-            evidence = self.model.weigh(misread(logits.detach(), misread_rate), is_clue)
-        else:
-            evidence = self.model.observe(puzzles)
+        puzzles, (evidence, perception) = batch["puzzles"], self.model.perceive(batch, misread_rate)
         length = torch.randint_like(puzzles[:, 0], self.settings.min_steps, self.settings.max_steps + 1)
         chains = {
             "puzzles": puzzles,
@@ -90,19 +75,14 @@ class CarriedChains(Rollout):
         fresh, perception = self._fresh_chains(
             {name: part[rows] for name, part in batch.items()}, settings.misread_rate
         )
-        if not self._chains:
-            boards = len(batch["puzzles"])
-            self._chains = {name: part.new_zeros(boards, *part.shape[1:]) for name, part in fresh.items()}
-            self._chains["latents"] = self._fresh_latents(boards)
-        self._chains = {name: part.to(self.model.device) for name, part in self._chains.items()}
-        chains = {name: part[rows] for name, part in self._chains.items()}
-        over = (chains["age"] >= chains["length"]).nonzero().squeeze(1)
+        chains, over = self.carry_on(fresh, rows, len(batch["puzzles"]))
+        if "latents" not in chains:
+            self._chains["latents"] = self._fresh_latents(len(batch["puzzles"]))
+            chains["latents"] = self._chains["latents"][rows]
         if len(over):
             chains["latents"][over] = self._fresh_latents(len(over))
-            for name, part in fresh.items():
-                chains[name][over] = part[over]
 
-        pull = settings.pull_start + (settings.pull_end - settings.pull_start) * chains["age"] / chains["length"]
+        pull = settings.pull(chains["age"], chains["length"])
         outputs = self._unroll(chains, pull, settings.unroll, self.model.training_step)
         outputs.perception = perception
         is_right = (outputs.logits.argmax(-1) + 1 == outputs.solutions).all(-1)

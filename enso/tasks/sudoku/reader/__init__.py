@@ -5,33 +5,70 @@ import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from enso.tasks.sudoku.reader.cells import Entry
+from enso.errors import DataError
+from enso.tasks.json_values import is_json
+from enso.tasks.sudoku.reader.cells import SIDE, Entry
+from enso.tasks.sudoku.reader.containers import ZIP, magic, unpacked
 from enso.tasks.sudoku.reader.decoding import (
     MAX_DOCUMENT_BYTES,
     MAX_STREAM_BYTES,
     decode,
+    files_behind,
     limited_lines,
     open_puzzle_file,
 )
 from enso.tasks.sudoku.reader.documents import read_json, read_xml
 from enso.tasks.sudoku.reader.lines import read_lines
+from enso.tasks.sudoku.reader.pairing import pair_solutions
+from enso.tasks.sudoku.reader.tables import read_arrays, read_parquet, read_workbook
 
-__all__ = ["MAX_DOCUMENT_BYTES", "MAX_STREAM_BYTES", "Entry", "open_puzzle_file", "read_stream", "read_text"]
+__all__ = [
+    "MAX_DOCUMENT_BYTES",
+    "MAX_STREAM_BYTES",
+    "Entry",
+    "describe_skipped",
+    "files_behind",
+    "open_puzzle_file",
+    "read_stream",
+    "read_text",
+]
 
-_JSON_START = re.compile(r'\s*(\{|\[\s*([\[{"\]]|null|\d+\s*,))')
 
-
-def read_stream(stream: BinaryIO, max_bytes: int = MAX_DOCUMENT_BYTES) -> Iterator[Entry]:
-    """One entry for each puzzle, good or bad, in order. Raises `DataError` if the whole is unreadable."""
+def _entries(stream: BinaryIO, max_bytes: int, side: int, skipped: list[int]) -> Iterator[Entry]:
+    start = magic(stream)
+    if start.startswith(ZIP):
+        return read_workbook(stream, side, skipped)
+    if start.startswith(b"PAR1"):
+        return read_parquet(stream, side)
+    if start.startswith(b"\x93NUMPY"):
+        return read_arrays(stream, side)
+    if start.startswith(b"\xd0\xcf\x11\xe0"):
+        raise DataError("the input is an old .xls workbook; save it as .xlsx or CSV")
     text = decode(stream)
-    head = text.read(1024)
-    if _JSON_START.match(head):
-        yield from read_json(head + text.read(MAX_DOCUMENT_BYTES))
-    elif re.match(r"\s*<[?!a-zA-Z]", head):
-        yield from read_xml(head + text.read(MAX_DOCUMENT_BYTES))
-    else:
-        yield from read_lines(limited_lines(head, text, max_bytes))
+    head = text.read(4096)
+    if is_json(head):
+        return read_json(head + text.read(MAX_DOCUMENT_BYTES), side, skipped)
+    if re.match(r"\s*<[?!a-zA-Z]", head):
+        return read_xml(head + text.read(MAX_DOCUMENT_BYTES), side)
+    return read_lines(limited_lines(head, text, max_bytes), side, skipped)
 
 
-def read_text(text: str) -> list[Entry]:
-    return list(read_stream(io.BytesIO(text.encode(errors="replace"))))
+def read_stream(
+    stream: BinaryIO, max_bytes: int = MAX_DOCUMENT_BYTES, side: int = SIDE, skipped: list[int] | None = None
+) -> Iterator[Entry]:
+    """One entry for each puzzle, good or bad, in order. Raises `DataError` if the whole is unreadable.
+
+    `skipped` gets the numbers of the lines that were taken for titles, comments or stray solutions.
+    """
+    skipped = [] if skipped is None else skipped
+    with unpacked(stream, max_bytes) as inner:
+        yield from pair_solutions(_entries(inner, max_bytes, side, skipped), skipped)
+
+
+def read_text(text: str, side: int = SIDE) -> list[Entry]:
+    return list(read_stream(io.BytesIO(text.encode("utf-8-sig", "replace")), side=side))
+
+
+def describe_skipped(lines: list[int]) -> str:
+    shown = ", ".join(map(str, sorted(lines)[:8])) + ", ..." * (len(lines) > 8)
+    return f"Skipped {len(lines):,} {'line' if len(lines) == 1 else 'lines'} of titles, comments or solutions: {shown}"

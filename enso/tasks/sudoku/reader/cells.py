@@ -1,36 +1,42 @@
 """What a cell looks like, and the entry that each puzzle in a file becomes."""
 
 import re
+from functools import cache
 from typing import NamedTuple
 
-from enso.tasks.sudoku.rules import CLASSIC
+from enso.tasks.sudoku.rules import CLASSIC, SYMBOLS
 
 CELLS, SIDE = CLASSIC.cells, CLASSIC.digits
-BLANK_MARKS = "0._-*?xX·•–—"
+BLANK_MARKS = "0._-*?xXoO·•–—"
 CELL_CHARACTERS = frozenset("123456789" + BLANK_MARKS)
 PUZZLE_NAMES = (
-    "puzzle",
-    "puzzles",
-    "quiz",
-    "quizzes",
-    "question",
-    "questions",
-    "givens",
-    "clues",
-    "sudoku",
-    "board",
-    "grid",
-    "problem",
+    *("puzzle", "puzzles", "quiz", "quizzes", "question", "questions", "givens", "clues", "sudoku", "board", "grid"),
+    *("problem", "unsolved", "input", "inputs", "q"),
 )
-SOLUTION_NAMES = ("solution", "solutions", "answer", "answers", "solved")
+SOLUTION_NAMES = ("solution", "solutions", "answer", "answers", "solved", "output", "target", "labels", "a")
+SCIENTIFIC = re.compile(r"\d([.,]\d+)?[eE]\+?([1-9]\d)")
+SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0_]{3,}[!?])|Err:\d+")
 
-_TO_DIGITS = str.maketrans(dict.fromkeys(BLANK_MARKS, "0"))
-_DECORATION = re.compile(r"""[\s,;|/'"=+\[\]]""")
-SCIENTIFIC = re.compile(r"\d([.,]\d+)?[eE]\+?[5-8]\d")
+_DECORATION = re.compile(r"""[\s,;|/'"=+\[\]]+""")
+
+
+@cache
+def symbols_of(side: int) -> dict[str, str]:
+    """Each way to write a cell, and its symbol: a blank mark, a digit, a letter in either case, or a number."""
+    digits = {
+        text: SYMBOLS[n] for n in range(1, side + 1) for text in (SYMBOLS[n], SYMBOLS[n].lower(), str(n), f"{n:02}")
+    }
+    return dict.fromkeys([*BLANK_MARKS, "00", "..", "__", "--"], "0") | digits
+
+
+@cache
+def _to_symbols(side: int) -> dict[int, str]:
+    """Anything else is left as it is."""
+    return {ord(text): symbol for text, symbol in symbols_of(side).items() if len(text) == 1}
 
 
 class Entry(NamedTuple):
-    """`puzzle` and `solution` are 81 digits, with 0 for a blank. With a `fault`, both are empty."""
+    """`puzzle` and `solution` have a symbol for each cell, with 0 for a blank. With a `fault`, both are empty."""
 
     line: int
     puzzle: str = ""
@@ -39,27 +45,46 @@ class Entry(NamedTuple):
     solution_fault: str = ""  # kept apart, since solving does not need the solution
 
 
-def parse_cells(field: str) -> tuple[str, str]:
-    """The 81 digits that one field holds, or else the reason why it does not."""
-    if len(field) == CELLS and field.isascii() and field.isdigit():
+def parse_cells(field: str, side: int = SIDE) -> tuple[str, str]:
+    """The symbols that one field holds, or else the reason why it does not."""
+    count, symbols = side * side, symbols_of(side)
+    if side == SIDE and len(field) == CELLS and field.isascii() and field.isdigit():
         return field, ""
     if SCIENTIFIC.fullmatch(field.strip()):
         return "", f"a spreadsheet turned the cells into the number {field.strip()}; save that column as text"
-    cells = _DECORATION.sub("", field.replace("…", "..."))
-    if not CELL_CHARACTERS.issuperset(cells):
-        place, character = next((i, c) for i, c in enumerate(cells) if c not in CELL_CHARACTERS)
-        return "", f"{character!r} at cell {place + 1} is neither a digit nor a blank mark"
-    if len(cells) != CELLS:
-        return "", f"{len(cells)} cells, not {CELLS}"
-    return cells.translate(_TO_DIGITS), ""
+    if SPREADSHEET_ERROR.fullmatch(field.strip()):
+        return "", f"the spreadsheet's error {field.strip()} stands in place of the cells"
+    words = _DECORATION.sub(" ", field.replace("…", "...")).split()
+    cells = words if side > SIDE and words and max(map(len, words)) <= 2 else "".join(words)
+    text = cells.translate(_to_symbols(side)) if isinstance(cells, str) else ""
+    if not text or not set(text) <= set(SYMBOLS[: side + 1]):
+        for place, cell in enumerate(cells, 1):
+            if cell not in symbols:
+                digits = "a digit" if side == SIDE else f"among 1 to {SYMBOLS[side]}"
+                return "", f"{cell!r} at cell {place} is neither {digits} nor a blank mark"
+        text = "".join(map(symbols.__getitem__, cells))
+    if len(text) != count:
+        return "", f"{len(text)} cells, not {count}"
+    if side > SIDE and "0" in cells and "." in cells:
+        return "", f"there are both 0 and . among the cells; write the digits from 1 to {SYMBOLS[side]}"
+    return text, ""
 
 
-def make_entry(line: int, puzzle_field: str, solution_field: str = "") -> Entry:
-    puzzle, fault = parse_cells(puzzle_field)
+def make_entry(line: int, puzzle_field: str, solution_field: str = "", side: int = SIDE) -> Entry:
+    puzzle, fault = parse_cells(puzzle_field, side)
     if fault:
         return Entry(line, fault=fault)
-    solution, solution_fault = parse_cells(solution_field) if solution_field.strip() else ("", "")
+    solution, solution_fault = parse_cells(solution_field, side) if solution_field.strip() else ("", "")
     return Entry(line, puzzle, solution, "", solution_fault)
+
+
+def is_attempt(word: str, side: int = SIDE, shortest: int = 30) -> bool:
+    """Whether a word was meant as a puzzle, even if it is damaged. A shorter run of digits is an id or a rating."""
+    word, symbols = word.replace("+", "") if word.count("+") > 1 else word, symbols_of(side)
+    if len(word) < min(shortest, 3 * side * side // 4):
+        return bool(SCIENTIFIC.fullmatch(word))
+    is_underline = len(set(word)) == 1 and word[0] != "0" and len(word) != side * side
+    return not is_underline and sum(mark in symbols or mark.isdigit() for mark in word) > 0.8 * len(word)
 
 
 def find_named(names: list[str], wanted: tuple[str, ...]) -> list[int]:

@@ -3,45 +3,90 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from enso.tasks.sudoku.reader.cells import Entry
-from enso.tasks.sudoku.reader.grids import GridCollector, is_rule, parse_row
-from enso.tasks.sudoku.reader.records import Table, read_record
+from enso.tasks.sudoku.reader.cells import SIDE, SPREADSHEET_ERROR, Entry, is_attempt, make_entry
+from enso.tasks.sudoku.reader.grids import DATE, GridCollector, is_rule, parse_row
+from enso.tasks.sudoku.reader.records import WORD, Table, read_record
 
 _COMMENT = re.compile(r"(^|\s)(#|//|%).*")
+_NUMBERED = re.compile(r"\s*#[\w/!?-]{1,12}[\s,;:|.)]")  # an id such as #2, and not a comment
 _SECTION = re.compile(r"\[([A-Za-z][\w ]*)\]")
 _SECTIONS_WITHOUT_CLUES = {"state", "solution", "pencilmarks", "colours", "colors", "moves", "history"}
-_FULL_WIDTH = {0xFEE0 + ord(mark): mark for mark in "0123456789."}
+_FULL_WIDTH = {0xFEE0 + ord(mark): mark for mark in "0123456789.,#:"} | {0x3000: " "}
 _TO_PLAIN = dict.fromkeys(map(ord, "\ufeff\u200b\x1a\x00")) | _FULL_WIDTH
+_NUMBER_IN_A_TITLE = re.compile(r"[1-9]\d{0,4}\.?")
+_SHORTEST_STUMP = 10
 
 
-def read_lines(lines: Iterable[str]) -> Iterator[Entry]:
-    grids = GridCollector()
+def _without_comment(text: str, table: Table | None, side: int) -> str:
+    """A mark starts a comment unless the line's puzzle comes after it, as in `Puzzle #2: ...`."""
+    before = _COMMENT.sub("", text)
+    if before == text or SPREADSHEET_ERROR.match(text.strip(' "')):
+        return text
+    if before.strip():
+        is_whole = read_record(0, before, side) or parse_row(0, before, side)
+        return text if not is_whole and (read_record(0, text, side) or _stump(0, text, side)) else before
+    if not table and Table.from_header(0, text, side) and re.match(r"\s*#[,;\t]", text):
+        return text
+    is_row = _NUMBERED.match(text) or (
+        table and re.match(r"#[^\d.]*\d{0,9}" + re.escape(table.delimiter), text) and table.puzzle_column
+    )
+    return text if is_row and (read_record(0, text, side) or _stump(0, text, side)) else ""
+
+
+def _stump(line: int, text: str, side: int) -> Entry | None:
+    """What is left of a one-line puzzle that was cut short or overwritten."""
+    words = WORD.findall(text)
+    for word in words:
+        is_alone = len(words) == 1 and not _NUMBER_IN_A_TITLE.fullmatch(word)
+        if SPREADSHEET_ERROR.fullmatch(word) or (
+            is_attempt(word, side, 2 if is_alone else _SHORTEST_STUMP) and not DATE.search(word)
+        ):
+            return make_entry(line, word, side=side)
+    return None
+
+
+def read_lines(lines: Iterable[str], side: int = SIDE, skipped: list[int] | None = None) -> Iterator[Entry]:
+    """A line of just a form feed starts a new sheet."""
+    skipped = [] if skipped is None else skipped
+    grids = GridCollector(side, skipped)
     table: Table | None = None
     skipping = False
     for number, text in enumerate(lines, 1):
         # Millions of rows take this path, so it comes before all tidying.
         if table and not grids and text[:1] != "#" and (entry := table.read(number, text)):
+            grids.has_records = True
             yield entry
             continue
         text = text.translate(_TO_PLAIN)
-        content = _COMMENT.sub("", text)
-        if section := _SECTION.fullmatch(content.strip()):
-            skipping = section[1].lower().replace(" ", "") in _SECTIONS_WITHOUT_CLUES
+        content = _without_comment(text, table, side)
+        if (section := _SECTION.fullmatch(content.strip())) or text == "\f":
+            skipping = bool(section and section[1].lower().replace(" ", "") in _SECTIONS_WITHOUT_CLUES)
+            table = None
             yield from grids.end_grid()
-        elif skipping:
-            continue
-        elif not content.strip(" "):
+        elif skipping or not content.strip(" "):
+            skipped += [number] * bool(text.strip())
             yield from grids.end_block()
-        elif not is_rule(content) and (entry := read_record(number, content)):
+        elif not is_rule(content) and (entry := read_record(number, content, side)):
+            grids.has_records = True
             yield from grids.end_grid()
-            if not (table and table.is_total(text)):
-                yield (table and (table.read(number, text) or table.fault_in(number, text))) or entry
-        elif row := parse_row(number, content):
+            if table and table.is_total(text):
+                skipped.append(number)
+            elif in_table := table and table.read(number, content):
+                yield in_table
+            else:  # a row of another width may still hold a plain puzzle
+                yield (
+                    entry
+                    if not table or (table.is_askew(content) and "0" in entry.puzzle)
+                    else table.fault_in(number, content) or entry
+                )
+        elif not (table and grids.has_records and table.delimiter != " ") and (row := parse_row(number, content, side)):
             grids.add(row)
-        elif not is_rule(content):
+        elif not is_rule(content) or (grids.has_records and not content.strip(".") and not grids):
             yield from grids.end_grid()
-            if header := Table.from_header(number, content):
+            if header := Table.from_header(number, content, side):
                 table = header
-            elif table and (entry := table.fault_in(number, content)):
+            elif entry := (table and table.fault_in(number, content)) or _stump(number, content, side):
                 yield entry
+            elif WORD.search(content):
+                skipped.append(number)
     yield from grids.end_grid()

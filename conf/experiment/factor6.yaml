@@ -1,0 +1,14 @@
+# @package _global_
+# The default factor model, on mini6's puzzles.
+defaults:
+  - override /task: sudoku6
+  - override /data: half_given
+
+solver:
+  steps: 100
+trainer:
+  max_epochs: 4
+  compile: false
+eval:
+  val_puzzles: 128
+  test_puzzles: 1000

@@ -1,0 +1,2 @@
+# Cross-entropy on the blank cells alone.
+defaults: [_terms, _self_]

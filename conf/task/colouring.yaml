@@ -1,0 +1,2 @@
+name: colouring
+colours: null  # null: from 3 to 12

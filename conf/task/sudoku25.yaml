@@ -1,0 +1,3 @@
+name: sudoku
+box_height: 5
+box_width: 5

@@ -1,0 +1,3 @@
+name: sudoku
+box_height: 2
+box_width: 4

@@ -1,0 +1,1 @@
+"""Models to measure against. They are plugins, and use only what `enso.plugins` offers."""

@@ -1,0 +1,104 @@
+"""Which task a file poses, and its records."""
+
+import io
+import re
+from dataclasses import dataclass, field
+from pathlib import PurePath
+
+from enso.errors import DataError
+from enso.tasks.base import TASKS, Record, Task, build_task
+from enso.tasks.grid import GridTask, as_record
+from enso.tasks.sudoku.reader import MAX_DOCUMENT_BYTES, Entry, read_stream
+from enso.tasks.sudoku.reader.containers import read_document
+from enso.tasks.sudoku.rules import SYMBOLS, from_text
+from enso.tasks.sudoku_boards import SUDOKU, Sudoku
+
+_OTHER_SIDES = [side for side in range(4, len(SYMBOLS)) if side != 9 and any(side % n == 0 for n in range(2, side))]
+_NOT_TEXT = (b"PAR1", b"\x93NUMPY", b"\xd0\xcf\x11\xe0")
+
+
+@dataclass
+class Posed:
+    """A grid task has `entries`, and any other `records`."""
+
+    task: Task
+    entries: list[Entry] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list)
+    skipped: list[int] = field(default_factory=list)
+
+    def as_records(self) -> list[Record]:
+        return (
+            [as_record(entry, self.task.rules) for entry in self.entries]
+            if isinstance(self.task, GridTask)
+            else self.records
+        )
+
+
+class _Named(io.BytesIO):
+    def __init__(self, content: bytes, name: str) -> None:
+        super().__init__(content)
+        self.name = name
+
+
+def task_named(name: str, colours: int | None = None) -> Task:
+    """A registered name, or `sudokuN` for the usual boxes of that side, or `sudokuHxW`."""
+    if found := re.fullmatch(r"sudoku(\d{1,2})(?:x(\d{1,2}))?", name):
+        return Sudoku(int(found[1]), int(found[2])) if found[2] else Sudoku.of_side(max(1, int(found[1])))
+    takes_colours = hasattr(TASKS.find(name, "--task"), "colours")
+    return build_task({"name": name} | ({"colours": colours} if takes_colours else {}))
+
+
+def _recognise(content: bytes, name: str) -> str | None:
+    suffixes = {suffix.lower() for suffix in PurePath(name).suffixes[-2:]}
+    for task, kind in TASKS.everything().items():
+        if suffixes & set(kind.suffixes):
+            return task
+    if content.startswith(_NOT_TEXT) or b"[Content_Types].xml" in content[: 2**12] + content[-(2**12) :]:
+        return None
+    head = read_document(io.BytesIO(content))[: 2**18]
+    return next((task for task, kind in TASKS.items() if kind.recognises(head)), None)
+
+
+def _read_boards(content: bytes, name: str, task: GridTask) -> Posed:
+    posed = Posed(task)
+    posed.entries = list(read_stream(_Named(content, name), MAX_DOCUMENT_BYTES, task.rules.digits, posed.skipped))
+    return posed
+
+
+def _sound(posed: Posed) -> int:
+    assert isinstance(posed.task, GridTask)
+    rules = posed.task.rules
+    return sum(
+        bool(entry.puzzle.strip("0")) and not rules.describe_clash(from_text(entry.puzzle))
+        for entry in posed.entries[:200]
+    )
+
+
+def _read_sudoku(content: bytes, name: str) -> Posed:
+    """9 x 9 if any puzzle is, and else the size that reads best."""
+    tried, failure = [], None
+    for task in (SUDOKU, *map(Sudoku.of_side, _OTHER_SIDES)):
+        try:
+            posed = _read_boards(content, name, task)
+        except DataError as error:
+            failure = failure or (error if task is SUDOKU else None)
+            continue
+        readable = sum(not entry.fault for entry in posed.entries)
+        if (readable and task is SUDOKU) or 0 < min(200, len(posed.entries)) == _sound(posed):
+            return posed
+        tried.append(posed)
+    best = max(tried, key=_sound, default=None)
+    if best is None or (failure and not _sound(best)):
+        raise failure or DataError("no puzzle was found")
+    return best
+
+
+def read_posed(content: bytes, name: str = "", task: Task | str | None = None, colours: int | None = None) -> Posed:
+    """With no `task`, it comes from the file's suffix or its content. "sudoku" leaves only the size open."""
+    task = task or _recognise(content, name) or "sudoku"
+    if task == "sudoku":
+        return _read_sudoku(content, name)
+    task = task_named(task, colours) if isinstance(task, str) else task
+    if isinstance(task, GridTask):
+        return _read_boards(content, name, task)
+    return Posed(task, records=list(task.read(read_document(io.BytesIO(content)))))

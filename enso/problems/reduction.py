@@ -1,0 +1,98 @@
+"""A problem as a chain sees it: its open candidates, sorted into cells that each choose one.
+
+A group of one is a clue. What a clue rules out directly is dropped, and nothing is propagated.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from enso.problems.problem import AT_LEAST_ONE, AT_MOST_ONE, EXACTLY_ONE, Flags, Numbers, Problem, starts_of
+
+
+@dataclass(frozen=True)
+class Reduced:
+    problem: Problem  # its first groups are the cells, which hold its candidates in order
+    cells: int
+    origin: Numbers  # [N], each candidate's number in the whole problem, or -1 for a complement
+    is_clue: Flags  # for each candidate of the whole problem
+
+    @property
+    def first_of_cell(self) -> Numbers:  # [C + 1]
+        return starts_of(self.problem.sizes[: self.cells])
+
+    def to_row(self) -> Numbers:
+        """As plain numbers, for stores and batches. The way back to the whole problem is left out."""
+        problem = self.problem
+        counts = [len(self.origin), len(problem.kinds), len(problem.members), self.cells]
+        return np.concatenate([counts, problem.kinds, problem.sizes, problem.members]).astype(np.int32)
+
+    @classmethod
+    def from_row(cls, row: Numbers) -> "Reduced":
+        """The row may be padded."""
+        candidates, groups, members, cells = row[:4].tolist()
+        _, kinds, sizes, held, _ = np.split(row, np.cumsum([4, groups, groups, members]))
+        problem = Problem.from_arrays(candidates, kinds, sizes, held)
+        return cls(problem, cells, np.arange(candidates, dtype=np.int32), np.zeros(candidates, bool))
+
+    def expand(self, choices: NDArray[np.integer]) -> Flags:  # [C] -> the whole problem's flags
+        is_chosen, origin = self.is_clue.copy(), self.origin[choices]
+        is_chosen[origin[origin >= 0]] = True
+        return is_chosen
+
+    def restrict(self, is_chosen: Flags) -> Flags:  # the whole problem's flags -> [N]
+        """A complement follows its candidate."""
+        kept = is_chosen[self.origin]
+        return np.where(self.origin >= 0, kept, ~np.roll(kept, 1))
+
+
+def _disjoint_groups(groups: list[list[int]], candidates: int) -> list[int]:
+    """Greedily, in the order that leaves the fewest candidates out."""
+    best: tuple[int, list[int]] = (-1, [])
+    places = range(len(groups))
+    for order in (places, reversed(places), sorted(places, key=lambda place: -len(groups[place]))):
+        taken: set[int] = set()
+        chosen = []
+        for place in order:
+            if taken.isdisjoint(groups[place]):
+                taken.update(groups[place])
+                chosen.append(place)
+        best = max(best, (len(taken), chosen), key=lambda cover: cover[0])
+        if len(taken) == candidates:
+            break
+    return best[1]
+
+
+def reduce_problem(problem: Problem) -> Reduced:
+    kinds, members, group = problem.kinds, problem.members, problem.group_of_member
+    is_clue = np.zeros(len(problem.names), bool)
+    is_clue[members[((problem.sizes == 1) & (kinds != AT_MOST_ONE))[group]]] = True
+    is_met, is_open = problem.counts(is_clue) > 0, ~is_clue
+    is_open[members[(is_met & (kinds != AT_LEAST_ONE))[group]]] = False
+    sizes = problem.counts(is_open)
+    is_kept = ~is_met & (sizes > (kinds == AT_MOST_ONE))
+    kinds, sizes, members = kinds[is_kept], sizes[is_kept], members[is_kept[group] & is_open[members]]
+
+    starts = starts_of(sizes[kinds == EXACTLY_ONE]).tolist()
+    listed = members[: starts[-1]].tolist()
+    groups = [listed[start:end] for start, end in pairwise(starts)]
+    cells = _disjoint_groups(groups, int(is_open.sum()))
+    in_cells = np.array([member for cell in cells for member in groups[cell]], np.int32)
+    is_open[in_cells] = False
+    left_out = np.flatnonzero(is_open)
+    origin = np.concatenate([in_cells, np.column_stack([left_out, np.full_like(left_out, -1)]).ravel()])
+
+    renumbered = np.zeros(len(is_clue) + 1, np.int32)
+    renumbered[origin] = np.arange(len(origin))
+    is_other = np.ones(len(kinds), bool)
+    is_other[cells] = False
+    cell_sizes = np.concatenate([sizes[cells], np.full_like(left_out, 2)])
+    reduced = Problem.from_arrays(
+        len(origin),
+        np.concatenate([np.full_like(cell_sizes, EXACTLY_ONE), kinds[is_other]]),
+        np.concatenate([cell_sizes, sizes[is_other]]),
+        np.concatenate([np.arange(len(origin)), renumbered[members[np.repeat(is_other, sizes)]]]),
+    )
+    return Reduced(reduced, len(cell_sizes), origin.astype(np.int32), is_clue)

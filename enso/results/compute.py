@@ -1,0 +1,19 @@
+"""Comparing runs at equal compute."""
+
+from collections.abc import Sequence
+
+MEASURES = ("seconds", "boards", "flops")
+Curves = list[dict[str, float]]
+
+
+def validations(curves: Curves, measure: str) -> list[tuple[float, float]]:
+    """The compute spent at each validation, and its accuracy."""
+    key = f"compute/{measure}"
+    return [(row[key], row["val/puzzle_acc"]) for row in curves if key in row and "val/puzzle_acc" in row]
+
+
+def at_equal_compute(runs: Sequence[Curves], measure: str) -> tuple[float | None, list[float | None]]:
+    """The most that every run has spent, and each one's best validation within it. None where it has none."""
+    spent = [validations(curves, measure) for curves in runs]
+    budget = min((points[-1][0] for points in spent if points), default=None)
+    return budget, [max((score for cost, score in points if cost <= (budget or 0)), default=None) for points in spent]

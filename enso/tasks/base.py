@@ -1,0 +1,87 @@
+"""What a family of problems provides."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from enso.errors import ConfigError
+from enso.parts.registry import Registry
+from enso.problems.problem import Flags, Problem
+
+if TYPE_CHECKING:
+    from enso.tasks.pictures import Sketch
+
+Answer = Any  # in a family's own terms: a grid, truth values, colours
+
+
+class Instance:
+    """One problem of a family."""
+
+    def problem(self) -> Problem:
+        raise NotImplementedError
+
+    def answer(self, is_chosen: Flags) -> Answer:
+        """What a choice among the candidates of `problem()` means, as plain lists."""
+        raise NotImplementedError
+
+    def obeys_rules(self, answer: Answer) -> bool:
+        """By the family's own rules, with no use of the encoding."""
+        raise NotImplementedError
+
+    def line(self, answer: Answer) -> str:
+        return " ".join(map(str, answer))
+
+    def text(self, answer: Answer) -> str:
+        return self.line(answer)
+
+    def report(self, answer: Answer, solved: bool, remark: str) -> str:
+        """As the family's own solvers would print it."""
+        return f"# {remark}\n{self.text(answer)}"
+
+    def sketch(self, answer: Answer) -> "Sketch":
+        raise ConfigError("This task has no picture.")
+
+
+class Record(NamedTuple):
+    """What one record of a file became: an instance, or the reason why not."""
+
+    line: int
+    instance: Instance | None = None
+    fault: str = ""
+
+
+@dataclass(frozen=True)
+class Task:
+    """Its fields are plain values, which travel with data and checkpoints."""
+
+    suffixes: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        return {"name": next(name for name, kind in TASKS.items() if kind is type(self)), **asdict(self)}
+
+    @classmethod
+    def recognises(cls, text: str) -> bool:
+        """Whether the start of a file is plainly this family's."""
+        return False
+
+    def read(self, text: str) -> Iterator[Record]:
+        """Raises `DataError`, with the line and the cause, if the whole is unreadable."""
+        raise ConfigError("This task reads no files.")
+
+    def generate(self, random: np.random.Generator, size: int, density: float) -> tuple[Instance, Flags]:
+        """An instance, and one solution of its problem. Each family says what `size` and `density` mean."""
+        raise ConfigError("This task has no generator.")
+
+
+TASKS: Registry[type[Task]] = Registry("task", "enso.tasks")
+
+
+def build_task(spec: Mapping[str, Any] | None) -> Task:
+    """No spec means 9 x 9 Sudoku."""
+    from enso.parts.validation import build
+
+    values = dict(spec or {"name": "sudoku"})
+    return build(TASKS.find(values.pop("name", None), "task.name"), values, "task")

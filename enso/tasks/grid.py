@@ -1,0 +1,84 @@
+"""Tasks on one fixed square board, which every model can train on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from enso.problems.problem import Flags
+from enso.tasks.base import Record, Task
+from enso.tasks.squares import Square, one_hot
+from enso.tasks.sudoku.rules import SYMBOLS, Grids, Rules, from_text
+
+if TYPE_CHECKING:
+    from enso.tasks.sudoku.reader import Entry
+
+
+def format_board(symbols: str, rules: Rules) -> str:
+    side, (height, width) = rules.digits, rules.box or (rules.digits, rules.digits)
+    starts = range(0, rules.cells, side)
+    rows = [" | ".join(" ".join(symbols[at : at + width]) for at in range(row, row + side, width)) for row in starts]
+    rule = "".join("+" if mark == "|" else "-" for mark in rows[0])
+    return f"\n{rule}\n".join("\n".join(rows[band : band + height]) for band in range(0, side, height)).replace(
+        "0", "."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Puzzle(Square):
+    rules: Rules
+
+    @classmethod
+    def of(cls, clues: Grids, rules: Rules) -> "Puzzle":
+        return cls(clues, rules.groups, rules)
+
+    def label(self, digit: int) -> str:
+        return SYMBOLS[digit] if digit else "."
+
+    def line(self, answer: list[int]) -> str:
+        return "".join(map(self.label, answer))
+
+    def text(self, answer: list[int]) -> str:
+        return format_board(self.line(answer), self.rules)
+
+
+def as_record(entry: "Entry", rules: Rules) -> Record:
+    if fault := entry.fault or rules.describe_clash(from_text(entry.puzzle)):
+        return Record(entry.line, fault=fault)
+    return Record(entry.line, Puzzle.of(from_text(entry.puzzle), rules))
+
+
+@dataclass(frozen=True)
+class GridTask(Task):
+    """Give it `rules`, and the generator, exact solver, reader, store, models, losses and pictures follow."""
+
+    @property
+    def rules(self) -> Rules:
+        """Read often, so keep it: `functools.cached_property` will do."""
+        raise NotImplementedError
+
+    def augment(self, puzzles: Grids, solutions: Grids, random: np.random.Generator) -> tuple[Grids, Grids]:  # [B, C]
+        from enso.tasks.sudoku.symmetry import transform
+
+        return transform(puzzles, solutions, random, self.rules)
+
+    def read(self, text: str) -> Iterator[Record]:
+        from enso.tasks.sudoku.reader import read_text
+
+        entries = read_text(text, self.rules.digits)
+        return (as_record(entry, self.rules) for entry in entries)
+
+    def generate(self, random: np.random.Generator, size: int, density: float) -> tuple[Puzzle, Flags]:
+        """A share `density` of the cells are given. At 0, a puzzle is minimal, and mined to `size` nodes."""
+        from enso.tasks.sudoku.full_grids import random_full_grid
+        from enso.tasks.sudoku.generator import Difficulty, generate_one
+
+        rules = self.rules
+        if density and rules.box:
+            clues = solution = random_full_grid(*rules.box, random)
+        else:
+            clues, solution, _ = generate_one(Difficulty(0 if density else size), int(random.integers(2**32)), 0, rules)
+        if density:
+            clues = solution * (random.permutation(rules.cells) < round(density * rules.cells))
+        return Puzzle.of(clues, rules), one_hot(solution, rules.digits)
