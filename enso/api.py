@@ -226,7 +226,7 @@ class Solver:
     ) -> ProblemResult:
         """A chain on each core, for ten seconds unless a budget is given. It never shows that there is no solution."""
         found, broken = self._search(problem, seconds, steps, seed)
-        chosen = frozenset(problem.names[at] for at in np.flatnonzero(found.is_chosen))
+        chosen = frozenset(problem.names[at] for at in np.flatnonzero(found.is_chosen).tolist())
         return ProblemResult(not broken, chosen, broken, found.steps)
 
     def solve_instance(

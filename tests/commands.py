@@ -17,6 +17,7 @@ import torch
 import enso.eval
 import enso.train
 from enso.cli.main import main
+from enso.results.runs import read_curves
 
 ROOT = Path(__file__).parents[1]
 SMALL_EVALUATION = ["eval.val_puzzles=5", "eval.test_puzzles=5", "solver.steps=8"]
@@ -126,3 +127,11 @@ def checkpoint(folder, name="last"):
 def same_weights(first, second):
     ours, theirs = checkpoint(first)["state_dict"], checkpoint(second)["state_dict"]
     return all(torch.equal(ours[name], theirs[name]) for name in ours)
+
+
+def curve(folder, name):
+    return [row[name] for row in read_curves(Path(folder) / "metrics.csv") if name in row]
+
+
+def code_blocks(page, language):
+    return [part.split("```")[0] for part in (ROOT / "docs" / page).read_text().split(f"```{language}\n")[1:]]

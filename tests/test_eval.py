@@ -31,12 +31,12 @@ def test_every_row_of_a_file_is_scored_unless_limited():
 def test_the_jepa_solver_has_gradients_outside_training():
     Path("p.csv").write_text(kaggle_csv())
     train(*TINY_JEPA, "data=file", "data.path=p.csv", "hydra.run.dir=run").succeeded()
-    for folder, step_size in (("still", 0), ("moved", 0.5)):
+    for folder, step_size in (("still", 0), ("moved", 0.01)):
         outcome = evaluate(
             "checkpoint=run", "data=file", "data.path=p.csv", f"solver.step_size={step_size}", f"hydra.run.dir={folder}"
         )
         assert "may have been trained on" in outcome.succeeded().err
-    assert figures("moved")["test/solver_energy"] != figures("still")["test/solver_energy"]
+    assert figures("moved")["test/solver_energy"] < figures("still")["test/solver_energy"]
     assert enso_command("solve", texts()[0][0], "--checkpoint", "run", "--format", "line").out == "unsolved\n"
     assert enso_command("explain", texts()[0][0], "--checkpoint", "run", "--out", "a.png").status == 1
     assert Path("a.png").exists()

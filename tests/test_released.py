@@ -5,11 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.torch
+import torch
 from enso.sudoku.rules import CLASSIC
 
 import enso
 from enso.data.store import PackedStore
-from tests.commands import ROOT, checkpoint, enso_command, evaluate, figures, train
+from enso.inference.trained import load_trained
+from enso.results.runs import RunFolder
+from tests.commands import ROOT, TINY, checkpoint, enso_command, evaluate, figures, train
 from tests.samples import made
 
 VERSION_1 = ROOT / "tests/released/v1"
@@ -33,3 +37,69 @@ def test_a_packed_store_opens():
     puzzles, solutions = PackedStore(Path(VERSION_1, "puzzles.enso")).gather(np.arange(18))
     assert CLASSIC.is_solution(solutions, puzzles).all()
     assert (puzzles == 0).any(1).all()
+
+
+def test_a_run_cut_short_goes_on_to_the_weights_that_its_own_release_reached():
+    """It was stopped at update 7 of 12, in its third epoch."""
+    shutil.copytree(VERSION_1 / "cut_short", "run")
+    assert "Continuing from update 7" in train("resume=run").succeeded().err
+    expected = safetensors.torch.load_file(VERSION_1 / "cut_short_finished.safetensors")
+    torch.testing.assert_close(checkpoint("run")["state_dict"], expected, atol=1e-4, rtol=1e-3)
+    assert (checkpoint("run")["epoch"], checkpoint("run")["enso"]["version"]) == (3, 2)
+    assert "group_repeats" not in RunFolder(Path("run")).config()["data"]
+
+
+def test_the_command_that_began_a_run_continues_it_though_keys_were_added_since():
+    shutil.copytree(VERSION_1 / "cut_short", "run")
+    command = [*RunFolder(Path("run")).record()["overrides"], "hydra.run.dir=run"]
+    train(*command, "data.group_repeats=true").failed_with("holds another run")
+    train(*command, "task=sudoku6").failed_with("holds another run")
+    assert "Continuing from update 7" in train(*command).succeeded().err
+
+
+def test_every_version_1_file_is_taken_for_classic_sudoku():
+    store = PackedStore(VERSION_1 / "puzzles.enso")
+    tasks = [
+        load_trained(VERSION_1 / "run" / file).config["task"]
+        for file in ("checkpoints/last.ckpt", "weights.safetensors")
+    ]
+    tasks += [store.header["task"], RunFolder(VERSION_1 / "run").config()["task"]]
+    assert tasks == [{"name": "sudoku", "box_height": 3, "box_width": 3}] * 4
+    assert store.repeats.shape == (2, 0)
+    assert enso.EnsoModule.load_from_checkpoint(VERSION_1 / "run/checkpoints/last.ckpt").model.latent == 8
+
+
+def test_old_import_paths_lead_to_the_same_objects():
+    from enso.sudoku.reader import lines
+    from enso.training.checkpoint_files import AtomicCheckpointIO
+    from enso.training.checkpoint_files import load_trained as old
+
+    from enso.training import ema
+
+    assert (lines.__name__, ema.__name__) == ("enso.tasks.sudoku.reader.lines", "enso.training.callbacks.ema")
+    assert old is load_trained
+    assert AtomicCheckpointIO.__module__ == "enso.training.checkpoint_io"
+
+
+def test_a_model_and_solver_added_in_the_old_way_still_train(monkeypatch):
+    from enso.models.base import Outputs, ReasoningModel
+    from enso.models.registry import MODELS
+    from enso.solvers.dispatch import solve
+    from enso.solvers.settings import Answers
+
+    class Old(ReasoningModel):
+        def __init__(self, latent: int, width: int, factor_width: int, noise: float, kick: float, prune: bool):
+            super().__init__()
+            self.table = torch.nn.Embedding(10, 9)
+
+        def forward(self, batch):
+            return Outputs(self.table(batch["puzzles"]), batch["puzzles"], batch["solutions"])
+
+    @solve.register
+    def _(model: Old, puzzles, settings, seed):
+        steps = np.full(len(puzzles), settings.tp_iterations)
+        return Answers(puzzles.byte().numpy(), np.zeros(puzzles.shape), {"steps": steps})
+
+    monkeypatch.setitem(MODELS, "old", Old)
+    train(*TINY, "model.name=old", "loss.lambda_energy=0", "hydra.run.dir=run").succeeded()
+    assert figures("run")["test/steps"] == 10

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from enso.data.mnist import load_handwriting
 from enso.inference.trained import load_trained
+from enso.losses.constraints import group_sum_errors
 from enso.models.as2 import SoftAnswerSets
 from enso.models.chain_selector import ChainSelector
 from enso.models.dynamics import langevin_step
@@ -18,7 +19,7 @@ from enso.models.jepa import ReferenceJepa
 from enso.models.visual_factor import VisualFactorModel
 from enso.solvers.decoding import decode_greedily, refine
 from enso.solvers.dispatch import solve
-from enso.solvers.factor_langevin import fuse
+from enso.solvers.factor_langevin import _guidance, fuse
 from enso.solvers.fused.chain import Board
 from enso.solvers.fused.solver import FusedSolver
 from enso.solvers.gibbs import GibbsChain
@@ -117,13 +118,37 @@ def test_the_kernels_noise_has_the_models_scale():
     assert np.square(moves).sum(-1).mean() == pytest.approx(expected, rel=0.08)
 
 
-def test_the_reference_energies_can_guide_the_factor_model():
-    model, puzzles, plain = FactorModel(), batch(2)["puzzles"], SolverSettings(steps=4, backend="torch")
-    energies = [
-        solve(model, puzzles, replace(plain, **change), 0).figures["solver_energy"].sum()
-        for change in ({}, {"consistency_weight": 1.0}, {"constraint_weight": 1.0})
-    ]
-    assert len(set(energies)) == 3
+@pytest.mark.parametrize("term", ["consistency_weight", "constraint_weight"])
+@torch.no_grad()
+def test_each_reference_energy_guides_the_factor_model_downhill(term):
+    torch.manual_seed(0)
+    model, puzzles = FactorModel().double(), batch(2)["puzzles"]
+    model.energy.rotation.zero_()
+    evidence = model.observe(puzzles)
+    scene = model.scene(evidence._replace(features=evidence.features.double()))
+    false_and_true = torch.randn(2, 16, dtype=torch.double)
+    model.targets = lambda: false_and_true
+
+    def energy(z):
+        beliefs = model.decode(z, scene).softmax(-1)
+        if term == "constraint_weight":
+            return group_sum_errors(beliefs).sum()
+        target = torch.lerp(*false_and_true, beliefs.flatten()[scene.graph.candidates, None])
+        return (model.predictor(z) - target).square().mean(-1).sum()
+
+    z = torch.randn(len(scene.context), model.latent, dtype=torch.double)
+    step = _guidance(model, model.energy.step_weights(), z, scene, SolverSettings(**{term: 1e-6}))
+    assert energy(z) - energy(z + step) == pytest.approx(step.square().sum() / 1e-6, rel=1e-3)
+
+
+def test_the_reference_energies_reach_the_factor_models_chains():
+    torch.manual_seed(0)
+    model, puzzles, plain = FactorModel(), batch(8)["puzzles"], SolverSettings(steps=16, backend="torch")
+    free, guided = (
+        CLASSIC.clashing_cells(solve(model, puzzles, replace(plain, constraint_weight=weight), 0).grids).sum()
+        for weight in (0.0, 1.0)
+    )
+    assert guided < free / 2
 
 
 def test_the_jepa_chain_descends_and_is_chosen_by_its_final_energy():

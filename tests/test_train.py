@@ -12,18 +12,13 @@ import yaml
 from enso.inference.trained import load_trained
 from enso.losses import terms
 from enso.models.jepa import ReferenceJepa
-from enso.results.runs import read_curves
 from enso.training.cluster.hardware import activation_bytes, automatic_batch_size, even_share
 from enso.training.schedules import Schedule
 from enso.training.settings import OptimSettings
-from tests.commands import ROOT, SMALL_EVALUATION, TINY, TINY_JEPA, checkpoint, figures, run, same_weights, train
+from tests.commands import ROOT, SMALL_EVALUATION, TINY, TINY_JEPA, checkpoint, curve, figures, run, same_weights, train
 from tests.samples import batch, kaggle_csv
 
 EXPERIMENTS = sorted(path.stem for path in (ROOT / "conf/experiment").glob("*.yaml"))
-
-
-def curve(folder, name):
-    return [row[name] for row in read_curves(Path(folder) / "metrics.csv") if name in row]
 
 
 def test_smoke_learns_and_names_its_checkpoint():
@@ -197,7 +192,7 @@ def test_a_full_disk_is_a_clear_error_and_the_run_can_go_on(monkeypatch, finishe
 def test_a_new_loss_term_takes_one_file_and_one_config_entry(monkeypatch):
     """The file and the override are the ones in `docs/extending.md`."""
     page = (ROOT / "docs/extending.md").read_text()
-    Path("margin.py").write_text(page.split("```python\n")[1].split("```")[0])
+    Path("margin.py").write_text(page.split("```python\n")[-1].split("```")[0])
     monkeypatch.setattr(terms, "__path__", [*terms.__path__, str(Path.cwd())])
     override = next(part for part in page.split("'") if part.startswith("+loss.terms.margin"))
     train(*TINY, override, "hydra.run.dir=run").succeeded()
@@ -235,11 +230,13 @@ def test_the_selectors_train_and_their_model_stays_frozen():
         "data.batch_size=8",
         "trainer.max_steps=40",
         "trainer.log_every_n_steps=10",
+        "optim.weight_decay=0",
     ]
     train("+experiment=selector", "checkpoint=shipped", *small, *SMALL_EVALUATION, "hydra.run.dir=run").succeeded()
     losses, results = curve("run", "loss_raw/selection"), figures("run")
     assert min(losses) > 0
     for way in ("energy", "vote", "phases", "incoherent", "in_phase"):
         assert results[f"test/by_{way}/cell_acc"] <= results["test/oracle_choice/cell_acc"]
+    # With no weight decay, only a gradient can move a weight.
     assert all(abs(head.selector.temperature - 1) > 1e-4 for head in load_trained("run").model.heads.values())
     torch.testing.assert_close(load_trained("run").model.base.state_dict(), load_trained("shipped").model.state_dict())

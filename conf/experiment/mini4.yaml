@@ -6,13 +6,24 @@ defaults:
   - _self_
 
 model:
-  width: 64
-  feed_forward: 128
-  latent: 64
-  predictor_width: 128
-  latent_noise: 0.1
+  width: 48
+  layers: 2
+  feed_forward: 96
+  latent: 32
+  predictor_width: 96
+  latent_noise: 0.15
 data:
   mix:
     half: {count: 50000}
+loss:
+  lambda_energy: 1.0
+optim:
+  lr: 4.0e-3
+solver:
+  consistency_weight: 1.0
+  chains: 4
+  step_size: 0.05
 trainer:
-  max_epochs: 4
+  val_check_interval: 1000
+  max_epochs: 8
+  steps_per_epoch: 250

@@ -33,7 +33,8 @@ solver:
   consistency_weight: 0.1
 trainer:
   max_epochs: 4
-  steps_per_epoch: 500
+  steps_per_epoch: 150
+  val_check_interval: 300
   num_sanity_val_steps: 1
   compile: false
 eval:

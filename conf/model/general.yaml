@@ -8,7 +8,7 @@ defaults:
 model:
   name: general
   latent: 16
-  width: 16
+  width: 32
   factor_width: 32
   noise: 0.05
   kick: 0.2

@@ -13,6 +13,8 @@ from enso.system.atomic import write_json
 from enso.system.machine import usable_cores
 
 if TYPE_CHECKING:
+    from enso.inference.problem_files import Posed
+    from enso.tasks.sudoku.reader import Entry
     from enso.tasks.sudoku.rules import Grids
 
 _SOLVERS = ("enso", "no-noise", "no-feedback", "untrained", "singles", "gibbs", "exact")
@@ -20,7 +22,12 @@ _SELECTION = re.compile(r"(?P<file>.+?)(:rows=(?P<first>[1-9]\d*)-(?P<last>\d+))
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("sets", nargs="+", metavar="FILE[:rows=A-B][:clues=N]", help="rows count puzzles from 1")
+    parser.add_argument(
+        "sets",
+        nargs="+",
+        metavar="FILE[:rows=A-B][:clues=N]",
+        help="a file, or a folder of problems; rows count puzzles from 1",
+    )
     flags.add_checkpoint(parser)
     flags.add_steps(parser)
     parser.add_argument(
@@ -30,20 +37,54 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="budget of the weakened models, which use it up on most hard puzzles (default: 1024)",
     )
-    parser.add_argument("--solvers", nargs="+", choices=_SOLVERS, default=_SOLVERS, help="default: all")
+    parser.add_argument(
+        "--solvers", nargs="+", choices=(*_SOLVERS, "local-search", "kissat", "cp-sat"), help="default: all that apply"
+    )
+    flags.add_task(parser)
+    parser.add_argument(
+        "--seconds", type=flags.seconds, metavar="S", help="for each problem of the general model (default: 10)"
+    )
+    parser.add_argument(
+        "--slow-rows",
+        type=flags.whole_number(1),
+        metavar="N",
+        help="run local-search and cp-sat on only a set's first N",
+    )
     flags.add_seed(parser)
     parser.add_argument("--out", type=Path, metavar="FILE", help="also save the figures as JSON")
 
 
-def read_set(selection: str) -> "list[Grids]":
+def _parse(selection: str) -> tuple[re.Match[str], slice]:
+    if not (parts := _SELECTION.fullmatch(selection)):
+        raise ConfigError("name a file of puzzles")
+    return parts, slice(int(parts["first"]) - 1, int(parts["last"])) if parts["first"] else slice(None)
+
+
+def _read_files(selection: str, options: argparse.Namespace) -> "tuple[dict[str, Posed], slice]":
+    """A folder stands for the files in it that have a task's suffix."""
+    from enso.cli.problem_benchmark import listed_colours
+    from enso.tasks.base import TASKS
+
+    parts, rows = _parse(selection)
+    place, suffixes = (
+        Path(parts["file"]).expanduser(),
+        {end for kind in TASKS.everything().values() for end in kind.suffixes},
+    )
+    files = sorted(file for file in place.glob("*") if file.suffix.lower() in suffixes) if place.is_dir() else []
+    colours = listed_colours(place) if files else {}
+    read = {
+        str(file): flags.read_source(str(file), options.task, options.colours or colours.get(file.name))
+        for file in files
+    }
+    return read or {parts["file"]: flags.read_source(parts["file"], options.task, options.colours)}, rows
+
+
+def read_set(selection: str, entries: "list[Entry] | None" = None) -> "list[Grids]":
     from enso.api import find_fault
     from enso.tasks.sudoku.rules import from_text
 
-    if not (parts := _SELECTION.fullmatch(selection)):
-        raise ConfigError("name a file of puzzles")
-    entries = flags.read_entries(parts["file"])
-    if parts["first"]:
-        entries = entries[int(parts["first"]) - 1 : int(parts["last"])]
+    parts, rows = _parse(selection)
+    entries = (flags.read_entries(parts["file"]) if entries is None else entries)[rows]
     if parts["clues"]:
         entries = [entry for entry in entries if entry.fault or 81 - entry.puzzle.count("0") == int(parts["clues"])]
     require(entries, f"{selection} selects no puzzle")
@@ -79,21 +120,35 @@ def _print_set(name: str, results: dict[str, dict[str, Any]], cores: int) -> Non
 
 
 def run(options: argparse.Namespace) -> int:
+    from enso.cli.problem_benchmark import run_problems
     from enso.inference.benchmark import contenders, measure
     from enso.inference.engines import FusedEngine, open_engine
+    from enso.inference.problem_engine import ProblemEngine
     from enso.system.progress import progress_bar
+    from enso.tasks.sudoku_boards import SUDOKU
 
-    sets = {selection: read_set(selection) for selection in options.sets}
+    read = {selection: _read_files(selection, options) for selection in options.sets}
     engine, cores = open_engine(options.checkpoint or "shipped"), usable_cores()
-    if not isinstance(engine, FusedEngine):
+    if isinstance(engine, ProblemEngine) or any(
+        one.task != SUDOKU for files, _ in read.values() for one in files.values()
+    ):
+        require(not any(_parse(selection)[0]["clues"] for selection in read), ":clues= is only for the 9 x 9 model.")
+        return run_problems(read, options)
+    if not isinstance(engine, FusedEngine) or engine.task != SUDOKU:
         raise ConfigError("The benchmark needs a factor model. Score other models with `python -m enso.eval`.")
+    solvers = options.solvers or _SOLVERS
+    require(set(solvers) <= set(_SOLVERS) and not options.seconds, "--seconds and the peers need --checkpoint general.")
+    sets = {
+        name: read_set(name, [entry for one in files.values() for entry in one.entries])
+        for name, (files, _) in read.items()
+    }
     results: dict[str, dict[str, Any]] = {}
     with ThreadPoolExecutor(cores) as pool:
         steps = options.steps or engine.settings.steps
         field = contenders(engine, steps, min(steps, options.control_steps), cores, pool, options.seed)
         for name, puzzles in sets.items():
             results[name] = {}
-            for solver in options.solvers:
+            for solver in solvers:
                 with progress_bar() as progress:
                     advance = partial(progress.advance, progress.add_task(solver, total=len(puzzles)))
                     results[name][solver] = measure(field[solver], puzzles, options.seed, advance)

@@ -93,7 +93,7 @@ def read_source(source: str, task: "Task | str | None" = None, colours: int | No
         posed = read_posed(content, path, task, colours)
     except DataError as error:
         raise DataError(f"{name}: {error}") from None
-    found = [(one.line, one.fault) for one in (*posed.entries, *posed.records)]
+    found = [(one.line, one.fault) for one in posed.entries] + [(one.line, one.fault) for one in posed.records]
     hint = "" if task else ". If it is no Sudoku, say what it is with --task"
     if not found:
         raise DataError(f"no puzzle was found in {name}{hint}")

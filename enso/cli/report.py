@@ -9,6 +9,9 @@ from enso.errors import require
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folders", nargs="+", type=Path, metavar="RUN_OR_SWEEP_FOLDER")
+    parser.add_argument(
+        "--plugin", action="append", default=[], metavar="MODULE", help="accepted, though a report needs none"
+    )
     parser.add_argument("--out", type=Path, metavar="FILE", help="default: report.html in the first folder")
     parser.add_argument(
         "--axes", nargs=2, metavar="KEY", help="the heat map's keys (default: the first two that differ)"

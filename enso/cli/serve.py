@@ -24,9 +24,11 @@ def run(options: argparse.Namespace) -> int:
     require(importlib.util.find_spec("flask"), "`enso serve` needs Flask, from the extra `web`: pip install flask")
     from werkzeug.serving import make_server
 
+    from enso.results.runs import SHIPPED
     from enso.web.app import create_app
 
-    solver = enso.load(options.checkpoint)
+    name = options.checkpoint or "shipped"
+    solver, others = enso.load(name), {other: enso.load(other) for other in SHIPPED if other != name}
     try:
         listener = socket.create_server(
             (options.host, options.port), family=socket.AF_INET6 if ":" in options.host else socket.AF_INET
@@ -37,9 +39,7 @@ def run(options: argparse.Namespace) -> int:
         address, port = listener.getsockname()[:2]
         is_local = ipaddress.ip_address(address).is_loopback
         host = f"[{options.host}]" if ":" in options.host else options.host
-        app = create_app(
-            solver, options.checkpoint or "the shipped model", {host, "localhost", "127.0.0.1"} if is_local else None
-        )
+        app = create_app(solver, name, {host, "localhost", "127.0.0.1"} if is_local else None, others)
         logging.getLogger("werkzeug").setLevel(logging.WARNING)
         if not is_local:
             print("Warning: the page has no login, and other machines can reach it.", file=sys.stderr)

@@ -59,7 +59,7 @@ def _run_process(folder: RunFolder, plugins: list[str]) -> int:
     command = [sys.executable, "-m", "enso.train", f"resume={quoted(folder.path)}", f"plugins=[{','.join(plugins)}]"]
     own = {IN_SWEEP: str(folder.path), slurm.TASK_PID: str(os.getpid())}
     started: list[subprocess.Popen[bytes]] = []
-    with StopRequest(lambda _: started and started[0].terminate()) as stop:
+    with StopRequest(lambda _: started[0].terminate() if started else None) as stop:
         stop.listen()
         status = STOPPED_STATUS
         if not stop.requested:

@@ -55,7 +55,7 @@ def train_here(
     from enso.cli.targets import check_targets
     from enso.training.cluster.ranks import is_first_rank, leave_process_group
 
-    asked, is_first = {"plugins": []} | config, is_first_rank()
+    asked, is_first = config | {"plugins": config.get("plugins") or []}, is_first_rank()
     with logging_to(folder.path, "train.log", is_first), StopRequest() as stop:
         stop.listen(WARNINGS)
         config = resumed_config(folder, config, overrides) if resumes else continued_config(folder, config, overrides)

@@ -96,7 +96,7 @@ class MixtureSource(Source):
                 return pool
             log.info("Generating %d problems for %s", count, name)
             rows, solutions = zip(*(_make(family, task, [key, at]) for at in progress.track(range(count))), strict=True)
-            arrays = {}
+            arrays: dict[str, Any] = {}
             for part, items in (("rows", rows), ("solutions", solutions)):
                 arrays |= {part: np.concatenate(items), f"{part}_starts": starts_of(np.array(list(map(len, items))))}
             write_bytes(path, safetensors.numpy.save(arrays))

@@ -15,7 +15,7 @@ from enso.solvers.fused.solver import FusedSolver
 from enso.solvers.fused.weights import FusedWeights
 from enso.solvers.gibbs import GibbsChain
 from enso.solvers.race import race
-from enso.solvers.settings import SolverSettings, smaller_budgets
+from enso.solvers.settings import FactorSettings, smaller_budgets
 from enso.tasks.sudoku.exact import CELLS, fill_singles, search
 from enso.tasks.sudoku.rules import CLASSIC, Grids
 
@@ -49,7 +49,7 @@ def contenders(
 ) -> dict[str, Contender]:
     """Every sampler runs one chain on each core, and the first valid grid ends the puzzle."""
 
-    def langevin(weights: FusedWeights, settings: SolverSettings, budget: int) -> Contender:
+    def langevin(weights: FusedWeights, settings: FactorSettings, budget: int) -> Contender:
         solver, every = FusedSolver(weights, settings), settings.check_every
 
         def attempt(puzzle: Grids, key: list[int]) -> Attempt:

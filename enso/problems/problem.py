@@ -42,7 +42,8 @@ class Problem:
 
     def __init__(self, exactly_one: Groups = (), at_most_one: Groups = (), at_least_one: Groups = ()) -> None:
         numbers: dict[Hashable, int] = {}
-        kinds, sizes, members = [], [], []
+        kinds, sizes = [], []
+        members: list[int] = []
         for kind, groups in enumerate((exactly_one, at_most_one, at_least_one)):
             for place, group in enumerate(groups):
                 try:

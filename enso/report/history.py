@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from enso.errors import ConfigError, require
+from enso.results.intervals import wilson_interval
 from enso.results.runs import RunFolder, read_curves
 from enso.results.sweeps import differing_settings, find_jobs
 
@@ -24,6 +25,16 @@ class History:
     status: str
     warnings: list[str]
     differences: dict[str, Any] = field(default_factory=dict)
+    is_stale: bool = False  # its sweep has since asked for another config or other data
+
+    def interval(self, stage: str) -> tuple[float, float] | None:
+        """Wilson's, on the share of the stage's puzzles that were solved."""
+        count, share = (self.figures.get(f"{stage}/{name}") for name in ("puzzles", "puzzle_acc"))
+        return (
+            wilson_interval(round(share * count), round(count))
+            if count and share is not None and 0 <= share <= 1
+            else None
+        )
 
     def series(self, name: str) -> tuple[list[float], list[float]]:
         rows = [row for row in self.curves if math.isfinite(row.get(name, math.nan))]
@@ -57,6 +68,9 @@ def _read(folder: RunFolder, name: str) -> History:
     if not final:
         ended = "failed" if record.get("exit_status") else "unfinished"
         status = f"{ended} at update {curves[-1]['step']:,.0f}" if curves else f"{ended}, with nothing logged"
+    if is_stale := bool(final and record.get("exit_status")):
+        status = "stale"
+        warnings.append("The sweep now asks for another config or other data. These figures are from before.")
     for variance in VARIANCES:
         if validations and validations[-1].get(variance, 1) < COLLAPSED_BELOW:
             warnings.append(
@@ -64,12 +78,22 @@ def _read(folder: RunFolder, name: str) -> History:
             )
     if any(not math.isfinite(row.get("train/loss", 0)) for row in curves):
         warnings.append("The loss stopped being finite.")
-    return History(name, salvage(folder.config), curves, best | final, status, warnings)
+    return History(name, salvage(folder.config), curves, best | final, status, warnings, is_stale=is_stale)
+
+
+def best_of(histories: list[History]) -> History | None:
+    """On validation, and only where there is a choice."""
+    scored = [history for history in histories if "val/puzzle_acc" in history.figures and not history.is_stale]
+    best = max(
+        scored, key=lambda one: (one.figures["val/puzzle_acc"], one.figures.get("val/cell_acc", 0)), default=None
+    )
+    return best if len(histories) > 1 else None
 
 
 def find_histories(paths: Sequence[Path]) -> list[History]:
     folders: dict[Path, RunFolder] = {}
     for path in paths:
+        path = path.expanduser()
         require(path.is_dir(), f"{path} is not a folder.")
         own = RunFolder(path)
         found = [own] if own.config_file.exists() or own.curves.exists() else find_jobs(path)

@@ -9,8 +9,9 @@ import matplotlib
 from jinja2 import Environment, PackageLoader
 
 from enso.errors import require
-from enso.report.history import History
+from enso.report.history import History, best_of
 from enso.report.plots import make_plots
+from enso.results.compute import MEASURES, at_equal_compute
 from enso.system.atomic import write_bytes, write_text
 
 
@@ -26,6 +27,7 @@ def write_report(histories: list[History], out: Path, heat_map_keys: Sequence[st
             plot.figure.savefig(png, format="png", dpi=110)
             write_bytes(folder / f"{plot.name}.png", png.getvalue())
             plots.append((plot, base64.b64encode(png.getvalue()).decode()))
+    equal = {measure: at_equal_compute([history.curves for history in histories], measure) for measure in MEASURES}
     template = Environment(loader=PackageLoader("enso.report"), autoescape=True).get_template("report.html")
-    write_text(out, template.render(histories=histories, keys=keys, plots=plots))
+    write_text(out, template.render(histories=histories, keys=keys, plots=plots, best=best_of(histories), equal=equal))
     return folder

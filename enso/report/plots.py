@@ -1,18 +1,17 @@
 """The report's plots."""
 
-import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from matplotlib import colormaps
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
+from enso.report.heat_map import heat_map
 from enso.report.history import COLLAPSED_BELOW, VARIANCES, History
+from enso.results.compute import MEASURES, validations
 
 Series = Callable[[History], tuple[Sequence[Any], Sequence[float]]]
 _COLUMNS = 3
@@ -52,10 +51,17 @@ def _panels(
     for place, (title, series) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(rows, columns, place, xlabel=x_label)
         axes.set_title(title, fontsize=11)
-        for history in histories:
-            x, y = series(history)
+        curves = [tuple(map(tuple, series(history))) for history in histories]
+        for at, (history, (x, y)) in enumerate(zip(histories, curves, strict=True)):
+            # Identical curves take turns in one dashed line, so that none hides another.
+            alike, earlier = curves.count((x, y)), curves[:at].count((x, y))
+            dashes = (-4 * earlier, (4, 4 * (alike - 1))) if alike > 1 else "-"
+            marker: dict[str, Any] = {
+                "marker": "o" if len(x) < 25 else "",
+                "markersize": 3 + min(9, 2.5 * (alike - 1 - earlier)),
+            }
             axes.plot(
-                x, y, color=colours[_label(history)], linewidth=1.2, marker="o" if len(x) < 25 else "", markersize=3
+                x, y, color=colours[_label(history)], linewidth=1.2 + 0.6 * (alike > 1), linestyle=dashes, **marker
             )
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
@@ -106,9 +112,24 @@ def _against_steps(histories: list[History]) -> Figure | None:
     figure = _panels(histories, {"Puzzles solved": _by_number("within_steps")}, "step budget", are_shares=True)
     if figure:
         budgets = sorted({int(steps) for history in histories for steps in history.breakdown("within_steps")})
-        figure.axes[0].set_xscale("log")
+        figure.axes[0].set_xscale("symlog", linthresh=1)
         figure.axes[0].set_xticks(budgets, [f"{steps:,}" for steps in budgets])
         figure.axes[0].minorticks_off()
+    return figure
+
+
+def _differ_in_cost(histories: list[History]) -> bool:
+    """Otherwise accuracy against updates says it all."""
+    return len({tuple(flops for flops, _ in validations(history.curves, "flops")) for history in histories} - {()}) > 1
+
+
+def _against_compute(histories: list[History]) -> Figure | None:
+    def of(measure: str) -> Series:
+        return lambda history: tuple(zip(*validations(history.curves, measure), strict=True)) or ([], [])  # type: ignore[return-value]
+
+    figure = _panels(histories, {f"By {measure}": of(measure) for measure in MEASURES}, "", are_shares=True)
+    for axes in figure.axes if figure else []:
+        axes.set_xscale("log")
     return figure
 
 
@@ -131,52 +152,14 @@ def _against_difficulty(histories: list[History]) -> Figure | None:
     return figure
 
 
-def _ordered(histories: list[History], key: str) -> list[str]:
-    values = [history.differences[key] for history in histories]
-    are_numbers = all(isinstance(value, int | float) for value in values)
-    return list(dict.fromkeys(map(str, sorted(values, key=None if are_numbers else str))))
-
-
-def _heat_map(histories: list[History], keys: Sequence[str]) -> Figure:
-    histories = [history for history in histories if history.differences]
-    rows, columns = (_ordered(histories, key) for key in keys)
-    figure = Figure((11, 1.3 + 0.7 * len(rows)), layout="constrained")
-    axes: Axes = figure.add_subplot(ylabel=keys[0], xlabel=keys[1], title="Best val/puzzle_acc")
-    means, texts = np.full((len(rows), len(columns)), np.nan), {}
-    for y, x in np.ndindex(means.shape):
-        here = [
-            history for history in histories if [str(history.differences[key]) for key in keys] == [rows[y], columns[x]]
-        ]
-        scores = [history.figures["val/puzzle_acc"] for history in here if "val/puzzle_acc" in history.figures]
-        means[y, x] = statistics.mean(scores) if scores else np.nan
-        spread = f" ± {100 * statistics.stdev(scores):.1f} ({len(scores)} runs)" if len(scores) > 1 else ""
-        texts[y, x] = f"{means[y, x]:.1%}{spread}" if scores else "no result"
-    shades = axes.imshow(np.ma.masked_invalid(means), cmap="Blues", aspect="auto")
-    for (y, x), text in texts.items():
-        axes.text(
-            x,
-            y,
-            text,
-            ha="center",
-            va="center",
-            color="white" if np.asarray(shades.norm(means[y, x])) > 0.6 else "black",
-        )
-    axes.set_xticks(range(len(columns)), columns)
-    axes.set_yticks(range(len(rows)), rows)
-    return figure
-
-
 def make_plots(histories: list[History], heat_map_keys: Sequence[str]) -> Iterator[Plot]:
     accuracies = ["val/puzzle_acc", "val/cell_acc", "val/oracle_cell_acc"]
     accuracies += [name for kind in ("clue", "blank") for name in _logged(histories, f"val/{kind}_acc_")]
+    accuracies += [name for name in _logged(histories, "val/family/") if name.endswith("/puzzle_acc")]
     weighted = [name for name in _logged(histories, "loss_weighted/") if any(any(h.series(name)[1]) for h in histories)]
+    caption, sweep = heat_map(histories, heat_map_keys) if len(heat_map_keys) == 2 else ("", None)
     plots = [
-        (
-            "sweep",
-            "Sweep",
-            "Mean and deviation over the runs in each cell.",
-            _heat_map(histories, heat_map_keys) if len(heat_map_keys) == 2 else None,
-        ),
+        ("sweep", "Sweep", caption, sweep),
         (
             "accuracy",
             "Accuracy",
@@ -188,6 +171,12 @@ def make_plots(histories: list[History], heat_map_keys: Sequence[str]) -> Iterat
             "Accuracy against Langevin steps",
             "From the test, or from validation if there was none.",
             _against_steps(histories),
+        ),
+        (
+            "compute",
+            "Validation against compute",
+            "Seconds of training, boards seen, and FLOPs of matrix products.",
+            _against_compute(histories) if _differ_in_cost(histories) else None,
         ),
         (
             "difficulty",

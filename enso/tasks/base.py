@@ -40,6 +40,10 @@ class Instance:
         """As the family's own solvers would print it."""
         return f"# {remark}\n{self.text(answer)}"
 
+    def source(self) -> str:
+        """The instance as its task's reader takes it."""
+        raise ConfigError("This task cannot be written.")
+
     def sketch(self, answer: Answer) -> "Sketch":
         raise ConfigError("This task has no picture.")
 

@@ -73,6 +73,9 @@ class Graph(Instance):
         labels = (f"{'l' if solved else 'c l'} {vertex} {colour}" for vertex, colour in enumerate(answer, 1))
         return "\n".join([f"c {remark}", f"s col {len(set(answer))}" if solved else "s UNKNOWN", *labels])
 
+    def source(self) -> str:
+        return "\n".join([f"p edge {self.vertices} {len(self.edges)}", *(f"e {u + 1} {v + 1}" for u, v in self.edges)])
+
     def sketch(self, answer: list[int]) -> Sketch:
         blamed = set(chain.from_iterable(self._clashes(answer)))
         faulty = [vertex in blamed for vertex in range(self.vertices)]

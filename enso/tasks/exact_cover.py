@@ -44,6 +44,9 @@ class Cover(Instance):
     def report(self, answer: list[int], solved: bool, remark: str) -> str:
         return "\n".join([f"| {remark}", *(" ".join(self.options[number - 1]) for number in answer)])
 
+    def source(self) -> str:
+        return "\n".join(map(" ".join, [self.primary + ["|"] * bool(self.secondary) + self.secondary, *self.options]))
+
     def sketch(self, answer: list[int]) -> Sketch:
         items = self.primary + self.secondary
         covered_by = {item: place for place, number in enumerate(answer, 1) for item in self.options[number - 1]}

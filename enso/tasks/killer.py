@@ -1,5 +1,6 @@
 """Killer Sudoku, as JSON Lines: `{"cages": [{"sum": 16, "cells": [0, 1, 2]}, ...]}`, with cells from 0."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -63,6 +64,10 @@ class Killer(Square):
     def line(self, answer: list[int]) -> str:
         return "".join(map(self.label, answer))
 
+    def source(self) -> str:
+        cages = [{"sum": total, "cells": cells} for total, cells in self.cages]
+        return json.dumps({"cages": cages} | ({"givens": self.line(self.clues.tolist())} if self.clues.any() else {}))
+
     def sketch(self, answer: list[int]) -> Sketch:
         plain = super().sketch(answer)
         blamed = {cell for cage in self._broken_cages(answer) for cell in cage.cells} if all(answer) else set()
@@ -80,7 +85,8 @@ def _lowered(value: Any) -> dict[str, Any]:
 
 
 def _parse(value: Any) -> Killer:
-    record, cages, owners = _lowered(value), [], {}
+    record, cages = _lowered(value), []
+    owners: dict[int, int] = {}
     if not isinstance(record.get("cages"), list):
         raise DataError('expected an object with a list of "cages"')
     for number, given in enumerate(map(_lowered, record["cages"]), 1):

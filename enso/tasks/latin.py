@@ -29,6 +29,9 @@ class LatinSquare(Square):
     def label(self, digit: int) -> str:
         return str(digit - 1 + self.lowest) if digit or not self.lowest else "."
 
+    def source(self) -> str:
+        return f"order {self.side}\n" * (not self.lowest) + super().source()
+
     def report(self, answer: list[int], solved: bool, remark: str) -> str:
         return f"# {remark}\n" + f"order {self.side}\n" * (not self.lowest) + self.text(answer)
 

@@ -30,7 +30,8 @@ class Chessboard(Instance):
         return Problem.from_tables(squares.size, [squares, squares.T, *(squares[at] for at in self.placed)], diagonals)
 
     def answer(self, is_chosen: Flags) -> list[int]:
-        return (is_chosen.reshape(self.side, self.side).argmax(1) + 1).tolist()
+        by_row = is_chosen.reshape(self.side, self.side)
+        return ((by_row.argmax(1) + 1) * by_row.any(1)).tolist()
 
     def _attacked(self, answer: list[int]) -> Flags:
         rows, columns = np.arange(self.side), np.array(answer)
@@ -41,13 +42,17 @@ class Chessboard(Instance):
         return sorted(answer) == list(range(1, self.side + 1)) and keeps_placed and not self._attacked(answer).any()
 
     def text(self, answer: list[int]) -> str:
-        return "\n".join("." * (column - 1) + "Q" + "." * (self.side - column) for column in answer)
+        return "\n".join(("." * (column - 1) + "Q" * bool(column)).ljust(self.side, ".") for column in answer)
+
+    def source(self) -> str:
+        rows = ("".join(".Q"[(row, column) in self.placed] for column in range(self.side)) for row in range(self.side))
+        return "\n".join([f"queens {self.side}", *(rows if self.placed else ())])
 
     def sketch(self, answer: list[int]) -> Sketch:
         squares, attacked = list(np.ndindex(self.side, self.side)), self._attacked(answer)
         return Sketch(
             columns=self.side,
-            labels=["Q" * (answer[row] == column + 1) for row, column in squares],
+            labels=["Q" * (answer[row] == column + 1 or (row, column) in self.placed) for row, column in squares],
             is_given=[square in self.placed for square in squares],
             is_faulty=[bool(attacked[row]) and answer[row] == column + 1 for row, column in squares],
             place_of_candidate=np.arange(self.side**2),

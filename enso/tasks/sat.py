@@ -55,6 +55,11 @@ class Formula(Instance):
         values = (f"{mark} {self.line(words[at : at + _LITERALS_IN_A_LINE])}" for at in starts)
         return "\n".join([f"c {remark}", "s SATISFIABLE" if solved else "s UNKNOWN", *values])
 
+    def source(self) -> str:
+        return "\n".join(
+            [f"p cnf {self.variables} {len(self.clauses)}", *(self.line([*one, 0]) for one in self.clauses)]
+        )
+
     def sketch(self, answer: list[int]) -> Sketch:
         blamed = {abs(literal) for clause in self._unsatisfied(answer) for literal in clause}
         return Sketch(

@@ -67,6 +67,9 @@ class Square(Instance):
         width, rows = len(self.label(self.side)), np.reshape(answer, (self.side, self.side)).tolist()
         return "\n".join(" ".join(self.label(digit).rjust(width) for digit in row) for row in rows)
 
+    def source(self) -> str:
+        return self.text(self.clues.tolist())
+
     def sketch(self, answer: list[int]) -> Sketch:
         regions = None
         if len(self.groups) > 2 * self.side:

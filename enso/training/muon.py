@@ -7,7 +7,7 @@ import torch
 
 class Muon(torch.optim.Muon):
     @torch.no_grad()
-    def step(self, closure: Callable[[], float] | None = None) -> float | None:
+    def step(self, closure: Callable[[], float] | None = None) -> float | None:  # type: ignore[override]
         if self.param_groups[0]["params"][0].device.type != "cpu":
             return super().step(closure)
         loss = closure() if closure else None

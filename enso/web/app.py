@@ -4,19 +4,25 @@ import json
 import secrets
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
+import numpy as np
 from flask import Flask, Response, abort, render_template, request
 from pydantic import BaseModel, Field, ValidationError
 from werkzeug.exceptions import HTTPException
 
 from enso.api import Solver, read_one
 from enso.errors import DataError, EnsoError
-from enso.solvers.trace import Moment
+from enso.inference.engines import DEFAULT_STEPS, TorchEngine
+from enso.inference.problem_files import task_named
+from enso.tasks.base import Instance, Task
+from enso.tasks.grid import GridTask, Puzzle
 from enso.tasks.sudoku.generator import DIFFICULTIES, generate_one
-from enso.tasks.sudoku.rules import CLASSIC, Grids, to_text
+from enso.tasks.sudoku.rules import from_text, to_text
+from enso.tasks.sudoku_boards import SUDOKU, Sudoku
+from enso.web.frames import Frame, board_frames, describe_board, problem_frames
 
 MAX_REQUEST_BYTES = 16 * 1024
 _MOST_CHAINS_AT_ONCE = 4
@@ -25,7 +31,20 @@ _DETAIL = 32
 _POLICY = "default-src 'self'; img-src data:; frame-ancestors 'none'"
 
 
-class _Puzzle(BaseModel, strict=True):
+_SIDES = (4, 6, 9, 12, 16, 25)
+# The label of each task that has no fixed board, and its size and density at the easiest level and the hardest.
+_OTHER_TASKS = {
+    "killer": ("Killer Sudoku", (3, 1.0), (6, 1.0)),
+    "latin": ("Latin square", (8, 1.8), (20, 1.8)),
+    "queens": ("Queens", (8, 0.1), (24, 0.1)),
+}
+
+
+class _OfTask(BaseModel, strict=True):
+    task: str | None = None
+
+
+class _Puzzle(_OfTask):
     puzzle: str
 
 
@@ -33,21 +52,65 @@ class _Run(_Puzzle):
     steps: Annotated[int, Field(ge=1)]
     noise: Annotated[float, Field(ge=0, le=3)] = 1.0
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    model: str | None = None
 
 
-class _Level(BaseModel, strict=True):
+class _Level(_OfTask):
     difficulty: str
 
 
-def _frames(puzzle: Grids, moments: Iterator[Moment]) -> Iterator[str]:
+def _paced(frames: Iterator[Frame], on_step: Callable[[], None]) -> Iterator[str]:
     """One JSON object a line. When the page hangs up, the chain stops."""
-    for moment in moments:
-        clashes = CLASSIC.clashing_cells(moment.grid).nonzero()[0].tolist()
-        beliefs = (100 * moment.beliefs).round().astype(int).tolist()
-        yield json.dumps({"step": moment.step, "energy": moment.energy, "beliefs": beliefs, "clashes": clashes}) + "\n"
+    for frame in frames:
+        if frame["step"]:
+            on_step()
+        yield json.dumps(frame) + "\n"
         time.sleep(_FRAME_SECONDS)
-    status = "solved" if CLASSIC.is_solution(moment.grid, puzzle) else "unsolved"
-    yield json.dumps({"status": status, "step": moment.step, "grid": to_text(moment.grid)}) + "\n"
+
+
+def _tasks(own: GridTask) -> dict[str, tuple[str, Task]]:
+    """By key, a label and the task. The first is the served model's own."""
+    tasks: dict[str, tuple[str, Task]] = {f"sudoku{n}": (f"Sudoku {n} x {n}", Sudoku.of_side(n)) for n in _SIDES}
+    tasks |= {name: (label, task_named(name)) for name, (label, *_) in _OTHER_TASKS.items()}
+    first = next((key for key, (_, task) in tasks.items() if task == own), "own")
+    return {first: tasks.get(first, (f"{own.spec['name']} {own.rules.digits} x {own.rules.digits}", own))} | tasks
+
+
+def _read_instance(task: Task, text: str) -> Instance:
+    if len(records := list(task.read(text))) != 1:
+        raise DataError(f"expected one puzzle, and found {len(records)}")
+    if records[0].instance is None:
+        raise DataError(records[0].fault)
+    return records[0].instance
+
+
+def _draw(key: str, task: Task, level: str) -> str:
+    random, share = np.random.default_rng(), list(DIFFICULTIES).index(level) / (len(DIFFICULTIES) - 1)
+    if not isinstance(task, GridTask):
+        _, (smallest, density), (largest, _) = _OTHER_TASKS[key]
+        return task.generate(random, round(smallest + share * (largest - smallest)), density)[0].source()
+    if task.rules.digits > 9 and task.rules.box:  # proving a large one unique is slow
+        puzzle: Any = task.generate(random, 0, 0.65 - 0.2 * share)[0]
+        return to_text(puzzle.clues)
+    mined = DIFFICULTIES[level] if task == SUDOKU or not DIFFICULTIES[level].min_nodes else DIFFICULTIES["minimal"]
+    return to_text(generate_one(mined.scaled_to(task.rules), secrets.randbits(32), 0, task.rules).puzzle)
+
+
+def _takes(model: Solver, task: Task) -> bool:
+    return model.takes_problems or model.task == task
+
+
+def _most_steps(model: Solver) -> int:
+    return DEFAULT_STEPS if model.takes_problems else max(1024, model.engine.settings.steps)
+
+
+def _empty_board(task: Task) -> Frame | None:
+    """Only a fixed board can be typed into."""
+    return (
+        describe_board(Puzzle.of(np.zeros(task.rules.cells, np.uint8), task.rules))
+        if isinstance(task, GridTask)
+        else None
+    )
 
 
 def _guard(app: Flask, hosts: set[str] | None) -> None:
@@ -79,37 +142,76 @@ def _guard(app: Flask, hosts: set[str] | None) -> None:
         return {"error": f"Check the puzzle: {error}." if isinstance(error, DataError) else str(error)}, 422
 
 
-def create_app(solver: Solver, model_name: str, hosts: set[str] | None = None) -> Flask:
-    """With `hosts`, requests under any other name are refused."""
+def create_app(
+    solver: Solver, model_name: str, hosts: set[str] | None = None, others: dict[str, Solver] | None = None
+) -> Flask:
+    """With `hosts`, requests under any other name are refused. The page also offers the `others`, by name."""
     app, slots = Flask(__name__), threading.BoundedSemaphore(_MOST_CHAINS_AT_ONCE)
-    most_steps = max(1024, solver.engine.settings.steps)
+    models, tasks = {model_name: solver} | (others or {}), _tasks(solver.task)
+    tasks = {key: entry for key, entry in tasks.items() if any(_takes(model, entry[1]) for model in models.values())}
+    has_run: set[str] = set()
     _guard(app, hosts)
+
+    def task_of(asked: _OfTask) -> tuple[str, Task]:
+        if (key := asked.task or next(iter(tasks))) not in tasks:
+            abort(400, f"Choose a task from: {', '.join(tasks)}.")
+        return key, tasks[key][1]
 
     @app.get("/")
     def page() -> str:
-        steps = min(65536, solver.engine.settings.steps)
-        return render_template("index.html", model=model_name, levels=DIFFICULTIES, steps=steps, most_steps=most_steps)
+        offered = [
+            {
+                "name": name,
+                "tasks": [key for key, (_, task) in tasks.items() if _takes(model, task)],
+                "steps": min(65536, model.engine.settings.steps),
+                "mostSteps": _most_steps(model),
+                "isReady": name in has_run or isinstance(model.engine, TorchEngine),
+            }
+            for name, model in models.items()
+        ]
+        boards = {key: _empty_board(task) for key, (_, task) in tasks.items()}
+        return render_template("index.html", models=offered, tasks=tasks, boards=boards, levels=DIFFICULTIES)
+
+    def described(task: Task, text: str) -> dict[str, Any]:
+        if not isinstance(task, GridTask):
+            return {"puzzle": text, "board": describe_board(_read_instance(task, text))}
+        puzzle = read_one(text, False, task.rules)
+        return {"puzzle": to_text(puzzle), "clashes": task.rules.clashing_cells(puzzle).nonzero()[0].tolist()}
 
     @app.post("/api/read")
-    def read() -> dict[str, str]:
-        return {"puzzle": to_text(read_one(_Puzzle.model_validate(request.json).puzzle, check=False))}
+    def read() -> dict[str, Any]:
+        asked = _Puzzle.model_validate(request.json)
+        return described(task_of(asked)[1], asked.puzzle)
 
     @app.post("/api/generate")
-    def generate() -> dict[str, str]:
-        if (level := _Level.model_validate(request.json).difficulty) not in DIFFICULTIES:
+    def generate() -> dict[str, Any]:
+        if (asked := _Level.model_validate(request.json)).difficulty not in DIFFICULTIES:
             abort(400, f"Choose a difficulty from: {', '.join(DIFFICULTIES)}.")
-        return {"puzzle": to_text(generate_one(DIFFICULTIES[level], secrets.randbits(32)).puzzle)}
+        key, task = task_of(asked)
+        return described(task, _draw(key, task, asked.difficulty))
 
     @app.post("/api/solve")
-    def solve() -> Response:
+    def solve() -> Response | tuple[dict[str, Any], int]:
         asked = _Run.model_validate(request.json)
-        if asked.steps > most_steps:
-            abort(400, f"The step budget is at most {most_steps:,}.")
-        puzzle = read_one(asked.puzzle)
-        moments = solver.trace(puzzle, steps=asked.steps, seed=asked.seed, noise=asked.noise, detail=_DETAIL)
+        (_, task), name = task_of(asked), asked.model or model_name
+        if name not in models or not _takes(model := models[name], task):
+            abort(400, "That model does not take this task.")
+        if asked.steps > _most_steps(model):
+            abort(400, f"The step budget is at most {_most_steps(model):,}.")
+        board = described(task, asked.puzzle)
+        how: dict[str, Any] = {"steps": asked.steps, "seed": asked.seed, "noise": asked.noise, "detail": _DETAIL}
+        if not isinstance(task, GridTask):
+            instance = _read_instance(task, asked.puzzle)
+            frames = problem_frames(instance, model.trace_problem(instance.problem(), **how))
+        elif board["clashes"]:
+            clash = task.rules.describe_clash(from_text(board["puzzle"]))
+            return {"error": f"Check the puzzle: {clash}.", "clashes": board["clashes"]}, 422
+        else:
+            puzzle = read_one(asked.puzzle, not model.takes_problems, task.rules)
+            frames = board_frames(puzzle, model.for_task(task).trace(puzzle, **how), task.rules)
         if not slots.acquire(timeout=1):
             abort(429, "Too many chains are running. Stop one, and try again.")
-        response = Response(_frames(puzzle, moments), mimetype="application/x-ndjson")
+        response = Response(_paced(frames, lambda: has_run.add(name)), mimetype="application/x-ndjson")
         response.call_on_close(slots.release)
         return response
 

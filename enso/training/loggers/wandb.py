@@ -80,7 +80,7 @@ class WandbLogger(loggers.WandbLogger):
 
     def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
         with _never_fatal("log"):
-            super().log_metrics({**metrics, "step": step}, step)
+            super().log_metrics({**metrics, "step": step or 0}, step)
 
     def log_picture(self, name: str, path: Path, step: int) -> None:
         with _never_fatal("log a picture"):

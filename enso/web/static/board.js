@@ -1,70 +1,111 @@
-// The 9 x 9 board: one tab stop, with arrow keys inside it.
+// A square board: one tab stop, with arrow keys inside it.
 
-const MOVES = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -9, ArrowDown: 9 };
+const SYMBOLS = "123456789ABCDEFGHIJKLMNOP";
 const SURE = 80; // percent; above it, a cell shows one large digit
 
 export class Board {
   constructor(element, onEdit) {
-    this.cells = Array.from({ length: 81 }, (_, index) => {
-      const box = element.appendChild(document.createElement("div"));
+    Object.assign(this, { element, onEdit, cells: [] });
+  }
+
+  // `labels` are the clues. Without `editable`, they come only from the text.
+  lay({ columns, labels, regions, cages, notes }, editable) {
+    Object.assign(this, { columns, symbols: SYMBOLS.slice(0, columns), typedLast: false });
+    this.element.style.setProperty("--columns", columns);
+    this.element.style.setProperty("--marks", Math.ceil(Math.sqrt(columns)));
+    this.element.replaceChildren();
+    this.cells = labels.map((label, index) => {
+      const box = this.element.appendChild(document.createElement("div"));
       const beliefs = box.appendChild(document.createElement("div"));
       const input = box.appendChild(document.createElement("input"));
+      const [row, column] = [Math.floor(index / columns), index % columns];
+      const beside = { left: column ? index - 1 : -1, right: column + 1 < columns ? index + 1 : -1, top: index - columns, bottom: index + columns };
       box.className = "cell";
+      for (const [side, other] of Object.entries(beside)) {
+        if (regions && regions[other] !== undefined && regions[other] !== regions[index]) box.classList.add(`region-${side}`);
+        if (cages[index] && cages[other] !== cages[index]) box.classList.add(`cage-${side}`);
+      }
+      if (index in notes) box.dataset.note = notes[index];
       beliefs.id = `beliefs-${index}`;
-      Object.assign(input, { inputMode: "numeric", autocomplete: "off", tabIndex: index ? -1 : 0 });
-      input.setAttribute("aria-label", `Row ${Math.floor(index / 9) + 1}, column ${(index % 9) + 1}`);
+      const inputMode = columns > 9 ? "text" : "numeric";
+      Object.assign(input, { value: label, inputMode, autocomplete: "off", tabIndex: index ? -1 : 0, readOnly: !editable });
+      input.setAttribute("aria-label", `Row ${row + 1}, column ${column + 1}`);
       input.setAttribute("aria-describedby", beliefs.id);
       input.addEventListener("focus", () => {
         this.cells.forEach((cell) => (cell.input.tabIndex = cell.input === input ? 0 : -1));
+        this.typedLast = false;
         input.select();
       });
-      input.addEventListener("keydown", (event) => {
-        if (!(event.key in MOVES)) return;
-        event.preventDefault();
-        this.cells[index + MOVES[event.key]]?.input.focus();
-      });
-      input.addEventListener("input", (event) => {
-        input.value = /^[1-9]$/.test(event.data ?? "") ? event.data : "";
-        if (/^[0-9. ]$/.test(event.data ?? "")) this.cells[index + 1]?.input.focus();
-        this.forget();
-        onEdit();
-      });
-      return { box, beliefs, input };
+      input.addEventListener("keydown", (event) => this.press(event, index));
+      input.addEventListener("input", (event) => this.type(event.data, index));
+      return { box, beliefs, input, clue: label };
     });
     this.forget();
   }
 
+  press(event, index) {
+    const { input, clue } = this.cells[index];
+    const move = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -this.columns, ArrowDown: this.columns }[event.key];
+    // As in text, Backspace takes back what was just typed, or else what stands before an empty cell.
+    const stepsBack = event.key === "Backspace" && !input.readOnly && index && (this.typedLast || !clue);
+    if (!move && !stepsBack) return;
+    event.preventDefault();
+    this.cells[index + (move ?? -1)]?.input.focus();
+    if (stepsBack) this.type(null, index - 1);
+  }
+
+  type(text, index) {
+    const cell = this.cells[index];
+    const key = text?.slice(-1).toUpperCase();
+    const isDigit = key && this.symbols.includes(key);
+    if (key && !isDigit && !"0. ".includes(key)) return void (cell.input.value = cell.clue);
+    cell.input.value = cell.clue = isDigit ? key : "";
+    if (key && this.cells[index + 1]) {
+      this.cells[index + 1].input.focus();
+      this.typedLast = true;
+    }
+    this.forget();
+    this.onEdit();
+  }
+
   get puzzle() {
-    return this.cells.map(({ input }) => input.value || ".").join("");
+    return this.cells.map(({ clue }) => clue || ".").join("");
   }
 
   set puzzle(digits) {
-    this.cells.forEach(({ input }, index) => (input.value = /[1-9]/.test(digits[index] ?? "") ? digits[index] : ""));
+    this.cells.forEach((cell, index) => (cell.input.value = cell.clue = this.symbols.includes(digits[index] ?? "0") ? digits[index] : ""));
     this.forget();
   }
 
   forget() {
-    for (const { box, beliefs, input } of this.cells) {
-      box.className = input.value ? "cell clue" : "cell";
+    for (const { box, beliefs, clue } of this.cells) {
+      box.classList.toggle("clue", Boolean(clue));
       beliefs.className = "beliefs";
       beliefs.replaceChildren();
     }
+    this.markClashes([]);
+    this.showHeat([]);
   }
 
   markClashes(clashes) {
-    this.cells.forEach(({ box }, index) => box.classList.toggle("clash", clashes.includes(index)));
+    const marked = new Set(clashes);
+    this.cells.forEach(({ box }, index) => box.classList.toggle("clash", marked.has(index)));
+  }
+
+  showHeat(percents) {
+    this.cells.forEach(({ box }, index) => box.style.setProperty("--heat", (percents[index] ?? 0) / 100));
   }
 
   showDigit(index, digit) {
-    const { beliefs, input } = this.cells[index];
+    const { beliefs, clue } = this.cells[index];
     beliefs.className = "beliefs";
-    beliefs.textContent = input.value ? "" : digit;
+    beliefs.textContent = clue ? "" : digit;
   }
 
   showBeliefs(percents) {
     percents.forEach((cell, index) => {
       const best = Math.max(...cell);
-      if (best > SURE) return this.showDigit(index, cell.indexOf(best) + 1);
+      if (best > SURE || this.columns > 9) return this.showDigit(index, SYMBOLS[cell.indexOf(best)]);
       const marks = cell.map((percent, digit) => {
         const mark = document.createElement("span");
         mark.textContent = percent > 5 ? digit + 1 : "";

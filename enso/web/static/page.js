@@ -1,13 +1,23 @@
 import { Board } from "./board.js";
+import { drawChart } from "./chart.js";
 
 const $ = (id) => document.getElementById(id);
-const count = (number) => number.toLocaleString("en");
+const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+const [models, boards] = ["models", "boards"].map((name) => JSON.parse(document.body.dataset[name]));
+const CONTROLS = ["task", "model", "noise", "steps", "difficulty", "text"];
+const NO_BOARD = { columns: 9, labels: Array(81).fill(""), regions: null, cages: [], notes: {} };
 let running = null; // the AbortController of the current request
-let reading = Promise.resolve(true); // whether the pasted text is on the board
+let pending = Promise.resolve(); // a read or a draw
+let holdsPuzzle = false; // whether the text is the puzzle on the board
+
+const model = () => models.find(({ name }) => name === $("model").value);
+const fixedBoard = () => boards[$("task").value];
 
 const board = new Board($("board"), () => {
   reset();
   $("text").value = board.puzzle;
+  holdsPuzzle = true;
+  remember();
 });
 
 function say(message, kind = "") {
@@ -15,40 +25,35 @@ function say(message, kind = "") {
   $("status").className = kind;
 }
 
+function remember() {
+  history.replaceState(Object.fromEntries(CONTROLS.map((id) => [id, $(id).value])), "");
+}
+
+function showCourse(frames) {
+  drawChart(frames);
+  const clashes = frames.at(-1)?.clashes.length;
+  $("progress").textContent = frames.length ? `${counted(clashes, "cell")} ${clashes === 1 ? "clashes" : "clash"}` : "";
+}
+
 function reset() {
   running?.abort();
-  reading = Promise.resolve(true);
-  drawEnergy([]);
+  showCourse([]);
   say("");
 }
 
-function drawEnergy(points) {
-  const energies = points.map((point) => point.energy);
-  // The first steps fall so far that they would flatten the rest, so they run off the top.
-  const afterPlunge = energies.slice(Math.min(6, Math.floor(points.length / 4)));
-  const [low, high, last] = [Math.min(...energies), Math.max(...afterPlunge), points.at(-1)];
-  const place = ({ step, energy }) => `${44 + (354 * step) / (last.step || 1)},${130 - (122 * (Math.min(energy, high) - low)) / (high - low || 1)}`;
-  const label = (value) => (last ? value.toFixed(Math.abs(value) < 100 ? 1 : 0) : "");
-  $("curve").setAttribute("points", points.map(place).join(" "));
-  $("high").textContent = label(high);
-  $("low").textContent = label(low);
-  $("last").textContent = last ? `step ${count(last.step)}` : "steps";
-  $("progress").textContent = last ? `${last.clashes.length} cells clash` : "";
-}
-
-// Runs `use` on the response. Gives false, and says why, if that did not work out.
+// Runs `use` on the response, or says why there is none.
 async function call(route, body, use) {
   running?.abort();
   const own = (running = new AbortController());
   try {
-    const headers = { "Content-Type": "application/json" };
-    const response = await fetch(`/api/${route}`, { method: "POST", headers, body: JSON.stringify(body), signal: own.signal });
-    if (response.ok) await use(response, own.signal);
-    else say((await response.json()).error, "error");
-    return response.ok;
+    const request = { method: "POST", headers: { "Content-Type": "application/json" }, signal: own.signal };
+    const response = await fetch(`/api/${route}`, { ...request, body: JSON.stringify({ ...body, task: $("task").value }) });
+    if (response.ok) return await use(response, own.signal);
+    const { error, clashes } = await response.json();
+    say(error, "error");
+    if (clashes) board.markClashes(clashes);
   } catch {
     if (!own.signal.aborted) say("The server does not answer. Is enso serve still running?", "error");
-    return false;
   }
 }
 
@@ -62,36 +67,44 @@ async function* frames(response) {
 }
 
 async function watch(response, signal) {
-  const points = [];
+  const course = [];
   for await (const frame of frames(response)) {
     if (signal.aborted) return;
+    if (frame.step && !model().isReady) {
+      model().isReady = true;
+      say("Running…");
+    }
     if (frame.status === "solved") {
       [...frame.grid].forEach((digit, index) => board.showDigit(index, digit));
-      return say(`Solved in ${count(frame.step)} steps, and checked against the rules.`, "solved");
+      board.showHeat([]);
+      return say(`Solved in ${counted(frame.step, "step")}, and checked against the rules.`, "solved");
     }
-    if (frame.status) return say(`Unsolved after ${count(frame.step)} steps. Try again, or raise the budget.`, "error");
-    points.push(frame);
-    board.showBeliefs(frame.beliefs);
+    if (frame.status) return say(`Unsolved after ${counted(frame.step, "step")}. Try again, or raise the budget.`, "error");
+    course.push(frame);
+    if (frame.beliefs) board.showBeliefs(frame.beliefs);
+    else frame.labels.forEach((label, index) => board.showDigit(index, label));
     board.markClashes(frame.clashes);
-    drawEnergy(points);
+    board.showHeat($("heat").checked ? frame.heat : []);
+    showCourse(course);
   }
   throw new Error("the stream was cut");
 }
 
 $("run").addEventListener("submit", async (event) => {
   event.preventDefault();
-  if (!(await reading)) return;
+  await pending;
+  if (!holdsPuzzle && $("text").value.trim()) await readText(); // its error again, or a server that is back
+  if (!holdsPuzzle && $("text").value.trim()) return;
   reset();
   board.forget();
-  say("Running…");
+  $("board").scrollIntoView({ block: "nearest" });
+  say(model().isReady ? "Running…" : "Compiling the solver. The first run can take half a minute…");
   $("stop").disabled = false;
-  const seed = Math.floor(Math.random() * 2 ** 32);
-  const request = call("solve", { puzzle: board.puzzle, steps: $("steps").valueAsNumber, noise: $("noise").valueAsNumber, seed }, watch);
-  const own = running;
+  const [puzzle, seed] = [fixedBoard() ? board.puzzle : $("text").value, Math.floor(Math.random() * 2 ** 32)];
+  const request = call("solve", { puzzle, model: model().name, steps: $("steps").valueAsNumber, noise: $("noise").valueAsNumber, seed }, watch);
+  const own = Object.assign(running, { solves: true });
   await request;
-  const named = [...$("status").textContent.matchAll(/row (\d) column (\d)/g)];
-  if (named.length) board.markClashes(named.map(([, row, column]) => 9 * (row - 1) + (column - 1)));
-  if (running !== own && $("status").textContent === "Running…") return; // a newer run owns the button
+  if (running !== own && running.solves) return; // a newer run owns the button
   if (document.activeElement === $("stop")) $("solve").focus();
   $("stop").disabled = true;
 });
@@ -102,21 +115,60 @@ function stop() {
   say("Stopped.");
 }
 
+function showPuzzle({ puzzle, board: laid, clashes }) {
+  if (laid) board.lay(laid, false);
+  else board.puzzle = puzzle;
+  board.markClashes(clashes ?? []);
+  holdsPuzzle = true;
+}
+
 function readText() {
   reset();
-  if (!$("text").value.trim()) return void (board.puzzle = "");
-  reading = call("read", { puzzle: $("text").value }, async (response) => (board.puzzle = (await response.json()).puzzle));
+  remember();
+  holdsPuzzle = false;
+  board.lay(fixedBoard() ?? NO_BOARD, Boolean(fixedBoard()));
+  if (!$("text").value.trim()) return;
+  return (pending = call("read", { puzzle: $("text").value }, async (response) => showPuzzle(await response.json())));
+}
+
+function offerModels() {
+  const before = $("model").value;
+  const able = models.filter(({ tasks }) => tasks.includes($("task").value));
+  $("model").replaceChildren(...able.map(({ name }) => new Option(name, name, false, name === before)));
+}
+
+function useModel() {
+  Object.assign($("steps"), { max: model().mostSteps, value: model().steps });
+}
+
+function pasteOver(event) {
+  event.preventDefault();
+  $("text").value = event.clipboardData.getData("text");
+  readText();
 }
 
 $("stop").addEventListener("click", stop);
 document.addEventListener("keydown", (event) => event.key === "Escape" && stop());
 $("text").addEventListener("input", readText);
-$("noise").addEventListener("input", () => ($("noise-value").textContent = $("noise").value));
-
+$("text").addEventListener("paste", (event) => holdsPuzzle && event.clipboardData.getData("text").length > 3 && pasteOver(event));
 $("board").addEventListener("paste", (event) => {
-  event.preventDefault();
-  $("text").value = event.clipboardData.getData("text");
+  pasteOver(event);
+  $("solve").focus();
+});
+$("noise").addEventListener("input", () => ($("noise-value").textContent = $("noise").value));
+for (const id of ["noise", "steps", "difficulty"]) $(id).addEventListener("input", remember);
+
+$("model").addEventListener("change", () => {
+  useModel();
   readText();
+});
+
+$("task").addEventListener("change", () => {
+  offerModels();
+  useModel();
+  $("text").value = "";
+  readText();
+  say(fixedBoard() ? "" : "Paste a puzzle, or draw one.");
 });
 
 $("clear").addEventListener("click", () => {
@@ -127,9 +179,28 @@ $("clear").addEventListener("click", () => {
 $("draw").addEventListener("click", () => {
   reset();
   say("Drawing a puzzle…");
-  reading = call("generate", { difficulty: $("difficulty").value }, async (response) => {
-    board.puzzle = (await response.json()).puzzle;
-    $("text").value = board.puzzle;
+  pending = call("generate", { difficulty: $("difficulty").value }, async (response) => {
+    const drawn = await response.json();
+    showPuzzle(drawn);
+    $("text").value = fixedBoard() ? board.puzzle : drawn.puzzle;
+    remember();
     say("Ready. Press Solve.");
   });
 });
+
+// After Back or a reload, everything comes from the history's entry, and nothing from the browser's own guess.
+function restore() {
+  const saved = history.state?.task in boards ? history.state : null;
+  if (saved) $("task").value = saved.task;
+  offerModels();
+  if (saved && [...$("model").options].some(({ value }) => value === saved.model)) $("model").value = saved.model;
+  useModel();
+  if (saved) for (const id of CONTROLS.slice(2)) $(id).value = saved[id];
+  $("noise-value").textContent = $("noise").value;
+  $("stop").disabled = true;
+  readText();
+  if (!$("text").value) say("Type clues into the board, paste a puzzle, or draw one.");
+}
+
+restore();
+window.addEventListener("pageshow", (event) => event.persisted && restore());

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, TextIO, cast
 
-import chardet
+import charset_normalizer
 
 from enso.errors import DataError
 
@@ -13,7 +13,7 @@ MAX_LINE_CHARACTERS = 2**16
 MAX_DOCUMENT_BYTES = 2**26  # what is held in memory at once: input to `solve`, JSON and XML
 MAX_STREAM_BYTES = 2**34
 
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp932", "gb18030")
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp932", "gbk"]
 _SAMPLE_BYTES = 2**17
 
 
@@ -51,9 +51,14 @@ def open_puzzle_file(path: Path, max_bytes: int) -> BinaryIO:
 
 def decode(stream: BinaryIO) -> TextIO:
     buffered = io.BufferedReader(cast(io.RawIOBase, stream), _SAMPLE_BYTES)
-    if not (encoding := chardet.detect(buffered.peek(_SAMPLE_BYTES), include_encodings=_ENCODINGS)["encoding"]):
+    sample = buffered.peek(_SAMPLE_BYTES)
+    if len(sample) == _SAMPLE_BYTES:
+        sample = sample.rstrip(bytes(range(128, 256)))  # it may end inside a character
+    # Rows of dots and bars look like noise to the library, so it is told to reject nothing as too noisy.
+    match = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100).best()
+    if match is None:
         raise DataError("the input is not text")
-    return io.TextIOWrapper(buffered, encoding, "replace")
+    return io.TextIOWrapper(buffered, match.encoding.replace("utf_8", "utf_8_sig"), "replace")
 
 
 def limited_lines(head: str, rest: TextIO, max_bytes: int) -> Iterator[str]:

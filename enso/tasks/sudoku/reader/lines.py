@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from enso.tasks.sudoku.reader.cells import SIDE, SPREADSHEET_ERROR, Entry, is_attempt, make_entry
+from enso.tasks.sudoku.reader.cells import SIDE, SPREADSHEET_ERROR, Entry, is_attempt, make_entry, symbols_of
 from enso.tasks.sudoku.reader.grids import DATE, GridCollector, is_rule, parse_row
 from enso.tasks.sudoku.reader.records import WORD, Table, read_record
 
@@ -37,7 +37,7 @@ def _stump(line: int, text: str, side: int) -> Entry | None:
     """What is left of a one-line puzzle that was cut short or overwritten."""
     words = WORD.findall(text)
     for word in words:
-        is_alone = len(words) == 1 and not _NUMBER_IN_A_TITLE.fullmatch(word)
+        is_alone = len(words) == 1 and set(word) <= symbols_of(side).keys() and not _NUMBER_IN_A_TITLE.fullmatch(word)
         if SPREADSHEET_ERROR.fullmatch(word) or (
             is_attempt(word, side, 2 if is_alone else _SHORTEST_STUMP) and not DATE.search(word)
         ):
