@@ -19,7 +19,8 @@ def main(requested: list[str]) -> bool:
         return True
     if requested:
         return pip_install(*requested)
-    if sys.platform == "linux" and not shutil.which("nvidia-smi"):
+    # A cluster's login node has no GPU, and its jobs do.
+    if sys.platform == "linux" and not any(map(shutil.which, ("nvidia-smi", "sbatch", "qsub", "bsub"))):
         # A wheel that pip's own settings find on disk comes first, then PyTorch's CPU build.
         for source in (["--no-index"], ["--index-url", CPU_INDEX, "--retries", "1"]):
             if pip_install("--no-deps", *source, TESTED, quietly=True):

@@ -30,7 +30,8 @@ class PlainLatin(plugins.GridTask):
     @cached_property
     def rules(self):
         cells = np.arange(self.side**2).reshape(self.side, -1)
-        return plugins.Rules(self.side, (plugins.Family("row", "line", cells), plugins.Family("column", "line", cells.T)))
+        lines = plugins.Family("row", "line", cells), plugins.Family("column", "line", cells.T)
+        return plugins.Rules(self.side, lines)
 
 
 @plugins.source("shifts")
@@ -40,7 +41,8 @@ class Shifts(plugins.Source):
 
     def open(self, cache):
         side, random = self.rules.digits, np.random.default_rng(0)
-        squares = np.stack([np.add.outer(*random.permuted([range(side)] * 2, axis=1)) % side + 1 for _ in range(self.rows)])
+        orders = random.permuted([[range(side)] * 2] * self.rows, axis=-1)
+        squares = np.stack([np.add.outer(*pair) % side + 1 for pair in orders])
         return self.pack(cache, lambda: [(squares * (1 - np.eye(side, dtype=int)), squares)])
 
 

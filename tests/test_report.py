@@ -1,9 +1,15 @@
+import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import yaml
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-from tests.commands import enso_command
+from enso.report.history import find_histories
+from enso.report.plots import make_plots
+from enso.results.compute import at_equal_compute
+from tests.commands import enso_command, figures
 
 
 def copy_with(run, folder, **loss):
@@ -47,3 +53,35 @@ def test_crashed_and_collapsed_runs_are_shown_and_text_stays_text(finished_run):
 def test_a_folder_with_no_run_is_a_clear_error():
     enso_command("report", ".").failed_with("holds no run")
     enso_command("report", "absent").failed_with("absent")
+
+
+def test_intervals_the_best_run_and_an_honest_caption(finished_run):
+    for job in range(4):
+        copy_with(finished_run, f"sweep/{job}", lambda_ic=job // 2, lambda_uniq=job % 2)
+    Path("sweep/2/metrics.json").write_text(
+        json.dumps(figures(finished_run) | {"val/puzzle_acc": 0.81, "val/puzzles": 100})
+    )
+    enso_command("report", "sweep").succeeded()
+    page = Path("sweep/report.html").read_text()
+    assert "81.0% (72.2 to 87.5)" in page
+    assert (page.count("★"), "2 ★ best" in page) == (1, True)
+    assert ("One run in each cell" in page, "deviation" in page) == (True, False)
+
+
+def test_identical_curves_take_turns_in_one_line(finished_run):
+    for job in range(2):
+        copy_with(finished_run, f"sweep/{job}", lambda_ic=job)
+    plot = next(plot for plot in make_plots(find_histories([Path("sweep")]), []) if plot.name == "loss_raw")
+    (canvas := FigureCanvasAgg(plot.figure)).draw()
+    left, bottom, right, top = plot.figure.axes[0].bbox.extents.astype(int)
+    pixels = np.asarray(canvas.buffer_rgba())[::-1][bottom:top, left:right, :3]
+    blue, orange = ((abs(pixels - np.array(colour)).sum(-1) < 40).sum() for colour in ((31, 119, 180), (255, 127, 14)))
+    assert min(blue, orange) > 0.25 * max(blue, orange) > 0
+
+
+def test_runs_are_compared_within_what_all_have_spent():
+    def run(*points):
+        return [{"compute/flops": flops, "val/puzzle_acc": score} for flops, score in points]
+
+    runs = [run((1, 0.2), (2, 0.5)), run((2, 0.4), (9, 0.9)), run((5, 1.0))]
+    assert at_equal_compute(runs, "flops") == (2, [0.5, 0.4, None])

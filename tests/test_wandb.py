@@ -39,3 +39,22 @@ def test_a_bad_server_never_stops_training_and_the_key_is_kept_nowhere(server):
     assert list(Path("run/wandb").glob("offline-*"))
     assert KEY not in outcome.out + outcome.err
     assert not [path for path in Path("run").rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
+
+
+def test_a_self_hosted_server_and_a_sweep_agents_id_are_used():
+    asked = []
+
+    class Hosted(Refusing):
+        def do_HEAD(self):
+            asked.append(self.path)
+            self.send_error(401)
+
+    with serving(Hosted) as address:
+        Path("config").mkdir()
+        Path("config/settings").write_text(f"[default]\nbase_url = {address}\n")
+        Path("netrc").write_text(f"machine {address.removeprefix('http://')} login user password {KEY}\n")
+        own = {"WANDB_CONFIG_DIR": str(Path("config").absolute()), "NETRC": "netrc", "WANDB_RUN_ID": "agent123"}
+        outcome = run("enso.train", *LOGGED, env=own).succeeded()
+    assert asked
+    assert "because" not in outcome.err
+    assert {path.name for path in Path("run/wandb").glob("offline-*/*.wandb")} == {"run-agent123.wandb"}

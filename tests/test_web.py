@@ -1,14 +1,17 @@
+import contextlib
 import json
 import os
 import re
 import shutil
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import enso
+from enso.report.drawing import chart_heights
 from enso.web.app import create_app
-from tests.commands import start
+from tests.commands import TINY_JEPA, start, train
 from tests.samples import CLASHING, texts
 
 EASY, EASY_SOLVED = texts()[0]
@@ -50,14 +53,20 @@ def test_text_stays_text_and_other_host_names_are_refused(client):
     assert client.get("/", headers={"Host": "elsewhere.test"}).status_code == 403
 
 
-@pytest.fixture(scope="module")
-def address():
-    server = start("enso", "serve", "--port", "0")
+@contextlib.contextmanager
+def served(*flags):
+    server = start("enso", "serve", "--port", "0", *flags)
     try:
         yield re.search(r"http://127\.0\.0\.1:\d+", server.stderr.readline())[0]
     finally:
         server.kill()
         server.communicate()
+
+
+@pytest.fixture(scope="module")
+def address():
+    with served() as address:
+        yield address
 
 
 @pytest.fixture
@@ -111,3 +120,115 @@ def test_drawing_a_puzzle_the_budget_and_stopping(page):
     page.get_by_role("button", name="Stop").click()
     expect(page.get_by_role("status")).to_have_text("Stopped.")
     expect(page.get_by_role("button", name="Stop")).to_be_disabled()
+
+
+def clues(page):
+    return page.locator(".cell input").evaluate_all("cells => cells.map(c => c.value || '.').join('')")
+
+
+def press_solve(page):
+    page.get_by_role("button", name="Solve").click()
+
+
+def test_backspace_takes_back_a_digit_and_a_letter_erases_nothing(page):
+    page.keyboard.press("Tab")
+    for key in ("5", "4", "Backspace", "3", "ArrowLeft", "q"):
+        page.keyboard.press(key)
+    assert clues(page)[:3] == "53."
+
+
+def test_pasting_replaces_the_puzzle_in_the_box(page):
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.locator("#text").fill(HARD)
+    expect(page.locator(".clue")).to_have_count(81 - HARD.count("0"))
+    page.evaluate("text => navigator.clipboard.writeText(text)", EASY)
+    page.locator("#text").press("ControlOrMeta+v")
+    expect(page.locator("#text")).to_have_value(EASY)
+    expect(page.locator(".clue")).to_have_count(81 - EASY.count("0"))
+
+
+def test_solve_works_after_a_draw_that_failed(page):
+    page.locator("#text").fill(EASY)
+    expect(page.locator(".clue")).to_have_count(81 - EASY.count("0"))
+    page.route("**/api/generate", lambda route: route.abort())
+    page.get_by_role("button", name="Draw a puzzle").click()
+    expect(page.get_by_role("status")).to_contain_text("does not answer")
+    press_solve(page)
+    expect(page.get_by_role("status")).to_contain_text("Solved in")
+
+
+def test_back_and_reload_restore_the_board_with_its_controls(page, address):
+    page.locator("#text").fill(EASY)
+    page.locator("#noise").fill("2")
+    for come_back in (page.reload, lambda: (page.goto(f"{address}/static/page.css"), page.go_back())):
+        come_back()
+        expect(page.locator(".clue")).to_have_count(81 - EASY.count("0"))
+        shown = (
+            page.locator("#text").input_value(),
+            page.locator("#noise").input_value(),
+            page.locator("#noise-value").text_content(),
+        )
+        assert shown == (EASY, "2", "2")
+
+
+def test_one_step_every_clash_and_the_board_in_view(page):
+    page.set_viewport_size({"width": 360, "height": 500})
+    page.locator("#text").fill(HARD)
+    page.locator("#steps").fill("1")
+    page.locator("#steps").press("Enter")
+    expect(page.get_by_role("status")).to_contain_text("Unsolved after 1 step.")
+    expect(page.locator("#board")).to_be_in_viewport(ratio=1)
+    page.locator("#text").fill(CLASHING[:-2] + "77")
+    press_solve(page)
+    expect(page.get_by_role("status")).to_contain_text("clues clash")
+    expect(page.locator(".clash")).to_have_count(4)
+
+
+def test_the_chart_shows_the_first_steps_apart(page):
+    energies = [900, 400, 100, 30, 12, 8, *[5, 4] * 12]
+    frames = [{"step": step, "energy": energy, "terms": {}} for step, energy in enumerate(energies)]
+    page.evaluate("async frames => (await import('/static/chart.js')).drawChart(frames)", frames)
+    heights = [130 - float(point.split(",")[1]) for point in page.locator("#curve").get_attribute("points").split()]
+    assert np.divide(heights, 122) == pytest.approx(chart_heights(np.array(energies, float))[0])
+    assert (np.diff(heights[:8]) < -5).all()
+
+
+@pytest.mark.parametrize(("task", "cells"), [("killer", 81), ("latin", 64), ("queens", 64), ("sudoku16", 256)])
+def test_the_general_model_solves_the_other_grid_tasks(page, task, cells):
+    page.locator("#task").select_option(task)
+    expect(page.locator("#model")).to_have_value("general")
+    page.locator("#difficulty").select_option("easy")
+    page.get_by_role("button", name="Draw a puzzle").click()
+    expect(page.get_by_role("status")).to_contain_text("Ready")
+    press_solve(page)
+    expect(page.get_by_role("status")).to_contain_text("Solved in")
+    expect(page.locator(".cell")).to_have_count(cells)
+
+
+def test_the_first_solve_says_that_it_compiles_and_high_energy_is_framed(page):
+    with served() as fresh:
+        page.goto(fresh)
+        page.locator("#model").select_option("general")
+        page.locator("#text").fill(HARD)
+        page.locator("#steps").fill("12")
+        page.evaluate(
+            "window.said = []; new MutationObserver(() => said.push(document.getElementById('status').textContent))"
+            ".observe(document.getElementById('status'), {childList: true})"
+        )
+        for times in (1, 1):
+            press_solve(page)
+            expect(page.get_by_role("status")).to_contain_text("Unsolved after 12")
+            assert sum("Compiling" in message for message in page.evaluate("said")) == times
+        heat = page.locator(".cell").evaluate_all("cells => cells.map(c => +c.style.getPropertyValue('--heat'))")
+    assert max(heat) == 1
+    assert not any(share for share, clue in zip(heat, HARD, strict=True) if clue != "0")
+
+
+def test_a_jepa_chain_is_drawn_with_its_two_energies(page):
+    train(*TINY_JEPA, "task=sudoku4", "hydra.run.dir=run").succeeded()
+    with served("--checkpoint", "run") as own:
+        page.goto(own)
+        page.locator("#text").fill("1.34341.2.434.21")
+        press_solve(page)
+        expect(page.locator("#second-curve-name")).to_have_text("constraint")
+        expect(page.locator("#curve-name")).to_have_text("consistency")

@@ -22,7 +22,7 @@ optim:
 solver:
   consistency_weight: 1.0
   chains: 4
-  step_size: 0.05
+  steps: 50
 trainer:
   val_check_interval: 1000
   max_epochs: 8

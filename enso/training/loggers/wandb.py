@@ -1,11 +1,13 @@
 """Weights & Biases. Whatever goes wrong with it, training goes on."""
 
 import logging
+import netrc
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import requests
 from lightning.pytorch import loggers
@@ -26,6 +28,15 @@ def _never_fatal(action: str) -> Iterator[None]:
         )
 
 
+def _has_login(address: str) -> bool:
+    """`wandb login` files a key under the host with its port."""
+    try:
+        logins = netrc.netrc(os.environ.get("NETRC"))
+    except (OSError, netrc.NetrcParseError):
+        return bool(requests.utils.get_netrc_auth(address))
+    return any(map(logins.authenticators, (urlsplit(address).netloc, urlsplit(address).hostname or "")))
+
+
 def why_offline(timeout: float) -> str | None:
     """Asked before W&B is, since it would prompt for a key, or retry a dead server for minutes."""
     import wandb
@@ -35,7 +46,7 @@ def why_offline(timeout: float) -> str | None:
         saved.update_from_system_settings()  # where `wandb login --host` leaves a self-hosted server
     address = os.environ.get("WANDB_BASE_URL") or saved.base_url
     has_key = saved.api_key or os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE")
-    if not has_key and not requests.utils.get_netrc_auth(address):
+    if not has_key and not _has_login(address):
         return "there is no WANDB_API_KEY"
     try:
         requests.head(address, timeout=timeout)
