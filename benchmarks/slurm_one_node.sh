@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # A real requeue on a throwaway one-node cluster. Needs root, and Debian's slurm-wlm, munge and iproute2.
-# A two-rank job gets the warning signal, saves, is requeued, and must end as one that was never stopped.
+# A sweep of two-rank jobs runs as an array. The first gets the warning signal, saves, is requeued alone, and must end as
+# one that was never stopped. The second loses a rank, and must fail at once.
 set -euo pipefail
 
 if [ -z "${ENSO_ISOLATED:-}" ]; then  # its own loopback and process tree, so no daemon outlives this script
@@ -40,13 +41,24 @@ slurmctld
 slurmd -N localhost
 
 recipe=(+experiment=smoke trainer.devices=2 trainer.threads=1 trainer.compile=false data.batch_size=4
-    trainer.max_steps=300 trainer.checkpoint_every_n_steps=20)
-"$python" -m enso.train -m "${recipe[@]}" hydra.sweep.dir=sweep hydra/launcher=slurm \
-    hydra.launcher.gpus_per_node=null hydra.launcher.cpus_per_task=1 hydra.launcher.mem_gb=4 &
+    trainer.max_steps=150 trainer.checkpoint_every_n_steps=20)
+"$python" -m enso.train -m "${recipe[@]}" seed=0,1 hydra.sweep.dir=sweep hydra/launcher=slurm \
+    hydra.launcher.gpus_per_node=null hydra.launcher.cpus_per_task=1 hydra.launcher.mem_gb=4 2> sweep.log &
 sweep=$!
-until [ -f sweep/0/checkpoints/last.ckpt ]; do kill -0 $sweep; sleep 0.1; done
-scancel --signal=USR2 "$(squeue --noheader --format=%i)"
-wait $sweep
+saved() { until [ -f "sweep/$1/checkpoints/last.ckpt" ]; do kill -0 $sweep || { cat sweep.log; exit 1; }; sleep 0.1; done; }
+saved 0
+array=$(squeue --noheader --format=%F | head -n 1)
+scancel --signal=USR2 "${array}_0"
+saved 1
+for process in $(pgrep -f "enso.train resume=.*sweep/1"); do  # this namespace holds only our own
+    if grep -qz '^SLURM_PROCID=1$' "/proc/$process/environ"; then kill -9 "$process"; fi
+done
+until scontrol show job "${array}_1" | grep -q JobState=FAILED; do [ $((waited += 1)) -lt 60 ]; sleep 1; done
+echo "The job with a crashed rank failed within $waited s."
+scontrol update "jobid=${array}_0" StartTime=now 2>/dev/null || true
+wait $sweep && exit 1
+grep "1 of 2 jobs failed: 1" sweep.log
+scontrol show job "${array}_1" | grep -q Restarts=0
 
 grep -E "Stopped at|Continuing from" sweep/0/train.log
 grep -q "Continuing from" sweep/0/train.log

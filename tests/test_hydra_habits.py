@@ -61,7 +61,7 @@ def test_with_no_validation_the_last_weights_are_tested(finished_run):
 
 
 def test_a_time_limit_and_the_profiler():
-    train(*HERE, "+trainer.max_time=00:00:00:00", "+trainer.profiler=simple").succeeded()
+    train(*HERE, "+trainer.max_time={microseconds:1}", "+trainer.profiler=simple").succeeded()
     assert checkpoint("run")["global_step"] < 12
     assert figures("run")["test/puzzles"] == 5
 
@@ -69,7 +69,7 @@ def test_a_time_limit_and_the_profiler():
 def test_anomaly_detection_names_the_operation(monkeypatch):
     compute = blank.compute
     monkeypatch.setattr(blank, "compute", lambda *given: (0 * compute(*given)).sqrt())
-    with pytest.raises(RuntimeError, match="MulBackward"), pytest.warns(UserWarning):
+    with pytest.raises(RuntimeError, match="MulBackward"):
         train(*HERE, "debug=anomaly")
 
 

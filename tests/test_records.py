@@ -38,7 +38,9 @@ def as_json(record, around="{}"):
 
 
 def rows_of(cells, between=""):
-    return "".join(between.join(cells[at : at + 9]) + "\n" for at in range(0, len(cells), 9))
+    return "".join(
+        between.join(cells[at : at + 9 if at < 72 else None]) + "\n" for at in range(0, min(81, len(cells)), 9)
+    )
 
 
 def solo(cells):

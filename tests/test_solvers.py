@@ -138,7 +138,7 @@ def test_each_reference_energy_guides_the_factor_model_downhill(term):
 
     z = torch.randn(len(scene.context), model.latent, dtype=torch.double)
     step = _guidance(model, model.energy.step_weights(), z, scene, SolverSettings(**{term: 1e-6}))
-    assert energy(z) - energy(z + step) == pytest.approx(step.square().sum() / 1e-6, rel=1e-3)
+    assert float(energy(z) - energy(z + step)) == pytest.approx(float(step.square().sum()) / 1e-6, rel=1e-3)
 
 
 def test_the_reference_energies_reach_the_factor_models_chains():

@@ -37,7 +37,7 @@ def _train_and_requeue(
     loggers = build_targets(config["logger"], "logger", Logger, folder.path)
     try:
         with folder.claimed() if is_first_rank() else nullcontext():
-            if is_first_rank() and overrides is not None:
+            if is_first_rank() and overrides is not None and not recipe.trainer_flags.get("fast_dev_run"):
                 folder.note(overrides=overrides)
             return train(recipe, folder, stop, [*callbacks, ValidationPicture(folder.path / "trajectory.png")], loggers)
     except Interrupted:

@@ -2,7 +2,9 @@
 
 import io
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import PurePath
 
 from enso.errors import DataError
@@ -14,6 +16,7 @@ from enso.tasks.sudoku.rules import SYMBOLS, from_text
 from enso.tasks.sudoku_boards import SUDOKU, Sudoku
 
 _OTHER_SIDES = [side for side in range(4, len(SYMBOLS)) if side != 9 and any(side % n == 0 for n in range(2, side))]
+_TRIAL_BYTES, _TRIAL_RECORDS = 2**19, 50
 _NOT_TEXT = (b"PAR1", b"\x93NUMPY", b"\xd0\xcf\x11\xe0")
 
 
@@ -65,32 +68,29 @@ def _read_boards(content: bytes, name: str, task: GridTask) -> Posed:
     return posed
 
 
-def _sound(posed: Posed) -> int:
-    assert isinstance(posed.task, GridTask)
-    rules = posed.task.rules
-    return sum(
-        bool(entry.puzzle.strip("0")) and not rules.describe_clash(from_text(entry.puzzle))
-        for entry in posed.entries[:200]
+def _fit(content: bytes, name: str, task: Sudoku) -> float:
+    """The share of the first records that are sound boards of this size."""
+    entries: list[Entry] = []
+    limit = (
+        _TRIAL_BYTES
+        if content[:64].isascii() and not content.startswith((b"PK", b"PAR1", b"BZh"))
+        else MAX_DOCUMENT_BYTES
     )
+    with suppress(DataError):
+        entries.extend(islice(read_stream(_Named(content, name), limit, task.rules.digits), _TRIAL_RECORDS))
+    sound = [one for one in entries if one.puzzle.strip("0") and not task.rules.describe_clash(from_text(one.puzzle))]
+    return len(sound) / max(1, len(entries))
 
 
 def _read_sudoku(content: bytes, name: str) -> Posed:
     """9 x 9 if any puzzle is, and else the size that reads best."""
-    tried, failure = [], None
-    for task in (SUDOKU, *map(Sudoku.of_side, _OTHER_SIDES)):
-        try:
-            posed = _read_boards(content, name, task)
-        except DataError as error:
-            failure = failure or (error if task is SUDOKU else None)
-            continue
-        readable = sum(not entry.fault for entry in posed.entries)
-        if (readable and task is SUDOKU) or 0 < min(200, len(posed.entries)) == _sound(posed):
+    with suppress(DataError):
+        posed = _read_boards(content, name, SUDOKU)
+        if any(not entry.fault for entry in posed.entries):
             return posed
-        tried.append(posed)
-    best = max(tried, key=_sound, default=None)
-    if best is None or (failure and not _sound(best)):
-        raise failure or DataError("no puzzle was found")
-    return best
+    fits = {task: _fit(content, name, task) for task in map(Sudoku.of_side, _OTHER_SIDES)}
+    best = max(fits, key=fits.__getitem__)
+    return _read_boards(content, name, best if fits[best] else SUDOKU)
 
 
 def read_posed(content: bytes, name: str = "", task: Task | str | None = None, colours: int | None = None) -> Posed:

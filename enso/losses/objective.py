@@ -32,13 +32,10 @@ LOSS_TERMS: Registry[Compute] = Registry("loss term", terms.__name__)
 
 def find_term(name: str) -> Compute:
     files = [module.name for module in pkgutil.iter_modules(terms.__path__)]
-    own = {file: importlib.import_module(f"{terms.__name__}.{file}").compute for file in files}
-    for file, compute in own.items():
-        require(
-            LOSS_TERMS.get(file, compute).__module__ == compute.__module__, f"The loss term {file!r} is Enso's own."
-        )
-    LOSS_TERMS.update(own)
-    return LOSS_TERMS.find(name, "loss.terms")
+    require(name not in files or name not in LOSS_TERMS, f"The loss term {name!r} is Enso's own. Rename the plugin's.")
+    if name in files:
+        return importlib.import_module(f"{terms.__name__}.{name}").compute
+    return LOSS_TERMS.find(name, "loss.terms", files)
 
 
 class Objective:

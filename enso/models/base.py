@@ -75,7 +75,10 @@ class ReasoningModel(nn.Module):
     @classmethod
     def from_settings(cls, values: Mapping[str, Any], rules: Rules | None) -> "ReasoningModel":
         takes_rules = "rules" in inspect.signature(cls).parameters
-        require(rules or cls.takes_problems, f"{cls.__name__} needs a task with one fixed board, such as task=sudoku9.")
+        require(
+            rules or cls.takes_problems,
+            f"{cls.__name__} needs a task with a fixed board. For others, use model=general.",
+        )
         model = build(cls, values, "model", **({"rules": rules} if takes_rules else {}))
         model.rules = rules or CLASSIC
         return model

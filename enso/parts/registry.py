@@ -73,11 +73,11 @@ class Registry(dict[str, Part]):
         installed_plugins()
         return self
 
-    def find(self, name: object, key: str) -> Part:
-        """`key` is where the name stood, for the message."""
+    def find(self, name: object, key: str, others: Iterable[str] = ()) -> Part:
+        """For the message, `key` is where the name stood, and `others` are further choices."""
         if isinstance(name, str) and (name in self or name in self.everything()):
             return self[name]
         raise MissingPartError(
-            f"{key}={name!r} is not a {self.kind}. Choose from: {', '.join(sorted(self.everything()))}. "
+            f"{key}={name!r} is not a {self.kind}. Choose from: {', '.join(sorted([*self.everything(), *others]))}. "
             "If a plugin has it, add plugins=[MODULE] to train or evaluate, or else --plugin MODULE."
         )

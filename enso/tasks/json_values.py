@@ -34,7 +34,8 @@ def is_json(head: str) -> bool:
 def _is_json_lines(text: str) -> bool:
     lines = [line.rstrip() for line in text[_first_value(text) :][: 2**18].split("\n") if line.strip()]
     is_whole = (line[0] + line[-1] in ("{}", "[]") for line in lines)
-    return len(lines) > 1 and lines[0].strip() not in ("[", "{") and any(is_whole) and lines[-1].strip() != "]"
+    is_document = len(lines) < 2 or lines[0].strip() == "[" or (lines[0].strip() == "{" and lines[1][0] != "{")
+    return not is_document and any(is_whole) and lines[-1].strip() != "]"
 
 
 def json_values(text: str, skipped: list[int] | None = None) -> Iterator[tuple[int, Any]]:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from lightning import Callback, Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
-from lightning.pytorch.callbacks import ProgressBar
+from lightning.pytorch.callbacks import Checkpoint, ProgressBar
 from lightning.pytorch.loggers import Logger
 
 from enso.data.module import EnsoData
@@ -124,7 +124,7 @@ def train(
     own += [AnswerRows(folder.answers)] if recipe.evaluation.write_answers and not is_trial else []
     arguments = hardware.trainer_arguments(model, writer) | {
         "logger": [CurvesLogger(folder.curves, resumed_step), *loggers],
-        "enable_checkpointing": True,
+        "enable_checkpointing": any(isinstance(callback, Checkpoint) for callback in callbacks),
         "default_root_dir": folder.path,
         "max_epochs": -1,
         "max_steps": schedule.total_steps,

@@ -11,7 +11,7 @@ import numpy as np
 from enso.errors import ConfigError, require
 from enso.parts.bounds import Whole
 from enso.system.machine import usable_cores
-from enso.tasks.sudoku.exact import NO_LIMIT, tables_of
+from enso.tasks.sudoku.exact import NO_LIMIT, fill_singles, solve_exactly, tables_of
 from enso.tasks.sudoku.full_grids import random_full_grid
 from enso.tasks.sudoku.mining import mine
 from enso.tasks.sudoku.rules import CLASSIC, Grids, Rules
@@ -57,7 +57,15 @@ DIFFICULTIES = {
 class Generated(NamedTuple):
     puzzle: Grids
     solution: Grids
-    nodes: int
+    nodes: int  # above 9 x 9, counted no further than the generator's limit
+
+
+def _eased(made: Generated, rules: Rules, most_nodes: int, random: np.random.Generator) -> Generated:
+    """Each removal may be quick to prove though the whole is not, so clues go back until it is."""
+    while (result := solve_exactly(made.puzzle, rules, most_nodes + 1)).solutions != 1 or result.nodes > most_nodes:
+        cell = random.choice(np.flatnonzero(fill_singles(made.puzzle, rules) == 0))
+        made.puzzle[cell] = made.solution[cell]
+    return made._replace(nodes=result.nodes)
 
 
 def generate_one(difficulty: Difficulty, seed: int, index: int = 0, rules: Rules = CLASSIC) -> Generated:
@@ -71,6 +79,8 @@ def generate_one(difficulty: Difficulty, seed: int, index: int = 0, rules: Rules
         start = random_full_grid(*rules.box, random) if is_large and rules.box else np.zeros(rules.cells, np.uint8)
         key = int(random.integers(2**32))
         made = Generated(*mine(tables_of(rules), limit, start, key, clues, difficulty.min_nodes, _ROUNDS))
+        if is_large and difficulty.max_nodes is not None:
+            made = _eased(made, rules, difficulty.max_nodes, random)
         if made.nodes >= difficulty.min_nodes and (difficulty.max_nodes is None or made.nodes <= difficulty.max_nodes):
             return made
     raise ConfigError(f"No puzzle in {_ATTEMPTS} attempts fitted {difficulty}. Widen the range of nodes.")

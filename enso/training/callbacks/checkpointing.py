@@ -4,8 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from lightning import Trainer
-from lightning.pytorch.callbacks import Checkpoint
+from lightning import Callback, Trainer
 from torch import Tensor
 
 from enso.errors import Interrupted, TrainingError
@@ -25,7 +24,7 @@ def _rank(figures: dict[str, float]) -> tuple[float, ...]:
     return -figures["val/puzzle_acc"], -figures["val/cell_acc"], -figures["step"]
 
 
-class Checkpointing(Checkpoint):
+class Checkpointing(Callback):
     """`last.ckpt` never holds an update whose validation is still to come.
 
     It is saved one update before a validation and again after it, so a run that is stopped in
@@ -86,7 +85,7 @@ class Checkpointing(Checkpoint):
             write_bytes(best, self.file_of(self.ranking[0]).read_bytes())
 
     def on_train_end(self, trainer: Trainer, *_: Any) -> None:
-        if not trainer.enable_validation:
+        if not self.ranking:  # no validation has saved it
             self._save_last(trainer)
 
     def on_test_start(self, *_: Any, **__: Any) -> None:
@@ -118,7 +117,7 @@ class Checkpointing(Checkpoint):
     def _unwritten_row(self, trainer: Trainer) -> dict[str, float]:
         """Lightning gives loggers an update's row only after this callback, which may stop the run first."""
         latest = trainer.callback_metrics
-        if not trainer.training or latest.get("step") != trainer.global_step:
+        if not trainer.training or trainer.global_step % trainer.log_every_n_steps:  # type: ignore[attr-defined]
             return {}
         return {name: float(value) for name, value in latest.items() if name != "step" and not name.startswith("val/")}
 

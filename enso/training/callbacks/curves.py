@@ -46,8 +46,6 @@ class Curves(Callback):
         scales = self.module.objective.curriculum.scales(schedule.epoch(step - 1))
         figures |= {f"curriculum/{name}": scale for name, scale in scales.items()}
         figures |= {
-            "step": float(step),
-            "epoch": schedule.epoch(step),
             "train/lr": schedule.learning_rate(step - 1),
             "train/ema_momentum": schedule.ema_momentum(step - 1),
             "train/updates_per_second": len(self._window) / elapsed,
@@ -62,6 +60,10 @@ class Curves(Callback):
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, *_: Any, **__: Any) -> None:
         self._names = list(outputs)
         self._window.append(torch.stack([value.float() for value in outputs.values()]))
+        # Checkpoints are named from these two, so they must never be stale.
+        self.module.log_dict(
+            {"step": float(trainer.global_step), "epoch": self.module.schedule.epoch(trainer.global_step)}
+        )
         # Lightning writes a row at just these updates, with whatever was logged last.
         if trainer.global_step % self.every == 0 or trainer.should_stop:
             figures = self._close_window(trainer.global_step)
@@ -77,7 +79,10 @@ class Curves(Callback):
 
     def on_validation_epoch_end(self, *_: Any) -> None:
         """A validation between two rows gets the training figures up to it."""
-        self.module.log_dict({k: v for k, v in self._before_validation.items() if k != "step"}, sync_dist=True)
+        if self._before_validation:
+            self.module.log_dict(
+                self._before_validation | {"epoch": self.module.schedule.epoch(self.module.global_step)}, sync_dist=True
+            )
 
     def on_validation_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
         self._since = time.monotonic()

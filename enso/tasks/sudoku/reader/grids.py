@@ -136,7 +136,7 @@ class GridCollector:
 
     def _give_up_on_parts(self) -> Iterator[Entry]:
         rows, self._parts = [row for part in self._parts for row in part], []
-        if len(rows) >= _BAND or any(row.is_delimited for row in rows):
+        if len(rows) >= _BAND or any(row.is_delimited or not (row.fault or self.has_records) for row in rows):
             yield from self._split(rows)
         elif self.has_records:
             yield from (Entry(row.line, fault="the line is cut short") for row in rows)
