@@ -9,7 +9,7 @@ checkpoint: general  # its regimes are where the model's tuning starts
 out: null
 plugins: []
 seed: 0
-generations: 30      # for each regime, of 16 settings on 4 problems
+generations: 18      # for each regime, of 16 settings on 4 problems
 seconds: 0.2         # of one core, for each of those
 threads: null
 regimes:             # the families of data.mix that each is fitted to

@@ -156,5 +156,11 @@ def test_each_fields_own_habits_are_read():
     assert read("p edge 3 4\ne 1 2\ne 2 1\ne 2 3\ne 3 2\n")[0].instance.edges == [(0, 1), (1, 2)]
     cover = read("| mine\n(0,0) (0,1) | x\n(0,0) x\n(0,1)\n", "a.dlx")[0].instance
     assert (cover.primary, cover.secondary, cover.options) == (["(0,0)", "(0,1)"], ["x"], [["(0,0)", "x"], ["(0,1)"]])
-    for plain in ("1 . .\n. . .\n. . 2\n", "1 0 0\n0 0 0\n0 0 2\n", "1,,\n,,\n,,2\n", "1..\n...\n..2\n"):
+    for plain in (
+        "1 . .\n. . .\n. . 2\n",
+        "1 0 0\n0 0 0\n0 0 2\n",
+        "1,,\n,,\n,,2\n",
+        "1..\n...\n..2\n",
+        "1,.,.,\n.,.,.,\n.,.,2,\n",
+    ):
         assert read(plain, task="latin")[0].instance.clues.tolist() == [1, 0, 0, 0, 0, 0, 0, 0, 2]

@@ -88,6 +88,7 @@ FORMATS = {
     "numbered titles": each(lambda at, p, s: f"Puzzle #{at}: {p}\n"),
     "numbered lines": each(lambda at, p, s: f"#{at} {p} # mine\n"),
     "table": TABLE,
+    "fenced table": lambda pairs: b"```csv\n" + TABLE(pairs) + b"```\n",
     "one column": each(lambda _, p, s: f"{p}\n", "quizzes\n"),
     "no header": each(lambda _, p, s: f"{p};{s}\n"),
     "hash ids": each(lambda at, p, s: f"#{at},{p},{s}\n", "id,puzzle,solution\n"),

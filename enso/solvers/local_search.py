@@ -7,6 +7,7 @@ no change helps gets heavier, as in Morris's breakout method.
 from dataclasses import astuple, dataclass
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 from enso.parts.bounds import Positive
@@ -14,6 +15,9 @@ from enso.problems.problem import ALLOWED_COUNTS, Numbers, starts_of
 from enso.problems.reduction import Reduced
 from enso.system.compiled import compiled
 
+Arrays = tuple[Numbers, ...]
+Weights = NDArray[np.float64]
+_inline = njit(inline="always")
 _SPELL = 2**17  # moves in each tactic in the first round. Each round is longer by as much
 
 
@@ -26,42 +30,50 @@ class Tactic:
     uphill: Positive = 0.2  # the temperature at which a worse move is taken
 
 
+@_inline
+def _shift(tables: Arrays, counts: Numbers, weights: Weights, candidate: int, by: int) -> float:
+    """Gives the change in weighted violation."""
+    first_group, groups, least, most = tables[4:]
+    change = 0.0
+    for edge in range(first_group[candidate], first_group[candidate + 1]):
+        group = groups[edge]
+        count = counts[group]
+        change += weights[group] * by * ((count + (by > 0) > most[group]) - (count - (by < 0) < least[group]))
+        counts[group] = count + by
+    return change
+
+
+@_inline
+def _refile(tables: Arrays, state: Arrays, candidate: int) -> None:
+    """Keeps the list of broken groups up to date."""
+    first_group, groups, least, most = tables[4:]
+    _, counts, _, broken, place, _, tally = state
+    for edge in range(first_group[candidate], first_group[candidate + 1]):
+        group = groups[edge]
+        is_broken = not least[group] <= counts[group] <= most[group]
+        if is_broken and place[group] < 0:
+            broken[tally[0]], place[group] = group, tally[0]
+            tally[0] += 1
+        elif not is_broken and place[group] >= 0:
+            tally[0] -= 1
+            broken[place[group]] = broken[tally[0]]
+            place[broken[tally[0]]], place[group] = place[group], -1
+
+
 @compiled
 def _move(
-    tactic: NDArray[np.float64],
-    tables: tuple[Numbers, ...],
-    state: tuple[Numbers, ...],
-    weights: NDArray[np.float64],
+    tactic: Weights,
+    tables: Arrays,
+    state: Arrays,
+    weights: Weights,
     seed: int,
     clock: int,
     moves: int,
 ) -> int:
     first_of_cell, cell_of, first_member, members, first_group, groups, least, most = tables
-    choices, counts, barred_until, broken, place, best, tally = state  # tally: broken now, fewest, increments
+    choices, counts, barred_until, broken, _, best, tally = state  # tally: broken now, fewest, increments
     jitter, tabu, increment, memory, uphill = tactic[0], tactic[1], tactic[2], tactic[3], tactic[4]
     np.random.seed(seed)
-
-    def shift(candidate: int, by: int) -> float:
-        """Gives the change in weighted violation."""
-        change = 0.0
-        for edge in range(first_group[candidate], first_group[candidate + 1]):
-            group = groups[edge]
-            count = counts[group]
-            change += weights[group] * by * ((count + (by > 0) > most[group]) - (count - (by < 0) < least[group]))
-            counts[group] = count + by
-        return change
-
-    def refile(candidate: int) -> None:
-        for edge in range(first_group[candidate], first_group[candidate + 1]):
-            group = groups[edge]
-            is_broken = not least[group] <= counts[group] <= most[group]
-            if is_broken and place[group] < 0:
-                broken[tally[0]], place[group] = group, tally[0]
-                tally[0] += 1
-            elif not is_broken and place[group] >= 0:
-                tally[0] -= 1
-                broken[place[group]] = broken[tally[0]]
-                place[broken[tally[0]]], place[group] = place[group], -1
 
     for move in range(moves):
         if tally[0] == 0:
@@ -74,7 +86,7 @@ def _move(
             old = choices[cell]
             if is_short == (member == old):
                 continue
-            leaving = shift(old, -1)
+            leaving = _shift(tables, counts, weights, old, -1)
             for new in range(
                 member if is_short else first_of_cell[cell], member + 1 if is_short else first_of_cell[cell + 1]
             ):
@@ -83,9 +95,10 @@ def _move(
                     for at in range(first_group[new], first_group[new + 1]):
                         other = groups[at]
                         change += weights[other] * ((counts[other] >= most[other]) - (counts[other] < least[other]))
-                    if (score := change + jitter * np.random.random()) < lowest:
+                    score = change + jitter * np.random.random()
+                    if score < lowest:
                         lowest, gain, taken = score, -change, new
-            shift(old, 1)
+            _shift(tables, counts, weights, old, 1)
         if gain <= 1e-9:
             weights[group] += increment
             tally[2] += 1
@@ -96,10 +109,10 @@ def _move(
         if taken >= 0 and np.random.random() < np.exp(min(0.0, gain / uphill)):
             old, choices[cell_of[taken]] = choices[cell_of[taken]], taken
             barred_until[old] = now + 1 + int(2 * tabu * np.random.random())
-            shift(old, -1)
-            shift(taken, 1)
-            refile(old)
-            refile(taken)
+            _shift(tables, counts, weights, old, -1)
+            _shift(tables, counts, weights, taken, 1)
+            _refile(tables, state, old)
+            _refile(tables, state, taken)
             if tally[0] < tally[1]:
                 tally[1] = tally[0]
                 best[:] = choices

@@ -14,6 +14,7 @@ from enso.errors import DataError
 from enso.problems.problem import Flags, Problem
 from enso.tasks.base import TASKS, Record, Task
 from enso.tasks.json_values import Broken, json_values
+from enso.tasks.lines import whole_numbers
 from enso.tasks.pictures import Sketch
 from enso.tasks.squares import Square, one_hot
 from enso.tasks.sudoku.reader.cells import parse_cells
@@ -93,7 +94,8 @@ def _parse(value: Any) -> Killer:
         try:
             if not isinstance(given["cells"], list):
                 raise TypeError
-            cage = Cage(int(str(given["sum"])), tuple(int(str(cell)) for cell in given["cells"]))
+            total, *cells = whole_numbers(0, list(map(str, [given["sum"], *given["cells"]])))
+            cage = Cage(total, tuple(cells))
         except (KeyError, TypeError, ValueError):
             raise DataError(f'cage {number} needs a whole "sum" and a list of "cells"') from None
         for cell in cage.cells:

@@ -47,9 +47,9 @@ class Entry(NamedTuple):
 
 def parse_cells(field: str, side: int = SIDE) -> tuple[str, str]:
     """The symbols that one field holds, or else the reason why it does not."""
-    count, symbols = side * side, symbols_of(side)
     if side == SIDE and len(field) == CELLS and field.isascii() and field.isdigit():
         return field, ""
+    count, symbols = side * side, symbols_of(side)
     if SCIENTIFIC.fullmatch(field.strip()):
         return "", f"a spreadsheet turned the cells into the number {field.strip()}; save that column as text"
     if SPREADSHEET_ERROR.fullmatch(field.strip()):

@@ -7,7 +7,7 @@ from enso.tasks.sudoku.reader.cells import SIDE, SPREADSHEET_ERROR, Entry, is_at
 from enso.tasks.sudoku.reader.grids import DATE, GridCollector, is_rule, parse_row
 from enso.tasks.sudoku.reader.records import WORD, Table, read_record
 
-_COMMENT = re.compile(r"(^|\s)(#|//|%).*")
+_COMMENT = re.compile(r"(^|\s)(#|//|%|```\w*\s*$).*")
 _NUMBERED = re.compile(r"\s*#[\w/!?-]{1,12}[\s,;:|.)]")  # an id such as #2, and not a comment
 _SECTION = re.compile(r"\[([A-Za-z][\w ]*)\]")
 _SECTIONS_WITHOUT_CLUES = {"state", "solution", "pencilmarks", "colours", "colors", "moves", "history"}
