@@ -13,7 +13,7 @@ from enso.problems.problem import Flags
 from enso.problems.reduction import Reduced
 from enso.solvers.fused.chain import GraphChain
 from enso.solvers.fused.graph import Graph, Ints, lay_out
-from enso.solvers.fused.regulation import FEWEST_BROKEN, PHASE, Regulator
+from enso.solvers.fused.regulation import FEWEST_BROKEN, HOLD, PHASE, Regulator
 from enso.solvers.fused.weights import FusedWeights
 from enso.solvers.race import race
 from enso.solvers.settings import FactorSettings
@@ -75,8 +75,10 @@ class ProblemChain(GraphChain):
         place = (self._first_regime + self._spells) % len(regimes)
         regime, self.coefficients = regimes[place], self._all_coefficients[place]
         self._spell_ends += self.settings.spell * (1 + self._spells // len(regimes))
+        if self._spells:  # a chain that has come near a solution tends to come back to the same place
+            self._draw_latents()
+            self._memory[:], self._strain[:], self._state[[HOLD, PHASE]] = 0, 0, 0
         self._spells += 1
-        self._state[PHASE] = 0
         self._regulator = Regulator(
             regime.changes * (max(1, len(self._choices)) / _USUAL_CELLS) ** regime.growth,
             float(regime.swing),
