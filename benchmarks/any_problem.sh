@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # The general model's table in docs/results.md.
-#   benchmarks/any_problem.sh DATA [flags of `enso benchmark`]
+#   [SAMPLE=1] benchmarks/any_problem.sh DATA [flags of `enso benchmark`]
+# SAMPLE takes the first problems of the slow sets. The whole sets take most of an hour.
 set -euo pipefail
 python=${PYTHON:-python}
 out=$PWD/benchmarks/any_problem.json
@@ -21,6 +22,8 @@ for _ in range(20):
 MAKE
 
 p=DATA/problems
+few=${SAMPLE:+:rows=1-10}
+last=$([ -z "$few" ] && echo 1000 || echo 300)
 "$python" -m enso benchmark --checkpoint general --out "$out" "${@:2}" -- \
-    DATA/extreme_1k.csv:rows=201-1000 $p/sudoku16/top44 sudoku25.txt $p/qwh30 $p/satlib/uf100-430 $p/satlib/uf250-1065 \
-    $p/color $p/killer/killer.jsonl $p/dlx
+    $p/dlx $p/satlib/uf100-430 "$p/satlib/uf250-1065$few" "DATA/extreme_1k.csv:rows=201-$last" "$p/qwh30$few" $p/color \
+    "$p/sudoku16/top44$few" "sudoku25.txt$few" "$p/killer/killer.jsonl$few"

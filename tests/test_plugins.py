@@ -120,8 +120,15 @@ def test_a_missing_plugin_and_a_taken_name_are_clear_errors():
 
 
 def test_the_recursive_baseline_learns_and_is_compared_at_equal_compute(finished_run):
-    small = ["task=sudoku4", "data.limit=2000", "trainer.max_steps=80", "trainer.val_check_interval=4"]
-    train("+experiment=recursive6", *small, "data.batch_size=32", "hydra.run.dir=run").succeeded()
+    small = [
+        "task=sudoku4",
+        "data.limit=2000",
+        "trainer.max_steps=300",
+        "trainer.val_check_interval=10",
+        "eval.val_puzzles=8",
+    ]
+    quick = ["data.batch_size=32", "optim.lr=0.02", "model.episode=2"]
+    train("+experiment=recursive6", *small, *quick, "hydra.run.dir=run").succeeded()
     assert figures("run")["test/cell_acc"] > 0.8
     enso_command("report", "run", finished_run, "--out", "r.html").succeeded()
     assert f"Within {curve(finished_run, 'compute/flops')[-1]:.3g} FLOPs" in Path("r.html").read_text()

@@ -15,6 +15,7 @@ from enso.parts.bounds import Seed
 from enso.parts.validation import build
 from enso.results.runs import RunFolder, find_checkpoint
 from enso.system.atomic import write_json
+from enso.system.imports import import_lightning
 
 log = logging.getLogger(__name__)
 _SPLIT_KEYS = ("split_seed", "val_fraction", "test_fraction", "group_repeats")
@@ -37,6 +38,7 @@ def _given(section: dict[str, Any]) -> dict[str, Any]:
 
 
 def evaluate_here(config: dict[str, Any], folder: RunFolder, in_sweep: bool = False) -> dict[str, float]:
+    import_lightning()
     from enso.cli.tables import print_closing_table
     from enso.data.module import EvaluationSettings
     from enso.inference.trained import load_trained

@@ -17,6 +17,7 @@ from enso.errors import Interrupted, require
 from enso.parts.validation import build
 from enso.results.runs import RunFolder
 from enso.system import slurm
+from enso.system.imports import import_lightning
 from enso.system.signals import WARNINGS, StopRequest
 
 
@@ -51,6 +52,7 @@ def train_here(
     config: dict[str, Any], folder: RunFolder, overrides: list[str], resumes: bool = False
 ) -> dict[str, float]:
     # Imported late, so that a sweep's own process and `--help` load no torch.
+    import_lightning()
     from enso.cli.tables import print_closing_table
     from enso.cli.targets import check_targets
     from enso.training.cluster.ranks import is_first_rank, leave_process_group

@@ -41,7 +41,7 @@ def why_offline(timeout: float) -> str | None:
     """Asked before W&B is, since it would prompt for a key, or retry a dead server for minutes."""
     import wandb
 
-    saved = wandb.Settings()
+    saved = wandb.Settings(settings_system=f"{os.environ.get('WANDB_CONFIG_DIR') or '~/.config/wandb'}/settings")
     with _never_fatal("read its settings"):
         saved.update_from_system_settings()  # where `wandb login --host` leaves a self-hosted server
     address = os.environ.get("WANDB_BASE_URL") or saved.base_url
