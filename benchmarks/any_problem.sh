@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The general model's table in docs/results.md.
-#   [SAMPLE=1] benchmarks/any_problem.sh DATA [flags of `enso benchmark`]
-# SAMPLE takes the first problems of the slow sets. The whole sets take most of an hour.
+#   [SAMPLE=N] benchmarks/any_problem.sh DATA [flags of `enso benchmark`]
+# SAMPLE takes the first N problems of each set. The whole sets take hours.
 set -euo pipefail
 python=${PYTHON:-python}
 out=$PWD/benchmarks/any_problem.json
@@ -22,8 +22,7 @@ for _ in range(20):
 MAKE
 
 p=DATA/problems
-few=${SAMPLE:+:rows=1-10}
-last=$([ -z "$few" ] && echo 1000 || echo 300)
+few=${SAMPLE:+:rows=1-$SAMPLE}
 "$python" -m enso benchmark --checkpoint general --out "$out" "${@:2}" -- \
-    $p/dlx $p/satlib/uf100-430 "$p/satlib/uf250-1065$few" "DATA/extreme_1k.csv:rows=201-$last" "$p/qwh30$few" $p/color \
-    "$p/sudoku16/top44$few" "sudoku25.txt$few" "$p/killer/killer.jsonl$few"
+    "DATA/extreme_1k.csv:rows=201-$((200 + ${SAMPLE:-800}))" "$p/sudoku16/top44$few" "sudoku25.txt$few" "$p/qwh30$few" \
+    "$p/satlib/uf100-430$few" "$p/satlib/uf250-1065$few" "$p/color$few" "$p/killer/killer.jsonl$few" $p/dlx

@@ -38,6 +38,8 @@ def as_json(record, around="{}"):
 
 
 def rows_of(cells, between=""):
+    if cells.startswith("#"):  # spelled out in cells, a spreadsheet's error would be a comment
+        return cells + "\n"
     return "".join(
         between.join(cells[at : at + 9 if at < 72 else None]) + "\n" for at in range(0, min(81, len(cells)), 9)
     )

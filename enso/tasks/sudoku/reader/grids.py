@@ -100,6 +100,10 @@ class GridCollector:
     def __bool__(self) -> bool:
         return bool(self._block or self._parts)
 
+    @property
+    def is_inside_a_grid(self) -> bool:
+        return bool(len(self._block) % self.side) and not self.has_records
+
     def add(self, row: Row) -> None:
         self._block.append(row)
 

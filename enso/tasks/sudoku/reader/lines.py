@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from enso.tasks.sudoku.reader.cells import SIDE, SPREADSHEET_ERROR, Entry, is_attempt, make_entry, symbols_of
-from enso.tasks.sudoku.reader.grids import DATE, GridCollector, is_rule, parse_row
+from enso.tasks.sudoku.reader.grids import DATE, GridCollector, Row, is_rule, parse_row
 from enso.tasks.sudoku.reader.records import WORD, Table, read_record
 
 _COMMENT = re.compile(r"(^|\s)(#|//|%|```\w*\s*$).*")
@@ -81,6 +81,8 @@ def read_lines(lines: Iterable[str], side: int = SIDE, skipped: list[int] | None
                 )
         elif not (table and grids.has_records and table.delimiter != " ") and (row := parse_row(number, content, side)):
             grids.add(row)
+        elif grids.is_inside_a_grid and len(content.split()) == 1 and _stump(number, content, side):
+            grids.add(Row(number, fault="the row is cut short"))
         elif not is_rule(content) or (grids.has_records and not content.strip(".") and not grids):
             yield from grids.end_grid()
             if header := Table.from_header(number, content, side):
