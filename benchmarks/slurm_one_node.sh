@@ -53,6 +53,7 @@ saved 1
 for process in $(pgrep -f "enso.train resume=.*sweep/1"); do  # this namespace holds only our own
     if grep -qz '^SLURM_PROCID=1$' "/proc/$process/environ"; then kill -9 "$process"; fi
 done
+waited=0
 until scontrol show job "${array}_1" | grep -q JobState=FAILED; do [ $((waited += 1)) -lt 60 ]; sleep 1; done
 echo "The job with a crashed rank failed within $waited s."
 scontrol update "jobid=${array}_0" StartTime=now 2>/dev/null || true
