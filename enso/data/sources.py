@@ -1,5 +1,6 @@
 """Where puzzles come from. Each source ends as a packed store in the cache."""
 
+import inspect
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field, fields
@@ -189,3 +190,14 @@ class VisualSource(FileSource, GeneratedSource):
 
     def open(self, cache: Path) -> PackedStore:
         return FileSource.open(self, cache) if self.path else GeneratedSource.open(self, cache)
+
+
+def _list_newer_keywords_last(source: type[Source]) -> None:
+    """Inheritance puts them first. All are keyword-only, so this changes only how the signature reads."""
+    signature = inspect.signature(source.__init__)
+    ordered = sorted(signature.parameters.values(), key=lambda keyword: keyword.name in ("task", "val_path"))
+    source.__init__.__signature__ = signature.replace(parameters=ordered)  # type: ignore[attr-defined]
+
+
+for _released in (GeneratedSource, FileSource, KaggleSource, ExtremeSource, VisualSource):
+    _list_newer_keywords_last(_released)
