@@ -81,7 +81,12 @@ def read_lines(lines: Iterable[str], side: int = SIDE, skipped: list[int] | None
                 )
         elif not (table and grids.has_records and table.delimiter != " ") and (row := parse_row(number, content, side)):
             grids.add(row)
-        elif grids.is_inside_a_grid and len(content.split()) == 1 and _stump(number, content, side):
+        elif (
+            grids.is_inside_a_grid
+            and len(content.split()) == 1
+            and not is_rule(content)
+            and _stump(number, content, side)
+        ):
             grids.add(Row(number, fault="the row is cut short"))
         elif not is_rule(content) or (grids.has_records and not content.strip(".") and not grids):
             yield from grids.end_grid()
