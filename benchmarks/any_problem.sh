@@ -23,6 +23,6 @@ MAKE
 
 p=DATA/problems
 few=${SAMPLE:+:rows=1-$SAMPLE}
-"$python" -m enso benchmark --checkpoint general --out "$out" "${@:2}" -- \
+"$python" -m enso benchmark --checkpoint general --seconds 10 --out "$out" "${@:2}" -- \
     "DATA/extreme_1k.csv:rows=201-$((200 + ${SAMPLE:-800}))" "$p/sudoku16/top44$few" "sudoku25.txt$few" "$p/qwh30$few" \
     "$p/satlib/uf100-430$few" "$p/satlib/uf250-1065$few" "$p/color$few" "$p/killer/killer.jsonl$few" $p/dlx

@@ -17,6 +17,7 @@ eval:
 solver:  # null keeps the checkpoint's own value
   steps: null
   chains: null
+  stop: null
   select: null
   noise_scale: null
   feedback_scale: null

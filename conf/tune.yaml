@@ -4,18 +4,19 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-search: model        # or control
-checkpoint: general  # its regimes are where the model's tuning starts
+search: model        # or control, or gibbs
+checkpoint: general  # where the model's tuning starts
 out: null
 plugins: []
 seed: 0
-generations: 18      # for each regime, of 16 settings on 4 problems
-seconds: 0.2         # of one core, for each of those
+minutes: 20          # of one core, shared among the threads
 threads: null
-regimes:             # the families of data.mix that each is fitted to
-  - [sudoku25, latin, sudoku25, colouring]
-  - [sudoku16, sat, sudoku16, killer]
-  - [colouring, queens, killer, sudoku9]
+heat: 0.1            # the seconds that one setting may take on one problem
+rate: 0.1            # of the first step
+tactics:             # the families of data.mix that each of the control's is fitted to
+  - [sudoku25, latin, colouring, dense_colouring]
+  - [sudoku16, sat, sat5, colouring_cnf, latin_cnf]
+  - [killer, large_cages, queens, sudoku9]
 
 hydra:
   output_subdir: null

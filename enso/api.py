@@ -14,7 +14,7 @@ from enso.inference.engines import DEFAULT_STEPS, Engine
 from enso.inference.problem_engine import NO_STEP_LIMIT, ProblemEngine, Snapshot
 from enso.problems.problem import Problem
 from enso.results.wording import counted
-from enso.solvers.fused.search import Found
+from enso.solvers.messages.search import Found
 from enso.solvers.trace import Moment
 from enso.tasks.base import Instance
 from enso.tasks.grid import GridTask

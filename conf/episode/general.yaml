@@ -1,7 +1,7 @@
 defaults: [default, _self_]
 
-min_steps: 64
-max_steps: 224
-pull_start: 0.12
-pull_end: 0.34
-stop_when_right: 1.0
+unroll: 3
+min_steps: 3
+max_steps: 8
+pull_start: 0.3
+pull_end: 1.8

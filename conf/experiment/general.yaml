@@ -1,5 +1,5 @@
 # @package _global_
-# The shipped general model.
+# The shipped general model, before `python -m enso.tune`.
 defaults:
   - override /model: general
   - override /data: general
@@ -7,12 +7,11 @@ defaults:
 
 data:
   batch_size: 12
-optim:
-  reference_batch_size: 12
 trainer:
-  max_epochs: 8
-  steps_per_epoch: 1000
-  val_check_interval: 2000
+  max_epochs: 1
+  steps_per_epoch: 700
+  val_check_interval: 350
+  compile: false  # the run is too short to repay it
 eval:
   val_puzzles: null
   test_puzzles: null

@@ -4,11 +4,8 @@ defaults:
   - override /loss: general
   - override /solver: general
   - override /episode: general
+  - override /optim: general
 
 model:
   name: general
-  latent: 16
-  width: 32
-  factor_width: 32
-  noise: 0.05
-  kick: 0.2
+  units: 3

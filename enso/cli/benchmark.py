@@ -114,7 +114,7 @@ def _print_set(name: str, results: dict[str, dict[str, Any]], cores: int) -> Non
         )
         if within := result["within_steps"]:
             by_steps.add_row(solver, *(f"{within[steps]:.1%}" if steps in within else "" for steps in budgets))
-    print(f"{name}: {result['puzzles']:,} puzzles. Each sampler runs {cores} chain(s), one on each core.")
+    print(f"{name}: {result['puzzles']:,} puzzles. Each sampler uses {cores} core(s).")
     print_table(table)
     print_table(by_steps)
 
@@ -122,29 +122,34 @@ def _print_set(name: str, results: dict[str, dict[str, Any]], cores: int) -> Non
 def run(options: argparse.Namespace) -> int:
     from enso.cli.problem_benchmark import run_problems
     from enso.inference.benchmark import contenders, measure
-    from enso.inference.engines import FusedEngine, open_engine
+    from enso.inference.engines import DEFAULT_STEPS, FusedEngine, open_engine
     from enso.inference.problem_engine import ProblemEngine
     from enso.system.progress import progress_bar
     from enso.tasks.sudoku_boards import SUDOKU
 
     read = {selection: _read_files(selection, options) for selection in options.sets}
     engine, cores = open_engine(options.checkpoint or "shipped"), usable_cores()
-    if isinstance(engine, ProblemEngine) or any(
-        one.task != SUDOKU for files, _ in read.values() for one in files.values()
-    ):
-        require(not any(_parse(selection)[0]["clues"] for selection in read), ":clues= is only for the 9 x 9 model.")
+    solvers, is_classic = (
+        options.solvers or _SOLVERS,
+        all(one.task == SUDOKU for files, _ in read.values() for one in files.values()),
+    )
+    by_steps = set(solvers) <= set(_SOLVERS) and not options.seconds
+    if not is_classic or (isinstance(engine, ProblemEngine) and not by_steps):
+        require(
+            not any(_parse(selection)[0]["clues"] for selection in read),
+            ":clues= is only for a budget of steps at 9 x 9.",
+        )
         return run_problems(read, options)
-    if not isinstance(engine, FusedEngine) or engine.task != SUDOKU:
+    if not isinstance(engine, FusedEngine | ProblemEngine) or engine.task != SUDOKU:
         raise ConfigError("The benchmark needs a factor model. Score other models with `python -m enso.eval`.")
-    solvers = options.solvers or _SOLVERS
-    require(set(solvers) <= set(_SOLVERS) and not options.seconds, "--seconds and the peers need --checkpoint general.")
+    require(by_steps, "--seconds and the peers need --checkpoint general.")
     sets = {
         name: read_set(name, [entry for one in files.values() for entry in one.entries])
         for name, (files, _) in read.items()
     }
     results: dict[str, dict[str, Any]] = {}
     with ThreadPoolExecutor(cores) as pool:
-        steps = options.steps or engine.settings.steps
+        steps = options.steps or DEFAULT_STEPS
         field = contenders(engine, steps, min(steps, options.control_steps), cores, pool, options.seed)
         for name, puzzles in sets.items():
             results[name] = {}

@@ -1,19 +1,24 @@
 """Our model and its controls, side by side on the same puzzles."""
 
+import json
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from enso.inference.engines import Attempt, FusedEngine
+from enso.inference.problem_engine import ProblemEngine
 from enso.results.intervals import wilson_interval
+from enso.results.runs import SHIPPED_WEIGHTS
 from enso.solvers.fused.chain import Board
 from enso.solvers.fused.solver import FusedSolver
 from enso.solvers.fused.weights import FusedWeights
 from enso.solvers.gibbs import GibbsChain
+from enso.solvers.messages.numbers import MessageWeights
+from enso.solvers.messages.search import SearchSettings
 from enso.solvers.race import race
 from enso.solvers.settings import FactorSettings, smaller_budgets
 from enso.tasks.sudoku.exact import CELLS, fill_singles, search
@@ -26,6 +31,14 @@ _LOOK_EVERY = 64  # steps between a chain's looks at its rivals
 class Contender:
     attempt: Callable[[Grids, list[int]], Attempt]  # from a puzzle and a seed
     budget: int | None = None
+
+
+Field = dict[str, Contender]
+
+
+class _Budgets(NamedTuple):
+    whole: int
+    weakened: int
 
 
 def _untrained(like: FusedWeights, seed: int) -> FusedWeights:
@@ -44,11 +57,7 @@ def _first_solution(puzzle: Grids, _: list[int]) -> Attempt:
     return Attempt(grid, 0)
 
 
-def contenders(
-    engine: FusedEngine, steps: int, control_steps: int, cores: int, pool: Executor, seed: int
-) -> dict[str, Contender]:
-    """Every sampler runs one chain on each core, and the first valid grid ends the puzzle."""
-
+def _factor_contenders(engine: FusedEngine, budgets: _Budgets, cores: int, pool: Executor, seed: int) -> Field:
     def langevin(weights: FusedWeights, settings: FactorSettings, budget: int) -> Contender:
         solver, every = FusedSolver(weights, settings), settings.check_every
 
@@ -59,16 +68,49 @@ def contenders(
 
         return Contender(attempt, budget)
 
-    def gibbs(puzzle: Grids, key: list[int]) -> Attempt:
-        winner = race([GibbsChain(puzzle, [*key, core]) for core in range(cores)], steps, 1, 4 * _LOOK_EVERY, pool)
-        return Attempt(winner.grid, winner.steps)
+    return _with_weakened(langevin, engine, _untrained(engine.weights, seed), budgets)
 
+
+def _general_contenders(engine: ProblemEngine, budgets: _Budgets, seed: int) -> Field:
+    import torch
+
+    from enso.models.general import GeneralModel
+
+    def search(weights: MessageWeights, settings: SearchSettings, budget: int) -> Contender:
+        own, limited = ProblemEngine(weights, settings), replace(settings, steps=budget)
+        return Contender(lambda puzzle, key: own.attempt_one(puzzle, limited, key), budget)
+
+    torch.manual_seed(seed)
+    return _with_weakened(search, engine, GeneralModel(engine.weights.units).plain_weights(), budgets)
+
+
+def _with_weakened(make: Callable[[Any, Any, int], Contender], engine: Any, untrained: Any, budgets: _Budgets) -> Field:
     weights, settings = engine.weights, engine.settings
     return {
-        "enso": langevin(weights, settings, steps),
-        "no-noise": langevin(weights, replace(settings, noise_scale=0.0), control_steps),
-        "no-feedback": langevin(weights, replace(settings, feedback_scale=0.0), control_steps),
-        "untrained": langevin(_untrained(weights, seed), settings, control_steps),
+        "enso": make(weights, settings, budgets.whole),
+        "no-noise": make(weights, replace(settings, noise_scale=0.0), budgets.weakened),
+        "no-feedback": make(weights, replace(settings, feedback_scale=0.0), budgets.weakened),
+        "untrained": make(untrained, settings, budgets.weakened),
+    }
+
+
+def contenders(
+    engine: FusedEngine | ProblemEngine, steps: int, control_steps: int, cores: int, pool: Executor, seed: int
+) -> Field:
+    """Every sampler uses every core, and the first valid grid ends the puzzle."""
+    temperature = json.loads(SHIPPED_WEIGHTS.with_name("gibbs.json").read_bytes())["temperature"]
+
+    def gibbs(puzzle: Grids, key: list[int]) -> Attempt:
+        chains = [GibbsChain(puzzle, [*key, core], temperature) for core in range(cores)]
+        winner = race(chains, steps, 1, 4 * _LOOK_EVERY, pool)
+        return Attempt(winner.grid, winner.steps)
+
+    budgets = _Budgets(steps, control_steps)
+    if isinstance(engine, ProblemEngine):
+        ours = _general_contenders(engine, budgets, seed)
+    else:
+        ours = _factor_contenders(engine, budgets, cores, pool, seed)
+    return ours | {
         "singles": Contender(lambda puzzle, _: Attempt(fill_singles(puzzle), 0)),
         "gibbs": Contender(gibbs, steps),
         "exact": Contender(_first_solution),

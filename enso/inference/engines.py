@@ -12,9 +12,10 @@ from enso.errors import CheckpointError, require
 from enso.inference.problem_engine import ProblemEngine
 from enso.results.runs import SHIPPED_WEIGHTS, find_checkpoint
 from enso.solvers.fused.chain import Board
-from enso.solvers.fused.search import SearchSettings
 from enso.solvers.fused.solver import FusedSolver
 from enso.solvers.fused.weights import FusedWeights, load_fused_form
+from enso.solvers.messages.numbers import MessageWeights
+from enso.solvers.messages.search import SearchSettings
 from enso.solvers.race import Attempt, Deadline
 from enso.solvers.settings import FactorSettings, SolverSettings
 from enso.solvers.trace import Moment, thinning_steps, trace_fused
@@ -111,16 +112,27 @@ def _fused_engine(path: Path, weights: FusedWeights, config: dict[str, Any]) -> 
     from enso.parts.validation import build
 
     solver = {key: value for key, value in config["solver"].items() if key != "name"}
-    if "regimes" in solver:
-        return ProblemEngine(weights, build(SearchSettings, solver, "solver"))
     return FusedEngine(weights, build(SolverSettings, solver, "solver"), _grid_task(path, config["task"]))
+
+
+def _general_engine(weights: MessageWeights, config: dict[str, Any]) -> Engine:
+    from enso.parts.validation import build
+
+    solver = {key: value for key, value in config["solver"].items() if key not in ("name", "backend")}
+    return ProblemEngine(weights, build(SearchSettings, solver, "solver"))
+
+
+def _engine_of(path: Path, weights: FusedWeights | MessageWeights, config: dict[str, Any]) -> Engine:
+    return (
+        _fused_engine(path, weights, config) if isinstance(weights, FusedWeights) else _general_engine(weights, config)
+    )
 
 
 def open_engine(source: str | Path) -> Engine:
     """Torch and the settings' checker are slow to import, and the shipped weights need neither."""
     path = find_checkpoint(source)
     if path.suffix == ".safetensors" and (fused := load_fused_form(path)):
-        return _fused_engine(path, *fused)
+        return _engine_of(path, *fused)
 
     from enso.inference.trained import fused_form, load_trained
 
@@ -129,5 +141,5 @@ def open_engine(source: str | Path) -> Engine:
         not trained.model.reads_images, f"{path} holds a model that reads images. Score it with `python -m enso.eval`."
     )
     if weights := fused_form(trained):
-        return _fused_engine(path, weights, trained.config)
+        return _engine_of(path, weights, trained.config)
     return TorchEngine(trained.model, trained.sampler, _grid_task(path, trained.config["task"]))

@@ -16,6 +16,7 @@ from enso.parts.validation import build
 from enso.results.runs import find_checkpoint
 from enso.solvers.dispatch import Settings, build_sampler
 from enso.solvers.fused.weights import FUSED_PREFIX, WEIGHTS_FORMAT, WEIGHTS_VERSION, FusedWeights, read_safetensors
+from enso.solvers.messages.numbers import MessageWeights
 from enso.solvers.sampler import Sampler
 from enso.solvers.settings import SolverSettings
 from enso.system.atomic import write_bytes
@@ -86,14 +87,14 @@ def load_trained(source: str | Path) -> Trained:
         raise CheckpointError(f"{path} is damaged: its weights do not fit its model.") from None
 
 
-def fused_form(trained: Trained) -> FusedWeights | None:
+def fused_form(trained: Trained) -> FusedWeights | MessageWeights | None:
     """Only where the kernel does all that the run's own sampler does, so not under a subclass of ours."""
     sampler = trained.sampler
     return sampler.fused(trained.model) if isinstance(sampler, Sampler) and "fused" in vars(type(sampler)) else None
 
 
 def export_weights(trained: Trained, path: Path) -> None:
-    """A plain factor model also gets its fused form, which `enso solve` runs without torch."""
+    """A factor or general model also gets its fused form, which `enso solve` runs without torch."""
     model = trained.model
     arrays = {_MODEL_PREFIX + name: tensor.cpu().contiguous().numpy() for name, tensor in model.state_dict().items()}
     if fused := fused_form(trained):

@@ -1,68 +1,77 @@
-"""Fits a search's numbers to generated problems, by an evolution strategy on the time that it takes."""
+"""An evolution strategy that fits a search's numbers to generated problems, on the time that it takes."""
 
-import math
+import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
-from dataclasses import astuple
-from functools import partial
-from typing import Any, TypeVar
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from enso.problems.reduction import Reduced
+from enso.solvers.messages.kernel import CHAINS
 
-Numbers = TypeVar("Numbers")  # a dataclass of positive floats
-StartChain = Callable[[Any, Reduced, int], Any]  # from the numbers, a problem and a seed
-_POPULATION = 16
-_START_SPREAD = 0.5  # of each number's logarithm
-_PROBLEMS_IN_A_GENERATION = 4
+Vector = NDArray[Any]
+FINISHERS = CHAINS // 2  # a heat ends when this many have a solution
+_LAST_RATE = 0.05  # of the first
+_TRUST_IN_NEAR_MISSES = 0.25  # few broken groups also reward a search that only gets stuck
 
 
-def cost_of(chain: Any, seconds: float, stride: int) -> float:
-    """The logarithm of the share of `seconds` used, plus that of the groups still broken."""
-    start = time.thread_time()
-    while (used := time.thread_time() - start) < seconds and not chain.is_clash_free:
-        chain.advance(stride, 4)
-    return math.log(min(1, used / seconds) + 0.02) + math.log1p(chain.fewest_broken)
+class Heat(NamedTuple):
+    """How eight settings did on one problem."""
+
+    finished_at: Vector  # [8], in any unit of time; infinite without a solution
+    fewest_broken: Vector  # [8]
+    share_used: float  # of the heat's budget
+
+    def scores(self) -> Vector:  # [8]
+        """Ranks around 0. A long heat counts for more, as it does in the total time."""
+        keys = list(zip(self.finished_at.tolist(), self.fewest_broken.tolist(), strict=True))
+        wins = np.array([sum((one < other) - (one > other) for other in keys) for one in keys])
+        trust = 1 if np.isfinite(self.finished_at).any() else _TRUST_IN_NEAR_MISSES
+        return np.asarray(wins / CHAINS * trust * self.share_used**0.75)
+
+
+RunHeat = Callable[[Vector, Any, int], Heat]  # from eight shifts, [8, P], a problem and a seed
+
+
+@dataclass(frozen=True)
+class Budget:
+    seconds: float  # of processor time, over all threads
+    threads: int
+    heat: float  # the seconds that a setting may take on one problem
+    rate: float
 
 
 def fit(
-    start: Numbers,
-    start_chain: StartChain,
-    stride: int,
-    families: Sequence[Sequence[Reduced]],
-    generations: int,
-    seconds: float,
-    random: np.random.Generator,
-    pool: Executor,
-) -> tuple[Numbers, float]:
-    """The fitted numbers, and the mean cost of the last quarter of the generations.
+    run_heat: RunHeat, spreads: Vector, families: Sequence[Sequence[Any]], budget: Budget, random: np.random.Generator
+) -> Vector:
+    """The shift of the numbers that did best. Each family gets the same time.
 
-    Mirrored pairs share a generation's problems and seeds, which takes out most of the luck.
+    A heat runs four random shifts and their mirror images, and the centre moves towards those that finish first.
     """
-    kind: Any = type(start)
-    centre = np.log(np.maximum(astuple(start), 1e-4))  # type: ignore[call-overload]
-    spread, costs = np.full(len(centre), _START_SPREAD), []
-    shares = np.log((_POPULATION + 1) / 2 / np.arange(1, _POPULATION // 2 + 1))
-    shares /= shares.sum()
+    centre, spent = np.zeros(len(spreads)), np.zeros(len(families))
+    run_heat(np.zeros((CHAINS, len(spreads))), families[0][0], 0)  # compiles
+    lock, stop = threading.Lock(), threading.Event()
 
-    def mean_cost(problems: list[Reduced], seed: int, point: Any) -> float:
-        numbers = kind(*np.exp(point).tolist())
-        return float(np.mean([cost_of(start_chain(numbers, problem, seed), seconds, stride) for problem in problems]))
+    def work() -> None:
+        nonlocal centre
+        while (left := 1 - spent.sum() / budget.seconds) > 0 and not stop.is_set():
+            with lock:
+                family, seed = int(spent.argmin()), int(random.integers(2**32))
+                problem = families[family][int(random.integers(len(families[family])))]
+                shifts = spreads * random.standard_normal((CHAINS // 2, len(spreads)))
+            shifts, began = np.concatenate([shifts, -shifts]), time.thread_time()
+            scores = run_heat(centre + shifts, problem, seed).scores()
+            with lock:
+                centre = centre + budget.rate * max(left, _LAST_RATE) * scores @ shifts
+                spent[family] += time.thread_time() - began
 
-    start_chain(start, families[0][0], 0).advance(1, 4)  # compiles
-    for generation in range(generations):
-        turns = range(generation * _PROBLEMS_IN_A_GENERATION, (generation + 1) * _PROBLEMS_IN_A_GENERATION)
-        problems = [
-            family[int(random.integers(len(family)))] for family in (families[at % len(families)] for at in turns)
-        ]
-        steps = random.standard_normal((_POPULATION // 2, len(centre)))
-        steps = np.concatenate([steps, -steps])
-        costs.append(list(pool.map(partial(mean_cost, problems, generation), centre + spread * steps)))
-        best = steps[np.argsort(costs[-1])[: len(shares)]]
-        centre = centre + 0.7 * spread * (shares @ best)
-        spread *= 0.985 * np.exp(0.1 * (shares @ best**2 - 1))
-    return kind(*(float(f"{value:.3g}") for value in np.exp(centre))), float(
-        np.mean(costs[-max(1, generations // 4) :])
-    )
+    with ThreadPoolExecutor(budget.threads) as pool:
+        try:
+            for worker in [pool.submit(work) for _ in range(budget.threads)]:
+                worker.result()
+        finally:
+            stop.set()
+    return centre

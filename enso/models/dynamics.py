@@ -12,7 +12,6 @@ import torch
 from torch import Tensor, nn
 
 from enso.models.candidate_graph import CandidateGraph, sum_to_candidates, sum_to_constraints
-from enso.problems.problem import KINDS
 from enso.tasks.sudoku.rules import Rules
 
 KNEE = 3.0  # beyond it, the activation is exactly a ReLU
@@ -51,11 +50,10 @@ def _uniform(*shape: int, fan_in: int) -> nn.Parameter:
 
 
 class FactorEnergy(nn.Module):
-    def __init__(self, latent: int, width: int, factor_width: int, rules: Rules | None) -> None:
-        """With no `rules`, there is a set of weights for each kind of group that a `Problem` has."""
+    def __init__(self, latent: int, width: int, factor_width: int, rules: Rules) -> None:
         super().__init__()
-        self.kinds: list[int] = rules.constraint_kinds.tolist() if rules else list(range(len(KINDS)))
-        self.sum_scale = math.sqrt(rules.digits) if rules else 3.0
+        self.kinds: list[int] = rules.constraint_kinds.tolist()
+        self.sum_scale = math.sqrt(rules.digits)
         kinds = max(self.kinds) + 1
         self.lift = _uniform(latent, width, fan_in=latent)
         self.own = nn.Parameter(0.3 * torch.randn(width))

@@ -1,19 +1,26 @@
-"""The factor model for any `Problem`: one set of factor weights for each kind of group, and nothing for a family."""
+"""The model for any `Problem`: a small network for each kind of group, and nothing for a family or a size.
 
+cavity_i  = belief_i - message_i                    what member i believes, apart from this group
+rival_i   = soft maximum of the other members' cavities
+message_i = scale * network(rival_i, cavity_i),     belief_i = cavity_i + message_i
+"""
+
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from enso.models.base import MODELS, Outputs, ReasoningModel
-from enso.models.dynamics import FactorEnergy, StepWeights, activation, activation_slope, rms_normalise
-from enso.models.factor import LOGIT_SCALE
-from enso.models.problem_graph import ProblemGraph, sum_to_groups, sum_to_members
-from enso.parts.bounds import Count, Weight
+from enso.models.problem_graph import ProblemGraph
+from enso.parts.bounds import Count
+from enso.problems.problem import KINDS
+from enso.solvers.messages import numbers as at
+from enso.solvers.messages.numbers import MessageWeights
 
-_SUREST_LOGIT = 40.0  # so that its exponential is finite
+_LIMIT = 40.0  # of a message in training
 
 
 @dataclass(kw_only=True)
@@ -21,82 +28,110 @@ class ProblemOutputs(Outputs):
     """`logits` are log-probabilities within each cell, [N]. `solutions` marks the true candidates, [N]."""
 
     graph: ProblemGraph
+    chain_verdicts: Tensor  # [F], the energy's log-odds for each group as the chain left it
+    solution_verdicts: Tensor  # [F]
 
     def reduce(self, values: Tensor, board: Tensor, reduction: str) -> Tensor:
         """A mean over the problems, of each one's sum or of its sum over its number of cells."""
         boards = len(self.puzzles)
-        totals = values.new_zeros(boards + 1).index_add(0, board, values)[:boards]
+        totals = values.new_zeros(boards).index_add(0, board, values)
         cells = self.graph.board_of_cell.bincount(minlength=boards).clamp(min=1)
         return (totals / cells if reduction == "mean" else totals).mean()
 
 
-def _lift(z: Tensor, lift: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:  # -> [N, H], [N, H]
-    lifted = z @ lift + context
-    return activation(lifted), activation_slope(lifted)
+class Manner(NamedTuple):
+    """How the search bends the replies: see `Regime`. Each is [R]."""
+
+    gain: Tensor
+    recoil: Tensor
+    focus: Tensor
+    limit: Tensor
 
 
-def _reply(sums: Tensor, factor_in: Tensor, bias: Tensor, factor_back: Tensor) -> Tensor:  # [F, H] -> [F, H]
-    return activation_slope(sums @ factor_in + bias) @ factor_back
+def _exp2(power: Tensor) -> Tensor:
+    """The kernel's: exact at whole numbers, and straight between them."""
+    whole = power.detach().floor()
+    return whole.exp2() * (1 + power - whole)
 
 
-def _move(
-    z: Tensor, own: Tensor, replies: list[Tensor], slope: Tensor, descend: Tensor, perturbation: Tensor
+def _log2(value: Tensor) -> Tensor:
+    whole = value.detach().log2().floor()
+    return whole + value * (-whole).exp2() - 1
+
+
+def reply(weights: Tensor, manner: Manner, cavity: Tensor, groups: Tensor, shapes: Tensor, push: Tensor) -> Tensor:
+    """A layer's new messages, [E, R]. `weights` is [P, R], `cavity` [E, R], `shapes` [F, 4] and `push` [F, R]."""
+    focus = manner.focus * _exp2(weights[at.SHARPNESS])
+    weight = _exp2((cavity * focus).clamp(-at.LARGEST_POWER, at.LARGEST_POWER))
+
+    def of_group(values: Tensor) -> Tensor:
+        return values.new_zeros(len(shapes), values.shape[1]).index_add(0, groups, values).index_select(0, groups)
+
+    # Total less own would lose the others to rounding, where one member far outweighs them.
+    total = of_group(weight)
+    leads = weight > 0.75 * total
+    others = torch.where(leads, of_group(weight * ~leads), total - weight)
+    rival = _log2(others + 2**-at.LARGEST_POWER) / focus
+
+    by_rival, by_own, bias, out = weights[at.UNITS :].unflatten(0, (-1, at.UNIT)).unbind(1)
+    hidden = (rival[:, None] * by_rival + cavity[:, None] * by_own + bias).relu()
+    scale, echo, offset = (shapes @ weights[at.GAIN_BY_SHAPE : at.UNITS].unflatten(0, (-1, at.SHAPES))).unbind()
+    scale, echo = manner.gain * (1 + scale), weights[at.OWN] - manner.recoil + echo
+    linear = (push + weights[at.BIAS] + offset)[groups] + echo[groups] * cavity + weights[at.RIVAL] * rival
+    return (scale[groups] * (linear + (hidden * out).sum(1))).clamp(-manner.limit, manner.limit)
+
+
+def sweep(
+    weights: Tensor,  # [3, P, R]
+    manner: Manner,
+    graph: ProblemGraph,
+    beliefs: Tensor,  # [N, R]
+    messages: list[Tensor],  # [E, R] for each layer, replaced in place
+    push: Tensor,  # [F, R]
+    replying: Callable[..., Tensor] = reply,
 ) -> Tensor:
-    return rms_normalise(z - (sum(replies, own) * slope) @ descend + perturbation)
+    """Each layer in turn replies to its members. Gives the new beliefs."""
+    of_kind = weights.unbind()
+    for place, (kind, span, members, groups, shapes) in enumerate(graph.layers):
+        cavity = beliefs.index_select(0, members) - messages[place]
+        new = replying(of_kind[kind], manner, cavity, groups, shapes, push[span])
+        beliefs, messages[place] = beliefs.index_add(0, members, new - messages[place]), new
+    return beliefs
+
+
+def no_messages(graph: ProblemGraph, beliefs: Tensor) -> list[Tensor]:
+    return [beliefs.new_zeros(len(layer.members), beliefs.shape[1]) for layer in graph.layers]
 
 
 @MODELS.register("general")
 class GeneralModel(ReasoningModel):
-    rollout, sampler = "problem_chains", "problem_search"
+    rollout, sampler = "hinted_sweeps", "problem_search"
     takes_problems, is_dense = True, False
 
-    def __init__(
-        self, latent: Count = 16, width: Count = 16, factor_width: Count = 32, noise: Weight = 0.05, kick: Weight = 0.2
-    ) -> None:
+    def __init__(self, units: Count = 3) -> None:
         super().__init__()
-        self.latent, self.noise, self.kick = latent, noise, kick
-        self.context = nn.Parameter(0.5 * torch.randn(width))
-        self.direction = nn.Parameter(torch.randn(latent))
-        self.decoder = nn.Linear(latent, 1, bias=False)
-        self.energy = FactorEnergy(latent, width, factor_width, None)
-        self._stages: tuple[Callable[..., Any], ...] = (_lift, _reply, _move)
+        hidden = torch.randn(len(KINDS), units, at.UNIT) * torch.tensor([0.5, 0.15, 1.0, 0.1])
+        self.replies = nn.Parameter(torch.cat([torch.zeros(len(KINDS), at.UNITS), hidden.flatten(1)], 1))
+        self.verdicts = nn.Parameter(0.1 * torch.randn(len(KINDS), at.COUNTS))
+        self._reply: Callable[..., Tensor] = reply
 
     def compile_hot_path(self) -> None:
-        """Only the dense stages. With the sums between them, each empty kind of group would compile anew."""
-        self._stages = tuple(torch.compile(stage, dynamic=True) for stage in self._stages)
+        self._reply = torch.compile(reply, dynamic=True)
 
-    def step(self, weights: StepWeights, z: Tensor, graph: ProblemGraph, perturbation: Tensor) -> Tensor:  # [N, D]
-        """`enso.models.dynamics.langevin_step`, for groups of any size."""
-        lift, reply, move = self._stages
-        hidden, slope = lift(z, weights.lift, self.context)
-        factors = zip(weights.factor_in, weights.factor_bias, weights.factor_back, strict=True)
-        replies = [
-            sum_to_members(reply(sum_to_groups(hidden, incidence), *factor), incidence)
-            for incidence, factor in zip(graph.by_kind, factors, strict=True)
-        ]
-        return move(z, weights.own, replies, slope, weights.descend, perturbation)
+    def step(self, graph: ProblemGraph, beliefs: Tensor, messages: list[Tensor]) -> Tensor:  # [N, 1]
+        """A sweep with no search in it."""
+        manner = Manner(*(beliefs.new_full((1,), value) for value in (1, 0, 1, _LIMIT)))
+        push = beliefs.new_zeros(len(graph.kinds), 1)
+        return sweep(self.replies[..., None], manner, graph, beliefs, messages, push, self._reply)
 
-    def blank_context(self) -> Tensor:  # [H]
-        return self.context
-
-    def kick_direction(self) -> Tensor:  # [D]
-        return rms_normalise(self.direction)
-
-    def energies(self, weights: StepWeights, z: Tensor, graph: ProblemGraph, boards: int) -> Tensor:  # [B]
-        hidden = activation(z @ weights.lift + self.context)
-        totals = z.new_zeros(boards + 1).index_add(0, graph.board, hidden @ weights.own)
-        for kind, incidence in enumerate(graph.by_kind):
-            inputs = sum_to_groups(hidden, incidence) @ weights.factor_in[kind] + weights.factor_bias[kind]
-            totals = totals.index_add(0, graph.board_of_group[kind], activation(inputs) @ weights.factor_out[kind, 0])
-        return totals[:boards]
-
-    def decode(self, z: Tensor, graph: ProblemGraph) -> Tensor:  # [N, D] -> [N], log-probabilities
-        logits = (LOGIT_SCALE * self.decoder(z).squeeze(1)).clamp(-_SUREST_LOGIT, _SUREST_LOGIT)
+    def decode(self, beliefs: Tensor, graph: ProblemGraph) -> Tensor:  # [N, 1], in bits -> [N], log-probabilities
+        logits = math.log(2) * (beliefs - graph.best_in_cell(beliefs.detach()))[:, 0]
         totals = logits.new_zeros(len(graph.board_of_cell)).index_add(0, graph.cell, logits.exp())
         return logits - totals.log().index_select(0, graph.cell)
 
-    def choose(self, logits: Tensor, graph: ProblemGraph) -> Tensor:  # [N] -> [N], whether each leads its cell
-        best = logits.new_zeros(len(graph.board_of_cell)).scatter_reduce(
-            0, graph.cell, logits, "amax", include_self=False
-        )
-        return logits >= best[graph.cell]
+    def judge(self, is_chosen: Tensor, graph: ProblemGraph) -> Tensor:  # [N] -> [F]
+        counts = graph.counts(is_chosen).long().clamp(max=at.COUNTS - 1)
+        return self.verdicts.flatten().index_select(0, graph.kinds * at.COUNTS + counts)
+
+    def plain_weights(self) -> MessageWeights:
+        return MessageWeights(*(part.detach().float().cpu().numpy().copy() for part in (self.replies, self.verdicts)))

@@ -1,79 +1,84 @@
 """Reduced problems of any shape, packed into one list of candidates and one of groups."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from enso.problems.problem import KINDS, starts_of
 from enso.problems.reduction import Reduced
+from enso.solvers.messages.layout import lay_out
 
 
-class Incidence(NamedTuple):
-    """Which candidates the groups of one kind hold, listed both ways."""
+class Layer(NamedTuple):
+    """Groups of one kind that share no member, so that they can reply at once."""
 
-    members: Tensor  # [E], group after group
-    first_member: Tensor  # [F]
-    groups: Tensor  # [E], candidate after candidate
-    first_group: Tensor  # [N]
+    kind: int
+    span: slice  # among the graph's groups
+    members: Tensor  # [E]
+    groups: Tensor  # [E], from the span's start
+    shapes: Tensor  # [F, 4]
 
 
 class ProblemGraph(NamedTuple):
-    by_kind: tuple[Incidence, ...]  # each ends with two empty groups, since compiled code treats 0 and 1 apart
-    board_of_group: tuple[Tensor, ...]  # [F] for each kind; the empty groups belong to board B
+    layers: list[Layer]
+    members: Tensor  # [E]
+    groups: Tensor  # [E]
+    kinds: Tensor  # [F]
+    board_of_group: Tensor  # [F]
     cell: Tensor  # [N]
     board: Tensor  # [N]
     board_of_cell: Tensor  # [C]
 
+    def counts(self, values: Tensor) -> Tensor:  # [N, ...] -> [F, ...], summed over each group
+        return values.new_zeros(len(self.kinds), *values.shape[1:]).index_add(0, self.groups, values[self.members])
+
+    def best_in_cell(self, values: Tensor) -> Tensor:  # [N, R] -> [N, R]
+        cells = values.new_zeros(len(self.board_of_cell), values.shape[1])
+        return cells.scatter_reduce(0, self.cell[:, None].expand_as(values), values, "amax", include_self=False)[
+            self.cell
+        ]
+
+    def choose(self, beliefs: Tensor) -> Tensor:  # [N, R] -> [N, R], 1 for each cell's first best candidate
+        rows = -torch.arange(len(beliefs), device=beliefs.device)[:, None]
+        leading = torch.where(beliefs < self.best_in_cell(beliefs), -len(beliefs), rows)
+        return (self.best_in_cell(leading) == rows).to(beliefs.dtype)
+
 
 def pack_problems(problems: Sequence[Reduced], device: torch.device) -> ProblemGraph:
+    """Each problem's groups keep the order of its `Layout`."""
+    layouts, boards = list(map(lay_out, problems)), np.arange(len(problems))
     counts = np.array([len(reduced.origin) for reduced in problems])
-    members = np.concatenate(
-        [one.problem.members + start for one, start in zip(problems, starts_of(counts), strict=False)]
-    )
-    kinds, sizes = (np.concatenate([getattr(one.problem, name) for one in problems]) for name in ("kinds", "sizes"))
-    boards = np.arange(len(problems))
-    board_of_group, kind_of_member = boards.repeat([len(one.problem.kinds) for one in problems]), kinds.repeat(sizes)
+    members = np.concatenate([one.members + start for one, start in zip(layouts, starts_of(counts), strict=False)])
+    kinds = np.concatenate([np.arange(len(KINDS)).repeat(-np.diff(one.end_of_kind))[::-1] for one in layouts])
+    sizes = np.concatenate([np.diff(one.first_member) for one in layouts])
+    depths = np.concatenate([one.layers for one in layouts])
+    ranks = -(kinds * (1 + depths.max(initial=0)) + depths)
+    order = ranks.argsort(kind="stable")
 
     def tensor(array: Any) -> Tensor:
         return torch.as_tensor(array, dtype=torch.long, device=device)
 
-    def incidence(kind: int) -> Incidence:
-        held, held_sizes = tensor(members[kind_of_member == kind]), np.append(sizes[kinds == kind], [0, 0])
-        groups = tensor(np.arange(len(held_sizes)).repeat(held_sizes))[held.argsort(stable=True)]
-        degrees = held.bincount(minlength=int(counts.sum()))
-        return Incidence(held, tensor(starts_of(held_sizes)[:-1]), groups, degrees.cumsum(0) - degrees)
-
-    cell_sizes = np.concatenate([one.problem.sizes[: one.cells] for one in problems])
+    held, first = tensor(members[ranks.repeat(sizes).argsort(kind="stable")]), starts_of(sizes[order])
+    groups = tensor(np.arange(len(order)).repeat(sizes[order]))
+    shapes = torch.as_tensor(np.concatenate([one.shapes for one in layouts])[order], device=device)
+    layers = [
+        Layer(
+            int(kinds[order[a]]), slice(a, b), held[first[a] : first[b]], groups[first[a] : first[b]] - a, shapes[a:b]
+        )
+        for a, b in pairwise([*np.unique(ranks[order], return_index=True)[1].tolist(), len(order)])
+    ]
+    cell_sizes = np.concatenate([np.diff(one.first_of_cell) for one in layouts])
     return ProblemGraph(
-        tuple(map(incidence, range(len(KINDS)))),
-        tuple(tensor(np.append(board_of_group[kinds == kind], [len(boards)] * 2)) for kind in range(len(KINDS))),
+        layers,
+        held,
+        groups,
+        tensor(kinds[order]),
+        tensor(boards.repeat([len(one.layers) for one in layouts])[order]),
         tensor(np.arange(len(cell_sizes)).repeat(cell_sizes)),
         tensor(boards.repeat(counts)),
         tensor(boards.repeat([one.cells for one in problems])),
     )
-
-
-class _Sum(torch.autograd.Function):
-    """The sum one way has the sum the other way as its gradient, which spares autograd its slow scatters."""
-
-    @staticmethod
-    def forward(ctx: Any, values: Tensor, places: Tensor, starts: Tensor, back: Tensor, back_starts: Tensor) -> Tensor:
-        ctx.save_for_backward(back, back_starts)
-        return F.embedding_bag(places, values, starts, mode="sum")
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None, None]:
-        back, back_starts = ctx.saved_tensors
-        return F.embedding_bag(back, gradient.contiguous(), back_starts, mode="sum"), None, None, None, None
-
-
-def sum_to_groups(values: Tensor, incidence: Incidence) -> Tensor:  # [N, H] -> [F, H]
-    return _Sum.apply(values, *incidence)
-
-
-def sum_to_members(values: Tensor, incidence: Incidence) -> Tensor:  # [F, H] -> [N, H]
-    return _Sum.apply(values, *incidence[2:], *incidence[:2])

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from enso.errors import require
+from enso.solvers.settings import Floats
 from enso.solvers.trace import Moment
 from enso.tasks.grid import Puzzle
 from enso.tasks.pictures import Sketch
@@ -27,6 +28,8 @@ BLUE: Colour = (24, 86, 190)
 CLUE: Colour = (236, 238, 242)
 CLASH: Colour = (253, 208, 200)
 _LATE: Colour = (246, 170, 60)
+_HOT: Colour = (220, 110, 0)
+_MOST_TILES = 4096
 _PLUNGE = 6  # steps
 _SURE = 0.8  # above this, a cell shows one large digit
 _MOST_PLACES = 10_000
@@ -89,6 +92,11 @@ class _Grid:
                 if (part or not inset) and (not 0 <= beside < len(parts) or parts[beside] != part):
                     self.draw.line(line, colour, width)
 
+    def frame(self, energies: Floats | None) -> None:  # for each place
+        for place, energy in enumerate(() if energies is None else energies.tolist()):
+            if energy > 0:
+                self.draw.rectangle(self.box(place, 2), outline=_LATE, width=min(4, math.ceil(2 * energy)))
+
     def write(
         self, place: int, text: str, colour: Colour, share: float = 0.64, shift: tuple[float, float] = (0, 0)
     ) -> None:
@@ -114,7 +122,8 @@ def _draw_ring(sketch: Sketch) -> Image.Image:
     return image
 
 
-def draw_sketch(sketch: Sketch) -> Image.Image:
+def draw_sketch(sketch: Sketch, energies: Floats | None = None) -> Image.Image:
+    """`energies` has each place's share."""
     require(len(sketch.labels) <= _MOST_PLACES, f"A picture has at most {_MOST_PLACES:,} places.")
     if not sketch.columns:
         return _draw_ring(sketch)
@@ -123,6 +132,7 @@ def draw_sketch(sketch: Sketch) -> Image.Image:
         grid.write(place, label, INK if sketch.hues or (sketch.is_given and sketch.is_given[place]) else BLUE)
         if sketch.hues and sketch.is_faulty[place]:
             grid.draw.rectangle(grid.box(place, 1), outline="firebrick", width=2)
+    grid.frame(energies)
     return grid.image
 
 
@@ -145,6 +155,7 @@ def draw_beliefs(puzzle: Grids, moment: Moment, rules: Rules = CLASSIC) -> Image
                 colour = _blend(fills[cell], BLUE, min(1.0, 0.2 + 1.5 * float(beliefs[digit])))
                 down, right = (0.3 * (at - (across - 1) / 2) for at in divmod(digit, across))
                 grid.write(cell, SYMBOLS[digit + 1], colour, 1 / 3, (right, down))
+    grid.frame(None if moment.group_energies is None else moment.cell_energies)
     return grid.image
 
 
@@ -163,6 +174,20 @@ def draw_settling(puzzle: Grids, settled_at: NDArray[np.int64], now: int, rules:
     return grid.image
 
 
+def draw_group_energies(energies: Floats, size: tuple[int, int]) -> Image.Image:  # [F]
+    """A tile for each group, in the problem's order. Where there are too many, a tile shows the worst of several."""
+    tiles = np.maximum.reduceat(
+        np.append(energies, 0), np.arange(0, len(energies) or 1, 1 + len(energies) // _MOST_TILES)
+    )
+    columns = math.ceil(math.sqrt(len(tiles)))
+    image, side = Image.new("RGB", size, PAPER), (min(size) - 1) / columns
+    draw = ImageDraw.Draw(image)
+    for place, energy in enumerate(tiles.tolist()):
+        top, left = (side * at for at in divmod(place, columns))
+        draw.rectangle((left, top, left + side, top + side), _blend(CLUE, _HOT, energy), PAPER)
+    return image
+
+
 def chart_heights(energies: NDArray[np.float64]) -> tuple[NDArray[np.float64], float]:
     """From 0 to 1, and the energy at half height. The scale is logarithmic above the level after the first plunge."""
     low, span = energies.min(), np.ptp(energies) or 1.0
@@ -177,7 +202,7 @@ def draw_energy(
     """The curve up to step `now`, of the whole energy or of one of its terms."""
     image = Image.new("RGB", size, PAPER)
     draw = ImageDraw.Draw(image)
-    left, right, top, bottom = 48, size[0] - 6, 8, size[1] - 20
+    left, right, top, bottom = 58, size[0] - 6, 8, size[1] - 20
     energies = np.nan_to_num([moment.terms[term] if term else moment.energy for moment in moments], posinf=0, neginf=0)
     heights, middle = chart_heights(energies)
     places = {

@@ -11,8 +11,20 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from enso.inference.problem_engine import Snapshot
-from enso.report.drawing import GREY, INK, PAPER, SIDE, draw_beliefs, draw_energy, draw_settling, draw_sketch, font
+from enso.report.drawing import (
+    GREY,
+    INK,
+    PAPER,
+    SIDE,
+    draw_beliefs,
+    draw_energy,
+    draw_group_energies,
+    draw_settling,
+    draw_sketch,
+    font,
+)
 from enso.results.wording import counted
+from enso.solvers.settings import Floats
 from enso.solvers.trace import Moment
 from enso.system.atomic import atomic_writer
 from enso.tasks.base import Instance
@@ -21,6 +33,15 @@ from enso.tasks.sudoku.rules import CLASSIC, Grids, Rules
 _GAP, _TITLE, _CURVE = 16, 26, 110
 _FRAMES, _STRIP_BOARDS = 60, 4
 _LEGEND = "Black: clues. Blue: beliefs, small while in doubt. Red: a clash."
+
+
+def _tiled(shown: list[Any]) -> Any:
+    """The moment whose groups are drawn: in a strip, the one before the last, which is mostly solved."""
+    return shown[max(0, len(shown) - 2)]
+
+
+def _energy_panel(step: int, energies: Floats, size: tuple[int, int]) -> tuple[str, Image.Image]:
+    return f"Each group's energy at step {step:,}", draw_group_energies(energies, size)
 
 
 class _Course:
@@ -46,21 +67,38 @@ class _Frame(NamedTuple):
     energy: float
     broken_groups: int
     chosen: NDArray[np.intp]
+    tense: NDArray[np.intp]  # the groups with any energy
+    tension: Floats
+    places: Floats | None  # the energy of each place in the picture
 
 
 @dataclass(frozen=True)
 class ProblemTrajectory(_Course):
     instance: Instance
     candidates: int
+    groups: int
     moments: list[_Frame]
 
     @classmethod
     def record(cls, instance: Instance, snapshots: Iterable[Snapshot]) -> "ProblemTrajectory":
         """It keeps only what it draws."""
-        frames = []
+        frames, places = [], None
         for now in snapshots:
-            frames.append(_Frame(now.step, now.energy, now.broken_groups, np.flatnonzero(now.is_chosen)))
-        return cls(instance, len(now.is_chosen), frames)
+            if not frames:
+                places = instance.sketch(instance.answer(now.is_chosen)).place_of_candidate
+            chosen, tense = np.flatnonzero(now.is_chosen), np.flatnonzero(now.group_energies)
+            frames.append(
+                _Frame(
+                    now.step,
+                    now.energy,
+                    now.broken_groups,
+                    chosen,
+                    tense,
+                    now.group_energies[tense],
+                    now.by_place(places),
+                )
+            )
+        return cls(instance, len(now.is_chosen), len(now.group_energies), frames)
 
     def _answer(self, frame: _Frame) -> Any:
         return self.instance.answer(np.bincount(frame.chosen, minlength=self.candidates) > 0)
@@ -76,7 +114,10 @@ class ProblemTrajectory(_Course):
             else f"Step {one.step:,}: {counted(one.broken_groups, 'group')} broken"
             for one in shown
         )
-        return list(zip(captions, (draw_sketch(self.instance.sketch(self._answer(one))) for one in shown), strict=True))
+        boards = [draw_sketch(self.instance.sketch(self._answer(one)), one.places) for one in shown]
+        tiled = _tiled(shown)
+        energies = np.bincount(tiled.tense, tiled.tension, self.groups).astype(np.float32)
+        return [*zip(captions, boards, strict=True), _energy_panel(tiled.step, energies, boards[0].size)]
 
 
 @dataclass(frozen=True)
@@ -107,7 +148,9 @@ class Trajectory(_Course):
     def panels(self, shown: list[Moment]) -> list[tuple[str, Image.Image]]:
         boards = [(self.caption(moment), draw_beliefs(self.puzzle, moment, self.rules)) for moment in shown]
         settling = draw_settling(self.puzzle, self.settled_at, shown[-1].step, self.rules)
-        return [*boards, ("Step at which each cell settled", settling)]
+        tiled = _tiled(shown)
+        tiles = [] if tiled.group_energies is None else [_energy_panel(tiled.step, tiled.group_energies, settling.size)]
+        return [*boards, *tiles, ("Step at which each cell settled", settling)]
 
 
 def _compose(trajectory: _Course, shown: list[Any]) -> Image.Image:
@@ -119,7 +162,8 @@ def _compose(trajectory: _Course, shown: list[Any]) -> Image.Image:
     for place, (title, panel) in enumerate(panels):
         draw.text((_GAP + place * (across + _GAP), _GAP), title, INK, font(16))
         image.paste(panel, (_GAP + place * (across + _GAP), _GAP + _TITLE))
-    draw.text((width - _GAP, _GAP + _TITLE + down + 6), _LEGEND, GREY, font(13), "ra")
+    legend = _LEGEND + " Amber: energy." * (getattr(shown[0], "group_energies", 1) is not None)
+    draw.text((width - _GAP, _GAP + _TITLE + down + 6), legend, GREY, font(13), "ra")
     for place, term in enumerate(terms):
         draw.text((_GAP + place * each, curve_top - _TITLE), f"Energy: {term}" if term else "Energy", INK, font(16))
         curve = draw_energy(trajectory.moments, shown, shown[-1].step, (each - _GAP, _CURVE), term)

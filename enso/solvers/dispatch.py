@@ -7,6 +7,7 @@ from typing import Any
 
 from torch import Tensor
 
+from enso.errors import require
 from enso.models.base import ReasoningModel
 from enso.parts.validation import build
 from enso.solvers.sampler import SAMPLERS, Sampler
@@ -25,6 +26,7 @@ def build_sampler(section: Mapping[str, Any], model: ReasoningModel) -> Settings
     if solve.dispatch(type(model)) is not solve.dispatch(object):
         return build(SolverSettings, section, "solver")
     own = sampler_keys(section, model)
+    require("stop" in own or "stop" not in section, "Only the general model has solver.stop. Try checkpoint=general.")
     values = {key: value for key, value in section.items() if key in own or key not in {"name", *_SHARED_KEYS}}
     return build(SAMPLERS[section.get("name") or model.sampler], values, "solver")
 

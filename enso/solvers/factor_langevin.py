@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import torch
@@ -13,16 +14,16 @@ from enso.errors import require
 from enso.losses.constraints import group_sum_errors
 from enso.models.dynamics import StepWeights, langevin_step, lifted_gradient, rms_normalise
 from enso.models.factor import LOGIT_SCALE, Evidence, FactorModel, Scene
-from enso.models.general import GeneralModel
 from enso.solvers.fused.chain import Board
 from enso.solvers.fused.solver import FusedSolver
 from enso.solvers.fused.weights import FusedWeights
 from enso.solvers.settings import Chains, FactorSettings
 from enso.solvers.trace import Moment
+from enso.system.compiler import compiles_on_gpu
 
 
 @torch.no_grad()
-def fuse(model: FactorModel | GeneralModel) -> FusedWeights:
+def fuse(model: FactorModel) -> FusedWeights:
     step = model.energy.step_weights()
     tensors = {
         "lift": step.lift,
@@ -59,6 +60,11 @@ def _guidance(model: FactorModel, weights: StepWeights, z: Tensor, scene: Scene,
         return -torch.autograd.grad(extra, z)[0] @ weights.step_matrix
 
 
+@cache
+def _compiled_step() -> Callable[..., Tensor]:
+    return torch.compile(langevin_step, dynamic=True)
+
+
 def _run_torch(
     model: FactorModel,
     evidence: Evidence,
@@ -81,7 +87,7 @@ def _run_torch(
     scene = model.scene(evidence.select(running // chains))
     z = rms_normalise(normal(len(scene.context), model.latent))
     rates, strengths = torch.as_tensor(settings.feedback_terms, device=device)
-    memory = z.new_zeros(len(z), len(rates))
+    memory, move = z.new_zeros(len(z), len(rates)), _compiled_step() if compiles_on_gpu(device) else langevin_step
     if watch:
         watch(0, z, scene)
     for step in range(1, settings.steps + 1):
@@ -89,7 +95,7 @@ def _run_torch(
         perturbation += (memory @ strengths)[:, None] * kick
         if settings.consistency_weight or settings.constraint_weight:
             perturbation += _guidance(model, weights, z, scene, settings)
-        z = langevin_step(weights, z, scene.context, scene.graph, perturbation)
+        z = move(weights, z, scene.context, scene.graph, perturbation)
         if watch:
             watch(step, z, scene)
         if step % settings.check_every and step < settings.steps:

@@ -6,17 +6,21 @@ from numpy.typing import NDArray
 from enso.system.compiled import compiled
 from enso.tasks.sudoku.rules import CLASSIC, Grids
 
-TEMPERATURE = 0.35
+TEMPERATURE = 0.35  # the paper's. The benchmark uses the one in `weights/gibbs.json`
 _PEERS = CLASSIC.peers.astype(np.uint8)
 _DIGITS = CLASSIC.digits
-_WEIGHT_OF_CLASHES = np.exp(-np.arange(_PEERS.shape[1] + 1) / TEMPERATURE)
 
 
 @compiled
 def _resample(
-    grid: Grids, free: Grids, holders: NDArray[np.int16], random_state: NDArray[np.uint64], moves: int
+    grid: Grids,
+    free: Grids,
+    holders: NDArray[np.int16],
+    chances: NDArray[np.float64],
+    random_state: NDArray[np.uint64],
+    moves: int,
 ) -> tuple[int, bool]:
-    """`holders[cell, digit]` counts the cell's peers that hold the digit."""
+    """`holders[cell, digit]` counts the cell's peers that hold the digit, and `chances` goes by that count."""
     state = random_state[0]
     clashing = np.empty(len(free) + 1, np.uint8)
     cumulative = np.empty(_DIGITS + 1)
@@ -33,7 +37,7 @@ def _resample(
         cell = clashing[((state >> np.uint64(44)) * np.uint64(count)) >> np.uint64(20)]
         total = 0.0
         for digit in range(1, _DIGITS + 1):
-            total += _WEIGHT_OF_CLASHES[holders[cell, digit]]
+            total += chances[holders[cell, digit]]
             cumulative[digit] = total
         threshold = total * ((state >> np.uint64(20)) & np.uint64(2**24 - 1)) / 2**24
         new = 1
@@ -52,7 +56,8 @@ def _resample(
 class GibbsChain:
     """A step is one sweep's worth of moves: as many as the board has cells."""
 
-    def __init__(self, puzzle: Grids, seed: list[int]) -> None:
+    def __init__(self, puzzle: Grids, seed: list[int], temperature: float = TEMPERATURE) -> None:
+        self._chances = np.exp(-np.arange(_PEERS.shape[1] + 1) / temperature)
         random = np.random.default_rng(seed)
         self.grid = np.where(puzzle > 0, puzzle, random.integers(1, _DIGITS + 1, len(puzzle))).astype(np.uint8)
         self._free = np.flatnonzero(puzzle == 0).astype(np.uint8)
@@ -63,6 +68,6 @@ class GibbsChain:
 
     def advance(self, steps: int, check_every: int) -> None:
         moves, self.is_clash_free = _resample(
-            self.grid, self._free, self._holders, self._random_state, steps * CLASSIC.cells
+            self.grid, self._free, self._holders, self._chances, self._random_state, steps * CLASSIC.cells
         )
         self.steps += -(-moves // CLASSIC.cells)

@@ -9,6 +9,7 @@ from torch import Tensor
 from enso.errors import ConfigError
 from enso.parts.registry import Registry
 from enso.solvers.fused.weights import FusedWeights
+from enso.solvers.messages.numbers import MessageWeights
 from enso.solvers.trace import Moment
 
 
@@ -33,7 +34,7 @@ class Sampler:
     def can_trace(self) -> bool:
         return type(self).trace is not Sampler.trace
 
-    def fused(self, model: Any) -> FusedWeights | None:
+    def fused(self, model: Any) -> FusedWeights | MessageWeights | None:
         """The model as plain arrays, if the fused kernel can do all that this sampler does."""
         return None
 

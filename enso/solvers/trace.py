@@ -1,13 +1,12 @@
 """One chain, watched step by step."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
-from enso.solvers.fused.chain import Board, GraphChain
+from enso.solvers.fused.chain import Board
 from enso.solvers.fused.landscape import Landscape
 from enso.solvers.fused.solver import FusedSolver
 from enso.solvers.settings import Floats
@@ -23,6 +22,7 @@ class Moment:
     latents: Floats | None = None  # the JEPA's [D], or a factor model's [N, D]
     gradient: Floats | None = None  # of the energy, at those latents
     cell_energies: Floats | None = None  # [C], where the energy is a sum over the board
+    group_energies: Floats | None = None  # [F], where a group's energy is 0 once it is right
 
     @property
     def grid(self) -> Grids:  # [C]
@@ -42,30 +42,18 @@ def thinning_steps(budget: int, detail: int) -> Iterator[int]:
         yield step
 
 
-def watch_chain(
-    chain: GraphChain,
-    landscape: Landscape,
-    places: NDArray[np.integer],
-    logits: Callable[[], Floats],
-    check_every: int,
-    steps: Iterable[int],
-    internals: bool,
-) -> Iterator[Moment]:
-    """The start, then each of `steps`, until no group is broken. `places`, [N], are the candidates' cells, or -1."""
-    for step in itertools.chain([0], steps):
-        if step:
-            chain.advance(step - chain.steps, check_every)
-        shares, now = landscape.shares(chain.latents), logits()
-        by_cell = np.bincount(places[places >= 0], shares[places >= 0], len(now)).astype(np.float32)
-        latents, gradient = (chain.latents.copy(), landscape.gradient(chain.latents)) if internals else (None, None)
-        yield Moment(chain.steps, now, float(shares.sum()), {}, latents, gradient, by_cell)
-        if chain.is_clash_free:
-            return
-
-
 def trace_fused(
     solver: FusedSolver, board: Board, seed: int, steps: Iterable[int], internals: bool = False
 ) -> Iterator[Moment]:
-    (chain,), places = solver.chains(board, 1, [seed, 0]), board.candidates // board.rules.digits
+    """The start, then each of `steps`, until no two cells clash."""
+    (chain,), cells = solver.chains(board, 1, [seed, 0]), board.candidates // board.rules.digits
     landscape = Landscape(solver.weights, board.graph, board.context)
-    return watch_chain(chain, landscape, places, lambda: chain.logits, solver.check_every, steps, internals)
+    for step in itertools.chain([0], steps):
+        if step:
+            chain.advance(step - chain.steps, solver.check_every)
+        shares = landscape.shares(chain.latents)
+        by_cell = np.bincount(cells, shares, board.rules.cells).astype(np.float32)
+        latents, gradient = (chain.latents.copy(), landscape.gradient(chain.latents)) if internals else (None, None)
+        yield Moment(chain.steps, chain.logits, float(shares.sum()), {}, latents, gradient, by_cell)
+        if chain.is_clash_free:
+            return

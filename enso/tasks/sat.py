@@ -4,12 +4,14 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
+from importlib.util import find_spec
+from itertools import chain, combinations
 
 import numpy as np
 
-from enso.errors import DataError
-from enso.problems.problem import AT_LEAST_ONE, EXACTLY_ONE, Flags, Problem, check_size
+from enso.errors import ConfigError, DataError, require
+from enso.parts.bounds import Count
+from enso.problems.problem import AT_LEAST_ONE, AT_MOST_ONE, EXACTLY_ONE, Flags, Numbers, Problem, check_size
 from enso.tasks.base import TASKS, Instance, Record, Task
 from enso.tasks.lines import dimacs_lines, whole_numbers
 from enso.tasks.pictures import Sketch
@@ -18,6 +20,7 @@ from enso.tasks.pictures import Sketch
 # planted solution (Jia, Moore and Strain 2005).
 _HIDING = (math.sqrt(5) - 1) / 2
 _LITERALS_IN_A_LINE = 20
+_ATTEMPTS, _MOST_CONFLICTS = 100, 60_000
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,15 @@ class Formula(Instance):
 
     variables: int
     clauses: list[list[int]]
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Formula":
+        """A variable for each candidate, and a clause for each pair that may not both be chosen."""
+        clauses = []
+        for kind, held in zip(problem.kinds, np.split(problem.members + 1, problem.sizes.cumsum()[:-1]), strict=False):
+            clauses += [held.tolist()] * int(kind != AT_MOST_ONE)
+            clauses += map(list, combinations((-held).tolist(), 2)) if kind != AT_LEAST_ONE else []
+        return cls(len(problem.names), clauses)
 
     def problem(self) -> Problem:
         distinct = (dict.fromkeys(clause) for clause in self.clauses)
@@ -70,10 +82,41 @@ class Formula(Instance):
         )
 
 
+def _picks(random: np.random.Generator, size: int, count: int, width: int) -> Numbers:  # [count, width], from 0
+    return random.random((count, size)).argpartition(width - 1)[:, :width].astype(np.int32)
+
+
+def _planted(random: np.random.Generator, size: int, count: int) -> tuple[Formula, Flags]:
+    truth, variables = random.choice([-1, 1], size), _picks(random, size, count, 3)
+    patterns = np.array([[1 if pattern >> bit & 1 else -1 for bit in range(3)] for pattern in range(1, 8)])
+    chances = _HIDING ** (patterns > 0).sum(1)
+    clauses = (variables + 1) * truth[variables] * random.choice(patterns, count, p=chances / chances.sum())
+    return Formula(size, clauses.tolist()), truth > 0
+
+
+def _uniform(random: np.random.Generator, size: int, count: int, width: int) -> tuple[Formula, Flags]:
+    require(find_spec("pysat"), "Formulas that are not planted need the extra `peers`: pip install python-sat ortools")
+    from pysat.solvers import Solver
+
+    for _ in range(_ATTEMPTS):
+        clauses = ((_picks(random, size, count, width) + 1) * random.choice([-1, 1], (count, width))).tolist()
+        with Solver("minisat22", bootstrap_with=clauses) as solver:
+            solver.conf_budget(_MOST_CONFLICTS)
+            if solver.solve_limited():
+                return Formula(size, clauses), np.isin(np.arange(1, size + 1), solver.get_model())
+    raise ConfigError(f"No model was found for {_ATTEMPTS} formulas of {size} variables and {count} clauses.")
+
+
 @TASKS.register("sat")
 @dataclass(frozen=True)
 class Sat(Task):
     suffixes = (".cnf",)
+
+    planted: bool = True  # else formulas are drawn until python-sat finds a model of one. They are harder
+    width: Count = 3  # of a generated clause
+
+    def __post_init__(self) -> None:
+        require(self.width == 3 or not self.planted, "A planted formula has clauses of width 3.")
 
     @classmethod
     def recognises(cls, text: str) -> bool:
@@ -104,10 +147,8 @@ class Sat(Task):
         yield Record(start, Formula(variables, clauses))
 
     def generate(self, random: np.random.Generator, size: int, density: float) -> tuple[Formula, Flags]:
-        """Random 3-SAT with a hidden solution: `size` variables, and `density` clauses for each."""
-        truth, count = random.choice([-1, 1], size), round(density * size)
-        variables = random.random((count, size)).argpartition(2)[:, :3]
-        patterns = np.array([[1 if pattern >> bit & 1 else -1 for bit in range(3)] for pattern in range(1, 8)])
-        chances = _HIDING ** (patterns > 0).sum(1)
-        clauses = (variables + 1) * truth[variables] * random.choice(patterns, count, p=chances / chances.sum())
-        return Formula(size, clauses.tolist()), np.column_stack([truth > 0, truth < 0]).ravel()
+        """A random formula with a solution: `size` variables, and `density` clauses for each."""
+        require(size >= self.width, f"A formula needs at least {self.width} variables.")
+        count = round(density * size)
+        formula, truth = _planted(random, size, count) if self.planted else _uniform(random, size, count, self.width)
+        return formula, np.column_stack([truth, ~truth]).ravel()

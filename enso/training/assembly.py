@@ -33,13 +33,13 @@ def make_data(
     return (ProblemData if source.holds_problems else SudokuData)(source, settings, evaluation, batch_size, seed)
 
 
-def check_fit(model: ReasoningModel, data: EnsoData, solver: Settings) -> None:
+def check_fit(model: ReasoningModel, data: EnsoData, solver: Settings, is_training: bool = True) -> None:
     require(data.has_images or not model.reads_images, "This model reads images. Pass data=visual.")
     require(
         model.reads_images or not data.has_images, "data=visual needs a model that reads images: visual_factor or as2."
     )
     require(
-        model.takes_problems == data.source.holds_problems,
+        model.takes_problems == data.source.holds_problems or (model.takes_problems and not is_training),
         "model=general goes with data=general or data=problems, and other models go with boards.",
     )
     check_settings(model, solver)

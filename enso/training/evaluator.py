@@ -13,6 +13,7 @@ from torch import Tensor
 from enso.models.base import Batch, ReasoningModel
 from enso.problems.reduction import Reduced
 from enso.solvers.dispatch import Settings, solve
+from enso.solvers.samplers.problem_search import ProblemSearch
 from enso.training.metrics import Scoreboard
 
 TRAINING, EVALUATION = 0, 1
@@ -37,8 +38,9 @@ class Evaluator(LightningModule):
 
     @contextmanager
     def solving(self) -> Iterator[None]:
-        """Samplers need gradients, which inference mode forbids. Their shapes would each compile the layers anew."""
-        eager = torch.compiler.set_stance("force_eager") if "torch._dynamo" in modules else nullcontext()
+        """Samplers need gradients, which inference mode forbids. Their shapes would each compile dense layers anew."""
+        stays_eager = "torch._dynamo" in modules and (self.model.is_dense or self.device.type == "cpu")
+        eager = torch.compiler.set_stance("force_eager") if stays_eager else nullcontext()
         with eager, torch.inference_mode(False), torch.no_grad(), torch.autocast(self.device.type, enabled=False):
             yield
 
@@ -46,12 +48,14 @@ class Evaluator(LightningModule):
         """The Langevin hook. Seeded by the batch's number, so any number of ranks gets the same answers."""
         seed = seed_from(self.seed, EVALUATION, int(batch.get("number", 0)))
         with self.solving():
+            if isinstance(self.solver, ProblemSearch) and "families" not in batch:
+                return self.solver.solve_boards(self.model, batch["puzzles"], seed)
             return solve(
                 self.model, batch["images" if self.model.reads_images else "puzzles"].clone(), self.solver, seed
             )
 
     def _rows(self, batch: Batch, answers: Any) -> Rows:
-        if self.model.takes_problems:
+        if "families" in batch:
             problems = [Reduced.from_row(row).problem for row in batch["puzzles"].cpu().numpy()]
             broken = np.array(
                 [one.broken_groups(found.is_chosen).sum() for one, found in zip(problems, answers, strict=True)]
@@ -72,7 +76,7 @@ class Evaluator(LightningModule):
 
     def _score(self, batch: Batch, with_breakdown: bool) -> Any:
         answers = self._answers(batch)
-        if self.model.takes_problems:
+        if "families" in batch:
             rows, solutions = (batch[name].cpu().numpy() for name in ("puzzles", "solutions"))
             for family, row, found, solution in zip(batch["families"], rows, answers, solutions, strict=True):
                 self.scoreboard.add_problem(family, Reduced.from_row(row), found, solution[: row[0]], self.solver.steps)

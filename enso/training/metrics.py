@@ -11,7 +11,7 @@ from torchmetrics import MeanMetric, Metric, SumMetric
 from enso.models.base import Outputs
 from enso.problems.problem import Flags
 from enso.problems.reduction import Reduced
-from enso.solvers.fused.search import Found
+from enso.solvers.messages.search import Found
 from enso.solvers.settings import Answers, smaller_budgets
 from enso.tasks.sudoku.exact import solve_exactly
 from enso.tasks.sudoku.rules import CLASSIC, Grids, Rules

@@ -176,7 +176,7 @@ def evaluate(
     trainer_flags: dict[str, Any] | None = None,
 ) -> dict[str, float]:
     hardware.set_threads()
-    check_fit(model, data, solver)
+    check_fit(model, data, solver, is_training=False)
     data.size(data.tested)
     module, arguments = Evaluator(model, solver, seed), hardware.trainer_arguments(model) | (trainer_flags or {})
     _make_trainer(list(callbacks), logger=False, **arguments).test(module, datamodule=data, verbose=False)

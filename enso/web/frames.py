@@ -26,16 +26,16 @@ def describe_board(instance: Instance) -> Frame:
 class _Heat:
     """How far each place's share of the energy lies above the lowest that it has been, from 0 to 100.
 
-    The shares themselves mostly count a place's candidates.
+    A factor model's shares mostly count a place's candidates. The general model's are 0 where all is right.
     """
 
     def __init__(self) -> None:
         self._lowest: Any = np.inf
 
-    def __call__(self, shares: Floats | None) -> list[int]:
+    def __call__(self, shares: Floats | None, counts_from_zero: bool) -> list[int]:
         if shares is None:
             return []
-        self._lowest = np.minimum(self._lowest, shares)
+        self._lowest = 0 if counts_from_zero else np.minimum(self._lowest, shares)
         above = np.nan_to_num(shares - self._lowest)
         return (100 * above / (above.max() or 1)).round().astype(int).tolist()
 
@@ -49,7 +49,7 @@ def board_frames(puzzle: Grids, moments: Iterator[Moment], rules: Rules) -> Iter
             "terms": moment.terms,
             "beliefs": (100 * moment.beliefs).round().astype(int).tolist(),
             "clashes": rules.clashing_cells(moment.grid).nonzero()[0].tolist(),
-            "heat": heat(moment.cell_energies),
+            "heat": heat(moment.cell_energies, moment.group_energies is not None),
         }
     status = "solved" if rules.is_solution(moment.grid, puzzle) else "unsolved"
     yield {"status": status, "step": moment.step, "grid": to_text(moment.grid)}
@@ -59,13 +59,12 @@ def problem_frames(instance: Instance, snapshots: Iterator[Snapshot]) -> Iterato
     heat = _Heat()
     for now in snapshots:
         sketch = instance.sketch(answer := instance.answer(now.is_chosen))
-        places = sketch.place_of_candidate
         yield {
             "step": now.step,
             "energy": now.energy,
             "terms": {},
             "labels": sketch.labels,
             "clashes": np.flatnonzero(sketch.is_faulty).tolist(),
-            "heat": heat(None if places is None else np.bincount(places, now.shares[: len(places)]).astype(np.float32)),
+            "heat": heat(now.by_place(sketch.place_of_candidate), True),
         }
     yield {"status": "solved" if instance.obeys_rules(answer) else "unsolved", "step": now.step, "grid": sketch.labels}

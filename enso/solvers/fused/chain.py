@@ -10,7 +10,6 @@ from enso.errors import CheckpointError
 from enso.solvers.fused.graph import Floats, Graph, in_rows
 from enso.solvers.fused.kernel import NOISE_TABLE, Coefficients, advance, aligned_zeros
 from enso.solvers.fused.landscape import Landscape
-from enso.solvers.fused.regulation import Regulator
 from enso.solvers.fused.weights import FusedWeights
 from enso.tasks.sudoku.rules import CLASSIC, Grids, Rules
 
@@ -74,35 +73,30 @@ class Board:
         return float(Landscape(weights, self.graph, self.context).shares(latents).sum())
 
 
-class GraphChain:
-    """The kernel's state for one chain on any graph, whose first `candidates` rows are not padding."""
-
-    def __init__(self, coefficients: Coefficients, graph: Graph, candidates: int, seed: list[int]) -> None:
+class Chain:
+    def __init__(self, coefficients: Coefficients, board: Board, seed: list[int]) -> None:
+        graph, candidates = board.graph, len(board.candidates)
         if graph.constraints.shape[1] != len(coefficients.factor_in):  # the kernel checks no bounds
-            raise CheckpointError("The weights have other sets of constraints than this problem.")
-        self.coefficients, self.graph = coefficients, graph
-        self._random = np.random.default_rng(seed)
+            raise CheckpointError("The weights have other sets of constraints than this board.")
+        self.coefficients, self.board = coefficients, board
+        random = np.random.default_rng(seed)
         self._width = int(coefficients.latent_width)
         self._padded = aligned_zeros(len(graph.context), len(coefficients.readout))
         self.latents: Floats = self._padded[:candidates, : self._width]  # [N, D], a view
-        self._draw_latents()
-        self._random_state = self._random.integers(2**63, size=1, dtype=np.uint64)
+        start = random.standard_normal(self.latents.shape, np.float32)
+        self.latents[:] = start / np.sqrt(np.square(start).mean(1, keepdims=True))
+        self._random_state = random.integers(2**63, size=1, dtype=np.uint64)
         self._choices = graph.first_of_cell[:-1].copy()
         self._memory = np.zeros((coefficients.feedback.shape[1] + 1, len(self._padded)), np.float32)
-        self._regulator: Regulator | None = None
         self.steps = 0
         self.is_clash_free = False
 
-    def _draw_latents(self) -> None:
-        start = self._random.standard_normal(self.latents.shape, np.float32)
-        self.latents[:] = start / np.sqrt(np.square(start).mean(1, keepdims=True))
-
     def advance(self, steps: int, check_every: int) -> None:
-        """Stops early at a check that finds no broken group."""
+        """Stops early at a check that finds no clash."""
         normals = _normals(len(self.coefficients.readout))
         ran, self.is_clash_free = advance(
             self.coefficients,
-            self.graph,
+            self.board.graph,
             self._padded,
             self._choices,
             self._memory,
@@ -111,19 +105,12 @@ class GraphChain:
             self.steps,
             steps,
             check_every,
-            self._regulator,
         )
         self.steps += ran
 
     @property
     def scores(self) -> Floats:  # [N], the candidates' logits
         return np.asarray(self.latents @ self.coefficients.readout[: self._width])
-
-
-class Chain(GraphChain):
-    def __init__(self, coefficients: Coefficients, board: Board, seed: list[int]) -> None:
-        super().__init__(coefficients, board.graph, len(board.candidates), seed)
-        self.board = board
 
     @property
     def grid(self) -> Grids:  # [C]

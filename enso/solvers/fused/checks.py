@@ -7,22 +7,14 @@ from enso.system.compiled import compiled
 
 
 @compiled
-def count_broken(graph: Graph, choices: Ints, excess: Ints) -> int:
-    """`excess`, [F + 1], gets how many too many each group has chosen, or minus how many too few."""
-    constraints, first_further, further, allowed = graph.constraints, graph.first_further, graph.further, graph.allowed
-    excess[:] = 0
+def has_clash(graph: Graph, choices: Ints, taken: Ints) -> bool:
+    """Whether two choices share a constraint. `taken`, [S * F + 1], is scratch."""
+    taken[:] = clashes = 0
     for row in choices:
-        for slot in range(constraints.shape[1]):
-            excess[constraints[row, slot]] += 1
-        if len(further):
-            for edge in range(first_further[row], first_further[row + 1]):
-                excess[further[edge]] += 1
-    excess[-1] = broken = 0
-    for group in range(len(excess) - 1):
-        least, most = (allowed[0, group], allowed[1, group]) if allowed.size else (np.int32(0), np.int32(1))
-        excess[group] -= min(max(excess[group], least), most)
-        broken += excess[group] != 0
-    return broken
+        for s in range(1, graph.constraints.shape[1]):
+            clashes += taken[graph.constraints[row, s]]
+            taken[graph.constraints[row, s]] = 1
+    return clashes > 0
 
 
 @compiled

@@ -1,7 +1,7 @@
-"""One Langevin chain of the factor model, over a problem's open candidates.
+"""One Langevin chain of the factor model, over a puzzle's open candidates.
 
 Every width is a multiple of 16 and every row count a multiple of 4: `FusedWeights` and `Graph`'s makers pad them.
-`enso.models.dynamics` and `enso.models.general` are the plain versions that this is tested against.
+`enso.models.dynamics` is the plain version that this is tested against.
 """
 
 from typing import Any, NamedTuple
@@ -10,9 +10,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from enso.solvers.fused.checks import count_broken, remember
+from enso.solvers.fused.checks import has_clash, remember
 from enso.solvers.fused.graph import ROWS, Floats, Graph, Ints
-from enso.solvers.fused.regulation import Regulator, regulate
 from enso.solvers.fused.simd import LANES, clamp_to_unit, load, load_spread, spread, store, total
 from enso.system.compiled import compiled
 
@@ -95,9 +94,9 @@ def aligned_zeros(rows: int, width: int) -> Floats:
 
 
 @compiled
-def _decode(latents: Floats, readout: Floats, first_of_cell: Ints, choices: Ints) -> int:
-    """Pick each cell's best candidate. Gives the number of cells that changed."""
-    width, changed = len(readout), 0
+def _decode(latents: Floats, readout: Floats, first_of_cell: Ints, choices: Ints) -> None:
+    """Pick each cell's best candidate."""
+    width = len(readout)
     for cell in range(len(choices)):
         best, choice = np.float32(-np.inf), first_of_cell[cell]
         for row in range(first_of_cell[cell], first_of_cell[cell + 1]):
@@ -107,9 +106,7 @@ def _decode(latents: Floats, readout: Floats, first_of_cell: Ints, choices: Ints
             logit = total(products)
             choice = row if logit > best else choice
             best = max(best, logit)
-        changed += choices[cell] != choice
         choices[cell] = choice
-    return changed
 
 
 @compiled
@@ -124,9 +121,8 @@ def advance(
     steps_done: int,
     steps: int,
     check_every: int,
-    regulator: Regulator | None = None,
 ) -> tuple[int, bool]:
-    """Run up to `steps` steps in place. Gives the steps run, and whether `choices` breaks no group."""
+    """Run up to `steps` steps in place. Gives the steps run, and whether `choices` has no clash."""
     (
         lift,
         own_pull,
@@ -142,18 +138,15 @@ def advance(
         latent_width,
         sizes,
     ) = weights
-    context, constraints, first_of_cell, per_set, first_of_set, first_further, further, _ = graph
+    context, constraints, first_of_cell, per_set = graph
     count, sets = len(latents), len(sizes[0])
-    if not len(first_of_set):
-        first_of_set = (per_set * np.arange(sets + 1)).astype(np.int32)
-    further_rows = count if len(further) else 0
     latent, hidden, factor = LANES * len(sizes[1]), LANES * len(sizes[2]), LANES * len(sizes[3])
     slopes = aligned_zeros(count, hidden)
-    sums = aligned_zeros(first_of_set[sets] + 1, hidden)  # the last row takes the empty slots
+    sums = aligned_zeros(sets * per_set + 1, hidden)  # the last row takes the padding candidates
     replies = aligned_zeros(len(sums), hidden)
     gates = aligned_zeros(_BLOCK, factor)
     squares = np.empty(count, np.float32)
-    excess = np.empty(len(sums), np.int32)
+    taken = np.empty(len(sums), np.int32)
     state, push = random_state[0], memory[-1]
     zero = spread(0.0)
     zeros = (zero, zero, zero, zero)
@@ -170,15 +163,11 @@ def advance(
                 for s in range(sets):
                     at = constraints[row, s] * hidden + column
                     store(sums, at, load(sums, at) + value)
-                if row < further_rows:
-                    for edge in range(first_further[row], first_further[row + 1]):
-                        at = further[edge] * hidden + column
-                        store(sums, at, load(sums, at) + value)
 
         for s in range(sets):
             start = s * hidden * factor
-            for first in range(first_of_set[s], first_of_set[s + 1], _BLOCK):
-                rows = min(_BLOCK, first_of_set[s + 1] - first)
+            for first in range(s * per_set, (s + 1) * per_set, _BLOCK):
+                rows = min(_BLOCK, (s + 1) * per_set - first)
                 for column in range(0, factor, LANES):
                     bias = load(factor_bias, s * factor + column)
                     for row in range(0, rows, ROWS):
@@ -202,9 +191,6 @@ def advance(
                 gradient = load(own_pull, column)
                 for s in range(sets):
                     gradient = gradient + load(replies, constraints[row, s] * hidden + column)
-                if row < further_rows:
-                    for edge in range(first_further[row], first_further[row + 1]):
-                        gradient = gradient + load(replies, further[edge] * hidden + column)
                 store(slopes, row * hidden + column, gradient * _slope(load(slopes, row * hidden + column)))
 
         for column in range(0, latent, LANES):
@@ -235,13 +221,10 @@ def advance(
         step += 1
         is_check = (steps_done + step) % check_every == 0
         if is_check or step == steps:
-            changed = _decode(latents, readout, first_of_cell, choices)
-            broken = count_broken(graph, choices, excess)
-            clash_free = broken == 0
+            _decode(latents, readout, first_of_cell, choices)
+            clash_free = not has_clash(graph, choices, taken)
             if is_check:
                 remember(choices, feedback, memory)
-                if regulator is not None:
-                    regulate(regulator, graph, choices, changed, excess, broken, push)
 
     random_state[0] = state
     return step, clash_free

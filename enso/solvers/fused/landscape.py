@@ -21,12 +21,9 @@ class Landscape:
         """`context` is [N, H], or [H]."""
         self.weights, self.context = weights, context
         sets, rows = len(weights.factor_in), np.arange(len(graph.constraints))
-        first_of_set = graph.first_of_set if len(graph.first_of_set) else graph.per_set * np.arange(sets + 1)
-        further = np.diff(graph.first_further) if len(graph.further) else 0
-        members = np.concatenate([rows.repeat(sets), rows.repeat(further)])
-        groups = np.concatenate([graph.constraints.ravel(), graph.further])
-        self._members, self._groups = members[groups < first_of_set[-1]], groups[groups < first_of_set[-1]]
-        self._set_of_group = np.arange(sets).repeat(np.diff(first_of_set))
+        is_real = graph.constraints.ravel() < sets * graph.per_set
+        self._members, self._groups = rows.repeat(sets)[is_real], graph.constraints.ravel()[is_real]
+        self._set_of_group = np.arange(sets).repeat(graph.per_set)
 
     def _factor_inputs(self, hidden: Floats) -> Floats:  # [N, H] -> [F, K]
         sums = np.zeros((len(self._set_of_group), hidden.shape[1]), np.float32)

@@ -1,4 +1,4 @@
-"""A 16-lane float vector for numba. LLVM lowers it to whatever the processor has.
+"""Float vectors for numba. LLVM lowers them to whatever the processor has.
 
 numba's own vectoriser leaves small matrix products in memory; this keeps them in registers.
 Addresses are (float32 array, offset in floats), with no bounds check.
@@ -14,14 +14,15 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 16
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _INDEX = ir.IntType(32)
 _FAST = ("fast",)
+_MANTISSA, _BITS_OF_ONE = 2.0**23, 127 * 2.0**23
 
 
 class VectorType(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="float32x16")
+    def __init__(self, lanes: int = LANES) -> None:
+        self.lanes = lanes
+        super().__init__(name=f"float32x{lanes}")
 
 
 vector = VectorType()
@@ -30,7 +31,7 @@ vector = VectorType()
 @register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _VECTOR)
+        super().__init__(manager, numba_type, ir.VectorType(ir.FloatType(), numba_type.lanes))
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -38,81 +39,118 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.gep(data, [args[1]], inbounds=True)
 
 
-def _spread(builder: Any, scalar: Any) -> Any:
-    first = builder.insert_element(_VECTOR(ir.Undefined), scalar, _INDEX(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, LANES)([0] * LANES))
+def makers(lanes: int) -> tuple[Any, Any, Any]:
+    """`load`, `load_spread` and `spread`, for vectors of this width. The other operations take any width."""
+    kind, raw = VectorType(lanes), ir.VectorType(ir.FloatType(), lanes)
+
+    def in_every_lane(builder: Any, scalar: Any) -> Any:
+        first = builder.insert_element(raw(ir.Undefined), scalar, _INDEX(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, lanes)([0] * lanes))
+
+    @intrinsic
+    def load(_: Any, array: Any, offset: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.load(builder.bitcast(_address(context, builder, signature, args), raw.as_pointer()), align=4)
+
+        return kind(array, types.intp), emit
+
+    @intrinsic
+    def load_spread(_: Any, array: Any, offset: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return in_every_lane(builder, builder.load(_address(context, builder, signature, args)))
+
+        return kind(array, types.intp), emit
+
+    @intrinsic
+    def spread(_: Any, scalar: Any) -> Any:
+        return kind(types.float32), lambda context, builder, signature, args: in_every_lane(builder, args[0])
+
+    return load, load_spread, spread
 
 
-@intrinsic
-def load(_: Any, array: Any, offset: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _address(context, builder, signature, args)
-        return builder.load(builder.bitcast(address, _VECTOR.as_pointer()), align=4)
-
-    return vector(array, types.intp), emit
-
-
-@intrinsic
-def load_spread(_: Any, array: Any, offset: Any) -> Any:
-    """One float from memory, in every lane."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _spread(builder, builder.load(_address(context, builder, signature, args)))
-
-    return vector(array, types.intp), emit
+load, load_spread, spread = makers(LANES)
 
 
 @intrinsic
 def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = _address(context, builder, signature, args)
-        builder.store(args[2], builder.bitcast(address, _VECTOR.as_pointer()), align=4)
+        builder.store(args[2], builder.bitcast(address, args[2].type.as_pointer()), align=4)
 
-    return types.void(array, types.intp, vector), emit
-
-
-@intrinsic
-def spread(_: Any, scalar: Any) -> Any:
-    return vector(types.float32), lambda context, builder, signature, args: _spread(builder, args[0])
+    return types.void(array, types.intp, value), emit
 
 
 @intrinsic
 def total(_: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), _VECTOR])
-        reduce = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fadd.v{LANES}f32")
+        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), args[0].type])
+        reduce = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fadd.v{value.lanes}f32")
         return builder.call(reduce, [ir.FloatType()(-0.0), args[0]], fastmath=_FAST)
 
-    return types.float32(vector), emit
+    return types.float32(value), emit
 
 
-@intrinsic
-def clamp_to_unit(_: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        result = args[0]
-        for comparison, bound in (("<", _VECTOR([1.0] * LANES)), (">", _VECTOR([-1.0] * LANES))):
-            result = builder.select(builder.fcmp_ordered(comparison, result, bound), result, bound)
-        return result
+def _constant(like: Any, value: float) -> Any:
+    return like.type([value] * like.type.count)
 
-    return vector(vector), emit
+
+def _pick(builder: Any, comparison: str, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(comparison, left, right), left, right)
+
+
+def _unary(build: Callable[[Any, Any], Any]) -> Any:
+    return intrinsic(lambda _, value: (value(value), lambda context, builder, signature, args: build(builder, *args)))
+
+
+def _binary(build: Callable[[Any, Any, Any], Any]) -> Any:
+    return intrinsic(
+        lambda _, left, right: (left(left, left), lambda context, builder, signature, args: build(builder, *args))
+    )
+
+
+larger = _binary(lambda builder, left, right: _pick(builder, ">", left, right))
+smaller = _binary(lambda builder, left, right: _pick(builder, "<", left, right))
+
+
+@_binary
+def is_above(builder: Any, left: Any, right: Any) -> Any:
+    """1 or 0."""
+    return builder.select(builder.fcmp_ordered(">", left, right), _constant(left, 1.0), _constant(left, 0.0))
+
+
+@_unary
+def clamp_to_unit(builder: Any, value: Any) -> Any:
+    return _pick(builder, ">", _pick(builder, "<", value, _constant(value, 1.0)), _constant(value, -1.0))
+
+
+@_unary
+def rough_exp2(builder: Any, value: Any) -> Any:
+    """Exact at whole numbers and straight between them, by writing a float's bits. For -126 to 127."""
+    scaled = builder.fmul(value, _constant(value, _MANTISSA), flags=("contract",))
+    bits = builder.fadd(scaled, _constant(value, _BITS_OF_ONE), flags=("contract",))
+    return builder.bitcast(builder.fptosi(bits, ir.VectorType(_INDEX, value.type.count)), value.type)
+
+
+@_unary
+def rough_log2(builder: Any, value: Any) -> Any:
+    """The inverse of `rough_exp2`."""
+    bits = builder.sitofp(builder.bitcast(value, ir.VectorType(_INDEX, value.type.count)), value.type)
+    scaled = builder.fmul(bits, _constant(value, 1 / _MANTISSA), flags=("contract",))
+    return builder.fsub(scaled, _constant(value, 127.0), flags=("contract",))
 
 
 def _define_operator(operation: Callable[..., Any], instruction: str) -> None:
-    @intrinsic
-    def lanewise(_: Any, left: Any, right: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return getattr(builder, instruction)(*args, flags=("contract",))
-
-        return vector(vector, vector), emit
+    lanewise = _binary(lambda builder, left, right: getattr(builder, instruction)(left, right, flags=("contract",)))
 
     @overload(operation)
     def _(left: Any, right: Any) -> Any:
         def apply(left: Any, right: Any) -> Any:
             return lanewise(left, right)
 
-        return apply if left == vector and right == vector else None
+        return apply if isinstance(left, VectorType) and left == right else None
 
 
 _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")

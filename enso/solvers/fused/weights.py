@@ -11,6 +11,7 @@ from safetensors import SafetensorError, safe_open
 from enso.errors import CheckpointError
 from enso.solvers.fused.kernel import Coefficients, Floats
 from enso.solvers.fused.simd import LANES
+from enso.solvers.messages.numbers import MessageWeights
 from enso.solvers.settings import FactorSettings
 from enso.system.versions import WEIGHTS
 
@@ -95,7 +96,7 @@ def read_safetensors(path: Path) -> tuple[dict[str, Floats], dict[str, str]]:
     return arrays, metadata | {"about": json.dumps(about)}
 
 
-def load_fused_form(path: Path) -> tuple[FusedWeights, dict[str, Any]] | None:
+def load_fused_form(path: Path) -> tuple[FusedWeights | MessageWeights, dict[str, Any]] | None:
     """The weights and their run's config, or None if the file's model has no fused form."""
     arrays, metadata = read_safetensors(path)
     fused = {
@@ -105,11 +106,13 @@ def load_fused_form(path: Path) -> tuple[FusedWeights, dict[str, Any]] | None:
     }
     try:
         config = json.loads(metadata["about"])["config"]
-        return (FusedWeights(**fused), config | {"solver": dict(config["solver"])}) if fused else None
+        kind = MessageWeights if "replies" in fused else FusedWeights
+        return (kind(**fused), config | {"solver": dict(config["solver"])}) if fused else None
     except (TypeError, ValueError, LookupError) as error:
         raise CheckpointError(f"The weights {path} are damaged: {error}") from error
 
 
 def load_fused_weights(path: Path) -> tuple[FusedWeights, dict[str, Any]] | None:
-    """`load_fused_form`, with only the solver's settings."""
-    return (found[0], found[1]["solver"]) if (found := load_fused_form(path)) else None
+    """`load_fused_form` for a factor model, with only the solver's settings."""
+    weights, config = load_fused_form(path) or (None, {})
+    return (weights, config["solver"]) if isinstance(weights, FusedWeights) else None

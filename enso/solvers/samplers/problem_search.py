@@ -1,31 +1,55 @@
-"""The general model's sampler. Its chains run in the fused kernel, on the CPU."""
+"""The general model's sampler."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from enso.errors import require
 from enso.models.general import GeneralModel
-from enso.problems.reduction import Reduced
-from enso.solvers.factor_langevin import fuse
-from enso.solvers.fused.search import Found, Search, SearchSettings
-from enso.solvers.fused.weights import FusedWeights
+from enso.problems.reduction import Reduced, reduce_problem
+from enso.solvers.messages.in_torch import search_in_torch
+from enso.solvers.messages.numbers import MessageWeights
+from enso.solvers.messages.search import Found, Search, SearchSettings
 from enso.solvers.sampler import SAMPLERS, Sampler
+from enso.solvers.settings import Answers
+from enso.system.compiler import compiles_on_gpu
+from enso.tasks.grid import Puzzle
 
 
 @SAMPLERS.register("problem_search")
 @dataclass(frozen=True)
 class ProblemSearch(SearchSettings, Sampler):
+    backend: Literal["auto", "fused", "torch"] = "auto"  # auto is the kernel, on the CPU
+
     def check(self, model: GeneralModel) -> None:
         require(model.takes_problems, "solver.name=problem_search needs model=general.")
 
+    def _search(self, model: GeneralModel, problems: Sequence[Reduced], seed: int) -> list[Found]:
+        search = Search(model.plain_weights(), self)
+        if self.backend == "torch":
+            return search_in_torch(search, problems, seed, model.device, compiles_on_gpu(model.device))
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            return list(pool.map(lambda at: search.run(problems[at], [seed, at]), range(len(problems))))
+
     def solve(self, model: GeneralModel, puzzles: Tensor, seed: int) -> list[Found]:
         """Each row of `puzzles` is a reduced problem."""
-        search, rows = Search(fuse(model), self), puzzles.cpu().numpy()
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            return list(pool.map(lambda at: search.run(Reduced.from_row(rows[at]), [seed, at]), range(len(rows))))
+        return self._search(model, [Reduced.from_row(row) for row in puzzles.cpu().numpy()], seed)
 
-    def fused(self, model: GeneralModel) -> FusedWeights:
-        return fuse(model)
+    def solve_boards(self, model: Any, puzzles: Tensor, seed: int) -> Answers:  # [B, C]
+        boards = [Puzzle.of(clues, model.rules) for clues in puzzles.byte().cpu().numpy()]
+        problems, weights = [board.problem() for board in boards], model.plain_weights()
+        found = self._search(model, list(map(reduce_problem, problems)), seed)
+        grids = np.array([board.answer(one.is_chosen) for board, one in zip(boards, found, strict=True)], np.uint8)
+        energies = [
+            weights.group_energies(whole, one.is_chosen).sum() for whole, one in zip(problems, found, strict=True)
+        ]
+        figures = {"steps": np.array([one.steps for one in found]), "solver_energy": np.array(energies)}
+        return Answers(grids, np.zeros(grids.shape, np.float32), figures)
+
+    def fused(self, model: GeneralModel) -> MessageWeights:
+        return model.plain_weights()

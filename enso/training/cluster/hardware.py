@@ -2,10 +2,7 @@
 
 import logging
 import os
-import shutil
-import sysconfig
 from datetime import timedelta
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,6 +11,7 @@ from lightning.pytorch.strategies import DDPStrategy
 
 from enso.errors import require
 from enso.models.base import Batch, ReasoningModel
+from enso.system.compiler import compiler_works
 from enso.system.machine import usable_cores
 from enso.training.cluster.gpus import usable_gpus
 from enso.training.cluster.ranks import is_slurm_task, is_torchrun_worker
@@ -141,19 +139,8 @@ def activation_bytes(model: ReasoningModel, sample: Batch) -> float:
     return sum(size for address, size in kept.items() if address not in weights) / len(sample["puzzles"])
 
 
-def _compiler_works(device: str) -> bool:
-    compiler = shutil.which(os.environ.get("CXX", "g++")) or ("CXX" not in os.environ and shutil.which("clang++"))
-    if not compiler or not (Path(sysconfig.get_path("include")) / "Python.h").exists():
-        return False
-    try:
-        torch.compile(lambda x: x + 1)(torch.ones(2, device=device))
-    except Exception:
-        return False
-    return True
-
-
 def compile_if_possible(model: ReasoningModel, device: str = "cpu") -> None:
-    if not _compiler_works(device):
+    if not compiler_works(device):
         needs = "C++ compiler with Python's headers" + ("" if device == "cpu" else ", with Triton for this GPU,")
         log.warning("No working %s was found, so training runs eagerly, which is slower.", needs)
         return

@@ -1,0 +1,1 @@
+"""The general model's search. Only `in_torch` imports torch."""

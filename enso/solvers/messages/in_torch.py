@@ -1,0 +1,86 @@
+"""The general model's search in plain torch, batched over problems and chains: the kernel's reference, and for GPUs."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from enso.models.general import Manner, no_messages, reply, sweep
+from enso.models.problem_graph import ProblemGraph, pack_problems
+from enso.problems.problem import ALLOWED_COUNTS, KINDS
+from enso.problems.reduction import Reduced
+from enso.solvers.messages import numbers as at
+from enso.solvers.messages.search import Found, Search
+
+_STEPS_BETWEEN_LOOKS = 16  # a look at the results makes a GPU wait
+
+
+@cache
+def _compiled_reply() -> Any:
+    return torch.compile(reply, dynamic=True)
+
+
+class Spell:
+    """Chains from a fresh start. `numbers` is [P, R], and `start` [N, R]."""
+
+    def __init__(self, graph: ProblemGraph, numbers: Tensor, start: Tensor, is_compiled: bool = False) -> None:
+        self.graph, self.numbers, self.beliefs, self._bias = graph, numbers, start, start
+        self._messages, self._strain = no_messages(graph, start), start.new_zeros(len(graph.kinds), start.shape[1])
+        self._reply = _compiled_reply() if is_compiled else reply
+
+    def step(self, progress: float, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Gives the choices that it began with, [N, R], and each group's count and energy under them, [F, R]."""
+        graph, numbers = self.graph, self.numbers
+
+        def ramp(row: int) -> Tensor:
+            return numbers[row].lerp(numbers[row + 1], progress)
+
+        chosen = graph.choose(self.beliefs)
+        bias, counts = ramp(at.NOISE) * noise + ramp(at.HOLD) * chosen, graph.counts(chosen).clamp(max=at.COUNTS - 1)
+        energies = numbers[at.ENERGIES : at.REPLIES].gather(0, at.COUNTS * graph.kinds[:, None] + counts.long())
+        direction = (counts < 1).float() - numbers[at.PRESS] * (counts > 1)
+        kept = (1 - 1 / numbers[at.STRAIN_TIME]).relu()
+        self._strain = kept * self._strain + numbers[at.STRAIN + graph.kinds] * energies * direction
+        manner = Manner(ramp(at.GAIN), ramp(at.RECOIL), ramp(at.FOCUS), numbers[at.LIMIT])
+        weights, beliefs = numbers[at.REPLIES :].unflatten(0, (len(KINDS), -1)), self.beliefs + bias - self._bias
+        self.beliefs = sweep(weights, manner, graph, beliefs, self._messages, self._strain, self._reply)
+        self._bias = bias
+        return chosen, counts, energies
+
+
+@torch.no_grad()
+def search_in_torch(
+    search: Search, problems: Sequence[Reduced], seed: int, device: torch.device, is_compiled: bool
+) -> list[Found]:
+    settings, graph, random = search.settings, pack_problems(problems, device), np.random.default_rng(seed)
+    generator, shape = torch.Generator(device).manual_seed(seed), (len(graph.cell), settings.chains)
+    fewest = torch.full((len(problems),), torch.inf, device=device)
+    steps, best = torch.zeros_like(fewest, dtype=torch.long), torch.zeros(len(graph.cell), device=device)
+    spells, end = search.spells(settings.chains, random), 0
+    lately = fewest[:, None].repeat(1, settings.chains)
+    for step in range(settings.steps):
+        if step == end:
+            # The problems share their numbers, so all that are unsolved have a say in where exploring goes.
+            length, drawn = spells.send(lately[fewest > 0].log().sum(0).cpu().numpy()) if step else next(spells)
+            start, end, lately = step, step + length, torch.full_like(lately, torch.inf)
+            numbers = torch.as_tensor(drawn.T.copy(), device=device)
+            spell = Spell(graph, numbers, torch.rand(shape, generator=generator, device=device), is_compiled)
+        noise = torch.randn(shape, generator=generator, device=device)
+        chosen, counts, faults = spell.step((step - start + 0.5) / (end - start), noise)
+        if settings.stop == "rules":
+            allowed = torch.as_tensor(ALLOWED_COUNTS, device=device)[graph.kinds]
+            faults = ((counts < allowed[:, :1]) | (counts > allowed[:, 1:])).float()
+        faults = torch.zeros_like(lately).index_add(0, graph.board_of_group, faults)
+        (totals, leader), lately = faults.min(1), lately.minimum(faults)
+        best = torch.where((totals < fewest)[graph.board], chosen.gather(1, leader[graph.board, None])[:, 0], best)
+        steps, fewest = steps + (fewest > 0), fewest.minimum(totals)
+        if step % _STEPS_BETWEEN_LOOKS == 0 and not fewest.any():
+            break
+    parts = best.cpu().split([len(one.origin) for one in problems])
+    return [
+        Found(one.expand(np.flatnonzero(part.numpy())), used)
+        for one, part, used in zip(problems, parts, steps.tolist(), strict=True)
+    ]

@@ -1,0 +1,40 @@
+"""A search runs in spells that each start afresh. This decides how long each is, and which numbers its chains use."""
+
+from collections.abc import Generator
+
+import numpy as np
+
+from enso.solvers.messages.numbers import ENERGIES, shifted
+from enso.solvers.settings import Floats
+
+# It yields a spell's steps and its numbers, [R, P], and is then sent each chain's fewest faults in it, [R].
+Spells = Generator[tuple[int, Floats], Floats, None]
+_LEADERS = 2
+_FEWEST_EXPLORERS = 4
+_DRIFT_KEPT = 0.95
+
+
+def luby(spell: int) -> int:
+    """1, 1, 2, 1, 1, 2, 4, ...: every length gets about the same time (Luby, Sinclair and Zuckerman 1993)."""
+    while spell & (spell + 1):
+        spell -= 2 ** (spell.bit_length() - 1) - 1
+    return (spell + 1) // 2
+
+
+def spells(
+    centre: Floats, spreads: Floats, reach: Floats, shortest: int, chains: int, random: np.random.Generator
+) -> Spells:
+    """Every second spell explores: its regimes lie `reach` around a point that follows the chains with fewest faults.
+
+    So the search fits itself to a problem unlike any that it was tuned on. The other spells stay near `centre`.
+    """
+    drift, count = np.zeros(ENERGIES), 0
+    while True:
+        count += 1
+        steps, shape = shortest * luby(count), (chains, len(centre))
+        yield steps, shifted(centre, spreads * random.standard_normal(shape, np.float32))
+        if chains >= _FEWEST_EXPLORERS and reach.any():
+            shifts = spreads * random.standard_normal(shape)
+            shifts[:, :ENERGIES] = drift + reach * random.standard_normal((chains, ENERGIES))
+            faults = yield steps, shifted(centre, shifts)
+            drift = _DRIFT_KEPT * shifts[faults.argsort(kind="stable")[:_LEADERS], :ENERGIES].mean(0)
