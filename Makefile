@@ -19,7 +19,7 @@ train: install
 	$(BIN)/python -m enso.train $(ARGS)
 
 test: install
-	$(BIN)/python -m pytest --numprocesses 2 $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,6 +1,6 @@
 """How well a low energy predicts a right answer, among chains of the same puzzle.
 
-python benchmarks/energy_vs_truth.py FILE [--steps 256] [--chains 16]
+python benchmarks/energy_vs_truth.py FILE [--checkpoint general] [--steps 256] [--chains 16]
 """
 
 import argparse
@@ -10,29 +10,52 @@ import numpy as np
 import torch
 
 from enso.cli.benchmark import read_set
-from enso.inference.trained import load_trained
+from enso.inference.problem_engine import ProblemEngine
+from enso.inference.trained import Trained, load_trained
 from enso.models.factor import FactorModel
 from enso.solvers.factor_langevin import run_factor_chains
+from enso.tasks.grid import Puzzle
 from enso.tasks.sudoku.exact import solve_exactly
+from enso.tasks.sudoku.rules import CLASSIC, Grids
+
+
+def factor_chains(trained: Trained, puzzles: Grids, steps: int, chains: int) -> tuple[Grids, np.ndarray]:
+    settings, evidence = (
+        replace(trained.solver, steps=steps, chains=chains),
+        trained.model.observe(torch.tensor(puzzles).long()),
+    )
+    ended = run_factor_chains(trained.model, evidence, settings, 0, first_wins=False)
+    return ended.grids, ended.energies
+
+
+def general_chains(trained: Trained, puzzles: Grids, steps: int, chains: int) -> tuple[Grids, np.ndarray]:
+    """Each chain's last state. It stops by its energy, and no rule is checked."""
+    settings = replace(trained.sampler, steps=steps, stop="energy")
+    engine, boards = (
+        ProblemEngine(trained.model.plain_weights(), settings),
+        [Puzzle.of(one, CLASSIC) for one in puzzles],
+    )
+    grids, energies = np.zeros((len(boards), chains, CLASSIC.cells), np.uint8), np.zeros((len(boards), chains))
+    for place, chain in np.ndindex(energies.shape):
+        *_, last = engine.watch(boards[place].problem(), settings, place * chains + chain, 1)
+        grids[place, chain], energies[place, chain] = boards[place].answer(last.is_chosen), last.energy
+    return grids, energies
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("puzzles", metavar="FILE[:rows=A-B]")
-    parser.add_argument("--checkpoint", default="shipped")
+    parser.add_argument("--checkpoint", default="general", help="or shipped, for the factor model")
     parser.add_argument("--steps", type=int, default=256)
     parser.add_argument("--chains", type=int, default=16)
     options = parser.parse_args()
     puzzles, trained = np.stack(read_set(options.puzzles)), load_trained(options.checkpoint)
-    assert isinstance(trained.model, FactorModel)
-    settings = replace(trained.solver, steps=options.steps, chains=options.chains)
-    chains = run_factor_chains(
-        trained.model, trained.model.observe(torch.tensor(puzzles).long()), settings, 0, first_wins=False
-    )
-    wrong_cells = (chains.grids != np.stack([solve_exactly(puzzle).grid for puzzle in puzzles])[:, None]).sum(-1)
+    run = factor_chains if isinstance(trained.model, FactorModel) else general_chains
+    grids, energies = run(trained, puzzles, options.steps, options.chains)
+    wrong_cells = (grids != np.stack([solve_exactly(puzzle).grid for puzzle in puzzles])[:, None]).sum(-1)
     first, second = wrong_cells[:, :, None], wrong_cells[:, None]
-    is_lower = chains.energies[:, :, None] < chains.energies[:, None]
-    print(f"{len(puzzles)} puzzles, {options.chains} chains of {options.steps} steps. Chance is 0.5.")
+    is_lower = energies[:, :, None] < energies[:, None]
+    print(f"{len(puzzles)} puzzles, {options.chains} chains of {options.steps} steps. A tie counts as a miss.")
     for name, pairs in (
         ("a right grid and a wrong one", (first == 0) & (second > 0)),
         ("two wrong grids", (first > 0) & (first < second)),

@@ -9,8 +9,8 @@ sweep() {
         data.val_fraction=0.25 eval.val_puzzles=1000 solver.steps=256 solver.chains=1 "hydra.sweep.dir=$folder/$1"
 }
 
-sweep weights loss.lambda_ic=0.3,0,1 loss.lambda_uniq=0.1,0
+sweep weights loss.lambda_energy=1 loss.lambda_ic=0.3,0,1 loss.lambda_uniq=0.1,0
 baseline=(loss.lambda_ic=0.3 loss.lambda_uniq=0.1)
-sweep no_pull "${baseline[@]}" episode.pull_end=0
+sweep no_pull "${baseline[@]}" loss.lambda_energy=1 episode.pull_end=0
 sweep no_energy "${baseline[@]}" loss.lambda_energy=0
-sweep vicreg "${baseline[@]}" loss.lambda_vicreg=1
+sweep vicreg "${baseline[@]}" loss.lambda_energy=1 loss.lambda_vicreg=1

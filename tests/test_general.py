@@ -1,4 +1,4 @@
-"""The general model: its kernel, its training, and the commands that use it."""
+"""The general model: its training, its tuning, and the commands that use it."""
 
 import json
 from dataclasses import replace
@@ -6,22 +6,21 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 
 import enso
+import enso.tune
 from enso.errors import ConfigError
+from enso.inference.problem_benchmark import control_tactics
 from enso.inference.problem_engine import ProblemEngine
-from enso.models.general import GeneralModel
-from enso.models.problem_graph import pack_problems, sum_to_groups, sum_to_members
-from enso.problems.reduction import reduce_problem
-from enso.solvers.factor_langevin import fuse
-from enso.solvers.fused.landscape import Landscape
-from enso.solvers.fused.search import Found, Regime, Search, SearchSettings
+from enso.inference.trained import load_trained
+from enso.inference.tuning import Budget, Heat, fit
+from enso.report.drawing import _HOT, _LATE
+from enso.solvers.local_search import Tactic
+from enso.solvers.messages.search import Found
 from enso.tasks.sat import Formula
 from tests.commands import (
     _call,
-    checkpoint,
     code_blocks,
     curve,
     enso_command,
@@ -31,6 +30,7 @@ from tests.commands import (
     same_weights,
     train,
 )
+from tests.samples import texts
 from tests.test_problems import GENERATED, generated
 from tests.test_resume import train_until_signal
 
@@ -39,53 +39,17 @@ SMALL = [
     "data.limit=30",
     "data.batch_size=4",
     "episode.unroll=2",
+    "episode.max_steps=3",
     "solver.steps=8",
     "trainer.max_steps=8",
 ]
 SMALL += ["trainer.val_check_interval=4", "loss.lambda_ic=0.1", "data.mix.sudoku9.sizes=[0,0]"]
 UNSATISFIABLE = "p cnf 2 4\n1 2 0\n-1 2 0\n1 -2 0\n-1 -2 0\n"
-CPU = torch.device("cpu")
-
-
-@pytest.mark.parametrize("name", ["sat", "colouring", "killer", "exact_cover"])
-def test_the_kernel_follows_plain_torch_on_ragged_problems(name):
-    torch.manual_seed(0)
-    model, reduced = GeneralModel(16, 32, 32), reduce_problem(generated(name)[0].problem())
-    regime = Regime(noise=0, gain=0, fatigue=0, slow_fatigue=0, crowded=0.3, short=0.2, unmet=0.5, strain_time=4)
-    search = Search(fuse(model), SearchSettings(check_every=2, regimes=(regime,)))
-    (chain,), problem, graph = search.chains(reduced, 1, [0]), reduced.problem, pack_problems([reduced], CPU)
-    weights, push, strain = model.energy.step_weights(), torch.zeros(1, 1), 0
-    for step in range(1, 6):
-        z = model.step(weights, torch.tensor(chain.latents), graph, push * model.kick * model.kick_direction())
-        chain.advance(1, 2)
-        np.testing.assert_allclose(chain.latents, z.detach(), atol=2e-3)
-        if step % 2 == 0:
-            chosen = model.choose(model.decode(z, graph), graph).numpy()
-            assert (chain.choices == np.flatnonzero(chosen)).all()
-            added = np.where(problem.counts(chosen), -0.3, np.where(problem.kinds == 2, 0.5, 0.2))
-            strain = strain / 2 + added * problem.broken_groups(chosen)
-            push = torch.tensor(np.bincount(problem.members, strain[problem.group_of_member])).float()[:, None]
-
-    z, landscape = (
-        torch.tensor(chain.latents, requires_grad=True),
-        Landscape(search.weights, chain.graph, search.weights.blank_context),
-    )
-    (energy,) = model.energies(weights, z, graph, 1)
-    assert landscape.shares(chain.latents).sum() == pytest.approx(energy.item(), rel=1e-3)
-    np.testing.assert_allclose(landscape.gradient(chain.latents), torch.autograd.grad(energy, z)[0], atol=2e-3)
-
-
-def test_the_ragged_sums_backward_passes_are_right():
-    graph = pack_problems([reduce_problem(generated(name)[0].problem()) for name in ("sat", "queens")], CPU)
-    values = torch.randn(len(graph.cell), 1, dtype=torch.double, requires_grad=True)
-    assert torch.autograd.gradcheck(
-        lambda x: sum(sum_to_members(sum_to_groups(x, one).sin(), one) for one in graph.by_kind), values
-    )
 
 
 def test_the_mixture_trains_validates_each_family_and_resumes_exactly(monkeypatch):
     train(*SMALL, "hydra.run.dir=whole").succeeded()
-    assert len([name for name in figures("whole") if name.startswith("val/family/") and name.endswith("_acc")]) == 9
+    assert len([name for name in figures("whole") if name.startswith("val/family/") and name.endswith("_acc")]) == 10
     assert curve("whole", "loss_weighted/constraint")[0] > 0
     train_until_signal(monkeypatch, 5, *SMALL, "hydra.run.dir=run")
     train("resume=run").succeeded()
@@ -96,7 +60,8 @@ def test_the_mixture_trains_validates_each_family_and_resumes_exactly(monkeypatc
 
 def test_it_sweeps_on_two_ranks():
     train("-m", *SMALL, "trainer.devices=2", "hydra.sweep.dir=sweep").succeeded()
-    assert (len(checkpoint("sweep/0")["carried"]["latents"]), figures("sweep/0")["test/puzzles"]) == (4, 9)
+    assert "on 2 CPU rank(s)" in Path("sweep/0/train.log").read_text()
+    assert figures("sweep/0")["test/puzzles"] == 10
 
 
 def test_it_learns_one_task_from_nothing():
@@ -108,8 +73,10 @@ def test_it_learns_one_task_from_nothing():
         "solver.steps=64",
     ]
     for folder, steps in (("untrained", 1), ("run", 120)):
-        train(*one, f"trainer.max_steps={steps}", "episode.unroll=4", f"hydra.run.dir={folder}").succeeded()
+        train(*one, f"trainer.max_steps={steps}", f"hydra.run.dir={folder}").succeeded()
     assert figures("run")["test/puzzle_acc"] > figures("untrained")["test/puzzle_acc"] + 0.5
+    none, one, more = load_trained("run").model.plain_weights().energies[0]
+    assert one == 0 < min(none, more)
 
 
 def test_the_examples_in_the_docs():
@@ -152,6 +119,31 @@ def test_the_shipped_weights_solve_and_draw_each_family(name):
     assert Image.open("a.png").width > 1000
 
 
+@pytest.mark.parametrize("name", ["sudoku", "killer"])
+def test_the_picture_shows_where_the_energy_lies(name):
+    Path("p.txt").write_text(generated(name, 1)[0].source())
+    assert enso_command("explain", "p.txt", "--steps", "1", "--out", "a.png").status == 1
+    colours = {colour for _, colour in Image.open("a.png").crop((0, 0, 380, 400)).getcolors(2**16)}
+    assert _LATE in colours
+    assert _HOT in {colour for _, colour in Image.open("a.png").getcolors(2**16)}
+
+
+def test_boards_are_scored_with_no_rule_check_in_the_loop():
+    Path("p.txt").write_text("\n".join(puzzle for puzzle, _ in texts(30, "hard")))
+    common = ["data=file", "data.path=p.txt", "solver.stop=energy", "solver.chains=1", "solver.steps=4096"]
+    evaluate("checkpoint=general", *common, "hydra.run.dir=run").succeeded()
+    assert (figures("run")["test/puzzles_right"], figures("run")["test/solver_energy"]) == (30, 0)
+    evaluate("checkpoint=shipped", *common).failed_with("checkpoint=general")
+    train("model=general", "data=smoke").failed_with("data=general")
+
+
+def test_the_benchmark_sets_it_beside_gibbs_at_9_by_9():
+    Path("p.txt").write_text("\n".join(puzzle for puzzle, _ in texts(30, "hard")))
+    enso_command("benchmark", "p.txt:rows=1-4", "--checkpoint", "general", "--out", "b.json").succeeded()
+    results = json.loads(Path("b.json").read_text())["sets"]["p.txt:rows=1-4"]
+    assert [results[name]["right"] for name in ("enso", "gibbs", "untrained")] == [4, 4, 0]
+
+
 def test_answers_keep_each_fields_habits():
     lines = enso_command("solve", stdin=b"p cnf 3 3\n1 2 0\n-1 0\n-2 3 0\n").succeeded().out.splitlines()
     assert lines[1:] == ["s SATISFIABLE", "v -1 2 3 0"]
@@ -189,21 +181,30 @@ def test_the_benchmark_runs_the_control_and_both_peers():
         Path(f"set/{seed}.col").write_text(generated("colouring", seed)[0].source())
     Path("set/colours.tsv").write_text("file\tcolours\n0.col\t4\n1.col\t4\n")
     Path("set/none.cnf").write_text(UNSATISFIABLE)
-    run("enso", "benchmark", "set", "--seconds", "2", "--out", "b.json").succeeded()
+    run("enso", "benchmark", "set", "--seconds", "1", "--out", "b.json").succeeded()
     results = json.loads(Path("b.json").read_text())["sets"]["set"]
     assert {name: result["solved"] for name, result in results.items()} == dict.fromkeys(
         ["enso", "local-search", "kissat", "cp-sat"], "110"
     )
 
 
-def test_tuning_writes_weights_that_carry_the_fitted_search():
-    import enso.tune
-
-    few = ["data.limit=24", "data.mix.sudoku9=null", "regimes=[[queens]]", "generations=1", "seconds=0.002"]
+def test_tuning_writes_what_each_search_was_fitted_to():
+    few = ["data=problems", "+data.mix.own.task={name:sudoku}", "data.limit=3", "minutes=0.004", "heat=0.002"]
     _call(enso.tune.main, [*few, "out=tuned.safetensors"]).succeeded()
     before, after = (enso.load(source).engine for source in ("general", "tuned.safetensors"))
-    (regime,) = after.settings.regimes
-    assert 0 < abs(np.log(regime.noise / before.settings.regimes[0].noise)) < 1.5
-    assert (after.weights.lift == before.weights.lift).all()
-    _call(enso.tune.main, [*few, "search=control", "out=tuned.json"]).succeeded()
-    assert json.loads(Path("tuned.json").read_text())[0]["tabu"] > 0
+    assert after.settings.regime != before.settings.regime
+    assert (after.weights.replies != before.weights.replies).all()
+    assert (after.weights.replies == load_trained("tuned.safetensors").model.plain_weights().replies).all()
+    assert (after.weights.verdicts == before.weights.verdicts).all()
+    _call(enso.tune.main, [*few, "search=control", "tactics=[[own]]", "out=tuned.json"]).succeeded()
+    assert Tactic(**json.loads(Path("tuned.json").read_text())[0]) != control_tactics()[0]
+    _call(enso.tune.main, [*few, "search=gibbs", "out=tuned.json"]).succeeded()
+    assert 0.22 <= json.loads(Path("tuned.json").read_text())["temperature"] <= 0.66
+
+
+def test_the_evolution_strategy_moves_towards_what_finishes_first():
+    def run_heat(shifts, goal, _):
+        return Heat(np.square(shifts - goal).sum(1), np.zeros(8), 1.0)
+
+    found = fit(run_heat, np.full(2, 0.2), [[np.array([1, -2])]], Budget(0.2, 1, 1, 0.2), np.random.default_rng(0))
+    np.testing.assert_allclose(found, [1, -2], atol=0.2)

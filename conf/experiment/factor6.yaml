@@ -1,9 +1,11 @@
 # @package _global_
-# The default factor model, on mini6's puzzles.
+# The factor model, on mini6's puzzles.
 defaults:
   - override /task: sudoku6
   - override /data: half_given
 
+loss:
+  lambda_energy: 1.0
 solver:
   steps: 100
 trainer:

@@ -7,6 +7,7 @@ model:  # narrow: on hard puzzles the model is searching, so steps per second co
   width: 16
   factor_width: 32
 loss:
+  lambda_energy: 1.0
   lambda_ic: 0.3
   lambda_uniq: 0.1
 episode:

@@ -82,7 +82,7 @@ class ProblemTrajectory(_Course):
     @classmethod
     def record(cls, instance: Instance, snapshots: Iterable[Snapshot]) -> "ProblemTrajectory":
         """It keeps only what it draws."""
-        frames, places = [], None
+        frames: list[_Frame] = []
         for now in snapshots:
             if not frames:
                 places = instance.sketch(instance.answer(now.is_chosen)).place_of_candidate

@@ -98,13 +98,13 @@ def _sweep(layout: Layout, state: State, units: tuple[int, ...], kind: int, prog
         size = first_member[np.uint32(group + 1)] - first
         before, count = _spread(2.0**-at.LARGEST_POWER), zero
         for place in range(size):
-            row = 2 * np.int64(members[np.uint32(first + place)])
-            cavity = _row(outer, row) - _row(messages, first + place)
+            member = 2 * np.int64(members[np.uint32(first + place)])
+            cavity = _row(outer, member) - _row(messages, first + place)
             weight = rough_exp2(larger(smaller(cavity * focus, _spread(at.LARGEST_POWER)), _spread(-at.LARGEST_POWER)))
             _put(scratch, 3 * place, cavity)
             _put(scratch, 3 * place + 1, weight)
             _put(scratch, 3 * place + 2, before)
-            before, count = before + weight, count + _row(outer, row + 1)
+            before, count = before + weight, count + _row(outer, member + 1)
 
         none, more = is_above(one, count), is_above(count, one)
         nones, mores = nones + none, mores + more

@@ -1,9 +1,10 @@
 """All the numbers of a chain, the model's and the search's, and the one vector that holds them."""
 
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from enso.parts.bounds import Positive, Weight
 from enso.problems.problem import KINDS, Flags, Problem
@@ -47,8 +48,8 @@ class Regime:
     @classmethod
     def of(cls, values: Floats) -> Self:
         rounded = [float(f"{value:.3g}") for value in values]
-        ramps = [tuple(rounded[at : at + 2]) for at in range(0, STRAIN, 2)]
-        return cls(*ramps, tuple(rounded[STRAIN:PRESS]), *rounded[PRESS:ENERGIES])  # type: ignore[arg-type]
+        ramps: list[Any] = [tuple(rounded[at : at + 2]) for at in range(0, STRAIN, 2)]
+        return cls(*[*ramps, tuple(rounded[STRAIN:PRESS]), *rounded[PRESS:ENERGIES]])
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ def spreads_of(weights: MessageWeights) -> Floats:  # [P]
     return np.array(_REGIME_SPREADS + (0,) * (REPLIES - ENERGIES) + of_a_kind * len(KINDS), np.float32)
 
 
-def shifted(vector: Floats, shifts: Floats) -> Floats:  # [P], [..., P] -> [..., P]
+def shifted(vector: Floats, shifts: NDArray[np.floating]) -> Floats:  # [P], [..., P] -> [..., P]
     moved = (vector + shifts).astype(np.float32)
     moved[..., :ENERGIES] = vector[:ENERGIES] * np.exp(shifts[..., :ENERGIES])
     return moved

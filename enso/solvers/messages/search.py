@@ -92,11 +92,15 @@ class Swarm:
         spells: Spells | None = None,
     ) -> None:
         self._search, self._layout, self._chains, self._enough = search, layout, chains, enough
-        self._random, candidates = np.random.default_rng(seed), 2 * int(layout.first_of_cell[-1])
-        largest = int(np.diff(layout.first_member).max(initial=0))
-        rows = len(search.centre), candidates, candidates, len(layout.members), len(layout.layers), 3 * largest, 3
+        self._random, candidates = np.random.default_rng(seed), int(layout.first_of_cell[-1])
         self.state = State(
-            *(aligned_zeros(count, CHAINS) for count in rows),
+            numbers=aligned_zeros(len(search.centre), CHAINS),
+            outer=aligned_zeros(2 * candidates, CHAINS),
+            inner=aligned_zeros(2 * candidates, CHAINS),
+            messages=aligned_zeros(len(layout.members), CHAINS),
+            strain=aligned_zeros(len(layout.layers), CHAINS),
+            scratch=aligned_zeros(3 * int(np.diff(layout.first_member).max(initial=0)), CHAINS),
+            tally=aligned_zeros(3, CHAINS),
             solved_at=np.zeros(CHAINS, np.int64),
             best_choices=layout.first_of_cell[:-1].copy(),
             random_state=self._random.integers(2**63, size=1, dtype=np.uint64),

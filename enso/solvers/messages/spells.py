@@ -1,6 +1,7 @@
 """A search runs in spells that each start afresh. This decides how long each is, and which numbers its chains use."""
 
 from collections.abc import Generator
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from enso.solvers.messages.numbers import ENERGIES, shifted
 from enso.solvers.settings import Floats
 
 # It yields a spell's steps and its numbers, [R, P], and is then sent each chain's fewest faults in it, [R].
-Spells = Generator[tuple[int, Floats], Floats, None]
+Spells = Generator[tuple[int, Floats], Any, None]
 _LEADERS = 2
 _FEWEST_EXPLORERS = 4
 _DRIFT_KEPT = 0.95

@@ -1,0 +1,156 @@
+"""The general model's kernel against plain torch, its energy, and its search."""
+
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+import pytest
+import torch
+
+import enso
+from enso.inference.trained import load_trained
+from enso.models.general import GeneralModel
+from enso.models.problem_graph import pack_problems
+from enso.problems.reduction import reduce_problem
+from enso.solvers import factor_langevin
+from enso.solvers.messages import in_torch
+from enso.solvers.messages import numbers as at
+from enso.solvers.messages.layout import lay_out
+from enso.solvers.messages.search import Search, SearchSettings, Swarm
+from enso.solvers.messages.spells import luby, spells
+from enso.tasks.sat import Formula, Sat
+from tests.samples import batch
+from tests.test_problems import GENERATED, generated
+
+CPU = torch.device("cpu")
+HUB = enso.Problem([[0, 1], [2, 3, 4]], [[0, other] for other in range(2, 90)], [[5, 6], [1, 7, 8]])
+
+
+@cache
+def shipped():
+    return enso.load("general").engine
+
+
+def reduced_of(name, seed=0):
+    return reduce_problem(HUB if name == "hub" else generated(name, seed)[0].problem())
+
+
+@pytest.mark.parametrize("stop", ["rules", "energy"])
+@pytest.mark.parametrize("name", ["sat", "colouring", "killer", "exact_cover", "hub"])
+def test_the_kernel_follows_plain_torch_on_ragged_problems(name, stop):
+    random, reduced = np.random.default_rng(0), reduced_of(name)
+    weights = replace(shipped().weights, verdicts=random.uniform(1, 2, (3, 3)).astype(np.float32))
+    search = Search(weights, SearchSettings(stop=stop, noise_scale=0, variety=1, spell=4, regime=at.Regime(limit=9)))
+    swarm = Swarm(search, lay_out(reduced), [0], enough=9)
+    state, graph = swarm.state, pack_problems([reduced], CPU)
+    spell = in_torch.Spell(graph, torch.tensor(state.numbers), torch.tensor(swarm.beliefs))
+    for step in range(3):
+        chosen, _, energies = spell.step((step + 0.5) / 4, torch.zeros(1))
+        swarm.advance(1)
+        np.testing.assert_array_equal(state.outer[1::2], chosen)
+        np.testing.assert_array_equal(swarm.choices(5), chosen[:, 5].nonzero()[:, 0])
+        np.testing.assert_allclose(state.outer[::2], spell.beliefs, atol=0.02)
+        broken = [reduced.problem.broken_groups(flags).sum() for flags in chosen.bool().numpy().T]
+        np.testing.assert_allclose(state.tally[0], energies.sum(0) if stop == "energy" else broken, rtol=1e-4)
+
+
+def test_the_groups_of_a_layer_share_no_member_however_many_layers_there_are():
+    graph = pack_problems([reduced_of(name) for name in ("hub", "killer", "sat")], CPU)
+    assert len(graph.layers) > 88
+    assert all(len(layer.members.unique()) == len(layer.members) for layer in graph.layers)
+
+
+def test_a_groups_shape():
+    problem = enso.Problem([["a", "b", "c", "d"]], [["a", "b"]], [["a", "b", "c"]])
+    # Of its six pairs, ab is in two other groups, and ac and bc in one. Its members have five other places.
+    assert lay_out(reduce_problem(problem)).shapes[-1] == pytest.approx([2 / 4, 4 / 10, 5 / 21, 1])
+
+
+@pytest.mark.parametrize("name", GENERATED)
+def test_the_shipped_energy_lies_on_the_broken_groups_and_no_others(name):
+    problem = generated(name)[0].problem()
+    snapshots = list(enso.load("general").trace_problem(problem, steps=20_000, detail=4))
+    assert snapshots[0].energy > 0 == snapshots[-1].energy
+    for now in snapshots:
+        np.testing.assert_array_equal(now.group_energies > 0, problem.broken_groups(now.is_chosen))
+        assert now.shares.sum() == pytest.approx(now.energy, rel=1e-4)
+
+
+@pytest.mark.parametrize("backend", ["fused", "torch"])
+def test_stopping_by_energy_believes_the_energy_and_not_the_rules(backend):
+    trained, reduced = load_trained("general"), reduced_of("latin")
+    rows = torch.tensor(reduced.to_row())[None]
+
+    def solve(stop):
+        (found,) = replace(trained.sampler, stop=stop, backend=backend).solve(trained.model, rows, 0)
+        return found.steps, reduced.problem.broken_groups(found.is_chosen).any()
+
+    assert solve("energy") == solve("rules")
+    assert not solve("energy")[1]
+    trained.model.verdicts.data.zero_()
+    assert solve("energy") == (1, True)
+    assert solve("rules")[0] > 1
+
+
+def test_a_batch_in_torch_keeps_each_problems_own_best_over_several_spells():
+    impossible = reduce_problem(Formula(2, [[1, 2], [-1, 2], [1, -2], [-1, -2]]).problem())
+    search = Search(shipped().weights, replace(shipped().settings, steps=40, chains=4, spell=8))
+    easy, unsolved = in_torch.search_in_torch(search, [reduced_of("queens"), impossible], 0, CPU, False)
+    assert not generated("queens")[0].problem().broken_groups(easy.is_chosen).any()
+    assert (easy.steps < 40, unsolved.steps, impossible.problem.broken_groups(unsolved.is_chosen).sum()) == (
+        True,
+        40,
+        1,
+    )
+
+
+def test_the_steps_that_a_gpu_compiles_are_each_one_graph(monkeypatch):
+    graphs = []
+    backend = lambda graph, _: graphs.append(graph) or graph.forward  # noqa: E731
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend, fullgraph=True))
+    for module in ("enso.solvers.samplers.problem_search", "enso.solvers.factor_langevin"):
+        monkeypatch.setattr(f"{module}.compiles_on_gpu", lambda _: True)
+    for name, puzzles in (
+        ("general", torch.tensor(reduced_of("latin").to_row())[None]),
+        ("shipped", batch()["puzzles"]),
+    ):
+        trained, before = load_trained(name), len(graphs)
+        replace(trained.sampler, backend="torch", steps=2).solve(trained.model, puzzles, 0)
+        assert 0 < len(graphs) - before <= 2
+    in_torch._compiled_reply.cache_clear()
+    factor_langevin._compiled_step.cache_clear()
+
+
+def test_spells_follow_lubys_lengths_and_exploring_follows_the_fewest_faults():
+    assert list(map(luby, range(1, 16))) == [1, 1, 2, 1, 1, 2, 4, 1, 1, 2, 1, 1, 2, 4, 8]
+    centre = at.to_vector(shipped().weights, at.Regime(hold=(1, 1)))
+    plan = spells(centre, 0 * centre, np.full(at.ENERGIES, 0.3), 10, 8, np.random.default_rng(0))
+    drawn = [next(plan)]
+    for _ in range(39):
+        drawn.append(plan.send(abs(np.log(drawn[-1][1][:, at.HOLD] / 8))))
+    assert [steps for steps, _ in drawn[:6]] == [10, 10, 10, 10, 20, 20]
+    assert (drawn[-2][1] == centre).all()
+    assert 4 < np.median(drawn[-1][1][:, at.HOLD]) < 12
+
+
+def test_a_seed_fixes_the_answer_whether_swarms_race_or_take_turns():
+    search, reduced = Search(shipped().weights, replace(shipped().settings, chains=20)), reduced_of("killer")
+    first, second = (search.run(reduced, [3], side_by_side) for side_by_side in (True, False))
+    assert (first.steps, first.is_chosen.tolist()) == (second.steps, second.is_chosen.tolist())
+
+
+def test_weights_of_the_wrong_shape_never_reach_the_kernel():
+    weights = GeneralModel().plain_weights()
+    for wrong in ({"replies": weights.replies[:, :-1]}, {"replies": weights.replies[:2]}, {"verdicts": np.ones(9)}):
+        with pytest.raises(ValueError, match="shapes"):
+            replace(weights, **wrong)
+
+
+def test_formulas_that_are_not_planted_and_problems_written_as_clauses():
+    formula, solution = Sat(planted=False, width=4).generate(np.random.default_rng(0), 20, 9.0)
+    assert {len(clause) for clause in formula.clauses} == {4}
+    assert formula.obeys_rules(formula.answer(solution))
+    problem = enso.Problem([[0, 1, 2]], [[0, 3]], [[1, 3]])
+    for flags in map(np.array, np.ndindex(2, 2, 2, 2)):
+        literals = ((2 * flags - 1) * np.arange(1, 5)).tolist()
+        assert Formula.of(problem).obeys_rules(literals) == (not problem.broken_groups(flags > 0).any())
