@@ -15,7 +15,7 @@ from enso.inference.problem_benchmark import control_tactics
 from enso.inference.problem_engine import ProblemEngine
 from enso.inference.trained import load_trained
 from enso.inference.tuning import Budget, Heat, fit
-from enso.report.drawing import _HOT, _LATE
+from enso.report.drawing import _HOT
 from enso.solvers.local_search import Tactic
 from enso.solvers.messages.search import Found
 from enso.tasks.sat import Formula
@@ -123,9 +123,8 @@ def test_the_shipped_weights_solve_and_draw_each_family(name):
 def test_the_picture_shows_where_the_energy_lies(name):
     Path("p.txt").write_text(generated(name, 1)[0].source())
     assert enso_command("explain", "p.txt", "--steps", "1", "--out", "a.png").status == 1
-    colours = {colour for _, colour in Image.open("a.png").crop((0, 0, 380, 400)).getcolors(2**16)}
-    assert _LATE in colours
-    assert _HOT in {colour for _, colour in Image.open("a.png").getcolors(2**16)}
+    for left in (0, 360):  # the board, then the groups
+        assert _HOT in {colour for _, colour in Image.open("a.png").crop((left, 0, left + 340, 400)).getcolors(2**16)}
 
 
 def test_boards_are_scored_with_no_rule_check_in_the_loop():

@@ -4,12 +4,12 @@ A group of one is a clue. What a clue rules out directly is dropped, and nothing
 """
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from enso.problems.problem import AT_LEAST_ONE, AT_MOST_ONE, EXACTLY_ONE, Flags, Numbers, Problem, starts_of
+from enso.system.compiled import compiled
 
 
 @dataclass(frozen=True)
@@ -48,21 +48,28 @@ class Reduced:
         return np.where(self.origin >= 0, kept, ~np.roll(kept, 1))
 
 
-def _disjoint_groups(groups: list[list[int]], candidates: int) -> list[int]:
+@compiled
+def _take_in_order(order: Numbers, starts: Numbers, members: Numbers, candidates: int) -> tuple[Numbers, Numbers]:
+    """The groups that share nothing with those taken before them, and their members."""
+    is_taken, groups, held = np.zeros(candidates, np.bool_), np.empty_like(order), np.empty(candidates, np.int32)
+    count = covered = 0
+    for group in order:
+        own = members[starts[group] : starts[group + 1]]
+        for member in own:
+            if is_taken[member]:
+                break
+        else:
+            groups[count], count = group, count + 1
+            for member in own:
+                is_taken[member], held[covered], covered = True, member, covered + 1
+    return groups[:count], held[:covered]
+
+
+def _disjoint_groups(sizes: Numbers, members: Numbers, candidates: int) -> tuple[Numbers, Numbers]:
     """Greedily, in the order that leaves the fewest candidates out."""
-    best: tuple[int, list[int]] = (-1, [])
-    places = range(len(groups))
-    for order in (places, reversed(places), sorted(places, key=lambda place: -len(groups[place]))):
-        taken: set[int] = set()
-        chosen = []
-        for place in order:
-            if taken.isdisjoint(groups[place]):
-                taken.update(groups[place])
-                chosen.append(place)
-        best = max(best, (len(taken), chosen), key=lambda cover: cover[0])
-        if len(taken) == candidates:
-            break
-    return best[1]
+    places, starts = np.arange(len(sizes)), starts_of(sizes)
+    orders = (order.astype(np.int32) for order in (places, places[::-1], (-sizes).argsort(kind="stable")))
+    return max((_take_in_order(order, starts, members, candidates) for order in orders), key=lambda got: len(got[1]))
 
 
 def reduce_problem(problem: Problem) -> Reduced:
@@ -75,11 +82,7 @@ def reduce_problem(problem: Problem) -> Reduced:
     is_kept = ~is_met & (sizes > (kinds == AT_MOST_ONE))
     kinds, sizes, members = kinds[is_kept], sizes[is_kept], members[is_kept[group] & is_open[members]]
 
-    starts = starts_of(sizes[kinds == EXACTLY_ONE]).tolist()
-    listed = members[: starts[-1]].tolist()
-    groups = [listed[start:end] for start, end in pairwise(starts)]
-    cells = _disjoint_groups(groups, int(is_open.sum()))
-    in_cells = np.array([member for cell in cells for member in groups[cell]], np.int32)
+    cells, in_cells = _disjoint_groups(sizes[kinds == EXACTLY_ONE].astype(np.int32), members, len(is_open))
     is_open[in_cells] = False
     left_out = np.flatnonzero(is_open)
     origin = np.concatenate([in_cells, np.column_stack([left_out, np.full_like(left_out, -1)]).ravel()])

@@ -92,10 +92,12 @@ class _Grid:
                 if (part or not inset) and (not 0 <= beside < len(parts) or parts[beside] != part):
                     self.draw.line(line, colour, width)
 
-    def frame(self, energies: Floats | None) -> None:  # for each place
+    def underline(self, energies: Floats | None) -> None:  # for each place
+        """A bar that fills at an energy of 2."""
         for place, energy in enumerate(() if energies is None else energies.tolist()):
+            left, _, right, bottom = self.box(place, 4)
             if energy > 0:
-                self.draw.rectangle(self.box(place, 2), outline=_LATE, width=min(4, math.ceil(2 * energy)))
+                self.draw.rectangle((left, bottom - 2, left + (right - left) * min(1, energy / 2), bottom), _HOT)
 
     def write(
         self, place: int, text: str, colour: Colour, share: float = 0.64, shift: tuple[float, float] = (0, 0)
@@ -132,7 +134,7 @@ def draw_sketch(sketch: Sketch, energies: Floats | None = None) -> Image.Image:
         grid.write(place, label, INK if sketch.hues or (sketch.is_given and sketch.is_given[place]) else BLUE)
         if sketch.hues and sketch.is_faulty[place]:
             grid.draw.rectangle(grid.box(place, 1), outline="firebrick", width=2)
-    grid.frame(energies)
+    grid.underline(energies)
     return grid.image
 
 
@@ -155,7 +157,7 @@ def draw_beliefs(puzzle: Grids, moment: Moment, rules: Rules = CLASSIC) -> Image
                 colour = _blend(fills[cell], BLUE, min(1.0, 0.2 + 1.5 * float(beliefs[digit])))
                 down, right = (0.3 * (at - (across - 1) / 2) for at in divmod(digit, across))
                 grid.write(cell, SYMBOLS[digit + 1], colour, 1 / 3, (right, down))
-    grid.frame(None if moment.group_energies is None else moment.cell_energies)
+    grid.underline(None if moment.group_energies is None else moment.cell_energies)
     return grid.image
 
 

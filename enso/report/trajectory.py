@@ -162,7 +162,7 @@ def _compose(trajectory: _Course, shown: list[Any]) -> Image.Image:
     for place, (title, panel) in enumerate(panels):
         draw.text((_GAP + place * (across + _GAP), _GAP), title, INK, font(16))
         image.paste(panel, (_GAP + place * (across + _GAP), _GAP + _TITLE))
-    legend = _LEGEND + " Amber: energy." * (getattr(shown[0], "group_energies", 1) is not None)
+    legend = _LEGEND + " Orange: energy." * (getattr(shown[0], "group_energies", 1) is not None)
     draw.text((width - _GAP, _GAP + _TITLE + down + 6), legend, GREY, font(13), "ra")
     for place, term in enumerate(terms):
         draw.text((_GAP + place * each, curve_top - _TITLE), f"Energy: {term}" if term else "Energy", INK, font(16))
