@@ -49,7 +49,7 @@ UNSATISFIABLE = "p cnf 2 4\n1 2 0\n-1 2 0\n1 -2 0\n-1 -2 0\n"
 
 def test_the_mixture_trains_validates_each_family_and_resumes_exactly(monkeypatch):
     train(*SMALL, "hydra.run.dir=whole").succeeded()
-    assert len([name for name in figures("whole") if name.startswith("val/family/") and name.endswith("_acc")]) == 10
+    assert len([name for name in figures("whole") if name.startswith("val/family/") and name.endswith("_acc")]) == 11
     assert curve("whole", "loss_weighted/constraint")[0] > 0
     train_until_signal(monkeypatch, 5, *SMALL, "hydra.run.dir=run")
     train("resume=run").succeeded()
@@ -61,7 +61,7 @@ def test_the_mixture_trains_validates_each_family_and_resumes_exactly(monkeypatc
 def test_it_sweeps_on_two_ranks():
     train("-m", *SMALL, "trainer.devices=2", "hydra.sweep.dir=sweep").succeeded()
     assert "on 2 CPU rank(s)" in Path("sweep/0/train.log").read_text()
-    assert figures("sweep/0")["test/puzzles"] == 10
+    assert figures("sweep/0")["test/puzzles"] == 11
 
 
 def test_it_learns_one_task_from_nothing():

@@ -146,6 +146,12 @@ def test_weights_of_the_wrong_shape_never_reach_the_kernel():
             replace(weights, **wrong)
 
 
+@pytest.mark.parametrize("width", [3, 5])
+def test_a_planted_formula_has_as_many_true_literals_as_false(width):
+    formula, solution = Sat(width=width).generate(np.random.default_rng(0), 20, 500)
+    assert np.isin(formula.clauses, formula.answer(solution)).mean() == pytest.approx(0.5, abs=0.006)
+
+
 def test_formulas_that_are_not_planted_and_problems_written_as_clauses():
     formula, solution = Sat(planted=False, width=4).generate(np.random.default_rng(0), 20, 9.0)
     assert {len(clause) for clause in formula.clauses} == {4}

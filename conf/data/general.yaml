@@ -11,6 +11,7 @@ mix:
   sudoku20: {count: 200, weight: 1, task: {name: sudoku, box_height: 4, box_width: 5}, densities: [0.38, 0.5]}
   latin: {count: 300, weight: 1.5, task: {name: latin}, sizes: [14, 26], densities: [1.6, 2.1]}
   sat: {count: 400, weight: 2, task: {name: sat}, sizes: [60, 200], densities: [4.1, 4.5]}
+  sat5: {count: 200, weight: 1.5, task: {name: sat, width: 5}, sizes: [25, 45], densities: [15, 21]}
   colouring: {count: 300, weight: 2, task: {name: colouring}, sizes: [150, 500], densities: [0.75, 1.05]}
   queens: {count: 100, weight: 0.7, task: {name: queens}, sizes: [8, 30], densities: [0.0, 0.3]}
   killer: {count: 300, weight: 2, task: {name: killer}, sizes: [4, 7], densities: [0.85, 1.0]}

@@ -16,11 +16,8 @@ from enso.tasks.base import TASKS, Instance, Record, Task
 from enso.tasks.lines import dimacs_lines, whole_numbers
 from enso.tasks.pictures import Sketch
 
-# A clause with t true literals is kept with chance q^t. At this q, a literal's count tells nothing of the
-# planted solution (Jia, Moore and Strain 2005).
-_HIDING = (math.sqrt(5) - 1) / 2
 _LITERALS_IN_A_LINE = 20
-_ATTEMPTS, _MOST_CONFLICTS = 100, 60_000
+_ATTEMPTS, _MOST_CONFLICTS, _WIDEST = 100, 60_000, 10
 
 
 @dataclass(frozen=True)
@@ -86,10 +83,16 @@ def _picks(random: np.random.Generator, size: int, count: int, width: int) -> Nu
     return random.random((count, size)).argpartition(width - 1)[:, :width].astype(np.int32)
 
 
-def _planted(random: np.random.Generator, size: int, count: int) -> tuple[Formula, Flags]:
-    truth, variables = random.choice([-1, 1], size), _picks(random, size, count, 3)
-    patterns = np.array([[1 if pattern >> bit & 1 else -1 for bit in range(3)] for pattern in range(1, 8)])
-    chances = _HIDING ** (patterns > 0).sum(1)
+def _planted(random: np.random.Generator, size: int, count: int, width: int) -> tuple[Formula, Flags]:
+    """A clause with t true literals is kept with chance q^t.
+
+    At (1 - q) (1 + q)^(width - 1) = 1, a literal's count gives nothing away (Jia, Moore and Strain 2005).
+    """
+    truth, variables, q = random.choice([-1, 1], size), _picks(random, size, count, width), 1.0
+    for _ in range(100):
+        q = 1 - (1 + q) ** (1 - width)
+    patterns = np.array([[1 if pattern >> bit & 1 else -1 for bit in range(width)] for pattern in range(1, 2**width)])
+    chances = q ** (patterns > 0).sum(1)
     clauses = (variables + 1) * truth[variables] * random.choice(patterns, count, p=chances / chances.sum())
     return Formula(size, clauses.tolist()), truth > 0
 
@@ -116,7 +119,7 @@ class Sat(Task):
     width: Count = 3  # of a generated clause
 
     def __post_init__(self) -> None:
-        require(self.width == 3 or not self.planted, "A planted formula has clauses of width 3.")
+        require(self.width <= _WIDEST, f"A generated clause has at most {_WIDEST} literals.")
 
     @classmethod
     def recognises(cls, text: str) -> bool:
@@ -150,5 +153,5 @@ class Sat(Task):
         """A random formula with a solution: `size` variables, and `density` clauses for each."""
         require(size >= self.width, f"A formula needs at least {self.width} variables.")
         count = round(density * size)
-        formula, truth = _planted(random, size, count) if self.planted else _uniform(random, size, count, self.width)
+        formula, truth = (_planted if self.planted else _uniform)(random, size, count, self.width)
         return formula, np.column_stack([truth, ~truth]).ravel()
