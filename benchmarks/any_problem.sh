@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
 # The general model's table in docs/results.md.
-#   [SAMPLE=N] benchmarks/any_problem.sh DATA [flags of `enso benchmark`]
-# SAMPLE takes the first N problems of each set. The whole sets take hours.
+#   benchmarks/any_problem.sh DATA [flags of `enso benchmark`]
+# With LARGEST=1, it runs the largest squares instead.
 set -euo pipefail
 python=${PYTHON:-python}
-out=$PWD/benchmarks/any_problem.json
+out=$PWD/benchmarks/any_problem${LARGEST:+_largest}.json
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 ln -s "$(realpath "$1")" "$work/DATA"
@@ -22,7 +22,7 @@ for _ in range(20):
 MAKE
 
 p=DATA/problems
-few=${SAMPLE:+:rows=1-$SAMPLE}
-"$python" -m enso benchmark --checkpoint general --seconds 10 --out "$out" "${@:2}" -- \
-    "DATA/extreme_1k.csv:rows=201-$((200 + ${SAMPLE:-800}))" "$p/sudoku16/top44$few" "sudoku25.txt$few" "$p/qwh30$few" \
-    "$p/satlib/uf100-430$few" "$p/satlib/uf250-1065$few" "$p/color$few" "$p/killer/killer.jsonl$few" $p/dlx
+sets=(DATA/extreme_1k.csv:rows=201-1000 "$p/sudoku16/top44" sudoku25.txt "$p/qwh30" "$p/satlib/uf100-430"
+    "$p/satlib/uf250-1065" "$p/satlib/flat200-479" "$p/color" "$p/killer/killer.jsonl" "$p/dlx")
+[ -z "${LARGEST:-}" ] || sets=("$p/qwh" "$p/sudoku25/frisch.txt")
+"$python" -m enso benchmark --checkpoint general --seconds 10 --out "$out" "${@:2}" -- "${sets[@]}"

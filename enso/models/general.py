@@ -13,6 +13,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from enso.errors import require
 from enso.models.base import MODELS, Outputs, ReasoningModel
 from enso.models.problem_graph import ProblemGraph
 from enso.parts.bounds import Count
@@ -110,6 +111,7 @@ class GeneralModel(ReasoningModel):
 
     def __init__(self, units: Count = 3) -> None:
         super().__init__()
+        require(units <= at.MOST_UNITS, f"model.units is at most {at.MOST_UNITS}.")
         hidden = torch.randn(len(KINDS), units, at.UNIT) * torch.tensor([0.5, 0.15, 1.0, 0.1])
         self.replies = nn.Parameter(torch.cat([torch.zeros(len(KINDS), at.UNITS), hidden.flatten(1)], 1))
         self.verdicts = nn.Parameter(0.1 * torch.randn(len(KINDS), at.COUNTS))

@@ -17,7 +17,7 @@ _RULED_OUT = -1e4
 
 
 @cache
-def _normals(latent: int) -> Floats:
+def normal_table(latent: int) -> Floats:
     draws = np.random.default_rng(0).standard_normal(NOISE_TABLE + latent)
     table = draws[:NOISE_TABLE]
     return ((draws - table.mean()) / table.std()).astype(np.float32)  # a biased table would act as a pull
@@ -93,7 +93,7 @@ class Chain:
 
     def advance(self, steps: int, check_every: int) -> None:
         """Stops early at a check that finds no clash."""
-        normals = _normals(len(self.coefficients.readout))
+        normals = normal_table(len(self.coefficients.readout))
         ran, self.is_clash_free = advance(
             self.coefficients,
             self.board.graph,

@@ -82,7 +82,7 @@ def _activate(scaled: Any) -> Any:
 
 
 @_inline
-def _next_random(state: np.uint64) -> np.uint64:
+def next_random(state: np.uint64) -> np.uint64:
     return state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
 
 
@@ -200,7 +200,7 @@ def advance(
                 _store_rows(latents, at, latent, moved)
 
         for row in range(count):
-            state = _next_random(state)
+            state = next_random(state)
             window = np.int64(state >> np.uint64(52))
             draw = normals[np.int64(state >> np.uint64(40)) & (NOISE_TABLE - 1)]
             impulse = spread(np.float32(noise_scale) * draw + push[row])

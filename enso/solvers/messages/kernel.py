@@ -10,7 +10,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from enso.problems.problem import ALLOWED_COUNTS, KINDS, Numbers
-from enso.solvers.fused.kernel import NOISE_TABLE, _next_random
+from enso.solvers.fused.kernel import NOISE_TABLE, next_random
 from enso.solvers.fused.simd import is_above, larger, makers, rough_exp2, rough_log2, smaller, store
 from enso.solvers.messages import numbers as at
 from enso.solvers.messages.layout import Layout
@@ -61,7 +61,7 @@ def _choose(first_of_cell: Numbers, state: State, normals: Floats, progress: flo
         for row in range(first_of_cell[cell], first_of_cell[cell + 1]):
             best = larger(_row(outer, 2 * row), best)
         for row in range(first_of_cell[cell], first_of_cell[cell + 1]):
-            belief, random = _row(outer, 2 * row), _next_random(random)
+            belief, random = _row(outer, 2 * row), next_random(random)
             chosen = larger(untaken - is_above(best, belief), _spread(0.0))
             untaken = untaken - chosen
             bias = noise * _load(normals, np.int64(random >> np.uint64(52)) & (NOISE_TABLE - 1)) + hold * chosen

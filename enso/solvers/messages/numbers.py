@@ -22,7 +22,7 @@ LARGEST_POWER = 100.0  # of two, in a group's soft maximum: sums of such stay fi
 _REGIME_SPREADS = (0.3, 0.3, 0.3, 0.3, 0.02, 0.02, 0.2, 0.2, 0.14, 0.14, 0.25, 0.25, 0.25, 0.25, 0.3, 0.2)
 _LINEAR_SPREADS = (0.014, 0.014, 0.14, 0.14) + (0.028,) * SHAPES + (0.02,) * SHAPES + (0.2,) * SHAPES
 _UNIT_SPREADS = (0.017, 0.017, 0.2, 0.014)
-_MOST_UNITS = 256
+MOST_UNITS = 256
 
 Ramp = tuple[Weight, Weight]
 
@@ -61,7 +61,7 @@ class MessageWeights:
 
     def __post_init__(self) -> None:
         """The kernel checks no bounds, so a file's shapes must be right."""
-        fits = self.replies.shape == (len(KINDS), UNITS + UNIT * self.units) and 0 < self.units <= _MOST_UNITS
+        fits = self.replies.shape == (len(KINDS), UNITS + UNIT * self.units) and 0 < self.units <= MOST_UNITS
         if not fits or self.verdicts.shape != (len(KINDS), COUNTS):
             raise ValueError("the shapes of the weights do not fit together")
 

@@ -10,7 +10,7 @@ import numpy as np
 from enso.parts.bounds import Count, Weight
 from enso.problems.problem import Flags, Numbers
 from enso.problems.reduction import Reduced
-from enso.solvers.fused.chain import _normals
+from enso.solvers.fused.chain import normal_table
 from enso.solvers.fused.kernel import aligned_zeros
 from enso.solvers.messages.kernel import CHAINS, State, advance
 from enso.solvers.messages.layout import Layout, lay_out
@@ -125,7 +125,7 @@ class Swarm:
                 self._layout,
                 self.state,
                 (0,) * search.weights.units,
-                _normals(CHAINS),
+                normal_table(CHAINS),
                 (self.steps, self._spell_starts, self._spell_ends),
                 min(end, self._spell_ends) - self.steps,
                 self._chains,
