@@ -13,6 +13,8 @@ minutes: 20          # of one core, shared among the threads
 threads: null
 heat: 0.1            # the seconds that one setting may take on one problem
 rate: 0.1            # of the first step
+traps: 0             # lineages of Sudokus that mislead the checkpoint, mined before tuning
+trap_neighbours: 1500
 tactics:             # the families of data.mix that each of the control's is fitted to
   - [sudoku25, latin, colouring, dense_colouring]
   - [sudoku16, sat, sat5, colouring_cnf, latin_cnf]

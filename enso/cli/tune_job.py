@@ -1,8 +1,10 @@
 """What Hydra calls to tune a search."""
 
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
-from itertools import cycle
+from functools import partial
+from itertools import chain, cycle
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,12 +13,13 @@ from omegaconf import DictConfig
 
 from enso.cli.hydra_app import logging_to, to_plain
 from enso.errors import ConfigError, require
-from enso.parts.bounds import Count, Positive, Seed
+from enso.parts.bounds import Count, Positive, Seed, Whole
 from enso.parts.validation import build
 from enso.system.atomic import write_json
 from enso.system.machine import default_cache_folder, usable_cores
 
 log = logging.getLogger(__name__)
+_SHARES_OF_TRAPS = 2  # of the time, where each family has one
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class _Sections:
     threads: Count | None
     heat: Positive
     rate: Positive
+    traps: Whole
+    trap_neighbours: Whole
     tactics: list[list[str]]
     data: dict[str, Any]
     plugins: list[str]
@@ -41,11 +46,12 @@ def _tune(asked: _Sections) -> None:
     from enso.data.mixture import MixtureSource
     from enso.inference.problem_benchmark import control_tactics
     from enso.inference.trained import export_weights, load_trained
+    from enso.inference.traps import mine_traps
     from enso.inference.tuned_searches import tune_gibbs, tune_model, tune_tactic
     from enso.inference.tuning import Budget
     from enso.models.general import GeneralModel
     from enso.problems.reduction import Reduced
-    from enso.solvers.messages.search import SearchSettings
+    from enso.solvers.messages.search import Search, SearchSettings
     from enso.training.recipe import build_data
 
     suffix = ".safetensors" if asked.search == "model" else ".json"
@@ -75,7 +81,12 @@ def _tune(asked: _Sections) -> None:
         fitted = [tune_tactic(start, [families[name] for name in names], share, random) for start, names in starts]
         write_json(asked.out, list(map(asdict, fitted)))
     else:
-        weights, regime = tune_model(model.plain_weights(), sampler, list(families.values()), budget, random)
+        mine = partial(mine_traps, Search(model.plain_weights(), sampler), asked.trap_neighbours)
+        with ThreadPoolExecutor(threads) as pool:
+            traps = list(chain.from_iterable(pool.map(mine, ([asked.seed, at] for at in range(asked.traps)))))
+        log.info("Mined %d traps", len(traps))
+        tuned_on = [*families.values(), *[traps] * _SHARES_OF_TRAPS * bool(traps)]
+        weights, regime = tune_model(model.plain_weights(), sampler, tuned_on, budget, random)
         model.replies.data = torch.tensor(weights.replies)
         solver = trained.config["solver"] | {"regime": asdict(regime)}
         export_weights(replace(trained, config=trained.config | {"solver": solver}), asked.out)

@@ -37,7 +37,7 @@ def tune_model(
 
     def run_heat(shifts: Vector, layout: Layout, seed: int) -> Heat:
         numbers, began = shifted(start, shifts), time.thread_time()
-        spells = ((settings.spell * luby(spell), numbers) for spell in count(1))
+        spells = ((search.shortest_spell(len(layout.members)) * luby(spell), numbers) for spell in count(1))
         swarm = Swarm(search, layout, [seed], enough=FINISHERS, spells=spells)
         while not swarm.is_clash_free and (not swarm.steps or time.thread_time() - began < budget.heat):
             swarm.advance(_STEPS_IN_A_TURN)

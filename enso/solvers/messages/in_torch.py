@@ -59,7 +59,7 @@ def search_in_torch(
     generator, shape = torch.Generator(device).manual_seed(seed), (len(graph.cell), settings.chains)
     fewest = torch.full((len(problems),), torch.inf, device=device)
     steps, best = torch.zeros_like(fewest, dtype=torch.long), torch.zeros(len(graph.cell), device=device)
-    spells, end = search.spells(settings.chains, random), 0
+    spells, end = search.spells(len(graph.members) // len(problems), settings.chains, random), 0
     lately = fewest[:, None].repeat(1, settings.chains)
     for step in range(settings.steps):
         if step == end:

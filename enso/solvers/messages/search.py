@@ -31,6 +31,7 @@ from enso.solvers.race import race
 from enso.solvers.settings import Floats
 
 _MEMBERS_IN_A_TURN = 40_000  # stepped between two looks at the clock: a third of a millisecond
+_FEWEST_STEPS = 16
 _MOST_MEMBERS = 100_000_000  # in all swarms together, which is some 4 GB
 
 
@@ -43,7 +44,8 @@ class SearchSettings:
     feedback_scale: Weight = 1.0  # of the hold and the strain
     variety: Weight = 0.5  # among the chains' numbers, in the spreads that tuning uses
     exploration: Weight = 3.0  # likewise
-    spell: Count = 256  # steps in the shortest
+    spell: Count = 256  # steps in the shortest, on a large problem
+    members_per_step: Count = 48  # on a small one, it has a step for each so many group members
     regime: Regime = field(default_factory=Regime)
 
 
@@ -60,10 +62,13 @@ class Search:
         self.centre[HOLD:GAIN] *= settings.feedback_scale
         self.centre[STRAIN:PRESS] *= settings.feedback_scale
 
-    def spells(self, chains: int, random: np.random.Generator) -> Spells:
+    def shortest_spell(self, members: int) -> int:
+        return min(self.settings.spell, max(_FEWEST_STEPS, members // self.settings.members_per_step))
+
+    def spells(self, members: int, chains: int, random: np.random.Generator) -> Spells:
         settings, spreads = self.settings, self._spreads
         reach = settings.exploration * spreads[:ENERGIES]
-        return spells(self.centre, settings.variety * spreads, reach, settings.spell, chains, random)
+        return spells(self.centre, settings.variety * spreads, reach, self.shortest_spell(members), chains, random)
 
     def run(
         self, reduced: Reduced, seed: list[int], side_by_side: bool = False, cancelled: threading.Event | None = None
@@ -106,7 +111,8 @@ class Swarm:
             random_state=self._random.integers(2**63, size=1, dtype=np.uint64),
         )
         self.state.tally[1] = np.inf
-        self.steps, self.is_clash_free, self._spells = 0, False, spells or search.spells(chains, self._random)
+        self.steps, self.is_clash_free = 0, False
+        self._spells = spells or search.spells(len(layout.members), chains, self._random)
         self._begin_spell(*next(self._spells))
 
     def _begin_spell(self, steps: int, numbers: Floats) -> None:

@@ -1,6 +1,7 @@
 """Compiled steps of the generator: fill a grid, strip its clues, and climb towards harder puzzles."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from enso.system.compiled import compiled
 from enso.tasks.sudoku.exact import CLASSIC_GROUPS, CLASSIC_PEERS, NO_LIMIT, Tables, search_board
@@ -99,6 +100,31 @@ def mine(
         if mutant_nodes >= nodes:
             puzzle, solution, nodes = mutant, mutant_solution, mutant_nodes
     return puzzle, solution, nodes
+
+
+@compiled
+def _usual_nodes(tables: Tables, puzzle: Grids, views: NDArray[np.int64]) -> int:
+    """The geometric mean over several orders of the cells."""
+    logarithms, scratch = 0.0, np.empty_like(puzzle)
+    for view in views:
+        logarithms += np.log(1 + search_board(tables, puzzle[view], scratch, 2, 0, 0, NO_LIMIT)[1])
+    return int(np.exp(logarithms / len(views)))
+
+
+@compiled
+def harden(tables: Tables, puzzle: Grids, solution: Grids, views: NDArray[np.int64], rounds: int) -> int:
+    """Mines on in place, and gives the nodes that the puzzle takes under the symmetries `views`, [count, C].
+
+    `mine` counts under one order of the cells, so most of what it finds is hard only for that order.
+    """
+    reached = _usual_nodes(tables, puzzle, views)
+    for _ in range(rounds):
+        mutant, mutant_solution = puzzle.copy(), solution.copy()
+        if 2 * _mutate(tables, NO_LIMIT, mutant, mutant_solution, reached) >= reached:
+            usual = _usual_nodes(tables, mutant, views)
+            if usual >= reached * (1 - 0.6 * np.random.random() ** 2):  # a little downhill, or the climb sticks
+                puzzle[:], solution[:], reached = mutant, mutant_solution, usual
+    return reached
 
 
 def make_puzzle(seed: int, fewest_clues: int, min_nodes: int, rounds: int) -> tuple[Grids, Grids, int]:

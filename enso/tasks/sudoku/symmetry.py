@@ -18,14 +18,14 @@ def transform(
     rules.check_cells(puzzles.shape[1])
     count, side = len(puzzles), rules.digits
     cells = (
-        np.arange(puzzles.size).reshape(puzzles.shape) if rules.box is None else _moved_cells(count, *rules.box, random)
+        np.arange(puzzles.size).reshape(puzzles.shape) if rules.box is None else moved_cells(count, *rules.box, random)
     )
     labels = (random.random((count, side)).argsort(1) + 1).astype(np.uint8)
     new_solutions = labels.take(solutions.take(cells) + (side * np.arange(count)[:, None] - 1))
     return new_solutions * (puzzles.take(cells) > 0), new_solutions
 
 
-def _moved_cells(count: int, height: int, width: int, random: np.random.Generator) -> NDArray[np.int64]:  # [B, C]
+def moved_cells(count: int, height: int, width: int, random: np.random.Generator) -> NDArray[np.int64]:  # [B, C]
     side = height * width
     transposed = (random.random((count, 1)) < 0.5) & (height == width)
     rows = (
