@@ -127,10 +127,11 @@ def test_the_picture_shows_where_the_energy_lies(name):
         assert _HOT in {colour for _, colour in Image.open("a.png").crop((left, 0, left + 340, 400)).getcolors(2**16)}
 
 
-def test_boards_are_scored_with_no_rule_check_in_the_loop():
+@pytest.mark.parametrize("weights", ["general", "general9"])
+def test_boards_are_scored_with_no_rule_check_in_the_loop(weights):
     Path("p.txt").write_text("\n".join(puzzle for puzzle, _ in texts(30, "hard")))
     common = ["data=file", "data.path=p.txt", "solver.stop=energy", "solver.chains=1", "solver.steps=4096"]
-    evaluate("checkpoint=general", *common, "hydra.run.dir=run").succeeded()
+    evaluate(f"checkpoint={weights}", *common, "hydra.run.dir=run").succeeded()
     assert (figures("run")["test/puzzles_right"], figures("run")["test/solver_energy"]) == (30, 0)
     evaluate("checkpoint=shipped", *common).failed_with("checkpoint=general")
     train("model=general", "data=smoke").failed_with("data=general")
@@ -189,7 +190,7 @@ def test_the_benchmark_runs_the_control_and_both_peers():
 
 def test_tuning_writes_what_each_search_was_fitted_to():
     few = ["data=problems", "+data.mix.own.task={name:sudoku}", "data.limit=3", "minutes=0.004", "heat=0.002"]
-    _call(enso.tune.main, [*few, "out=tuned.safetensors"]).succeeded()
+    _call(enso.tune.main, [*few, "traps=1", "trap_neighbours=5", "out=tuned.safetensors"]).succeeded()
     before, after = (enso.load(source).engine for source in ("general", "tuned.safetensors"))
     assert after.settings.regime != before.settings.regime
     assert (after.weights.replies != before.weights.replies).all()

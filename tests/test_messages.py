@@ -9,6 +9,7 @@ import torch
 
 import enso
 from enso.inference.trained import load_trained
+from enso.inference.traps import mine_traps
 from enso.models.general import GeneralModel
 from enso.models.problem_graph import pack_problems
 from enso.problems.reduction import reduce_problem
@@ -19,6 +20,7 @@ from enso.solvers.messages.layout import lay_out
 from enso.solvers.messages.search import Search, SearchSettings, Swarm
 from enso.solvers.messages.spells import luby, spells
 from enso.tasks.sat import Formula, Sat
+from enso.tasks.sudoku_boards import Sudoku
 from tests.samples import batch
 from tests.test_problems import GENERATED, generated
 
@@ -160,3 +162,22 @@ def test_formulas_that_are_not_planted_and_problems_written_as_clauses():
     for flags in map(np.array, np.ndindex(2, 2, 2, 2)):
         literals = ((2 * flags - 1) * np.arange(1, 5)).tolist()
         assert Formula.of(problem).obeys_rules(literals) == (not problem.broken_groups(flags > 0).any())
+
+
+def test_a_small_problem_gets_short_spells():
+    search = Search(shipped().weights, SearchSettings(spell=256, members_per_step=50))
+    assert [next(search.spells(members, 1, np.random.default_rng(0)))[0] for members in (5, 1000, 10**6)] == [
+        16,
+        20,
+        256,
+    ]
+
+
+def test_mining_finds_sudokus_on_which_the_search_takes_longer():
+    search = Search(shipped().weights, replace(shipped().settings, chains=1))
+    plain = [reduce_problem(Sudoku().generate(np.random.default_rng(seed), 0, 0)[0].problem()) for seed in range(8)]
+    usual, trapped = (
+        np.median([search.run(one, [seed]).steps for one in problems for seed in range(8)])
+        for problems in (plain, mine_traps(search, 150, [0]))
+    )
+    assert trapped > 3 * usual

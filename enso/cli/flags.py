@@ -31,7 +31,7 @@ def add_checkpoint(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--checkpoint",
         metavar="P",
-        help="a checkpoint, weights file or run folder, `shipped` or `general` (default: the one that suits the input)",
+        help="a checkpoint, weights file or run folder, `shipped`, `general` or `general9` (default: by the input)",
     )
     parser.add_argument(
         "--plugin", action="append", default=[], metavar="MODULE", help="import it first; may be repeated"

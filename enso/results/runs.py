@@ -23,7 +23,7 @@ from enso.system.versions import RUN_FOLDERS, with_task
 RUN_FOLDER_VERSION = RUN_FOLDERS.version
 log = logging.getLogger(__name__)
 SHIPPED_WEIGHTS = Path(__file__).parents[1] / "weights" / "hard.safetensors"
-SHIPPED = {"shipped": SHIPPED_WEIGHTS, "general": SHIPPED_WEIGHTS.with_name("general.safetensors")}
+SHIPPED = {"shipped": SHIPPED_WEIGHTS} | {name: SHIPPED_WEIGHTS.with_stem(name) for name in ("general", "general9")}
 _PACKAGES = ("enso", "torch", "lightning", "hydra-core", "omegaconf", "torchmetrics", "numpy", "numba", "wandb")
 
 
@@ -173,7 +173,7 @@ class RunFolder:
 
 
 def find_checkpoint(source: str | Path) -> Path:
-    """`source` is a file, a run folder, or "shipped" or "general" for the weights in the package."""
+    """`source` is a file, a run folder, or a name in `SHIPPED` for the weights in the package."""
     if str(source) == "shipped" or (str(source) in SHIPPED and not RunFolder(Path(source)).has_work()):
         return SHIPPED[str(source)]
     path = Path(source).expanduser()
