@@ -53,6 +53,7 @@ def test_the_command_that_began_a_run_continues_it_though_keys_were_added_since(
     shutil.copytree(VERSION_1 / "cut_short", "run")
     command = [*RunFolder(Path("run")).record()["overrides"], "hydra.run.dir=run"]
     train(*command, "data.group_repeats=true").failed_with("holds another run")
+    train(*command, "loss.lambda_energy=0").failed_with("holds another run")
     train(*command, "task=sudoku6").failed_with("holds another run")
     assert "Continuing from update 7" in train(*command).succeeded().err
 

@@ -2,8 +2,6 @@
 defaults:
   - override /data: smoke
 
-loss:
-  lambda_energy: 1.0  # so that the predictor is tried too
 episode:
   unroll: 4
 solver:

@@ -18,6 +18,7 @@ _HARMLESS = (
 # These say where and for how long a run goes on, and not what it learns from.
 _MAY_CHANGE = (*_HARMLESS, "trainer.", "callbacks.", "eval.", "data.micro_batch_size")
 _FIXED = ("trainer.steps_per_epoch", "trainer.limit_train_batches", "trainer.overfit_batches")
+_ENERGY_WEIGHTS = ("loss.lambda_energy", "loss.terms.energy.weight")
 _USERS_OWN = ("loss.terms.", "data.mix.", "callbacks.")  # a new key here is the user's, and not a later Enso's
 
 
@@ -49,6 +50,17 @@ def _set(config: dict[str, Any], key: str, value: Any) -> None:
     config[last] = value
 
 
+def _with_earlier_defaults(composed: dict[str, Any], saved: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
+    """A run that began when the factor model had an `energy` term by default keeps it, unless a command says."""
+    old, new = flatten(saved), flatten(composed)
+    has_changed = all((old.get(key), new.get(key)) == (1, 0) for key in _ENERGY_WEIGHTS)
+    config = copy.deepcopy(composed)
+    if has_changed and not set(_ENERGY_WEIGHTS) & set(_named_keys(overrides)):
+        for key in _ENERGY_WEIGHTS:
+            _set(config, key, old[key])
+    return config
+
+
 def resumed_config(folder: RunFolder, composed: dict[str, Any], overrides: list[str]) -> dict[str, Any]:
     """The saved config, with the keys that this command names. Repeating the first command's groups is harmless."""
     saved = folder.config()
@@ -75,6 +87,7 @@ def why_another_run(folder: RunFolder, composed: dict[str, Any], overrides: Sequ
     if not folder.has_work():
         return None
     saved, is_finished = folder.config(), folder.metrics.exists()
+    composed = _with_earlier_defaults(composed, saved, [*overrides, *folder.record().get("overrides", [])])
     changes = _differences(saved, composed, overrides, _HARMLESS if reuses and is_finished else _MAY_CHANGE)
     if not changes and is_finished:
         lengths = [(key, saved["trainer"][key], composed["trainer"][key]) for key in ("max_steps", "max_epochs")]

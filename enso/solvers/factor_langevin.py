@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from enso.errors import require
 from enso.losses.constraints import group_sum_errors
+from enso.models.compiler import compiles_on_gpu
 from enso.models.dynamics import StepWeights, langevin_step, lifted_gradient, rms_normalise
 from enso.models.factor import LOGIT_SCALE, Evidence, FactorModel, Scene
 from enso.solvers.fused.chain import Board
@@ -19,7 +20,6 @@ from enso.solvers.fused.solver import FusedSolver
 from enso.solvers.fused.weights import FusedWeights
 from enso.solvers.settings import Chains, FactorSettings
 from enso.solvers.trace import Moment
-from enso.system.compiler import compiles_on_gpu
 
 
 @torch.no_grad()

@@ -48,8 +48,9 @@ class Regime:
     @classmethod
     def of(cls, values: Floats) -> Self:
         rounded = [float(f"{value:.3g}") for value in values]
-        ramps: list[Any] = [tuple(rounded[at : at + 2]) for at in range(0, STRAIN, 2)]
-        return cls(*[*ramps, tuple(rounded[STRAIN:PRESS]), *rounded[PRESS:ENERGIES]])
+        parts: list[Any] = [tuple(rounded[at : at + 2]) for at in range(0, STRAIN, 2)]
+        parts += [tuple(rounded[STRAIN:PRESS]), *rounded[PRESS:ENERGIES]]
+        return cls(*parts)
 
 
 @dataclass(frozen=True)

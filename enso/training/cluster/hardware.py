@@ -11,7 +11,7 @@ from lightning.pytorch.strategies import DDPStrategy
 
 from enso.errors import require
 from enso.models.base import Batch, ReasoningModel
-from enso.system.compiler import compiler_works
+from enso.models.compiler import compiler_works
 from enso.system.machine import usable_cores
 from enso.training.cluster.gpus import usable_gpus
 from enso.training.cluster.ranks import is_slurm_task, is_torchrun_worker
