@@ -32,7 +32,8 @@ def test_smoke_learns_and_names_its_checkpoint():
 def test_a_run_folder_holds_the_record(finished_run):
     record = json.loads((finished_run / "run.json").read_text())
     assert {"version", "commit", "versions", "data_fingerprint"} <= set(record)
-    assert yaml.safe_load((finished_run / "config.yaml").read_text())["loss"]["terms"]["energy"]["weight"] == 1
+    terms = yaml.safe_load((finished_run / "config.yaml").read_text())["loss"]["terms"]
+    assert (terms["energy"]["weight"], terms["constraint"]["weight"]) == (0, 0.3)
     assert all(isinstance(value, int | float) for value in figures(finished_run).values())
     assert {"test/puzzle_acc", "test/cell_acc", "val/oracle_cell_acc", "val/energy"} <= set(figures(finished_run))
     assert "Update 12 of 12" in (finished_run / "train.log").read_text()
