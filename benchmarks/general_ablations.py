@@ -15,6 +15,7 @@ import torch
 from enso.cli.compose import compose
 from enso.data.mixture import MixtureSource
 from enso.inference.engines import open_engine
+from enso.models import message_weights as net
 from enso.models.general import GeneralModel
 from enso.problems.reduction import Reduced
 from enso.solvers.messages import numbers as at
@@ -28,10 +29,10 @@ SEEDS = 3
 
 def belief_propagation() -> np.ndarray:
     """Its three replies, -rival, -softplus(rival) and softplus(-rival), each from straight pieces."""
-    replies = np.zeros((3, at.UNITS + 2 * at.UNIT), np.float32)
-    replies[0, at.RIVAL] = -1
-    replies[1, at.UNITS :] = [1, 0, 2, -0.5, 1, 0, -2, -0.5]
-    replies[2, at.UNITS :] = [-1, 0, 2, 0.5, -1, 0, -2, 0.5]
+    replies = np.zeros((3, net.UNITS + 2 * net.UNIT), np.float32)
+    replies[0, net.RIVAL] = -1
+    replies[1, net.UNITS :] = [1, 0, 2, -0.5, 1, 0, -2, -0.5]
+    replies[2, net.UNITS :] = [-1, 0, 2, 0.5, -1, 0, -2, 0.5]
     return replies
 
 

@@ -15,8 +15,8 @@ from enso.cli.compose import compose
 from enso.data.mixture import MixtureSource
 from enso.inference.engines import open_engine
 from enso.models.base import frozen_copy
+from enso.models.message_weights import COUNTS
 from enso.problems.reduction import Reduced
-from enso.solvers.messages.numbers import COUNTS
 from enso.solvers.messages.search import Search, SearchSettings
 from enso.system.machine import default_cache_folder
 from enso.training.recipe import build_data

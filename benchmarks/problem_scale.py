@@ -12,12 +12,12 @@ import numpy as np
 
 from enso.inference.engines import open_engine
 from enso.inference.problem_engine import ProblemEngine
+from enso.models.message_weights import UNIT, UNITS
+from enso.problems.layout import Layout, lay_out
 from enso.problems.problem import Problem
 from enso.problems.reduction import reduce_problem
 from enso.solvers.fused.simd import load, spread, store
 from enso.solvers.messages.kernel import CHAINS
-from enso.solvers.messages.layout import Layout, lay_out
-from enso.solvers.messages.numbers import UNIT, UNITS
 from enso.solvers.messages.search import Search, Swarm
 from enso.system.compiled import compiled
 from enso.tasks.sat import Formula
@@ -72,7 +72,8 @@ def main() -> None:
     print(f"{rate / 1e9:.1f} GFLOP/s, which is {rate / peak:.0%} of this core's {peak / 1e9:.1f}")
     for other in (1, 2, 6):
         weights = replace(engine.weights, replies=np.resize(engine.weights.replies, (3, UNITS + UNIT * other)))
-        ratio = step_seconds(Search(weights, engine.settings), small) / usual
+        rival = Search(weights, engine.settings)
+        ratio = np.median([step_seconds(rival, small) / step_seconds(search, small) for _ in range(3)])
         print(f"With {other} hidden units in place of {units}, a step takes {ratio:.2f} times as long")
 
     for variables in (250, 2_500, 25_000):

@@ -12,11 +12,11 @@ from enso.inference.trained import load_trained
 from enso.inference.traps import mine_traps
 from enso.models.general import GeneralModel
 from enso.models.problem_graph import pack_problems
+from enso.problems.layout import lay_out
 from enso.problems.reduction import reduce_problem
 from enso.solvers import factor_langevin
 from enso.solvers.messages import in_torch
 from enso.solvers.messages import numbers as at
-from enso.solvers.messages.layout import lay_out
 from enso.solvers.messages.search import Search, SearchSettings, Swarm
 from enso.solvers.messages.spells import luby, spells
 from enso.tasks.sat import Formula, Sat

@@ -11,13 +11,13 @@ import numpy as np
 
 from enso.inference.engines import Attempt, FusedEngine
 from enso.inference.problem_engine import ProblemEngine
+from enso.models.message_weights import MessageWeights
 from enso.results.intervals import wilson_interval
 from enso.results.runs import SHIPPED_WEIGHTS
 from enso.solvers.fused.chain import Board
 from enso.solvers.fused.solver import FusedSolver
 from enso.solvers.fused.weights import FusedWeights
 from enso.solvers.gibbs import GibbsChain
-from enso.solvers.messages.numbers import MessageWeights
 from enso.solvers.messages.search import SearchSettings
 from enso.solvers.race import race
 from enso.solvers.settings import FactorSettings, smaller_budgets

@@ -10,11 +10,11 @@ import numpy as np
 
 from enso.errors import CheckpointError, require
 from enso.inference.problem_engine import ProblemEngine
+from enso.models.message_weights import MessageWeights
 from enso.results.runs import SHIPPED_WEIGHTS, find_checkpoint
 from enso.solvers.fused.chain import Board
 from enso.solvers.fused.solver import FusedSolver
 from enso.solvers.fused.weights import FusedWeights, load_fused_form
-from enso.solvers.messages.numbers import MessageWeights
 from enso.solvers.messages.search import SearchSettings
 from enso.solvers.race import Attempt, Deadline
 from enso.solvers.settings import FactorSettings, SolverSettings

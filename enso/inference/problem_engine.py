@@ -7,11 +7,11 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from enso.models.message_weights import COUNTS, UNIT, UNITS, MessageWeights
+from enso.problems.layout import lay_out
 from enso.problems.problem import Flags, Problem
 from enso.problems.reduction import reduce_problem
 from enso.solvers.messages.kernel import CHAINS
-from enso.solvers.messages.layout import lay_out
-from enso.solvers.messages.numbers import COUNTS, UNIT, UNITS, MessageWeights
 from enso.solvers.messages.search import Found, Search, SearchSettings, Swarm
 from enso.solvers.race import Attempt, Deadline
 from enso.solvers.settings import Floats

@@ -11,12 +11,12 @@ import torch
 
 from enso.errors import CheckpointError, ConfigError
 from enso.models.base import ReasoningModel
+from enso.models.message_weights import MessageWeights
 from enso.models.registry import build_model
 from enso.parts.validation import build
 from enso.results.runs import find_checkpoint
 from enso.solvers.dispatch import Settings, build_sampler
 from enso.solvers.fused.weights import FUSED_PREFIX, WEIGHTS_FORMAT, WEIGHTS_VERSION, FusedWeights, read_safetensors
-from enso.solvers.messages.numbers import MessageWeights
 from enso.solvers.sampler import Sampler
 from enso.solvers.settings import SolverSettings
 from enso.system.atomic import write_bytes

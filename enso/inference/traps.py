@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from enso.problems.layout import lay_out
 from enso.problems.reduction import Reduced, reduce_problem
 from enso.solvers.messages.kernel import CHAINS
-from enso.solvers.messages.layout import lay_out
 from enso.solvers.messages.search import Search, Swarm
 from enso.tasks.grid import Puzzle
 from enso.tasks.sudoku.exact import tables_of

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from enso.inference.tuning import FINISHERS, Budget, Heat, Vector, fit
+from enso.models.message_weights import MessageWeights
+from enso.problems.layout import Layout, lay_out
 from enso.problems.reduction import Reduced
 from enso.solvers.gibbs import GibbsChain
 from enso.solvers.local_search import LocalSearchChain, Tactic
 from enso.solvers.messages.kernel import CHAINS
-from enso.solvers.messages.layout import Layout, lay_out
-from enso.solvers.messages.numbers import MessageWeights, Regime, from_vector, shifted, spreads_of, to_vector
+from enso.solvers.messages.numbers import Regime, from_vector, shifted, spreads_of, to_vector
 from enso.solvers.messages.search import Search, SearchSettings, Swarm
 from enso.solvers.messages.spells import luby
 from enso.solvers.race import race

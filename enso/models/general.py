@@ -14,12 +14,13 @@ import torch
 from torch import Tensor, nn
 
 from enso.errors import require
+from enso.models import message_weights as net
 from enso.models.base import MODELS, Outputs, ReasoningModel
+from enso.models.message_weights import MessageWeights
 from enso.models.problem_graph import ProblemGraph
 from enso.parts.bounds import Count
+from enso.problems.layout import SHAPES
 from enso.problems.problem import KINDS
-from enso.solvers.messages import numbers as at
-from enso.solvers.messages.numbers import MessageWeights
 
 _LIMIT = 40.0  # of a message in training
 
@@ -62,8 +63,8 @@ def _log2(value: Tensor) -> Tensor:
 
 def reply(weights: Tensor, manner: Manner, cavity: Tensor, groups: Tensor, shapes: Tensor, push: Tensor) -> Tensor:
     """A layer's new messages, [E, R]. `weights` is [P, R], `cavity` [E, R], `shapes` [F, 4] and `push` [F, R]."""
-    focus = manner.focus * _exp2(weights[at.SHARPNESS])
-    weight = _exp2((cavity * focus).clamp(-at.LARGEST_POWER, at.LARGEST_POWER))
+    focus = manner.focus * _exp2(weights[net.SHARPNESS])
+    weight = _exp2((cavity * focus).clamp(-net.LARGEST_POWER, net.LARGEST_POWER))
 
     def of_group(values: Tensor) -> Tensor:
         return values.new_zeros(len(shapes), values.shape[1]).index_add(0, groups, values).index_select(0, groups)
@@ -72,13 +73,13 @@ def reply(weights: Tensor, manner: Manner, cavity: Tensor, groups: Tensor, shape
     total = of_group(weight)
     leads = weight > 0.75 * total
     others = torch.where(leads, of_group(weight * ~leads), total - weight)
-    rival = _log2(others + 2**-at.LARGEST_POWER) / focus
+    rival = _log2(others + 2**-net.LARGEST_POWER) / focus
 
-    by_rival, by_own, bias, out = weights[at.UNITS :].unflatten(0, (-1, at.UNIT)).unbind(1)
+    by_rival, by_own, bias, out = weights[net.UNITS :].unflatten(0, (-1, net.UNIT)).unbind(1)
     hidden = (rival[:, None] * by_rival + cavity[:, None] * by_own + bias).relu()
-    scale, echo, offset = (shapes @ weights[at.GAIN_BY_SHAPE : at.UNITS].unflatten(0, (-1, at.SHAPES))).unbind()
-    scale, echo = manner.gain * (1 + scale), weights[at.OWN] - manner.recoil + echo
-    linear = (push + weights[at.BIAS] + offset)[groups] + echo[groups] * cavity + weights[at.RIVAL] * rival
+    scale, echo, offset = (shapes @ weights[net.GAIN_BY_SHAPE : net.UNITS].unflatten(0, (-1, SHAPES))).unbind()
+    scale, echo = manner.gain * (1 + scale), weights[net.OWN] - manner.recoil + echo
+    linear = (push + weights[net.BIAS] + offset)[groups] + echo[groups] * cavity + weights[net.RIVAL] * rival
     return (scale[groups] * (linear + (hidden * out).sum(1))).clamp(-manner.limit, manner.limit)
 
 
@@ -111,10 +112,10 @@ class GeneralModel(ReasoningModel):
 
     def __init__(self, units: Count = 3) -> None:
         super().__init__()
-        require(units <= at.MOST_UNITS, f"model.units is at most {at.MOST_UNITS}.")
-        hidden = torch.randn(len(KINDS), units, at.UNIT) * torch.tensor([0.5, 0.15, 1.0, 0.1])
-        self.replies = nn.Parameter(torch.cat([torch.zeros(len(KINDS), at.UNITS), hidden.flatten(1)], 1))
-        self.verdicts = nn.Parameter(0.1 * torch.randn(len(KINDS), at.COUNTS))
+        require(units <= net.MOST_UNITS, f"model.units is at most {net.MOST_UNITS}.")
+        hidden = torch.randn(len(KINDS), units, net.UNIT) * torch.tensor([0.5, 0.15, 1.0, 0.1])
+        self.replies = nn.Parameter(torch.cat([torch.zeros(len(KINDS), net.UNITS), hidden.flatten(1)], 1))
+        self.verdicts = nn.Parameter(0.1 * torch.randn(len(KINDS), net.COUNTS))
         self._reply: Callable[..., Tensor] = reply
 
     def compile_hot_path(self) -> None:
@@ -132,8 +133,8 @@ class GeneralModel(ReasoningModel):
         return logits - totals.log().index_select(0, graph.cell)
 
     def judge(self, is_chosen: Tensor, graph: ProblemGraph) -> Tensor:  # [N] -> [F]
-        counts = graph.counts(is_chosen).long().clamp(max=at.COUNTS - 1)
-        return self.verdicts.flatten().index_select(0, graph.kinds * at.COUNTS + counts)
+        counts = graph.counts(is_chosen).long().clamp(max=net.COUNTS - 1)
+        return self.verdicts.flatten().index_select(0, graph.kinds * net.COUNTS + counts)
 
     def plain_weights(self) -> MessageWeights:
         return MessageWeights(*(part.detach().float().cpu().numpy().copy() for part in (self.replies, self.verdicts)))

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from enso.problems.layout import lay_out
 from enso.problems.problem import KINDS, starts_of
 from enso.problems.reduction import Reduced
-from enso.solvers.messages.layout import lay_out
 
 
 class Layer(NamedTuple):

@@ -7,9 +7,9 @@ from typing import Any
 from torch import Tensor
 
 from enso.errors import ConfigError
+from enso.models.message_weights import MessageWeights
 from enso.parts.registry import Registry
 from enso.solvers.fused.weights import FusedWeights
-from enso.solvers.messages.numbers import MessageWeights
 from enso.solvers.trace import Moment
 
 

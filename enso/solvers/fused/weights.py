@@ -9,9 +9,9 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from enso.errors import CheckpointError
+from enso.models.message_weights import MessageWeights
 from enso.solvers.fused.kernel import Coefficients, Floats
 from enso.solvers.fused.simd import LANES
-from enso.solvers.messages.numbers import MessageWeights
 from enso.solvers.settings import FactorSettings
 from enso.system.versions import WEIGHTS
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from enso.models import message_weights as net
 from enso.models.general import Manner, no_messages, reply, sweep
 from enso.models.problem_graph import ProblemGraph, pack_problems
 from enso.problems.problem import ALLOWED_COUNTS, KINDS
@@ -39,8 +40,8 @@ class Spell:
             return numbers[row].lerp(numbers[row + 1], progress)
 
         chosen = graph.choose(self.beliefs)
-        bias, counts = ramp(at.NOISE) * noise + ramp(at.HOLD) * chosen, graph.counts(chosen).clamp(max=at.COUNTS - 1)
-        energies = numbers[at.ENERGIES : at.REPLIES].gather(0, at.COUNTS * graph.kinds[:, None] + counts.long())
+        bias, counts = ramp(at.NOISE) * noise + ramp(at.HOLD) * chosen, graph.counts(chosen).clamp(max=net.COUNTS - 1)
+        energies = numbers[at.ENERGIES : at.REPLIES].gather(0, net.COUNTS * graph.kinds[:, None] + counts.long())
         direction = (counts < 1).float() - numbers[at.PRESS] * (counts > 1)
         kept = (1 - 1 / numbers[at.STRAIN_TIME]).relu()
         self._strain = kept * self._strain + numbers[at.STRAIN + graph.kinds] * energies * direction

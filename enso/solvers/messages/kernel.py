@@ -9,11 +9,12 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from enso.models import message_weights as net
+from enso.problems.layout import SHAPES, Layout
 from enso.problems.problem import ALLOWED_COUNTS, KINDS, Numbers
 from enso.solvers.fused.kernel import NOISE_TABLE, next_random
 from enso.solvers.fused.simd import is_above, larger, makers, rough_exp2, rough_log2, smaller, store
 from enso.solvers.messages import numbers as at
-from enso.solvers.messages.layout import Layout
 from enso.solvers.settings import Floats
 from enso.system.compiled import compiled
 
@@ -78,14 +79,14 @@ def _sweep(layout: Layout, state: State, units: tuple[int, ...], kind: int, prog
     numbers, outer, messages, strain, scratch = state.numbers, state.outer, state.messages, state.strain, state.scratch
     first_member, members, shapes = layout.first_member, layout.members, layout.shapes
     zero, one, phase = _spread(0.0), _spread(1.0), _spread(progress)
-    own = at.REPLIES + kind * (at.UNITS + at.UNIT * len(units))
-    focus = _ramp(numbers, at.FOCUS, phase) * rough_exp2(_row(numbers, own + at.SHARPNESS))
+    own = at.REPLIES + kind * (net.UNITS + net.UNIT * len(units))
+    focus = _ramp(numbers, at.FOCUS, phase) * rough_exp2(_row(numbers, own + net.SHARPNESS))
     blur, gain = one / focus, _ramp(numbers, at.GAIN, phase)
-    by_own = _row(numbers, own + at.OWN) - _ramp(numbers, at.RECOIL, phase)
+    by_own = _row(numbers, own + net.OWN) - _ramp(numbers, at.RECOIL, phase)
     limit, kept = _row(numbers, at.LIMIT), larger(one - one / _row(numbers, at.STRAIN_TIME), zero)
     floor = zero - limit
 
-    energies, strength = at.ENERGIES + kind * at.COUNTS, _row(numbers, at.STRAIN + kind)
+    energies, strength = at.ENERGIES + kind * net.COUNTS, _row(numbers, at.STRAIN + kind)
     lift, press = strength * _row(numbers, energies), strength * _row(numbers, at.PRESS) * _row(numbers, energies + 2)
     if by_energy:
         if_none, if_one, if_more = _row(numbers, energies), _row(numbers, energies + 1), _row(numbers, energies + 2)
@@ -96,11 +97,13 @@ def _sweep(layout: Layout, state: State, units: tuple[int, ...], kind: int, prog
     for group in range(layout.end_of_kind[kind + 1], layout.end_of_kind[kind]):
         first = np.int64(first_member[np.uint32(group)])
         size = first_member[np.uint32(group + 1)] - first
-        before, count = _spread(2.0**-at.LARGEST_POWER), zero
+        before, count = _spread(2.0**-net.LARGEST_POWER), zero
         for place in range(size):
             member = 2 * np.int64(members[np.uint32(first + place)])
             cavity = _row(outer, member) - _row(messages, first + place)
-            weight = rough_exp2(larger(smaller(cavity * focus, _spread(at.LARGEST_POWER)), _spread(-at.LARGEST_POWER)))
+            weight = rough_exp2(
+                larger(smaller(cavity * focus, _spread(net.LARGEST_POWER)), _spread(-net.LARGEST_POWER))
+            )
             _put(scratch, 3 * place, cavity)
             _put(scratch, 3 * place + 1, weight)
             _put(scratch, 3 * place + 2, before)
@@ -110,21 +113,21 @@ def _sweep(layout: Layout, state: State, units: tuple[int, ...], kind: int, prog
         nones, mores = nones + none, mores + more
         push = _spread(1e-20) + kept * _row(strain, group) + lift * none - press * more  # clear of subnormal numbers
         _put(strain, group, push)
-        scale, echo, bias = one, by_own, push + _row(numbers, own + at.BIAS)
-        for place in range(at.SHAPES):
-            shape = _load_spread(shapes, at.SHAPES * group + place)
-            scale = scale + shape * _row(numbers, own + at.GAIN_BY_SHAPE + place)
-            echo = echo + shape * _row(numbers, own + at.OWN_BY_SHAPE + place)
-            bias = bias + shape * _row(numbers, own + at.BIAS_BY_SHAPE + place)
+        scale, echo, bias = one, by_own, push + _row(numbers, own + net.BIAS)
+        for place in range(SHAPES):
+            shape = _load_spread(shapes, SHAPES * group + place)
+            scale = scale + shape * _row(numbers, own + net.GAIN_BY_SHAPE + place)
+            echo = echo + shape * _row(numbers, own + net.OWN_BY_SHAPE + place)
+            bias = bias + shape * _row(numbers, own + net.BIAS_BY_SHAPE + place)
         scale = gain * scale
 
         after = zero  # the others are summed from both ends, since total less own would lose them to rounding
         for place in range(size - 1, -1, -1):
             cavity, rival = _row(scratch, 3 * place), blur * rough_log2(_row(scratch, 3 * place + 2) + after)
             after = after + _row(scratch, 3 * place + 1)
-            reply = bias + echo * cavity + _row(numbers, own + at.RIVAL) * rival
+            reply = bias + echo * cavity + _row(numbers, own + net.RIVAL) * rival
             for unit in range(len(units)):
-                row = own + at.UNITS + at.UNIT * unit
+                row = own + net.UNITS + net.UNIT * unit
                 inside = _row(numbers, row + 2) + _row(numbers, row + 1) * cavity + _row(numbers, row) * rival
                 reply = reply + _row(numbers, row + 3) * larger(inside, zero)
             message = larger(smaller(scale * reply, limit), floor)

@@ -6,23 +6,19 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from enso.models.message_weights import COUNTS, MessageWeights
 from enso.parts.bounds import Positive, Weight
-from enso.problems.problem import KINDS, Flags, Problem
+from enso.problems.layout import SHAPES
+from enso.problems.problem import KINDS
 from enso.solvers.settings import Floats
 
-# The columns of `MessageWeights.replies`. After `UNITS`, each hidden unit has (rival, own, bias, out).
-RIVAL, OWN, BIAS, SHARPNESS, GAIN_BY_SHAPE, OWN_BY_SHAPE, BIAS_BY_SHAPE, UNITS = 0, 1, 2, 3, 4, 8, 12, 16
-SHAPES, UNIT = 4, 4
-COUNTS = 3  # the energy tells apart none chosen, one, and more
 # The places in the vector of `Regime`'s numbers, of the energies and of the replies.
 NOISE, HOLD, GAIN, RECOIL, FOCUS, STRAIN, PRESS, STRAIN_TIME, LIMIT, ENERGIES = 0, 2, 4, 6, 8, 10, 13, 14, 15, 16
 REPLIES = ENERGIES + len(KINDS) * COUNTS
-LARGEST_POWER = 100.0  # of two, in a group's soft maximum: sums of such stay finite
 # How far tuning and variety move a number. The regime's are spreads of logarithms.
 _REGIME_SPREADS = (0.3, 0.3, 0.3, 0.3, 0.02, 0.02, 0.2, 0.2, 0.14, 0.14, 0.25, 0.25, 0.25, 0.25, 0.3, 0.2)
 _LINEAR_SPREADS = (0.014, 0.014, 0.14, 0.14) + (0.028,) * SHAPES + (0.02,) * SHAPES + (0.2,) * SHAPES
 _UNIT_SPREADS = (0.017, 0.017, 0.2, 0.014)
-MOST_UNITS = 256
 
 Ramp = tuple[Weight, Weight]
 
@@ -51,32 +47,6 @@ class Regime:
         parts: list[Any] = [tuple(rounded[at : at + 2]) for at in range(0, STRAIN, 2)]
         parts += [tuple(rounded[STRAIN:PRESS]), *rounded[PRESS:ENERGIES]]
         return cls(*parts)
-
-
-@dataclass(frozen=True)
-class MessageWeights:
-    """The parameters of `enso.models.general.GeneralModel`."""
-
-    replies: Floats  # [3, UNITS + 4 K]
-    verdicts: Floats  # [3, COUNTS], the log-odds that such a group is a chain's and not a solution's
-
-    def __post_init__(self) -> None:
-        """The kernel checks no bounds, so a file's shapes must be right."""
-        fits = self.replies.shape == (len(KINDS), UNITS + UNIT * self.units) and 0 < self.units <= MOST_UNITS
-        if not fits or self.verdicts.shape != (len(KINDS), COUNTS):
-            raise ValueError("the shapes of the weights do not fit together")
-
-    @property
-    def units(self) -> int:
-        return (self.replies.shape[-1] - UNITS) // UNIT
-
-    @property
-    def energies(self) -> Floats:  # [3, COUNTS]
-        """From 0 to 1. A state that solutions also show has log-odds near 0, which is why they count from 1."""
-        return (self.verdicts - 1).clip(0, 1)
-
-    def group_energies(self, problem: Problem, is_chosen: Flags) -> Floats:  # [N] -> [F]
-        return self.energies[problem.kinds, problem.counts(is_chosen).clip(max=COUNTS - 1)]
 
 
 def to_vector(weights: MessageWeights, regime: Regime) -> Floats:  # [P]

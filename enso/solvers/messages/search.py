@@ -7,25 +7,15 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from enso.models.message_weights import MessageWeights
 from enso.parts.bounds import Count, Weight
+from enso.problems.layout import Layout, lay_out
 from enso.problems.problem import Flags, Numbers
 from enso.problems.reduction import Reduced
 from enso.solvers.fused.chain import normal_table
 from enso.solvers.fused.kernel import aligned_zeros
 from enso.solvers.messages.kernel import CHAINS, State, advance
-from enso.solvers.messages.layout import Layout, lay_out
-from enso.solvers.messages.numbers import (
-    ENERGIES,
-    GAIN,
-    HOLD,
-    NOISE,
-    PRESS,
-    STRAIN,
-    MessageWeights,
-    Regime,
-    spreads_of,
-    to_vector,
-)
+from enso.solvers.messages.numbers import ENERGIES, GAIN, HOLD, NOISE, PRESS, STRAIN, Regime, spreads_of, to_vector
 from enso.solvers.messages.spells import Spells, spells
 from enso.solvers.race import race
 from enso.solvers.settings import Floats

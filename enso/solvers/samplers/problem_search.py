@@ -12,9 +12,9 @@ from torch import Tensor
 from enso.errors import require
 from enso.models.compiler import compiles_on_gpu
 from enso.models.general import GeneralModel
+from enso.models.message_weights import MessageWeights
 from enso.problems.reduction import Reduced, reduce_problem
 from enso.solvers.messages.in_torch import search_in_torch
-from enso.solvers.messages.numbers import MessageWeights
 from enso.solvers.messages.search import Found, Search, SearchSettings
 from enso.solvers.sampler import SAMPLERS, Sampler
 from enso.solvers.settings import Answers

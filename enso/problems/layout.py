@@ -3,13 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from enso.problems.problem import EXACTLY_ONE, KINDS, Numbers, starts_of
 from enso.problems.reduction import Reduced
-from enso.solvers.messages.numbers import SHAPES
-from enso.solvers.settings import Floats
 from enso.system.compiled import compiled
 
+Floats = NDArray[np.float32]
+SHAPES = 4
 _FIRST_FIT_LAYERS = 62  # as many as a mask holds
 _MOST_NEIGHBOURS = 64  # of a member's groups that count towards overlap, so that the work stays linear
 
