@@ -103,7 +103,7 @@ class EnsoModule(Evaluator):
             share = (end - start) / boards
             with torch.autocast(self.device.type, enabled=False):
                 if end == boards:
-                    self.manual_backward(loss * share)  # only this one makes DDP exchange gradients
+                    self.manual_backward(self._reaching_all(loss * share))  # only this one makes DDP exchange gradients
                 else:
                     (loss * share).backward()
             for name, value in (terms | {"loss": loss.detach()}).items():
@@ -111,6 +111,12 @@ class EnsoModule(Evaluator):
         logged["grad_norm"] = torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.schedule.optim.clip_norm)
         self._update()
         return dict(logged)
+
+    def _reaching_all(self, loss: Tensor) -> Tensor:
+        """A term with weight 0 leaves parameters unused, which a stock Trainer's DDP does not allow."""
+        if getattr(self.trainer.model, "find_unused_parameters", True):
+            return loss
+        return loss + 0 * sum(part.sum() for part in self.model.parameters() if part.requires_grad)
 
     def _set_learning_rate(self) -> None:
         for optimiser in self.trainer.optimizers:
