@@ -8,9 +8,13 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from enso.losses.terms import blank
 from enso.results.runs import read_curves
+from enso.training.module import EnsoModule
 from tests.commands import TINY, TINY_JEPA, checkpoint, curve, figures, same_weights, train
+from tests.test_resume import train_until_signal
 
 HERE = [*TINY, "hydra.run.dir=run"]
+STOPS_EARLY = ["callbacks=early_stopping", "callbacks.early_stopping.patience=1", "trainer.val_check_interval=2"]
+STOPS_EARLY += ["+callbacks.early_stopping.min_delta=2"]
 
 
 def test_early_stopping_ends_the_run_and_the_best_is_tested():
@@ -113,3 +117,21 @@ def test_warnings_from_torch_and_lightning_are_not_hidden(monkeypatch):
         warnings.simplefilter("always", UserWarning)
         train(*HERE).succeeded()
     assert {str(one.message) for one in seen if issubclass(one.category, UserWarning)} == {"look at this"}
+
+
+@pytest.mark.parametrize("again", [[*HERE, *STOPS_EARLY], ["resume=run"]], ids=["repeated", "resumed"])
+def test_a_run_that_stopped_early_is_finished(again):
+    train(*HERE, *STOPS_EARLY).succeeded()
+    before = {path: path.read_bytes() for path in Path("run").rglob("*") if path.suffix in (".ckpt", ".json", ".csv")}
+    assert "Puzzles right" in train(*again).succeeded().out
+    assert {path: path.read_bytes() for path in before} == before
+    train("resume=run", "eval.test_puzzles=3").succeeded()
+    assert (checkpoint("run")["global_step"], figures("run")["test/puzzles"]) == (4, 3)
+    train("resume=run", "callbacks=none").succeeded()
+    assert checkpoint("run")["global_step"] == 12
+
+
+def test_stopped_early_and_then_in_its_test_it_goes_on_with_the_test(monkeypatch):
+    train_until_signal(monkeypatch, 4, *HERE, *STOPS_EARLY, hook=(EnsoModule, "on_test_epoch_start"))
+    train(*HERE, *STOPS_EARLY).succeeded()
+    assert (checkpoint("run")["global_step"], figures("run")["test/puzzles"]) == (4, 5)

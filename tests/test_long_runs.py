@@ -1,5 +1,6 @@
 """A long run loses no work, and reports nothing stale."""
 
+import argparse
 import errno
 import fcntl
 import os
@@ -232,3 +233,30 @@ def test_validation_compiles_nothing():
     assert not graphs
     module.model(data.training_batches(2)[0])
     assert graphs
+
+
+def test_loader_workers_under_forkserver_train_obey_the_run_and_survive_a_schedulers_signal():
+    """It is how Python 3.14 starts them."""
+    Path("served.py").write_text(
+        "import multiprocessing\nfrom enso import train\n"
+        "if __name__ == '__main__':\n    multiprocessing.set_start_method('forkserver')\n    train.main()\n"
+    )
+    process = start("served", *ENDLESS, "data.num_workers=2", "trainer.steps_per_epoch=2", before=["setsid"])
+    wait_for("run/checkpoints/last.ckpt", process)
+    os.killpg(process.pid, signal.SIGTERM)
+    outcome = finish(process)
+    assert (outcome.status, "Traceback" in outcome.err) == (143, False), outcome.err
+
+
+def test_hydras_parser_starts_where_argparse_checks_help_texts(monkeypatch):
+    """As Python 3.14's does."""
+    add = argparse.ArgumentParser.add_argument
+
+    def checking(self, *given, **named):
+        action = add(self, *given, **named)
+        self._check_help(action)
+        return action
+
+    monkeypatch.setattr(argparse.ArgumentParser, "_check_help", lambda _, one: "%" in (one.help or ""), raising=False)
+    monkeypatch.setattr(argparse.ArgumentParser, "add_argument", checking)
+    assert "max_steps: 12" in train(*TINY, "--cfg", "job").succeeded().out

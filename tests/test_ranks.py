@@ -134,3 +134,12 @@ def test_two_hosts_train_one_model():
     assert done.returncode == 0, done.stderr
     assert "on 2 CPU rank(s)" in done.stderr
     assert len(checkpoint("run")["carried"]["latents"]) == 4
+
+
+def test_ranks_with_different_micro_batches_are_caught():
+    """With VICReg they would wait for each other's sums until the time-out."""
+    Path("uneven.py").write_text(
+        "import os, sys\nfrom enso import train\n"
+        "sys.argv.append(f\"data.micro_batch_size={1 + int(os.environ.get('LOCAL_RANK', 0))}\")\ntrain.main()\n"
+    )
+    run("uneven", *TINY, "trainer.devices=2").failed_with("data.micro_batch_size")

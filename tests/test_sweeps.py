@@ -2,11 +2,13 @@ import csv
 import signal
 import statistics
 from pathlib import Path
+from unittest import mock
 
 import hydra
 import pytest
 import yaml
 
+from enso.cli import sweep
 from enso.cli.hydra_app import CONF
 from enso.results.spreadsheets import as_text_cell
 from tests.commands import TINY, enso_command, figures, finish, start, train, wait_for
@@ -15,7 +17,7 @@ from tests.samples import kaggle_csv
 
 def test_a_failed_job_spares_the_others_and_alone_is_redone():
     Path("there.csv").write_text(kaggle_csv())
-    sweep = [
+    command = [
         "-m",
         *TINY,
         "data=file",
@@ -24,14 +26,14 @@ def test_a_failed_job_spares_the_others_and_alone_is_redone():
         "logger=wandb",
         "logger.offline=true",
     ]
-    train(*sweep).failed_with("2 of 4 jobs failed")
+    train(*command).failed_with("2 of 4 jobs failed")
     (folder,) = Path("outputs/sweeps").iterdir()
     finished = (folder / "3/metrics.json").stat().st_mtime_ns
     assert enso_command("report", folder).status == 0
     assert "failed, with nothing logged" in (folder / "report.html").read_text()
 
     Path("late.csv").write_text(kaggle_csv(30))
-    train(*sweep).succeeded()
+    train(*command).succeeded()
     assert (folder / "3/metrics.json").stat().st_mtime_ns == finished
     with (folder / "sweep.csv").open() as stream:
         rows = list(csv.DictReader(stream))
@@ -78,3 +80,14 @@ def test_a_job_runs_through_submitit():
 
 def test_formulas_stay_text_in_spreadsheets():
     assert [as_text_cell(text) for text in ("=1+1", "@x", "-0.5", "plain")] == ["'=1+1", "'@x", "-0.5", "plain"]
+
+
+def test_a_sweep_over_experiments_is_checked_against_each_jobs_own_config():
+    small = ["data.limit=60", "trainer.max_steps=1", "solver.steps=1", "eval.val_puzzles=1", "eval.test_puzzles=1"]
+    train("-m", "+experiment=mini4,smoke", "model.heads=2", *small).failed_with("+experiment=smoke", "model.heads")
+    train("-m", "+experiment=mini4,mini6", "model.haeds=2", *small).failed_with("Did you mean model.heads?")
+    assert not Path("outputs").exists()
+    with mock.patch.object(sweep, "_run_process", return_value=0):
+        train("-m", "+experiment=mini4,mini6", "model.heads=2", *small, "hydra.sweep.dir=sweep")
+    models = [yaml.safe_load(Path(f"sweep/{job}/config.yaml").read_text())["model"] for job in "01"]
+    assert [(model["width"], model["heads"]) for model in models] == [(48, 2), (128, 2)]

@@ -144,7 +144,7 @@ class Checkup:
         scoring = each * (val * -(-schedule.total_steps // schedule.validate_every) + test)
         return (
             f"{speed:.3g} updates/s ({speed * schedule.batch_size:,.0f} boards/s); "
-            f"peak memory {used['peak_bytes'] / 2**30:.2f} GiB on the first rank; "
+            f"peak memory {used.get('peak_bytes', 0) / 2**30:.2f} GiB on the first rank; "
             f"expect {describe_duration(schedule.total_steps / speed)} for {schedule.total_steps:,} updates, "
             f"and {describe_duration(scoring)} to validate and test"
         )

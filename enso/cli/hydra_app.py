@@ -1,26 +1,32 @@
 """Runs a Hydra entry point, and turns what the user can put right into one message."""
 
+import argparse
 import hashlib
 import logging
 import os
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import wraps
+from itertools import product
 from pathlib import Path
 from typing import Any, cast
+from unittest import mock
 
 import hydra
 from dotenv import load_dotenv
+from hydra._internal.utils import get_args_parser
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from enso.cli.failures import explain_failure
-from enso.cli.overrides import tidy
-from enso.errors import EnsoError, Interrupted, TrainingError, TrialFailedError, describe
+from enso.cli.overrides import quoted, tidy
+from enso.errors import ConfigError, EnsoError, Interrupted, TrainingError, TrialFailedError, describe
 from enso.parts.registry import load_plugins
 from enso.parts.validation import suggest
 from enso.results.runs import flatten
@@ -108,12 +114,27 @@ class _QuietFile(logging.FileHandler):
         """A full disk is reported once, by the next save."""
 
 
-def explain(error: Exception, config_name: str) -> str:
+def _compose(overrides: Sequence[str], config_dir: str | Path | None, name: str) -> DictConfig:
+    """It leaves a caller's own Hydra as it was."""
+    search = [f"hydra.searchpath=[{quoted(f'file://{Path(config_dir).expanduser().resolve()}')}]"] if config_dir else []
+    theirs, GlobalHydra.instance().hydra = GlobalHydra.instance().hydra, None
+    try:
+        with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+            return hydra.compose(name, [*search, *overrides])
+    except (HydraException, OmegaConfBaseException) as error:
+        raise ConfigError(explain(error, name, overrides, config_dir)) from None
+    finally:
+        GlobalHydra.instance().hydra = theirs
+
+
+def explain(
+    error: Exception, config_name: str, overrides: Sequence[str] = (), config_dir: str | Path | None = None
+) -> str:
     if unknown := re.match(r"Could not override '([^']+)'\.\s+To append", str(error)):
         is_open = unknown[1].startswith(("trainer.", "callbacks.", "logger."))
         plus = f" A key of Lightning's is added with a plus sign: +{unknown[1]}=" if is_open else ""
-        with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-            known = [key for key in flatten(to_plain(hydra.compose(config_name))) if key != unknown[1]]
+        groups = [one for one in overrides if (CONF / one.lstrip("+").partition("=")[0]).is_dir()]
+        known = [key for key in flatten(to_plain(_compose(groups, config_dir, config_name))) if key != unknown[1]]
         return f"There is no setting {unknown[1]} in this config.{suggest(unknown[1], known)}{plus}"
     if str(error).startswith("Could not override 'experiment"):
         return "An experiment is added with a plus sign: +experiment=NAME"
@@ -154,6 +175,32 @@ def _as_one_message(config_name: str, in_job: bool = False) -> Iterator[None]:
         _fail(f"Error: {message}", 1)
 
 
+def _checked_job_by_job(arguments: list[str], config_name: str) -> list[str]:
+    """Hydra first composes a sweep without its swept groups, where a key that only they bring must be forced in."""
+    flags, given = get_args_parser().parse_known_args(arguments)
+    overrides = OverridesParser.create().parse_overrides([*flags.overrides, *given])
+    is_group = [
+        any(Path(root or CONF, one.key_or_group).is_dir() for root in (CONF, flags.config_dir)) for one in overrides
+    ]
+    if not any(group and one.is_discrete_sweep() for one, group in zip(overrides, is_group, strict=True)):
+        return arguments
+    choices, forced = [], set()
+    for one, group in zip(overrides, is_group, strict=True):
+        key, line = one.get_key_element(), str(one.input_line)
+        values = list(one.sweep_string_iterator()) if one.is_discrete_sweep() else [0]
+        choices.append(
+            [f"{key}={value}" for value in values[: None if group else 1]] if one.is_sweep_override() else [line]
+        )
+        if not group and not line.startswith(("+", "~", "hydra")):
+            forced.add(line)
+    for job in product(*choices):
+        try:
+            _compose(job, flags.config_dir, config_name)
+        except ConfigError as error:
+            raise ConfigError(f"In the job {' '.join(one for one in job if one not in arguments)}: {error}") from None
+    return [f"++{argument}" if argument in forced else argument for argument in arguments]
+
+
 def run_hydra(config_name: str, job: Callable[[DictConfig], Any], afterwards: Callable[[], None] | None = None) -> None:
     load_dotenv(Path.cwd() / ".env")
     overrides = sorted(argument for argument in sys.argv[1:] if not argument.startswith(("-", "sweep.redo=")))
@@ -170,6 +217,10 @@ def run_hydra(config_name: str, job: Callable[[DictConfig], Any], afterwards: Ca
     with _as_one_message(config_name):
         in_sweep = bool({"-m", "--multirun", "hydra.mode=MULTIRUN"} & set(sys.argv))
         sys.argv[1:] = [tidy(argument, in_sweep) for argument in sys.argv[1:]]
-        hydra.main(str(CONF), config_name, version_base="1.3")(guarded_job)()
+        # From Python 3.14, argparse refuses the lazy help text of Hydra's parser (hydra issue 3121).
+        with mock.patch.object(argparse.ArgumentParser, "_check_help", lambda *_: None, create=True):
+            if in_sweep:
+                sys.argv[1:] = _checked_job_by_job(sys.argv[1:], config_name)
+            hydra.main(str(CONF), config_name, version_base="1.3")(guarded_job)()
         if afterwards:
             afterwards()

@@ -2,8 +2,9 @@
 
 import importlib
 import sys
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
+from typing import Any
 
 # Below `enso.`. An old module with several homes gets the names of them all.
 _HOMES = {
@@ -36,6 +37,40 @@ _HOMES = {
     "training.wandb_logger": ("training.loggers.wandb",),
     "validation": ("parts.validation",),
 }
+# Modules that are still there, but have lost names: where those are kept, and any attributes that classes have lost.
+_FORMER = {
+    "training.metrics": ("_metrics",),
+}
+
+
+class _Late:
+    """Looks a name up in an adapter when it is first used, so that no adapter is imported for nothing."""
+
+    def __init__(self, adapter: str, name: str = "") -> None:
+        self.adapter, self.name = f"{__name__}.{adapter}", name
+
+    def __call__(self, name: str) -> Any:
+        if name.startswith("_") or name not in vars(adapter := importlib.import_module(self.adapter)):
+            raise AttributeError(name)
+        return vars(adapter)[name]
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        value = self(self.name)
+        return value.__get__(instance, owner) if hasattr(value, "__get__") else value
+
+
+def _with_former_names(name: str, path: Any) -> ModuleSpec | None:
+    spec: Any = PathFinder.find_spec(name, path)
+    (adapter, *attributes), run = _FORMER[name.removeprefix("enso.")], spec.loader.exec_module
+
+    def exec_module(module: ModuleType) -> None:
+        run(module)
+        vars(module)["__getattr__"] = _Late(adapter)
+        for owner, attribute in (dotted.split(".") for dotted in attributes):
+            setattr(getattr(module, owner), attribute, _Late(adapter, attribute))
+
+    spec.loader.exec_module = exec_module
+    return spec
 
 
 def _homes_of(name: str) -> list[str]:
@@ -46,7 +81,9 @@ def _homes_of(name: str) -> list[str]:
 
 
 class _OldPaths:
-    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: Any = None, *_: object) -> ModuleSpec | None:
+        if name.startswith("enso.") and name.removeprefix("enso.") in _FORMER:
+            return _with_former_names(name, path)
         return ModuleSpec(name, self) if name.startswith("enso.") and _homes_of(name) else None  # type: ignore[arg-type]
 
     def create_module(self, _: ModuleSpec) -> None:

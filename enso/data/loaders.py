@@ -1,9 +1,11 @@
 """Loaders of whole batches, which a Trainer can drive or anyone can iterate."""
 
+import multiprocessing
 import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
+from multiprocessing import resource_tracker
 from typing import Any
 
 from torch.utils.data import DataLoader, Dataset, DistributedSampler
@@ -41,8 +43,10 @@ class Steps(DistributedSampler[int]):
 def _leave_signals_to_the_run(_: int) -> None:
     """A scheduler signals every process, and a worker that died of it would fail the run before it saves."""
 
+    parent = getattr(multiprocessing.parent_process(), "pid", None)  # under forkserver, not the system's parent
+
     def obey_only_the_parent() -> None:
-        while signal.sigwaitinfo([signal.SIGTERM]).si_pid != os.getppid():
+        while signal.sigwaitinfo([signal.SIGTERM]).si_pid != parent:
             pass
         os._exit(0)
 
@@ -56,6 +60,8 @@ class BatchLoader(DataLoader[Any]):
         if not self.num_workers or not hasattr(signal, "sigwaitinfo"):
             return super().__iter__()
         self.worker_init_fn = _leave_signals_to_the_run
+        if multiprocessing.get_start_method() != "fork":
+            resource_tracker.ensure_running()  # its start would unblock the signals
         earlier = signal.pthread_sigmask(signal.SIG_BLOCK, STOPPING)  # workers inherit it, and so have no gap
         try:
             return super().__iter__()

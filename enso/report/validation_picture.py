@@ -1,6 +1,5 @@
 """A trajectory of the first validation puzzle, drawn at each validation."""
 
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -8,33 +7,35 @@ from lightning import Callback, Trainer
 
 from enso.report.trajectory import Trajectory, save_strip
 from enso.solvers.model_trace import can_trace, trace_model
+from enso.system._optional import optional
 from enso.training.loggers.wandb import WandbLogger
 
-log = logging.getLogger(__name__)
 _DETAIL = 64
 
 
 class ValidationPicture(Callback):
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._boards: dict[str, Any] = {}
 
     def on_validation_batch_start(
         self, trainer: Trainer, pl_module: Any, batch: Any, batch_idx: int, *_: Any, **__: Any
     ) -> None:
-        model, settings = pl_module.model, pl_module.solver
-        if batch_idx or trainer.sanity_checking or not trainer.is_global_zero or not can_trace(model, settings):
+        if not batch_idx and not trainer.sanity_checking:
+            self._boards = {name: batch[name][:1].cpu() for name in ("puzzles", "images") if name in batch}
+            if not trainer.should_stop:
+                self._after_run(trainer, pl_module)
+
+    def _after_run(self, trainer: Trainer, module: Any) -> None:
+        """The last picture waits until the weights and figures are written, and shows the best model."""
+        model, settings = module.model, module.solver
+        if not (self._boards and trainer.is_global_zero and can_trace(model, settings)):
             return
-        with pl_module.solving():
-            moments = list(
-                trace_model(
-                    model, batch["images" if model.reads_images else "puzzles"][0].clone(), settings, 0, _DETAIL
-                )
-            )
-        try:
-            save_strip(Trajectory(batch["puzzles"][0].byte().cpu().numpy(), moments, model.rules), self.path)
-        except OSError as error:
-            log.warning("Cannot write %s: %s", self.path, error.strerror)
-            return
-        for logger in trainer.loggers:
-            if isinstance(logger, WandbLogger):
-                logger.log_picture("val/trajectory", self.path, trainer.global_step)
+        with optional(f"draw {self.path}"):
+            puzzle = self._boards["images" if model.reads_images else "puzzles"][0]
+            with module.solving():
+                moments = list(trace_model(model, puzzle.to(model.device, copy=True), settings, 0, _DETAIL))
+            save_strip(Trajectory(self._boards["puzzles"][0].byte().numpy(), moments, model.rules), self.path)
+            for logger in trainer.loggers:
+                if isinstance(logger, WandbLogger):
+                    logger.log_picture("val/trajectory", self.path, trainer.global_step)

@@ -28,14 +28,13 @@ def refine(logits: Tensor, iterations: int, rules: Rules = CLASSIC) -> Tensor:  
 
 def decode_greedily(logits: Tensor, rules: Rules = CLASSIC) -> Tensor:  # [B, C, V] -> [B, C], digits from 1
     """Fix the most confident cell, remove its digit from its peers, and repeat."""
-    peers = torch.as_tensor(rules.peers, device=logits.device)
-    boards = torch.arange(len(logits), device=logits.device)
-    logits = logits.log_softmax(-1).clamp(min=-1e3).double()
-    grids = torch.zeros(logits.shape[:2], dtype=torch.long, device=logits.device)
+    device, peers, boards = logits.device, torch.as_tensor(rules.peers), torch.arange(len(logits))
+    logits = logits.log_softmax(-1).clamp(min=-1e3).cpu().double()  # not every device has float64
+    grids = torch.zeros(logits.shape[:2], dtype=torch.long)
     for _ in range(rules.cells):
         confidence, digits = logits.log_softmax(-1).max(-1)
         cell = confidence.masked_fill(grids > 0, -torch.inf).argmax(-1)
         digit = digits[boards, cell]
         grids[boards, cell] = digit + 1
         logits[boards[:, None], peers[cell], digit[:, None]] = -1e4
-    return grids
+    return grids.to(device)

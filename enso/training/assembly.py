@@ -16,6 +16,7 @@ from enso.losses.objective import Objective
 from enso.models.base import Batch, ReasoningModel
 from enso.parts.validation import build
 from enso.solvers.dispatch import Settings, check_settings
+from enso.system._optional import optional
 from enso.training.cluster.hardware import Hardware, automatic_batch_size
 from enso.training.module import EnsoModule
 from enso.training.recipe import Recipe
@@ -79,7 +80,8 @@ def assemble(recipe: Recipe, hardware: Hardware, recorded_batch_size: int | None
     )
     about = {"config": recipe.config, "data_fingerprint": data.fingerprint}
     module = EnsoModule(rollout, recipe.objective, schedule, recipe.solver, micro, recipe.seed, about)
-    module.flops_per_board = count_flops(recipe, sample)
+    with optional("count the operations of an update"):
+        module.flops_per_board = count_flops(recipe, sample)
     return module, data
 
 

@@ -10,6 +10,7 @@ import torch
 from lightning import LightningModule
 from torch import Tensor
 
+from enso.errors import require
 from enso.models.base import Batch, ReasoningModel
 from enso.problems.reduction import Reduced
 from enso.solvers.dispatch import Settings, solve
@@ -35,6 +36,12 @@ class Evaluator(LightningModule):
         super().__init__()
         self.model, self.solver, self.seed = model, solver, seed
         self.figures: dict[str, float] = {}
+
+    def setup(self, stage: str) -> None:
+        require(
+            self.trainer.precision in ("32-true", "bf16-mixed"),
+            f"Enso does not run at precision={self.trainer.precision}. Use 32-true or bf16-mixed.",
+        )
 
     @contextmanager
     def solving(self) -> Iterator[None]:

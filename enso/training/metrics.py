@@ -1,12 +1,10 @@
 """The figures of validation and testing, summed over batches and ranks."""
 
-import math
+from collections import Counter
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
-from torch import Tensor
-from torchmetrics import MeanMetric, Metric, SumMetric
 
 from enso.models.base import Outputs
 from enso.problems.problem import Flags
@@ -21,32 +19,6 @@ NODE_BANDS = {"0": 0, "1-9": 1, "10-99": 10, "100-299": 100, "300+": 300}
 _HARDEST = max(NODE_BANDS.values())
 
 
-class Ratio(MeanMetric):
-    """In float64, so that counts are exact whatever the batching."""
-
-    def __init__(self) -> None:
-        super().__init__(nan_strategy=math.nan)  # a NaN shows, where the default would drop it
-        self.set_dtype(torch.float64)
-
-    def update(self, total: float, count: float) -> None:  # type: ignore[override]
-        super().update(total / (count or 1), count)
-
-    def compute(self) -> Tensor:
-        return self.mean_value / self.weight.clamp(min=1)
-
-
-class Count(SumMetric):
-    def __init__(self) -> None:
-        super().__init__(nan_strategy=math.nan)  # a NaN shows, where the default would drop it
-        self.set_dtype(torch.float64)
-
-    def update(self, total: float, count: float = 0) -> None:  # type: ignore[override]
-        super().update(total)
-
-    def compute(self) -> Tensor:
-        return self.sum_value.clone()
-
-
 def is_right(
     grids: Grids, puzzles: Grids, solutions: Grids, rules: Rules = CLASSIC
 ) -> NDArray[np.bool_]:  # [..., C] -> [...]
@@ -55,31 +27,28 @@ def is_right(
 
 
 class Scoreboard:
+    """Its sums stay on the host, in Python's numbers: counts are exact, and no device needs float64."""
+
     def __init__(self, device: torch.device, rules: Rules = CLASSIC) -> None:
         self.device, self.rules = device, rules
-        self._metrics: dict[str, Metric] = {}
-
-    def _metric(self, name: str, kind: type[Metric]) -> Metric:
-        if name not in self._metrics:
-            self._metrics[name] = kind().to(self.device)
-        return self._metrics[name]
+        self._totals: Counter[str] = Counter()
+        self._sizes: Counter[str] = Counter()  # of the means alone
 
     def mean(self, name: str, values: ArrayLike) -> None:
-        self._metric(name, Ratio).update(float(np.sum(values, dtype=np.float64)), np.size(values))
+        self._totals.update({name: float(np.sum(values, dtype=np.float64))})  # type: ignore[dict-item]
+        self._sizes.update({name: int(np.size(values))})
 
     def count(self, name: str, flags: ArrayLike) -> None:
-        self._metric(name, Count).update(int(np.count_nonzero(flags)), 0)
+        self._totals.update({name: int(np.count_nonzero(flags))})
 
     def compute(self) -> dict[str, float]:
-        """Every rank must call it. A rank may have seen no puzzle of some kind, so they agree on names first."""
-        own = {name: isinstance(metric, Count) for name, metric in self._metrics.items()}
-        names = {name: is_count for seen in from_all_ranks(own) for name, is_count in seen.items()}
-        figures = {}
-        for name in sorted(names):
-            metric = self._metric(name, Count if names[name] else Ratio)
-            metric.update(0, 0)
-            figures[name] = int(metric.compute()) if names[name] else float(metric.compute())
-        return figures
+        """Every rank must call it."""
+        totals: Counter[str] = Counter()
+        sizes: Counter[str] = Counter()
+        for own_totals, own_sizes in from_all_ranks((self._totals, self._sizes)):
+            totals.update(own_totals)
+            sizes.update(own_sizes)
+        return {name: totals[name] / max(1, sizes[name]) if name in sizes else totals[name] for name in sorted(totals)}
 
     def add_grids(self, prefix: str, grids: Grids, puzzles: Grids, solutions: Grids) -> None:
         right = is_right(grids, puzzles, solutions, self.rules)

@@ -9,11 +9,13 @@ from typing import Any
 
 import torch
 from lightning import Callback
+from lightning.pytorch.callbacks import LearningRateFinder, StochasticWeightAveraging
 from lightning.pytorch.utilities import move_data_to_device
 from torch import Tensor
 from torch.optim import Optimizer
 
 from enso.data.module import EnsoData
+from enso.errors import require
 from enso.inference.trained import CHECKPOINT_VERSION, load_trained
 from enso.losses.objective import Objective
 from enso.models.base import Batch
@@ -29,6 +31,11 @@ from enso.training.optimisers import make_optimisers
 from enso.training.rollouts.forward import Rollout
 from enso.training.schedules import Schedule
 from enso.training.trainer_flags import limited
+
+_SETTERS_OF_THE_RATE = {
+    StochasticWeightAveraging: "StochasticWeightAveraging",
+    LearningRateFinder: "LearningRateFinder (lr_find)",
+}
 
 
 class EnsoModule(Evaluator):
@@ -63,6 +70,14 @@ class EnsoModule(Evaluator):
 
         module = module_from(load_trained(checkpoint_path), cls)
         return module.to(map_location) if isinstance(map_location, str | torch.device) else module
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        for kind, name in _SETTERS_OF_THE_RATE.items():
+            require(
+                stage != "fit" or not any(isinstance(one, kind) for one in self.trainer.callbacks),  # type: ignore[attr-defined]
+                f"{name} cannot be used: Enso sets the learning rate in every update. Set or sweep optim.lr.",
+            )
 
     def configure_callbacks(self) -> list[Callback]:
         own = [TargetEma(self.model, self.schedule), Curves(self, self.trainer.log_every_n_steps)]  # type: ignore[attr-defined]

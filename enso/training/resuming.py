@@ -1,13 +1,11 @@
 """Which checkpoint a run goes on from."""
 
-import logging
 from pathlib import Path
+from typing import Any
 
 from enso.errors import CheckpointError, DataError, require
 from enso.inference.trained import read_checkpoint
 from enso.results.runs import RunFolder, read_curves
-
-log = logging.getLogger(__name__)
 
 
 def _newest_checkpoint(folder: RunFolder) -> Path | None:
@@ -40,5 +38,15 @@ def find_start(folder: RunFolder, fingerprint: str, total_steps: int) -> tuple[P
     require(
         step <= total_steps, f"{folder.path} has already run {step} updates, more than the {total_steps} asked for."
     )
-    log.info("Continuing from update %d%s", step, "" if path == folder.last_checkpoint else f", in {path.name}")
     return path, step
+
+
+def _stopping_rule(config: dict[str, Any]) -> dict[str, Any]:
+    lengths = {key: config["trainer"].get(key) for key in ("max_steps", "max_epochs", "max_time", "min_steps")}
+    return lengths | {"callbacks": config.get("callbacks") or {}}
+
+
+def _has_stopped_early(folder: RunFolder, config: dict[str, Any]) -> bool:
+    """And under the rule that still holds. Before `stopped_early` was recorded, only the results show it."""
+    rule = folder.record().get("stopped_early") or (folder.metrics.exists() and _stopping_rule(folder.config()))
+    return rule == _stopping_rule(config)

@@ -19,6 +19,7 @@ from enso.inference.trained import Trained, export_weights, load_trained
 from enso.models.base import ReasoningModel
 from enso.results.runs import RunFolder
 from enso.solvers.dispatch import Settings
+from enso.system._optional import optional
 from enso.system.atomic import write_json
 from enso.system.machine import peak_memory
 from enso.system.signals import StopRequest
@@ -37,7 +38,7 @@ from enso.training.loggers.csv import CurvesLogger
 from enso.training.loggers.wandb import WandbLogger
 from enso.training.module import EnsoModule
 from enso.training.recipe import Recipe
-from enso.training.resuming import find_start
+from enso.training.resuming import _has_stopped_early, _stopping_rule, find_start
 
 log = logging.getLogger(__name__)
 _WORTH_COMPILING = 300  # updates
@@ -86,16 +87,13 @@ def _start_wandb(recipe: Recipe, folder: RunFolder) -> WandbLogger:
     return WandbLogger(recipe.logger, folder.path, run_id, recipe.config)
 
 
-def _compute_used(module: EnsoModule, curves: Curves) -> dict[str, float]:
-    boards = module.global_step * module.schedule.batch_size
-    memory = torch.cuda.max_memory_allocated(module.device) if torch.cuda.is_initialized() else peak_memory()
-    return {
-        "seconds": curves.seconds,
-        "boards": boards,
-        "flops": boards * module.flops_per_board,
-        "peak_bytes": memory,
-        "validation_seconds": curves.validation_seconds,
-    }
+def _note_compute(folder: RunFolder, module: EnsoModule, curves: Curves) -> None:
+    boards, device = module.global_step * module.schedule.batch_size, module.trainer.strategy.root_device
+    used = {"seconds": curves.seconds, "boards": boards, "flops": boards * module.flops_per_board}
+    with optional("measure the memory used"):
+        used["peak_bytes"] = torch.cuda.max_memory_allocated(device) if device.type == "cuda" else peak_memory()
+    with optional("record the compute used"):
+        folder.note(compute=used | {"validation_seconds": curves.validation_seconds})
 
 
 def train(
@@ -113,6 +111,13 @@ def train(
         module, data = assemble(recipe, hardware, folder.record().get("batch_size"))
     schedule = module.schedule
     start, resumed_step = (None, 0) if is_trial else find_start(folder, data.fingerprint, schedule.total_steps)
+    has_ended = 0 < resumed_step < schedule.total_steps and _has_stopped_early(folder, recipe.config)
+    if has_ended:
+        log.info("The run stopped early, and is finished. To train on, change its callbacks or its length.")
+        if folder.metrics.exists() and folder.config().get("eval") == recipe.config["eval"]:
+            return folder.figures()
+    elif start:
+        log.info("Continuing from update %d, in %s", resumed_step, start.name)
     facts = _begin(recipe, module, hardware, data)
 
     writer = AtomicCheckpointIO({"config": recipe.config, "data_fingerprint": data.fingerprint})
@@ -127,7 +132,7 @@ def train(
         "enable_checkpointing": any(isinstance(callback, Checkpoint) for callback in callbacks),
         "default_root_dir": folder.path,
         "max_epochs": -1,
-        "max_steps": schedule.total_steps,
+        "max_steps": resumed_step if has_ended else schedule.total_steps,
         "val_check_interval": schedule.validate_every,
         "check_val_every_n_epoch": None,
         "log_every_n_steps": curves.every,
@@ -136,15 +141,15 @@ def train(
     trainer = _make_trainer([TargetEma(model, schedule), curves, *callbacks, *own], **arguments | recipe.trainer_flags)
     wandb, succeeded = None, False
     if is_first_rank() and not is_trial:
-        folder.begin(recipe.config, facts)
+        folder.begin(recipe.config, facts | {"stopped_early": has_ended and _stopping_rule(recipe.config)})
         if recipe.logger.wandb:
             trainer.loggers = [*trainer.loggers, wandb := _start_wandb(recipe, folder)]
     try:
         stop.listen()
         trainer.fit(module, datamodule=data, ckpt_path=start, weights_only=True)
-        if trainer.global_step < trainer.max_steps:
+        if trainer.global_step < trainer.max_steps and trainer.is_global_zero and not is_trial:
             log.info("Stopped early, at update %d", trainer.global_step)
-        used = _compute_used(module, curves)
+            folder.note(stopped_early=_stopping_rule(recipe.config))
         validation = dict(module.figures) if is_trial else {}
         if saving.ranking:
             saving.mend_best(trainer)
@@ -155,10 +160,12 @@ def train(
         figures = validation | module.figures
         if trainer.is_global_zero and not is_trial:
             export_weights(Trained(model, recipe.config, data.fingerprint), folder.weights)
+            write_json(folder.metrics, figures)  # it marks the run as finished, and all that follows is optional
+            _note_compute(folder, module, curves)
+            for callback in callbacks:
+                getattr(callback, "_after_run", lambda *_: None)(trainer, module)
             if wandb:
                 wandb.log_checkpoint(folder.best_checkpoint if saving.ranking else folder.last_checkpoint)
-            folder.note(compute=used)
-            write_json(folder.metrics, figures)  # last: it marks the run as finished
         succeeded = True
         return figures
     finally:

@@ -56,6 +56,11 @@ class Checkpointing(Callback):
             raise TrainingError(
                 "The ranks differ in their data, schedule or last checkpoint. Give them one run folder."
             )
+        if len(sizes := set(from_all_ranks(self.module.micro_batch_size))) > 1:
+            raise TrainingError(
+                f"The ranks have micro-batches of {' and '.join(map(str, sorted(sizes)))} boards, as on unlike GPUs, "
+                "and would wait for each other. Give them all one data.micro_batch_size."
+            )
         now = self.writer.about.get("config", {}).get("eval") or {}
         if self.ranked_with and any(self.ranked_with.get(key) != now.get(key) for key in _RANKING_KEYS):
             self._rank_again(trainer)

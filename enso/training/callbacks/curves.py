@@ -57,18 +57,20 @@ class Curves(Callback):
         self._window.clear()
         return figures
 
+    def _log(self, figures: dict[str, float], prog_bar: bool = False) -> None:
+        """As the host's tensors: Lightning would copy a plain number to the device, and wait for it."""
+        self.module.log_dict({name: torch.tensor(float(value)) for name, value in figures.items()}, prog_bar)
+
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, *_: Any, **__: Any) -> None:
         self._names = list(outputs)
         self._window.append(torch.stack([value.float() for value in outputs.values()]))
         # Checkpoints are named from these two, so they must never be stale.
-        self.module.log_dict(
-            {"step": float(trainer.global_step), "epoch": self.module.schedule.epoch(trainer.global_step)}
-        )
+        self._log({"step": trainer.global_step, "epoch": self.module.schedule.epoch(trainer.global_step)})
         # Lightning writes a row at just these updates, with whatever was logged last.
         if trainer.global_step % self.every == 0 or trainer.should_stop:
             figures = self._close_window(trainer.global_step)
-            self.module.log("train/loss", figures.pop("train/loss"), prog_bar=True)
-            self.module.log_dict(figures)
+            self._log({"train/loss": figures.pop("train/loss")}, prog_bar=True)
+            self._log(figures)
 
     def on_validation_start(self, trainer: Trainer, *_: Any) -> None:
         self._before_validation = self._close_window(trainer.global_step) if self._window else {}

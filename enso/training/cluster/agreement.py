@@ -14,7 +14,9 @@ from enso.training.assembly import make_rollout
 from enso.training.recipe import Recipe
 
 _SHAPED_DRAWS = (torch.rand_like, torch.randn_like, torch.randint_like)
-_DRAWS = (torch.rand, torch.randn, torch.randint)
+_DRAWS = (torch.rand, torch.randn, torch.randint, torch.randperm)
+_DRAWS_IN_PLACE = ("uniform_", "normal_", "exponential_", "bernoulli_", "random_")
+_FEW_STEPS = 2  # a long chain would magnify rounding, and end on another grid
 
 
 class _DrawsOnTheCpu(TorchFunctionMode):
@@ -24,6 +26,8 @@ class _DrawsOnTheCpu(TorchFunctionMode):
         kwargs = kwargs or {}
         if function in _SHAPED_DRAWS:
             return function(torch.empty_like(args[0], device="cpu"), *args[1:], **kwargs).to(args[0].device)
+        if function.__name__ in _DRAWS_IN_PLACE:
+            return args[0].copy_(function(torch.empty_like(args[0], device="cpu"), *args[1:], **kwargs))
         if function in _DRAWS and kwargs.get("device"):
             return function(*args, **kwargs | {"device": "cpu", "generator": None}).to(kwargs["device"])
         return function(*args, **kwargs)
@@ -32,7 +36,10 @@ class _DrawsOnTheCpu(TorchFunctionMode):
 def loss_on(device: str, recipe: Recipe, sample: Batch) -> float:
     """Of a copy of the model, in float32, with no dropout and no misreading."""
     model = copy.deepcopy(recipe.model).to(device).eval()
-    rollout = make_rollout(model, replace(recipe.episode, misread_rate=0.0), recipe.solver)
+    solver: Any = recipe.solver
+    if hasattr(solver, "backend"):  # the selector trains on chains, and the CPU's kernel has noise of its own
+        solver = replace(solver, backend="torch", steps=_FEW_STEPS)
+    rollout = make_rollout(model, replace(recipe.episode, misread_rate=0.0), solver)
     with torch.random.fork_rng([]), _DrawsOnTheCpu():
         torch.default_generator.manual_seed(recipe.seed)
         outputs = rollout(move_data_to_device(sample, torch.device(device)), slice(None))
