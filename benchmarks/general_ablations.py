@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from enso.cli.compose import compose
+from enso.cli.jobs._compose import compose
 from enso.data.mixture import MixtureSource
 from enso.inference.engines import open_engine
 from enso.models import message_weights as net

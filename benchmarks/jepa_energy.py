@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from enso.cli.compose import compose
+from enso.cli.jobs._compose import compose
 from enso.data.mixture import MixtureSource
 from enso.inference.engines import open_engine
 from enso.models.base import frozen_copy

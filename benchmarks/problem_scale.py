@@ -9,16 +9,16 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from enso.inference.problem_engine import ProblemEngine
 
 from enso.inference.engines import open_engine
-from enso.inference.problem_engine import ProblemEngine
 from enso.models.message_weights import UNIT, UNITS
 from enso.problems.layout import Layout, lay_out
 from enso.problems.problem import Problem
 from enso.problems.reduction import reduce_problem
 from enso.solvers.fused.simd import load, spread, store
 from enso.solvers.messages.kernel import CHAINS
-from enso.solvers.messages.search import Search, Swarm
+from enso.solvers.messages.search import ChainBatch, Search
 from enso.system.compiled import compiled
 from enso.tasks.sat import Formula
 
@@ -52,7 +52,7 @@ def median_seconds(work: Callable[[], object]) -> float:
 
 
 def step_seconds(search: Search, layout: Layout) -> float:
-    swarm, steps = Swarm(search, layout, [0]), 2 + 5_000_000 // len(layout.members)
+    swarm, steps = ChainBatch(search, layout, [0]), 2 + 5_000_000 // len(layout.members)
     return median_seconds(lambda: swarm.advance(steps)) / steps
 
 
@@ -80,7 +80,7 @@ def main() -> None:
         problem = random_formula(variables)
         tracemalloc.start()
         layout = lay_out(reduce_problem(problem))
-        Swarm(search, layout, [0]).advance(1)
+        ChainBatch(search, layout, [0]).advance(1)
         memory = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         now = np.array([step_seconds(search, layout), memory])

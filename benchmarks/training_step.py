@@ -15,15 +15,15 @@ from collections.abc import Callable
 import hydra
 import numpy as np
 import torch
+from enso.solvers.dispatch import solve
 from torch import Tensor, nn
 
-from enso.cli.hydra_app import CONF, to_plain
+from enso.cli.jobs._hydra_app import CONF, to_plain
 from enso.inference.trained import load_trained
 from enso.models.base import Batch, ReasoningModel
 from enso.models.factor import FactorModel
 from enso.models.transformer import CellTransformer, TransformerLayer
 from enso.results.runs import SHIPPED_WEIGHTS
-from enso.solvers.dispatch import solve
 from enso.tasks.sudoku.generator import DIFFICULTIES, generate
 from enso.training.cluster.hardware import Hardware, compile_if_possible
 from enso.training.optimisers import make_optimisers

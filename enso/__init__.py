@@ -1,7 +1,9 @@
 """Energy-based reasoning. `enso.load()` solves, and `enso.build()` gives a LightningModule and its data."""
 
 import importlib
+from collections.abc import Iterable
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from enso import compat as compat
@@ -24,16 +26,18 @@ def __getattr__(name: str) -> Any:
     return getattr(importlib.import_module(_HOMES[name]), name)
 
 
-def load(checkpoint: str | Path | None = None) -> "Solver":
+def load(checkpoint: str | Path | None = None, plugins: Iterable[str | ModuleType] = ()) -> "Solver":
     """The shipped 9 x 9 model, "general", or the model in a checkpoint, a weights file or a run folder."""
     from enso.api import Solver
     from enso.inference.engines import open_engine
+    from enso.parts.registry import load_plugins
 
+    load_plugins([plugins] if isinstance(plugins, str) else [one for one in plugins if isinstance(one, str)])
     return Solver(open_engine(checkpoint or "shipped"))
 
 
 def build(*overrides: str, config_dir: str | Path | None = None) -> "tuple[EnsoModule, EnsoData]":
     """What `python -m enso.train` would train, for a Trainer of your own. It makes no run folder."""
-    from enso.cli.compose import build_pair
+    from enso.cli.jobs._compose import build_pair
 
     return build_pair(overrides, config_dir)

@@ -5,71 +5,54 @@ import json
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
-from enso.errors import ConfigError, DataError, require
-from enso.inference.engines import DEFAULT_STEPS, Engine
-from enso.inference.problem_engine import NO_STEP_LIMIT, ProblemEngine, Snapshot
+from enso.errors import DataError, require
+from enso.inference._backends import DEFAULT_STEPS, NO_STEP_LIMIT
+from enso.inference.engines import _Engine
 from enso.problems.problem import Problem
 from enso.results.wording import counted
-from enso.solvers.messages.search import Found
 from enso.solvers.trace import Moment
-from enso.tasks.base import Instance
-from enso.tasks.grid import GridTask
+from enso.tasks.base import Instance, Record
+from enso.tasks.grid import GridTask, Puzzle, _OfRules
 from enso.tasks.sudoku.exact import solve_exactly
 from enso.tasks.sudoku.reader import MAX_DOCUMENT_BYTES, Entry, open_puzzle_file, read_stream, read_text
 from enso.tasks.sudoku.rules import CLASSIC, Grids, Rules, from_text, to_text
 from enso.tasks.sudoku_boards import SUDOKU
+from enso.tasks.table import Question, Table, TableTask
 
 Fallback = Literal["exact"] | None
 
 
 @dataclass(frozen=True)
 class Result:
-    """`solution` is set only after a check against the rules and the clues."""
+    """It is `solved` only after a check of the rules and clues. A table that has no checker is only `answered`."""
 
     line: int  # in the text or file, or the place in the list, from 1
-    puzzle: str  # a symbol for each cell, with 0 for a blank; empty if unreadable
-    status: Literal["solved", "unsolved", "invalid"]
+    puzzle: str  # a symbol for each cell, on a board with 0 for a blank; empty if unreadable, or a problem
+    status: Literal["solved", "answered", "unsolved", "invalid"]
     solution: str | None = None
-    solved_by: Literal["langevin", "exact"] | None = None
+    solved_by: Literal["langevin", "exact", "model"] | None = None
     steps: int = 0
     reason: str | None = None
+    answer: Any = None  # as plain lists, in the family's terms. If unsolved, the best that was seen
+    broken_groups: int | None = None  # of a problem
+    chosen: frozenset[Hashable] | None = None  # from `solve_problem`
 
     @property
     def solved(self) -> bool:
         return self.status == "solved"
 
 
-@dataclass(frozen=True)
-class ProblemResult:
-    """`solved` is set only after a check of every group. Otherwise `chosen` is the best assignment that was seen."""
-
-    solved: bool
-    chosen: frozenset[Hashable]
-    broken_groups: int
-    steps: int
-
-
-@dataclass(frozen=True)
-class InstanceResult:
-    """As `ProblemResult`, with the answer in its family's terms, and checked against that family's own rules."""
-
-    solved: bool
-    answer: Any
-    broken_groups: int
-    steps: int
-
-
-def find_fault(entry: Entry, rules: Rules = CLASSIC) -> str | None:
-    """Why a puzzle cannot be posed. The exact solver counts solutions here, and its grid is dropped."""
-    if entry.fault:
-        return entry.fault
-    puzzle = from_text(entry.puzzle)
-    can_count = rules.digits <= CLASSIC.digits  # on a larger board, that could take longer than solving
-    return rules.describe_clash(puzzle) or (solve_exactly(puzzle, rules).fault if can_count else None)
+def _why_invalid(record: Record, counts_solutions: bool = True) -> str:
+    """The exact solver counts a board's solutions here, and its grid is dropped."""
+    if not isinstance(puzzle := record.instance, Puzzle):
+        return record.fault
+    clues, rules = np.asarray(puzzle.clues, np.uint8), puzzle.rules
+    can_count = counts_solutions and rules.digits <= 9  # on a larger board, that could take longer than solving
+    return rules.describe_clash(clues) or (can_count and solve_exactly(clues, rules).fault) or ""
 
 
 def read_one(text: str, check: bool = True, rules: Rules = CLASSIC) -> Grids:
@@ -77,7 +60,7 @@ def read_one(text: str, check: bool = True, rules: Rules = CLASSIC) -> Grids:
     entries = read_text(text, rules.digits)
     if len(entries) != 1:
         raise DataError(f"expected one puzzle, and found {len(entries)}")
-    if fault := find_fault(entries[0], rules) if check else entries[0].fault:
+    if fault := _why_invalid(_OfRules(rules)._record(entries[0])) if check else entries[0].fault:
         raise DataError(fault)
     return from_text(entries[0].puzzle)
 
@@ -108,25 +91,33 @@ def _as_entries(puzzles: Any, side: int) -> list[Entry]:
     return [_as_entry(place, item, side) for place, item in enumerate([items] if is_flat_grid or is_rows else items, 1)]
 
 
+def _as_records(rows: Any, task: Table) -> list[Record]:
+    return list(task._records(task._reader([]).of_anything(rows)))
+
+
 class Solver:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: _Engine) -> None:
         self.engine = engine
 
     @property
-    def task(self) -> GridTask:
-        """The boards that `solve` and `trace` take."""
+    def task(self) -> TableTask:
+        """The rows that `solve` and `trace` take."""
         return getattr(self.engine, "task", SUDOKU)
 
     @property
     def takes_problems(self) -> bool:
-        return isinstance(self.engine, ProblemEngine)
+        return getattr(self.engine, "takes_problems", False)
 
-    def for_task(self, task: GridTask) -> "Solver":
+    def for_task(self, task: TableTask) -> "Solver":
         """The general model, taking the boards of another grid task."""
         if task == self.task:
             return self
-        engine = self._problem_engine(Problem())
-        return Solver(ProblemEngine(engine.weights, engine.settings, task))
+        self._check_problem(Problem())
+        return Solver(_Engine(self.engine.weights, self.engine.settings, task))
+
+    def _check_problem(self, problem: object) -> None:
+        require(isinstance(problem, Problem), f"Expected an enso.Problem, not {type(problem).__name__}.")
+        require(self.takes_problems, 'This model knows one kind of board. For any problem, use the model "general".')
 
     def _settings(self, steps: int | None, seed: int, noise: float | None = None, seconds: float | None = None) -> Any:
         own = self.engine.settings
@@ -153,38 +144,59 @@ class Solver:
     ) -> list[Result]:
         """One result for each puzzle, in order.
 
-        `puzzles` is text in any form that the reader takes, a `Path`, one grid of numbers, or a list
-        or array of puzzles. With `fallback="exact"`, the exact solver answers where the model did not.
+        `puzzles` is text in any form that the reader takes, a `Path`, one grid or row, or a list, array or DataFrame
+        of them. With `fallback="exact"`, the exact solver answers a Sudoku where the model did not.
         """
-        entries = _as_entries(puzzles, self.task.rules.digits)
-        return list(self.solve_entries(entries, steps=steps, seed=seed, fallback=fallback, seconds=seconds))
+        if isinstance(task := self.task, GridTask):
+            records = list(map(task._record, _as_entries(puzzles, task.rules.digits)))
+        else:
+            records = _as_records(puzzles, cast(Table, task))
+        return list(self._solve(records, steps, seed, seconds, fallback))
 
-    def solve_entries(
+    def _attempts(self, posed: list[Any], *how: Any) -> Iterator[tuple[Any, int, int | None]]:
+        """Each instance's answer, its steps, and on a problem its broken groups."""
+        if not self.takes_problems:
+            attempts = self.engine.attempt([one.clues for one in posed], *how)
+            yield from ((grid.tolist(), steps, None) for grid, steps in attempts)
+        for one in posed if self.takes_problems else ():
+            ((flags, steps),) = self.engine.attempt([problem := one.problem()], *how)
+            yield one.answer(flags), steps, int(problem.broken_groups(flags).sum())
+
+    def _solve(
         self,
-        entries: Sequence[Entry],
-        *,
-        steps: int | None = None,
-        seed: int = 0,
-        fallback: Fallback = None,
-        seconds: float | None = None,
+        records: Sequence[Record],
+        steps: int | None,
+        seed: int,
+        seconds: float | None,
+        fallback: Fallback,
+        counts_solutions: bool = True,
     ) -> Iterator[Result]:
         require(fallback in (None, "exact"), 'fallback must be None or "exact".')
-        rules, settings = self.task.rules, self._settings(steps, seed, seconds=seconds)
-        faults = [find_fault(entry, rules) for entry in entries]
-        posed = [from_text(entry.puzzle) for entry, fault in zip(entries, faults, strict=True) if not fault]
-        attempts = zip(posed, self.engine.attempt(posed, settings, seed, *([seconds] if seconds else [])), strict=True)
-        for entry, fault in zip(entries, faults, strict=True):
+        are_boards = all(isinstance(record.instance, Puzzle | None) for record in records)
+        require(are_boards or not fallback, "--fallback exact is only for Sudoku.")
+        faults = [_why_invalid(record, counts_solutions) for record in records]
+        posed = [record.instance for record, fault in zip(records, faults, strict=True) if not fault]
+        attempts = self._attempts(posed, self._settings(steps, seed, None, seconds), seed, *[seconds] * bool(seconds))
+        for (line, instance, _), fault in zip(records, faults, strict=True):
+            one: Any = instance
+            asked = to_text(one.clues) if isinstance(one, Puzzle) else one.source() if isinstance(one, Question) else ""
             if fault:
-                yield Result(entry.line, entry.puzzle, "invalid", reason=fault)
+                yield Result(line, asked, "invalid", reason=fault)
                 continue
-            puzzle, (grid, used) = next(attempts)
-            if rules.is_solution(grid, puzzle):
-                yield Result(entry.line, entry.puzzle, "solved", to_text(grid), "langevin", used)
-            elif fallback and rules.is_solution(grid := solve_exactly(puzzle, rules).grid, puzzle):
-                yield Result(entry.line, entry.puzzle, "solved", to_text(grid), "exact", used)
+            answer, used, broken = next(attempts)
+            if not one.is_checked:
+                yield Result(line, asked, "answered", one.line(answer), "model", used, None, answer)
+            elif not broken and one.obeys_rules(answer):
+                yield Result(line, asked, "solved", one.line(answer), "langevin", used, None, answer, broken)
+            elif fallback and one.obeys_rules(grid := solve_exactly(one.clues, one.rules).grid.tolist()):
+                yield Result(line, asked, "solved", one.line(grid), "exact", used, None, grid, broken and 0)
             else:
-                reason = f"no valid grid within {counted(used, 'step')}"
-                yield Result(entry.line, entry.puzzle, "unsolved", steps=used, reason=reason)
+                within = counted(used, "step")
+                reason = f"no valid {'grid' if isinstance(one, Puzzle) else 'answer'} within {within}"
+                if broken is not None:
+                    groups = counted(broken, "group")
+                    reason = f"the best assignment in {within} breaks {groups}; there may still be a solution"
+                yield Result(line, asked, "unsolved", None, None, used, reason, answer, broken)
 
     def trace(
         self,
@@ -200,41 +212,40 @@ class Solver:
 
         With `internals`, no step is left out, and each moment holds the latents and the energy's gradient.
         """
-        grid = (
-            read_one(puzzle, False, self.task.rules)
-            if isinstance(puzzle, str)
-            else np.asarray(puzzle, np.uint8).ravel()
-        )
-        self.task.rules.check_cells(len(grid))
+        task = self.task
+        if not isinstance(task, GridTask) and not isinstance(puzzle, np.ndarray):
+            (_, question, fault), *others = _as_records(puzzle, cast(Table, task)) or [Record(1, None, "no row")]
+            if fault or others:
+                raise DataError(fault or f"expected one row, and found {1 + len(others)}")
+            puzzle = cast(Question, question).clues
+        row = read_one(puzzle, False, task.rules) if isinstance(puzzle, str) else np.ravel(puzzle)
+        task.rules.check_cells(len(row))
+        return self._trace(row.astype(np.min_scalar_type(task.rules.digits)), steps, seed, noise, detail, internals)
+
+    def _trace(
+        self, asked: Any, steps: int | None, seed: int, noise: float | None, detail: int, internals: bool = False
+    ) -> Iterator[Moment]:
+        if isinstance(asked, Instance):
+            asked = cast(Any, asked).clues if isinstance(asked, Puzzle | Question) else asked.problem()
         settings = self._settings(steps or min(DEFAULT_STEPS, self.engine.settings.steps), seed, noise)
-        return self.engine.trace(grid, settings, seed, *((settings.steps, True) if internals else (detail,)))
-
-    def _problem_engine(self, problem: object) -> ProblemEngine:
-        require(isinstance(problem, Problem), f"Expected an enso.Problem, not {type(problem).__name__}.")
-        if not isinstance(self.engine, ProblemEngine):
-            raise ConfigError('This model knows one kind of board. For any problem, use the model "general".')
-        return self.engine
-
-    def _search(self, problem: Problem, seconds: float | None, steps: int | None, seed: int) -> tuple[Found, int]:
-        found = self._problem_engine(problem).search(
-            problem, self._settings(steps, seed, None, seconds), [seed, 0], seconds
-        )
-        return found, int(problem.broken_groups(found.is_chosen).sum())
+        return self.engine.trace(asked, settings, seed, *((settings.steps, True) if internals else (detail,)))
 
     def solve_problem(
         self, problem: Problem, seconds: float | None = None, seed: int = 0, *, steps: int | None = None
-    ) -> ProblemResult:
-        """A chain on each core, for ten seconds unless a budget is given. It never shows that there is no solution."""
-        found, broken = self._search(problem, seconds, steps, seed)
-        chosen = frozenset(problem.names[at] for at in np.flatnonzero(found.is_chosen).tolist())
-        return ProblemResult(not broken, chosen, broken, found.steps)
+    ) -> Result:
+        """Chains on each core, for ten seconds unless a budget is given. It never shows that there is no solution."""
+        self._check_problem(problem)
+        ((flags, used),) = self.engine.attempt([problem], self._settings(steps, seed, None, seconds), seed, seconds)
+        broken = int(problem.broken_groups(flags).sum())
+        chosen = frozenset(problem.names[at] for at in np.flatnonzero(flags).tolist())
+        return Result(1, "", "unsolved" if broken else "solved", steps=used, broken_groups=broken, chosen=chosen)
 
     def solve_instance(
         self, instance: Instance, seconds: float | None = None, seed: int = 0, *, steps: int | None = None
-    ) -> InstanceResult:
-        found, broken = self._search(instance.problem(), seconds, steps, seed)
-        answer = instance.answer(found.is_chosen)
-        return InstanceResult(not broken and instance.obeys_rules(answer), answer, broken, found.steps)
+    ) -> Result:
+        """The answer is checked against its family's own rules."""
+        self._check_problem(Problem())
+        return next(self._solve([Record(1, instance)], steps, seed, seconds, None, counts_solutions=False))
 
     def trace_problem(
         self,
@@ -245,7 +256,7 @@ class Solver:
         noise: float | None = None,
         detail: int = 200,
         internals: bool = False,
-    ) -> Iterator[Snapshot]:
+    ) -> Iterator[Moment]:
         """As `trace`."""
-        engine, settings = self._problem_engine(problem), self._settings(steps or DEFAULT_STEPS, seed, noise)
-        return engine.watch(problem, settings, seed, settings.steps if internals else detail, internals)
+        self._check_problem(problem)
+        return self._trace(problem, steps, seed, noise, detail, internals)

@@ -9,6 +9,10 @@ class ConfigError(EnsoError, ValueError):
     """A setting is unknown, of the wrong type or out of range."""
 
 
+class NoRulesError(ConfigError):
+    """A model, loss or sampler asked for the rules of a task that has none."""
+
+
 class DataError(EnsoError, ValueError):
     """Puzzles or images could not be fetched or read."""
 

@@ -1,7 +1,7 @@
 """`python -m enso.eval checkpoint=PATH [data=file data.path=FILE] [solver.steps=N]`: score a checkpoint."""
 
-from enso.cli.eval_job import run_job
-from enso.cli.hydra_app import run_hydra
+from enso.cli.jobs._eval import run_job
+from enso.cli.jobs._hydra_app import run_hydra
 
 
 def main() -> None:

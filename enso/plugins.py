@@ -14,6 +14,7 @@ from enso.tasks.base import TASKS, Instance, Record, Task
 from enso.tasks.grid import GridTask
 from enso.tasks.pictures import Sketch
 from enso.tasks.sudoku.rules import Family, Rules
+from enso.tasks.table import Table, TableTask
 from enso.training.rollouts.forward import ROLLOUTS, CarryingRollout, Rollout
 
 model = MODELS.register
@@ -46,6 +47,8 @@ __all__ = [
     "Sampler",
     "Sketch",
     "Source",
+    "Table",
+    "TableTask",
     "Task",
     "Weight",
     "Whole",

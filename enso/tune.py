@@ -1,7 +1,7 @@
 """`python -m enso.tune checkpoint=PATH out=FILE`: fit the general model's search, or the control's."""
 
-from enso.cli.hydra_app import run_hydra
-from enso.cli.tune_job import run_job
+from enso.cli.jobs._hydra_app import run_hydra
+from enso.cli.jobs._tune import run_job
 
 
 def main() -> None:

@@ -12,9 +12,9 @@ import hydra
 import pytest
 import torch
 
-import enso.cli.sweep
-from enso.cli.compose import compose
-from enso.cli.hydra_app import CONF
+import enso.cli.jobs._sweep
+from enso.cli.jobs._compose import compose
+from enso.cli.jobs._hydra_app import CONF
 from enso.results.runs import RunFolder
 from enso.system import slurm
 from enso.training.cluster import hardware
@@ -135,7 +135,7 @@ def test_in_a_sweep_a_crashed_rank_fails_and_frees_the_others(monkeypatch, role)
     monkeypatch.setattr(
         subprocess, "Popen", lambda *_, **__: popen(["false"] if role == "crashes" else ["sleep", "200"])
     )
-    enso.cli.sweep.run_sweep_job(config, folder, [])
+    enso.cli.jobs._sweep.run_sweep_job(config, folder, [])
     assert at_exit == [(1 if role == "crashes" else -signal.SIGKILL,)]
     assert slurm.marker(folder.path, "failed").exists()
 

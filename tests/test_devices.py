@@ -11,7 +11,7 @@ from lightning.pytorch.callbacks import StochasticWeightAveraging
 from lightning.pytorch.tuner import Tuner
 
 import enso
-from enso.cli.compose import compose
+from enso.cli.jobs._compose import compose
 from enso.errors import ConfigError
 from enso.training.cluster.agreement import loss_on
 from enso.training.recipe import build_recipe
@@ -141,7 +141,7 @@ def test_the_doctor_passes_a_healthy_gpu(gpu, mnist_dir, monkeypatch):
 
 @pytest.mark.parametrize(
     "optional",
-    ["torch.cuda.max_memory_allocated", "enso.report.validation_picture.save_strip"],
+    ["torch.cuda.max_memory_allocated", "enso.training.callbacks._picture.save_strip"],
     ids=["memory", "picture"],
 )
 def test_nothing_optional_costs_a_finished_run(optional, gpu, monkeypatch):

@@ -17,7 +17,7 @@ import torch
 import yaml
 
 import enso
-from enso.cli import staleness
+from enso.cli.jobs import _staleness as staleness
 from enso.data.module import DataSettings, EvaluationSettings, SudokuData
 from enso.data.sources import FileSource
 from enso.system import locks

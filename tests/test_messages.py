@@ -17,7 +17,7 @@ from enso.problems.reduction import reduce_problem
 from enso.solvers import factor_langevin
 from enso.solvers.messages import in_torch
 from enso.solvers.messages import numbers as at
-from enso.solvers.messages.search import Search, SearchSettings, Swarm
+from enso.solvers.messages.search import ChainBatch, Search, SearchSettings
 from enso.solvers.messages.spells import luby, spells
 from enso.tasks.sat import Formula, Sat
 from enso.tasks.sudoku_boards import Sudoku
@@ -43,7 +43,7 @@ def test_the_kernel_follows_plain_torch_on_ragged_problems(name, stop):
     random, reduced = np.random.default_rng(0), reduced_of(name)
     weights = replace(shipped().weights, verdicts=random.uniform(1, 2, (3, 3)).astype(np.float32))
     search = Search(weights, SearchSettings(stop=stop, noise_scale=0, variety=1, spell=4, regime=at.Regime(limit=9)))
-    swarm = Swarm(search, lay_out(reduced), [0], enough=9)
+    swarm = ChainBatch(search, lay_out(reduced), [0], enough=9)
     state, graph = swarm.state, pack_problems([reduced], CPU)
     spell = in_torch.Spell(graph, torch.tensor(state.numbers), torch.tensor(swarm.beliefs))
     for step in range(3):

@@ -6,3 +6,4 @@ offset: 0
 skip_bad_rows: false
 val_path: null
 test_path: null
+blank: null  # of a table: a further mark for a hidden cell

@@ -3,7 +3,6 @@ defaults:
   - override /loss: supervised
   - override /solver: recursion
 
-plugins: [enso.baselines.recursive]
 model:
   name: recursive
   width: 32

@@ -1,1 +1,1 @@
-"""Models to measure against. They are plugins, and use only what `enso.plugins` offers."""
+"""Models to measure against. They are built in, and use only what `enso.plugins` offers."""

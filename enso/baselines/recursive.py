@@ -4,6 +4,7 @@ One network refines a scratchpad from the puzzle and the answer, and then the an
 carried from update to update. It has no halting head and no average of its weights: an episode ends when it is right.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from enso import plugins
-from enso.plugins import Answers, Batch, Count, Outputs, Rules
+from enso.plugins import Answers, Batch, Count, Moment, Outputs, Rules
 
 
 class _Gated(nn.Module):
@@ -35,7 +36,7 @@ class Recursive(plugins.ReasoningModel):
         self, rules: Rules, width: Count = 32, layers: Count = 1, thoughts: Count = 2, episode: Count = 8
     ) -> None:
         super().__init__()
-        self.width, self.thoughts, self.episode = width, thoughts, episode
+        self.rules, self.width, self.thoughts, self.episode = rules, width, thoughts, episode
         self.embed, self.out = nn.Embedding(rules.digits + 1, width), nn.Linear(width, rules.digits)
         self.across = nn.ModuleList(_Gated(rules.cells, 2 * rules.cells) for _ in range(layers))
         self.within = nn.ModuleList(_Gated(width, 2 * width) for _ in range(layers))
@@ -54,7 +55,7 @@ class Recursive(plugins.ReasoningModel):
         for _ in range(self.thoughts):
             scratchpad = self._network(scratchpad + answer + question)
         answer = self._network(answer + scratchpad)
-        return torch.stack([answer, scratchpad], 1), plugins.force_clues(self.out(answer).float(), puzzles)
+        return torch.stack([answer, scratchpad], 1), plugins.force_clues(self.out(answer).float(), puzzles, self.rules)
 
     def read_out(self, puzzles: Tensor) -> Tensor:
         return self.recur(puzzles, self.blank_state(puzzles))[1]
@@ -94,3 +95,12 @@ class Recursion(plugins.Sampler):
             step: grids for step, grids in earlier.items() if step.bit_count() == 1 and step.bit_length() % 2
         }
         return answers
+
+    @torch.no_grad()
+    def trace(self, model: Any, puzzle: Tensor, seed: int, detail: int, internals: bool = False) -> Iterator[Moment]:
+        """It has no energy. In its place stands how far each step moves the answer's latents."""
+        state = model.blank_state(puzzle[None])
+        for step in range(1, self.steps + 1):
+            before, (state, logits) = state, model.recur(puzzle[None], state)
+            change, latents = float((state - before)[0, 0].square().mean()), state[0, 0].float().cpu().numpy()
+            yield Moment(step, logits[0].cpu().numpy(), change, {"change": change}, latents if internals else None)

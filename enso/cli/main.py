@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from enso import __version__
-from enso.cli import benchmark, doctor, explain, generate, report, serve, solve
+from enso.cli.commands import _benchmark, _doctor, _explain, _generate, _report, _serve, _solve
 from enso.errors import EnsoError, describe
 from enso.parts.registry import load_plugins
 
@@ -22,9 +22,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"enso {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (solve, generate, explain, serve, report, benchmark, doctor):
+    for module in (_solve, _generate, _explain, _serve, _report, _benchmark, _doctor):
         command = commands.add_parser(
-            module.__name__.rpartition(".")[2], help=module.__doc__, description=module.__doc__
+            module.__name__.rpartition("._")[2], help=module.__doc__, description=module.__doc__
         )
         module.add_arguments(command)
         command.set_defaults(run=module.run)

@@ -1,10 +1,18 @@
 """Former names of `enso.training.metrics`."""
 
 import math
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torchmetrics import MeanMetric, SumMetric
+
+from enso.problems.problem import Flags
+from enso.solvers.settings import Answers
+from enso.tasks._mixed import Mixed
+from enso.tasks.grid import _OfRules
+from enso.tasks.sudoku.rules import CLASSIC, Grids, Rules
 
 
 class Ratio(MeanMetric):
@@ -31,3 +39,14 @@ class Count(SumMetric):
 
     def compute(self) -> Tensor:
         return self.sum_value.clone()
+
+
+def is_right(grids: Grids, puzzles: Grids, solutions: Grids, rules: Rules = CLASSIC) -> Flags:
+    return _OfRules(rules).is_right(grids, puzzles, solutions)
+
+
+def add_problem(self: Any, family: str, reduced: Any, found: Any, solution: Flags, budget: int) -> None:
+    answers = Answers(found.is_chosen[None], np.zeros((1, 0), np.float32), {"steps": np.array([found.steps])})
+    own, self.task = self.task, Mixed()
+    self.add_answers(answers, reduced.to_row()[None], solution[None], budget, [family])
+    self.task = own

@@ -13,9 +13,9 @@ from enso.data.distortion import distort
 from enso.data.mnist import Handwriting
 from enso.data.shuffle import shuffled
 from enso.data.store import PackedStore
-from enso.tasks.grid import GridTask
 from enso.tasks.sudoku.rules import Grids
 from enso.tasks.sudoku_boards import SUDOKU
+from enso.tasks.table import TableTask
 
 _NO_ROWS = np.zeros(0, np.int64)
 
@@ -69,7 +69,7 @@ class TrainingBatches(Dataset[dict[str, Tensor]]):
     handwriting: Handwriting | None = None
     rank: int = 0
     ranks: int = 1
-    task: GridTask = SUDOKU
+    task: TableTask = SUDOKU
 
     def __getitem__(self, step: int) -> dict[str, Tensor]:
         share = self.batch_size // self.ranks

@@ -2,15 +2,18 @@
 
 import logging
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from enso.errors import DataError
+from enso.files._rows import Row, RowReader
 from enso.system.progress import progress_bar
 from enso.tasks.sudoku.exact import are_solutions, count_ambiguous, solve_exactly, tables_of
 from enso.tasks.sudoku.reader import (
@@ -22,9 +25,10 @@ from enso.tasks.sudoku.reader import (
     read_stream,
 )
 from enso.tasks.sudoku.rules import CLASSIC, Grids, Rules, from_text
+from enso.tasks.table import Table
 
 log = logging.getLogger(__name__)
-_BLOCK_ROWS = 4096
+_BLOCK_ROWS, _BLOCK_CELLS = 4096, 2**19
 _BLOCKS_IN_FLIGHT = 8
 _FAULTS_SHOWN = 10
 _NODES_TO_COUNT = 1000  # a row that has its solution is searched this far for a second
@@ -63,40 +67,79 @@ def check_block(entries: list[Entry], rules: Rules = CLASSIC) -> tuple[Grids, Gr
     return puzzles[good], solutions[good], faults
 
 
-def convert(
-    path: Path, offset: int, limit: int | None, skip_bad_rows: bool, notes: dict[str, Any], rules: Rules = CLASSIC
-) -> Iterator[tuple[Grids, Grids]]:
-    """`offset` and `limit` count the file's rows, bad ones too. `notes` gets counts of the odd ones."""
-    kept = skipped = 0
-    counting: deque[Future[int]] = deque()
-    ambiguous = 0
-    remarks: list[int] = []
-    with open_puzzle_file(path, MAX_STREAM_BYTES) as stream, progress_bar() as progress, ThreadPoolExecutor(1) as pool:
-        log.info("Packing %s", path)
-        task = progress.add_task("Packing", total=files_behind(path)[0].stat().st_size)
-        entries = islice(
-            read_stream(stream, MAX_STREAM_BYTES, rules.digits, remarks),
-            offset,
-            None if limit is None else offset + limit,
-        )
+def _encode_block(rows: list[Row], task: Table) -> tuple[Any, Any, list[str]]:
+    pairs, faults = [], []
+    for row in rows:
         try:
-            while block := list(islice(entries, _BLOCK_ROWS)):
-                puzzles, solutions, faults = check_block(block, rules)
-                if faults and not skip_bad_rows:
-                    raise DataError(f"{faults[0]}. Mend it, or pass data.skip_bad_rows=true.")
-                for fault in faults[: max(0, _FAULTS_SHOWN - skipped)]:
-                    log.warning("%s: skipped %s", path, fault)
-                kept, skipped = kept + len(puzzles), skipped + len(faults)
-                counting.append(pool.submit(count_ambiguous, tables_of(rules), puzzles, _NODES_TO_COUNT))
-                if len(counting) > _BLOCKS_IN_FLIGHT:
-                    ambiguous += counting.popleft().result()
-                yield puzzles, solutions
-                if not stream.closed:
-                    progress.update(task, completed=stream.tell())
+            if row.fault:
+                raise DataError(row.fault)
+            pairs.append(task._pair(row))
+        except DataError as error:
+            faults.append(f"line {row.line}: {str(error).removeprefix(f'line {row.line}: ')}")
+    cells = np.array(pairs, np.uint16).reshape(len(pairs), 2, task.rules.cells)
+    return cells[:, 0], cells[:, 1], faults
+
+
+@contextmanager
+def _rows_of(
+    path: Path, offset: int, limit: int | None, read: Callable[[BinaryIO], Iterator[Any]], doing: str
+) -> Iterator[Iterator[Any]]:
+    """`offset` and `limit` count the file's rows, bad ones too."""
+
+    def tracked() -> Iterator[Any]:
+        for at, row in enumerate(islice(read(stream), offset, None if limit is None else offset + limit)):
+            if not at % _BLOCK_ROWS and not stream.closed:
+                progress.update(bar, completed=stream.tell())
+            yield row
+
+    with open_puzzle_file(path, MAX_STREAM_BYTES) as stream, progress_bar() as progress:
+        log.info("%s %s", doing, path)
+        bar = progress.add_task(doing, total=files_behind(path)[0].stat().st_size)
+        try:
+            yield tracked()
         except DataError as error:
             raise DataError(f"{path}: {error}") from None
+
+
+def _survey(path: Path, offset: int, limit: int | None, task: Table) -> Table:
+    """A first pass, for the sizes and the alphabet."""
+    reader = RowReader(separator=task.separator)
+    with _rows_of(path, offset, limit, partial(reader.of_stream, max_bytes=MAX_STREAM_BYTES), "Reading") as rows:
+        return task._fitted(rows, reader)
+
+
+def convert(
+    path: Path,
+    offset: int,
+    limit: int | None,
+    skip_bad_rows: bool,
+    notes: dict[str, Any],
+    rules: Rules = CLASSIC,
+    table: Table | None = None,
+) -> Iterator[tuple[Grids, Grids]]:
+    """Boards with `rules`, or the rows of a `table`. `notes` gets counts of the odd ones."""
+    kept = skipped = ambiguous = 0
+    counting: deque[Future[int]] = deque()
+    reader = RowReader(separator=table.separator if table else None)
+    read: Any = reader.of_stream if table else partial(read_stream, side=rules.digits, skipped=reader.skipped)
+    with (
+        _rows_of(path, offset, limit, partial(read, max_bytes=MAX_STREAM_BYTES), "Packing") as rows,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        while block := list(islice(rows, min(_BLOCK_ROWS, _BLOCK_CELLS // rules.cells))):
+            puzzles, solutions, faults = _encode_block(block, table) if table else check_block(block, rules)
+            if faults and not skip_bad_rows:
+                raise DataError(f"{faults[0]}. Mend it, or pass data.skip_bad_rows=true.")
+            for fault in faults[: max(0, _FAULTS_SHOWN - skipped)]:
+                log.warning("%s: skipped %s", path, fault)
+            kept, skipped = kept + len(puzzles), skipped + len(faults)
+            if rules:
+                counting.append(pool.submit(count_ambiguous, tables_of(rules), puzzles, _NODES_TO_COUNT))
+            if len(counting) > _BLOCKS_IN_FLIGHT:
+                ambiguous += counting.popleft().result()
+            yield puzzles, solutions
     if not kept:
         raise DataError(f"{path} holds no usable puzzle" + (f" after row {offset}." if offset else "."))
-    if remarks:
-        log.info("%s: %s", path, describe_skipped(remarks))
+    if reader.skipped:
+        log.info("%s: %s", path, describe_skipped(reader.skipped))
     notes |= {"skipped_rows": skipped, "ambiguous_rows": ambiguous + sum(count.result() for count in counting)}

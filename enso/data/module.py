@@ -1,15 +1,15 @@
 """The LightningDataModules."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import Any, Literal, cast
 
-from lightning import LightningDataModule, Trainer
+import numpy as np
+from lightning import LightningDataModule
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset, Sampler
+from torch.utils.data import DataLoader, Dataset
 
 from enso.data.batches import EvaluationBatches, Split, TrainingBatches
 from enso.data.loaders import BatchLoader, Epoch, Steps
@@ -17,10 +17,10 @@ from enso.data.mnist import Handwriting, load_handwriting
 from enso.data.sources import Source, VisualSource
 from enso.data.splitting import make_splits
 from enso.data.store import PackedStore
-from enso.errors import require
+from enso.errors import DataError, require
 from enso.parts.bounds import BelowOne, Count, Seed, Whole
 from enso.system.machine import default_cache_folder
-from enso.tasks.grid import GridTask
+from enso.tasks.table import TableTask
 
 SplitName = Literal["train", "val", "test", "all"]
 Loader = DataLoader[dict[str, Tensor]]
@@ -47,19 +47,6 @@ class EvaluationSettings:
     batch_size: Count = 128
     oracle_puzzles: Count | None = None
     write_answers: bool = False
-
-
-class RemainingSteps(Sampler[int]):
-    """The updates that a Trainer has left, for a loader that makes the whole run one epoch."""
-
-    def __init__(self, trainer: Trainer) -> None:
-        self.trainer = trainer
-
-    def __len__(self) -> int:
-        return self.trainer.max_steps
-
-    def __iter__(self) -> Iterator[int]:
-        yield from range(self.trainer.global_step, self.trainer.max_steps)
 
 
 class EnsoData(LightningDataModule):
@@ -132,7 +119,7 @@ def check_batch_size(batch_size: int, ranks: int) -> None:
 
 
 class SudokuData(EnsoData):
-    """Boards of one grid task."""
+    """The rows of one table task, with rules or without."""
 
     source: Source
 
@@ -143,6 +130,12 @@ class SudokuData(EnsoData):
     @cached_property
     def everything(self) -> Split:
         store = self.source.open(self.cache)
+        puzzles = store.gather(np.linspace(0, len(store) - 1, min(len(store), 4096), dtype=np.int64))[0]
+        if self.source.rules and not self.has_images and puzzles.all():
+            raise DataError(
+                "The puzzles have no blanks, so there is nothing to solve. "
+                "To learn the rules from solved grids, use `enso learn FILE`."
+            )
         return Split(store, 0, len(store), None)
 
     @cached_property
@@ -177,7 +170,7 @@ class SudokuData(EnsoData):
         return self.split(name).size
 
     def training_batches(self, batch_size: int, rank: int = 0, ranks: int = 1) -> TrainingBatches:
-        pool, task = self.handwriting.get("train"), cast(GridTask, self.source.task)
+        pool, task = self.handwriting.get("train"), cast(TableTask, self.source.task)
         return TrainingBatches(
             self.split("train"), batch_size, self.seed, self.settings.augment, pool, rank, ranks, task
         )

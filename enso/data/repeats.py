@@ -4,9 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from enso.tasks.sudoku.rules import Grids
+from enso.tasks.table import MAX_CELLS
 
 Hashes = NDArray[np.uint64]
-_KEYS = np.random.SeedSequence(0).generate_state(625, np.uint64)
+_KEYS = np.random.SeedSequence(0).generate_state(MAX_CELLS, np.uint64)
 
 
 def hash_rows(puzzles: Grids) -> Hashes:  # [rows, C] -> [rows]

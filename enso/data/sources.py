@@ -1,30 +1,33 @@
 """Where puzzles come from. Each source ends as a packed store in the cache."""
 
 import inspect
+import json
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field, fields
+from functools import partial
 from itertools import islice
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from enso.data.conversion import convert
+from enso.data.conversion import _survey, convert
 from enso.data.download import download
 from enso.data.kaggle_download import download_kaggle
-from enso.data.store import Blocks, PackedStore, cached_store
+from enso.data.store import Blocks, PackedStore, building_in, cache_folder, cached_store
 from enso.errors import ConfigError, DataError, require
 from enso.parts.bounds import Count, Seed, Whole
 from enso.parts.registry import Registry
+from enso.system.atomic import write_json
 from enso.system.progress import progress_bar
-from enso.tasks.base import Task
-from enso.tasks.grid import GridTask
+from enso.tasks.base import Task, build_task
 from enso.tasks.sudoku.generator import GENERATOR_VERSION, Difficulty, generate
 from enso.tasks.sudoku.reader import files_behind
 from enso.tasks.sudoku.rules import Grids, Rules
 from enso.tasks.sudoku_boards import SUDOKU
+from enso.tasks.table import Table, TableTask
 
 log = logging.getLogger(__name__)
 _GENERATED_BLOCK = 32
@@ -40,7 +43,7 @@ class Source:
 
     @property
     def rules(self) -> Rules:
-        if not isinstance(self.task, GridTask):
+        if not isinstance(self.task, TableTask):
             raise ConfigError(f"task={self.task.spec['name']} has no fixed board, so it needs model=general.")
         return self.task.rules
 
@@ -53,14 +56,24 @@ class Source:
         settings = {field.name: str(getattr(self, field.name)) for field in fields(self) if field.name != "task"}
         identity = self.identity(kind=f"{type(self).__module__}.{type(self).__name__}", **settings)
 
+        rules = self.rules
+
         def checked(_: dict[str, Any]) -> Blocks:
             for block in make():
-                puzzles, solutions = (np.asarray(grids, np.uint8).reshape(-1, self.rules.cells) for grids in block)
-                if not self.rules.is_solution(solutions, puzzles).all():
+                puzzles, solutions = (np.asarray(grids).reshape(-1, rules.cells) for grids in block)
+                if not all(
+                    ((low <= one) & (one <= rules.digits)).all() for low, one in enumerate((puzzles, solutions))
+                ):
+                    raise DataError(f"{type(self).__name__} gave a symbol that is not among 1 to {rules.digits}.")
+                if rules and not rules.is_solution(solutions, puzzles).all():
                     raise DataError(f"{type(self).__name__} gave a solution that breaks the rules or its clues.")
                 yield puzzles, solutions
 
-        return cached_store(cache, identity, [], checked)
+        return cached_store(cache, identity, [], checked, rules.digits)
+
+    def _fitted(self, cache: Path, task: Table) -> Table:
+        """The table, with the sizes and the alphabet that the data has."""
+        raise ConfigError(f"task={task.spec['name']} takes its rows from a file: data=file data.path=FILE.")
 
     def open(self, cache: Path) -> PackedStore:
         raise NotImplementedError
@@ -95,6 +108,7 @@ class GeneratedSource(Source):
         return list(map(int, np.diff(ends, prepend=0)))
 
     def open(self, cache: Path) -> PackedStore:
+        require(self.rules, "This task has no rules to generate puzzles by. Pass data=file data.path=FILE.")
         portions = [portion.scaled_to(self.rules) for portion in self.mix.values()]
         plan = list(zip(portions, self._counts(), strict=True))
         total = sum(count for _, count in plan)
@@ -110,7 +124,9 @@ class GeneratedSource(Source):
                         progress.advance(task, len(block))
 
         mix = [asdict(portion) | {"count": count} for portion, count in plan]
-        return cached_store(cache, self.identity(generator=GENERATOR_VERSION, seed=self.seed, mix=mix), [], make)
+        return cached_store(
+            cache, self.identity(generator=GENERATOR_VERSION, seed=self.seed, mix=mix), [], make, self.rules.digits
+        )
 
 
 @SOURCES.register("file")
@@ -121,23 +137,39 @@ class FileSource(Source):
     skip_bad_rows: bool = False
     test_path: Path | None = None
     val_path: Path | None = None
+    blank: str | int | None = None
 
     def _fetch(self, cache: Path) -> Path:
         raise DataError("data=file needs data.path=FILE.")
 
-    def _pack(self, path: Path, offset: int, cache: Path) -> PackedStore:
-        path = path.expanduser().resolve()
-        if not path.exists():
+    def _split_of(self, name: str) -> Path | None:
+        """HRM's folders hold `train` and `test`."""
+        folder = self.path and self.path.expanduser()
+        return folder / name if folder and (folder / "train").is_dir() and (folder / name).is_dir() else None
+
+    def _stamped(self, path: Path, offset: int) -> tuple[Path, dict[str, Any], list[int]]:
+        if not (path := path.expanduser().resolve()).exists():
             raise DataError(f"The file {path} does not exist.")
         identity = self.identity(file=str(path), offset=offset, limit=self.limit, skip_bad_rows=self.skip_bad_rows)
         # The change time catches an edit that kept the size and put the modification time back.
-        stamp = [number for file in files_behind(path) for number in attrgetter(*_STAMP)(file.stat())]
-        store = cached_store(
-            cache,
-            identity,
-            stamp,
-            lambda notes: convert(path, offset, self.limit, self.skip_bad_rows, notes, self.rules),
+        return path, identity, [number for file in files_behind(path) for number in attrgetter(*_STAMP)(file.stat())]
+
+    def _fitted(self, cache: Path, task: Table) -> Table:
+        path, identity, stamp = self._stamped(self._split_of("train") or self.path or self._fetch(cache), self.offset)
+        file = cache_folder(cache, identity | {"stamp": stamp}) / "table.json"
+        if not file.exists():
+            with building_in(file.parent):
+                if not file.exists():
+                    write_json(file, _survey(path, self.offset, self.limit, task).spec)
+        return cast(Table, build_task(json.loads(file.read_bytes())))
+
+    def _pack(self, path: Path, offset: int, cache: Path) -> PackedStore:
+        (path, identity, stamp), table = (
+            self._stamped(path, offset),
+            self.task if isinstance(self.task, Table) else None,
         )
+        make = partial(convert, path, offset, self.limit, self.skip_bad_rows, rules=self.rules, table=table)
+        store = cached_store(cache, identity, stamp, make, self.rules.digits)
         if skipped := store.header["skipped_rows"]:
             log.warning("%s: bad rows skipped: %d", path, skipped)
         if repeats := store.repeats.shape[1]:
@@ -147,13 +179,13 @@ class FileSource(Source):
         return store
 
     def open(self, cache: Path) -> PackedStore:
-        return self._pack(self.path or self._fetch(cache), self.offset, cache)
+        return self._pack(self._split_of("train") or self.path or self._fetch(cache), self.offset, cache)
 
     def open_test_set(self, cache: Path) -> PackedStore | None:
-        return self._pack(self.test_path, 0, cache) if self.test_path else None
+        return self._pack(path, 0, cache) if (path := self.test_path or self._split_of("test")) else None
 
     def open_validation_set(self, cache: Path) -> PackedStore | None:
-        return self._pack(self.val_path, 0, cache) if self.val_path else None
+        return self._pack(path, 0, cache) if (path := self.val_path or self._split_of("val")) else None
 
 
 @SOURCES.register("kaggle")
@@ -178,9 +210,9 @@ class ExtremeSource(FileSource):
         return self._download("train.csv", cache)
 
     def open_test_set(self, cache: Path) -> PackedStore | None:
-        if self.path and not self.test_path:
-            return None
-        return self._pack(self.test_path or self._download("test.csv", cache), 0, cache)
+        if self.path or self.test_path:
+            return super().open_test_set(cache)
+        return self._pack(self._download("test.csv", cache), 0, cache)
 
 
 @SOURCES.register("visual")
@@ -195,7 +227,7 @@ class VisualSource(FileSource, GeneratedSource):
 def _list_newer_keywords_last(source: type[Source]) -> None:
     """Inheritance puts them first. All are keyword-only, so this changes only how the signature reads."""
     signature = inspect.signature(source.__init__)
-    ordered = sorted(signature.parameters.values(), key=lambda keyword: keyword.name in ("task", "val_path"))
+    ordered = sorted(signature.parameters.values(), key=lambda one: one.name in ("task", "val_path", "blank"))
     source.__init__.__signature__ = signature.replace(parameters=ordered)  # type: ignore[attr-defined]
 
 

@@ -16,34 +16,37 @@ from enso.errors import DataError
 from enso.system.atomic import atomic_writer, remove_partial_files
 from enso.system.locks import locked
 from enso.system.versions import STORES, with_task
-from enso.tasks.sudoku.rules import CLASSIC, Grids
+from enso.tasks.sudoku.rules import Grids
 
 STORE_VERSION = STORES.version
 _CACHE_LAYOUT = 1  # part of the cache key. Stores of every version open, so a new one leaves it alone
 _MAGIC = b"ENSO-PACKED\n"
-_HEADER_BYTES = 2**14
+_HEADER_BYTES = 2**14  # at least
+_BLOCK_CELLS = 2**22
 
 Blocks = Iterable[tuple[Grids, Grids]]  # puzzles and solutions, each [rows, C]
 
 
 class PackedStore:
-    """A cell's high half is the clue, and its low half the solution. It takes a byte, or two above 15 digits."""
+    """A cell's high half is the clue, and its low half the solution. It takes 1, 2 or 4 bytes, by the alphabet."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         with path.open("rb") as stream:
             try:
-                header = json.loads(stream.read(_HEADER_BYTES).removeprefix(_MAGIC))
+                text = stream.read(_HEADER_BYTES).removeprefix(_MAGIC)
+                is_whole = b"\n" in text or b'"header_bytes"' not in text  # from version 3, it is a line of any length
+                header = json.loads(text if is_whole else text + stream.readline())
                 self.header: dict[str, Any] = STORES.upgraded(header, header["version"], path)
                 shape, kind = (self.header["rows"], self.header["cells"]), np.dtype(f"<u{self.header['cell_bytes']}")
-                self._cells_end = _HEADER_BYTES + shape[0] * shape[1] * kind.itemsize
+                self._cells_end = self.header["header_bytes"] + shape[0] * shape[1] * kind.itemsize
             except DataError:
                 raise
             except (ValueError, KeyError, TypeError):
                 raise DataError(f"{path} is not a packed store.") from None
             if stream.seek(0, 2) != self._cells_end + 16 * (self.header["repeats"] or 0):
                 raise DataError(f"{path} is cut short.")
-            self._cells = np.memmap(stream, kind, "r", _HEADER_BYTES, shape).view(np.ndarray)
+            self._cells = np.memmap(stream, kind, "r", self.header["header_bytes"], shape).view(np.ndarray)
 
     def __reduce__(self) -> tuple[type, tuple[Path]]:
         return PackedStore, (self.path,)  # loader workers map the file, and copy nothing
@@ -57,12 +60,12 @@ class PackedStore:
 
     def gather(self, rows: NDArray[np.int64]) -> tuple[Grids, Grids]:
         cells = self._cells.take(rows, axis=0)
-        half = 4 * cells.itemsize
-        return (cells >> half).astype(np.uint8, copy=False), (cells & (2**half - 1)).astype(np.uint8, copy=False)
+        half, kind = 4 * cells.itemsize, np.uint8 if cells.itemsize <= 2 else np.uint16
+        return (cells >> half).astype(kind, copy=False), (cells & (2**half - 1)).astype(kind, copy=False)
 
     @cached_property
     def hashes(self) -> Hashes:  # [rows], of the puzzles
-        blocks = (np.arange(start, min(len(self), start + 2**16)) for start in range(0, len(self), 2**16))
+        blocks = np.array_split(np.arange(len(self)), 1 + self._cells.size // _BLOCK_CELLS)
         return np.concatenate([hash_rows(self.gather(rows)[0]) for rows in blocks])
 
     @cached_property
@@ -73,30 +76,32 @@ class PackedStore:
         return np.fromfile(self.path, "<i8", offset=self._cells_end).reshape(2, -1)
 
 
-def write_store(path: Path, blocks: Blocks, notes: dict[str, Any]) -> None:
-    """`notes` goes into the header after the last block, so the blocks' maker can still add to it."""
-    digest, hashes, cells, cell_bytes = hashlib.sha256(), [np.zeros(0, np.uint64)], CLASSIC.cells, 1
+def write_store(path: Path, blocks: Blocks, notes: dict[str, Any], symbols: int = 0) -> None:
+    """`notes` goes into the header after the last block, so the blocks' maker can still add to it.
+
+    Without the number of `symbols`, the first block's largest, or any that its type could hold above a byte, stands in.
+    """
+    digest, hashes, cells, cell_bytes = hashlib.sha256(), bytearray(), 0, 0
+    start = _HEADER_BYTES * (1 + 2 * len(json.dumps(notes)) // _HEADER_BYTES)
     with atomic_writer(path) as stream:
-        stream.seek(_HEADER_BYTES)
+        stream.seek(start)
         for puzzles, solutions in blocks:
-            cells = puzzles.shape[1]
-            cell_bytes = 1 if cells < 16**2 else 2
-            packed = (puzzles.astype(f"<u{cell_bytes}") << 4 * cell_bytes | solutions).tobytes()
-            stream.write(packed)
+            cells, largest = puzzles.shape[1], int(max(puzzles.max(initial=0), solutions.max(initial=0)))
+            symbols = symbols or (largest if solutions.itemsize == 1 else 2**16 - 1)
+            cell_bytes = 1 if symbols < 2**4 else 2 if symbols < 2**8 else 4
+            if largest >> 4 * cell_bytes:
+                raise DataError(f"The symbol {largest} does not fit a store that was sized for {symbols}.")
+            kind = np.dtype(f"<u{cell_bytes}")
+            stream.write(packed := (puzzles.astype(kind) << 4 * cell_bytes | solutions.astype(kind)).tobytes())
             digest.update(packed)
-            hashes.append(hash_rows(puzzles))
-        hashes = [np.concatenate(hashes)]
-        repeats = find_repeats(hashes[0])
+            hashes += hash_rows(puzzles.astype(kind, copy=False)).tobytes()
+        repeats = find_repeats(np.frombuffer(hashes, np.uint64))
         stream.write(repeats.astype("<i8").tobytes())
-        header: dict[str, Any] = {
-            "version": STORE_VERSION,
-            "rows": len(hashes[0]),
-            "cells": cells,
-            "cell_bytes": cell_bytes,
-        }
-        header |= {"repeats": repeats.shape[1], "fingerprint": digest.hexdigest()[:16], **with_task(notes)}
+        header: dict[str, Any] = {"version": STORE_VERSION, "header_bytes": start, "rows": len(hashes) // 8}
+        header |= {"cells": cells, "cell_bytes": cell_bytes or 1, "repeats": repeats.shape[1]}
+        header |= {"fingerprint": digest.hexdigest()[:16], **with_task(notes)}
         stream.seek(0)
-        stream.write((_MAGIC + json.dumps(header).encode()).ljust(_HEADER_BYTES))
+        stream.write((_MAGIC + json.dumps(header).encode() + b"\n").ljust(start))
 
 
 def cache_folder(cache: Path, identity: dict[str, Any]) -> Path:
@@ -117,7 +122,7 @@ def building_in(folder: Path) -> Iterator[None]:
 
 
 def cached_store(
-    cache: Path, identity: dict[str, Any], stamp: list[int], make: Callable[[dict[str, Any]], Blocks]
+    cache: Path, identity: dict[str, Any], stamp: list[int], make: Callable[[dict[str, Any]], Blocks], symbols: int = 0
 ) -> PackedStore:
     """Open the store for `identity`, first building it if it is missing, damaged or has another `stamp`."""
     path = cache_folder(cache, identity) / "puzzles.enso"
@@ -134,5 +139,5 @@ def cached_store(
     with building_in(path.parent):
         if open_if_current() is None:
             notes = {"source": identity, "stamp": stamp} | ({"task": identity["task"]} if "task" in identity else {})
-            write_store(path, make(notes), notes)
+            write_store(path, make(notes), notes, symbols)
         return PackedStore(path)

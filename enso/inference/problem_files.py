@@ -3,38 +3,21 @@
 import io
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import PurePath
 
-from enso.errors import DataError
+from enso.errors import DataError, require
+from enso.files._containers import read_document
 from enso.tasks.base import TASKS, Record, Task, build_task
-from enso.tasks.grid import GridTask, as_record
+from enso.tasks.grid import GridTask
 from enso.tasks.sudoku.reader import MAX_DOCUMENT_BYTES, Entry, read_stream
-from enso.tasks.sudoku.reader.containers import read_document
 from enso.tasks.sudoku.rules import SYMBOLS, from_text
 from enso.tasks.sudoku_boards import SUDOKU, Sudoku
+from enso.tasks.table import Table
 
 _OTHER_SIDES = [side for side in range(4, len(SYMBOLS)) if side != 9 and any(side % n == 0 for n in range(2, side))]
 _TRIAL_BYTES, _TRIAL_RECORDS = 2**19, 50
 _NOT_TEXT = (b"PAR1", b"\x93NUMPY", b"\xd0\xcf\x11\xe0")
-
-
-@dataclass
-class Posed:
-    """A grid task has `entries`, and any other `records`."""
-
-    task: Task
-    entries: list[Entry] = field(default_factory=list)
-    records: list[Record] = field(default_factory=list)
-    skipped: list[int] = field(default_factory=list)
-
-    def as_records(self) -> list[Record]:
-        return (
-            [as_record(entry, self.task.rules) for entry in self.entries]
-            if isinstance(self.task, GridTask)
-            else self.records
-        )
 
 
 class _Named(io.BytesIO):
@@ -62,10 +45,14 @@ def _recognise(content: bytes, name: str) -> str | None:
     return next((task for task, kind in TASKS.items() if kind.recognises(head)), None)
 
 
-def _read_boards(content: bytes, name: str, task: GridTask) -> Posed:
-    posed = Posed(task)
-    posed.entries = list(read_stream(_Named(content, name), MAX_DOCUMENT_BYTES, task.rules.digits, posed.skipped))
-    return posed
+def _read_as(content: bytes, name: str, task: Task, skipped: list[int]) -> list[Record]:
+    skipped.clear()
+    if isinstance(task, GridTask):
+        entries = read_stream(_Named(content, name), MAX_DOCUMENT_BYTES, task.rules.digits, skipped)
+        return [task._record(entry) for entry in entries]
+    if isinstance(task, Table):
+        return list(task._records(task._reader(skipped).of_stream(_Named(content, name), MAX_DOCUMENT_BYTES)))
+    return list(task.read(read_document(io.BytesIO(content))))
 
 
 def _fit(content: bytes, name: str, task: Sudoku) -> float:
@@ -82,23 +69,23 @@ def _fit(content: bytes, name: str, task: Sudoku) -> float:
     return len(sound) / max(1, len(entries))
 
 
-def _read_sudoku(content: bytes, name: str) -> Posed:
-    """9 x 9 if any puzzle is, and else the size that reads best."""
-    with suppress(DataError):
-        posed = _read_boards(content, name, SUDOKU)
-        if any(not entry.fault for entry in posed.entries):
-            return posed
-    fits = {task: _fit(content, name, task) for task in map(Sudoku.of_side, _OTHER_SIDES)}
-    best = max(fits, key=fits.__getitem__)
-    return _read_boards(content, name, best if fits[best] else SUDOKU)
+def _read(
+    content: bytes, name: str, task: Task | str | None, colours: int | None, skipped: list[int]
+) -> tuple[Task, list[Record]]:
+    """With no `task`, it comes from the file's suffix or its content. "sudoku" leaves only the size open.
 
-
-def read_posed(content: bytes, name: str = "", task: Task | str | None = None, colours: int | None = None) -> Posed:
-    """With no `task`, it comes from the file's suffix or its content. "sudoku" leaves only the size open."""
-    task = task or _recognise(content, name) or "sudoku"
-    if task == "sudoku":
-        return _read_sudoku(content, name)
+    That is 9 x 9 if any puzzle is, and else the size that reads best.
+    """
+    if (task := task or _recognise(content, name) or "sudoku") == "sudoku":
+        with suppress(DataError):
+            records = _read_as(content, name, SUDOKU, skipped)
+            if any(not record.fault for record in records):
+                return SUDOKU, records
+        fits = {board: _fit(content, name, board) for board in map(Sudoku.of_side, _OTHER_SIDES)}
+        task = max(fits, key=fits.__getitem__) if any(fits.values()) else SUDOKU
     task = task_named(task, colours) if isinstance(task, str) else task
-    if isinstance(task, GridTask):
-        return _read_boards(content, name, task)
-    return Posed(task, records=list(task.read(read_document(io.BytesIO(content)))))
+    require(
+        not isinstance(task, Table) or task.symbols,
+        "A table's rows need the model that was trained on it: --checkpoint RUN.",
+    )
+    return task, _read_as(content, name, task, skipped)

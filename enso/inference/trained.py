@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +10,11 @@ import safetensors.numpy
 import torch
 
 from enso.errors import CheckpointError, ConfigError
+from enso.inference._weights_file import FUSED_PREFIX, WEIGHTS_FORMAT, WEIGHTS_VERSION, read_safetensors
 from enso.models.base import ReasoningModel
-from enso.models.message_weights import MessageWeights
 from enso.models.registry import build_model
-from enso.parts.validation import build
 from enso.results.runs import find_checkpoint
-from enso.solvers.dispatch import Settings, build_sampler
-from enso.solvers.fused.weights import FUSED_PREFIX, WEIGHTS_FORMAT, WEIGHTS_VERSION, FusedWeights, read_safetensors
-from enso.solvers.sampler import Sampler
-from enso.solvers.settings import SolverSettings
+from enso.solvers.sampler import Sampler, build_sampler
 from enso.system.atomic import write_bytes
 from enso.system.versions import CHECKPOINTS
 from enso.tasks.base import Task, build_task
@@ -38,14 +34,8 @@ class Trained:
         return build_task(self.config.get("task"))
 
     @property
-    def sampler(self) -> Settings:
+    def sampler(self) -> Sampler:
         return build_sampler(self.config["solver"], self.model)
-
-    @property
-    def solver(self) -> SolverSettings:
-        """Those of the sampler's settings that `SolverSettings` has."""
-        shared = {field.name for field in fields(SolverSettings)}
-        return build(SolverSettings, {k: v for k, v in self.config["solver"].items() if k in shared}, "solver")
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
@@ -87,10 +77,10 @@ def load_trained(source: str | Path) -> Trained:
         raise CheckpointError(f"{path} is damaged: its weights do not fit its model.") from None
 
 
-def fused_form(trained: Trained) -> FusedWeights | MessageWeights | None:
+def fused_form(trained: Trained) -> Any:
     """Only where the kernel does all that the run's own sampler does, so not under a subclass of ours."""
     sampler = trained.sampler
-    return sampler.fused(trained.model) if isinstance(sampler, Sampler) and "fused" in vars(type(sampler)) else None
+    return sampler.fused(trained.model) if "fused" in vars(type(sampler)) else None
 
 
 def export_weights(trained: Trained, path: Path) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from enso.problems.layout import lay_out
 from enso.problems.reduction import Reduced, reduce_problem
 from enso.solvers.messages.kernel import CHAINS
-from enso.solvers.messages.search import Search, Swarm
+from enso.solvers.messages.search import ChainBatch, Search
 from enso.tasks.grid import Puzzle
 from enso.tasks.sudoku.exact import tables_of
 from enso.tasks.sudoku.mining import harden, make_puzzle
@@ -26,18 +26,18 @@ class _Trap(NamedTuple):
 
 
 def mine_traps(search: Search, neighbours: int, seed: list[int]) -> list[Reduced]:
-    """One lineage: it keeps the puzzles on which a swarm takes longest, and tries their neighbours."""
+    """One lineage: it keeps the puzzles on which a batch takes longest, and tries their neighbours."""
     random, tables = np.random.default_rng(seed), tables_of(CLASSIC)
     views = moved_cells(_VIEWS, 3, 3, random) % CLASSIC.cells
 
     def tried(puzzle: Grids, solution: Grids, to_match: int) -> _Trap:
-        """A second run keeps one unlucky swarm from passing for a hard puzzle."""
+        """A second run keeps one unlucky batch from passing for a hard puzzle."""
         reduced, steps = reduce_problem(Puzzle.of(puzzle, CLASSIC).problem()), _ENOUGH_STEPS
         for _ in range(2):
             if steps >= to_match:
-                swarm = Swarm(search, lay_out(reduced), [int(random.integers(2**32))], CHAINS, _FINISHERS)
-                swarm.advance(steps)
-                steps = swarm.steps
+                batch = ChainBatch(search, lay_out(reduced), [int(random.integers(2**32))], CHAINS, _FINISHERS)
+                batch.advance(steps)
+                steps = batch.steps
         return _Trap(steps, puzzle, solution, reduced)
 
     puzzle, solution, _ = make_puzzle(int(random.integers(2**32)), 0, 0, 0)

@@ -18,7 +18,7 @@ from enso.solvers.gibbs import GibbsChain
 from enso.solvers.local_search import LocalSearchChain, Tactic
 from enso.solvers.messages.kernel import CHAINS
 from enso.solvers.messages.numbers import Regime, from_vector, shifted, spreads_of, to_vector
-from enso.solvers.messages.search import Search, SearchSettings, Swarm
+from enso.solvers.messages.search import ChainBatch, Search, SearchSettings
 from enso.solvers.messages.spells import luby
 from enso.solvers.race import race
 from enso.tasks.sudoku.rules import Grids
@@ -33,17 +33,17 @@ _GIBBS_STEPS, _GIBBS_CHAINS = 2**16, 2
 def tune_model(
     weights: MessageWeights, settings: SearchSettings, families: Families, budget: Budget, random: np.random.Generator
 ) -> tuple[MessageWeights, Regime]:
-    """The regime and the replies together. The eight settings of a heat are the lanes of one swarm."""
+    """The regime and the replies together. The eight settings of a heat are the lanes of one batch."""
     search, start = Search(weights, replace(settings, stop="rules")), to_vector(weights, settings.regime)
 
     def run_heat(shifts: Vector, layout: Layout, seed: int) -> Heat:
         numbers, began = shifted(start, shifts), time.thread_time()
         spells = ((search.shortest_spell(len(layout.members)) * luby(spell), numbers) for spell in count(1))
-        swarm = Swarm(search, layout, [seed], enough=FINISHERS, spells=spells)
-        while not swarm.is_clash_free and (not swarm.steps or time.thread_time() - began < budget.heat):
-            swarm.advance(_STEPS_IN_A_TURN)
-        finished_at = np.where(swarm.state.solved_at, swarm.state.solved_at, np.inf)
-        return Heat(finished_at, swarm.fewest_faults, min(1, (time.thread_time() - began) / budget.heat))
+        batch = ChainBatch(search, layout, [seed], enough=FINISHERS, spells=spells)
+        while not batch.is_clash_free and (not batch.steps or time.thread_time() - began < budget.heat):
+            batch.advance(_STEPS_IN_A_TURN)
+        finished_at = np.where(batch.state.solved_at, batch.state.solved_at, np.inf)
+        return Heat(finished_at, batch.fewest_faults, min(1, (time.thread_time() - began) / budget.heat))
 
     layouts = [list(map(lay_out, family)) for family in families]
     return from_vector(shifted(start, fit(run_heat, spreads_of(weights), layouts, budget, random)), weights)

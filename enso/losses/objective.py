@@ -3,19 +3,21 @@
 import importlib
 import pkgutil
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
 import torch
 from torch import Tensor
 
-from enso.errors import ConfigError, require
+from enso.errors import ConfigError, NoRulesError, require
 from enso.losses import terms
 from enso.losses.curriculum import Curriculum
 from enso.losses.reduction import Reduction
 from enso.models.base import Outputs
 from enso.parts.bounds import Weight
 from enso.parts.registry import Registry
+from enso.tasks.sudoku.rules import Rules
 
 
 @dataclass(frozen=True)
@@ -44,13 +46,31 @@ class Objective:
         self.terms, self.curriculum = terms, curriculum
         self._compute = {name: find_term(term.file or name) for name, term in terms.items()}
 
+    def _raw(self, name: str, outputs: Outputs) -> Tensor | None:
+        try:
+            return self._compute[name](outputs, self.terms[name].reduction)
+        except NoRulesError:
+            if self.terms[name].weight:
+                key = "loss.lambda_ic" if name == "constraint" else "its weight"
+                raise NoRulesError(
+                    f"The loss term {name!r} needs rules, and this task has none. Set {key} to 0."
+                ) from None
+            return None
+
+    def _check_without_rules(self, rules: Rules) -> None:
+        """On a made-up row, so that a term is refused before any data is packed. Other faults show in training."""
+        row = torch.ones(1, rules.cells, dtype=torch.long)
+        for name in self.terms:
+            with suppress(AttributeError, LookupError, RuntimeError, TypeError):
+                self._raw(name, Outputs(torch.zeros(1, rules.cells, rules.digits), row, row, rules=rules))
+
     def __call__(self, outputs: Outputs, epoch: float) -> tuple[Tensor, dict[str, Tensor]]:
         """The total, and each term raw and weighted for the log."""
         scales = self.curriculum.scales(epoch)
         weighted, logged = [], {}
         for name, term in self.terms.items():
             with torch.set_grad_enabled(torch.is_grad_enabled() and term.weight > 0):
-                raw = self._compute[name](outputs, term.reduction)
+                raw = self._raw(name, outputs)
             if raw is None:
                 if term.weight:
                     raise ConfigError(f"The loss term {name!r} does not apply to this model. Set its weight to 0.")

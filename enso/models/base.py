@@ -20,6 +20,7 @@ from torch.nn import functional as F
 from enso.errors import ConfigError, require
 from enso.parts.registry import Registry
 from enso.parts.validation import build
+from enso.tasks.base import Task
 from enso.tasks.sudoku.rules import CLASSIC, Rules
 
 # `puzzles` and `solutions`, both [B, C], and for visual boards `images`, [B, C, 28, 28].
@@ -56,13 +57,14 @@ class Outputs:
 
     @property
     def is_blank(self) -> Tensor:  # [B, C]
-        return self.puzzles == 0
+        """With no rules, a question gives no cell of its answer."""
+        return self.puzzles == 0 if self.rules else torch.ones_like(self.puzzles, dtype=torch.bool)
 
 
 class ReasoningModel(nn.Module):
     """A model names its rollout and its sampler, and says what else the run must know of it.
 
-    A constructor with an argument `rules` is given those of the task.
+    A constructor with an argument `rules` is given those of the task. A table's are false, and give only its size.
     """
 
     rollout = "forward"  # how a batch becomes `Outputs`
@@ -70,17 +72,18 @@ class ReasoningModel(nn.Module):
     reads_images = False
     takes_problems = False  # of any shape, in place of boards
     is_dense = True  # mostly large matrix products, which gain from bf16 and micro-batches
-    rules: Rules = CLASSIC
+    rules: Rules
+    _task: Task | None = None
 
     @classmethod
     def from_settings(cls, values: Mapping[str, Any], rules: Rules | None) -> "ReasoningModel":
         takes_rules = "rules" in inspect.signature(cls).parameters
         require(
-            rules or cls.takes_problems,
+            rules is not None or cls.takes_problems,
             f"{cls.__name__} needs a task with a fixed board. For others, use model=general.",
         )
         model = build(cls, values, "model", **({"rules": rules} if takes_rules else {}))
-        model.rules = rules or CLASSIC
+        model.rules = Rules(0, ()) if rules is None else rules
         return model
 
     @classmethod
@@ -135,13 +138,16 @@ class JointEmbeddingModel(ReasoningModel):
         return self
 
 
-MODELS: Registry[type[ReasoningModel]] = Registry("model", "enso.models")
+MODELS: Registry[type[ReasoningModel]] = Registry("model", "enso.models", "enso.baselines")
 
 
 def frozen_copy(encoder: Encoder) -> Encoder:
     return copy.deepcopy(encoder).requires_grad_(False).eval()
 
 
-def force_clues(logits: Tensor, puzzles: Tensor) -> Tensor:  # [B, C, V], [B, C] -> [B, C, V]
+def force_clues(logits: Tensor, puzzles: Tensor, rules: Rules | None = None) -> Tensor:  # [B, C, V], [B, C]
+    """Given the `rules` of a table, it does nothing: there, a question's symbols are no clues."""
+    if rules is not None and not rules:
+        return logits
     is_clue_digit = F.one_hot(puzzles, logits.shape[-1] + 1)[..., 1:].bool()
     return torch.where((puzzles > 0)[..., None], torch.where(is_clue_digit, 0.0, RULED_OUT), logits)

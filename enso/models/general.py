@@ -41,7 +41,7 @@ class ProblemOutputs(Outputs):
         return (totals / cells if reduction == "mean" else totals).mean()
 
 
-class Manner(NamedTuple):
+class Modulation(NamedTuple):
     """How the search bends the replies: see `Regime`. Each is [R]."""
 
     gain: Tensor
@@ -61,7 +61,7 @@ def _log2(value: Tensor) -> Tensor:
     return whole + value * (-whole).exp2() - 1
 
 
-def reply(weights: Tensor, manner: Manner, cavity: Tensor, groups: Tensor, shapes: Tensor, push: Tensor) -> Tensor:
+def reply(weights: Tensor, manner: Modulation, cavity: Tensor, groups: Tensor, shapes: Tensor, push: Tensor) -> Tensor:
     """A layer's new messages, [E, R]. `weights` is [P, R], `cavity` [E, R], `shapes` [F, 4] and `push` [F, R]."""
     focus = manner.focus * _exp2(weights[net.SHARPNESS])
     weight = _exp2((cavity * focus).clamp(-net.LARGEST_POWER, net.LARGEST_POWER))
@@ -85,7 +85,7 @@ def reply(weights: Tensor, manner: Manner, cavity: Tensor, groups: Tensor, shape
 
 def sweep(
     weights: Tensor,  # [3, P, R]
-    manner: Manner,
+    manner: Modulation,
     graph: ProblemGraph,
     beliefs: Tensor,  # [N, R]
     messages: list[Tensor],  # [E, R] for each layer, replaced in place
@@ -123,7 +123,7 @@ class GeneralModel(ReasoningModel):
 
     def step(self, graph: ProblemGraph, beliefs: Tensor, messages: list[Tensor]) -> Tensor:  # [N, 1]
         """A sweep with no search in it."""
-        manner = Manner(*(beliefs.new_full((1,), value) for value in (1, 0, 1, _LIMIT)))
+        manner = Modulation(*(beliefs.new_full((1,), value) for value in (1, 0, 1, _LIMIT)))
         push = beliefs.new_zeros(len(graph.kinds), 1)
         return sweep(self.replies[..., None], manner, graph, beliefs, messages, push, self._reply)
 

@@ -35,14 +35,14 @@ class Predictor(nn.Module):
 class GridDecoder(nn.Module):
     def __init__(self, inputs: int, width: int, layers: int, heads: int, dropout: float, rules: Rules) -> None:
         super().__init__()
-        self.width = width
+        self.width, self.rules = width, rules
         self.to_cells = nn.Linear(inputs, rules.cells * width)
         self.transformer = CellTransformer(width, layers, heads, 4 * width, dropout, rules)
         self.out = nn.Linear(width, rules.digits)
 
     def forward(self, z_context: Tensor, z: Tensor, puzzles: Tensor) -> Tensor:  # -> [B, C, V]
         cells = self.to_cells(torch.cat([z_context, z], -1)).unflatten(-1, (-1, self.width))
-        return force_clues(self.out(self.transformer(cells)).float(), puzzles)
+        return force_clues(self.out(self.transformer(cells)).float(), puzzles, self.rules)
 
 
 @MODELS.register("jepa")

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from enso.errors import NoRulesError
 from enso.models import as2, chain_selector, general, jepa, visual_factor  # noqa: F401 (they register themselves)
 from enso.models.base import MODELS, ReasoningModel
 from enso.tasks.base import Task
@@ -12,4 +13,12 @@ from enso.tasks.sudoku_boards import SUDOKU
 def build_model(spec: Mapping[str, Any], task: Task = SUDOKU) -> ReasoningModel:
     """`spec` is the `model` section of a config."""
     values = dict(spec)
-    return MODELS.find(values.pop("name", None), "model.name").from_settings(values, getattr(task, "rules", None))
+    kind = MODELS.find(name := values.pop("name", None), "model.name")
+    try:
+        model = kind.from_settings(values, getattr(task, "rules", None))
+    except NoRulesError:
+        raise NoRulesError(
+            f"model={name} needs rules, and this task has none. With task=table, use model=recursive or model=jepa."
+        ) from None
+    model._task = task
+    return model

@@ -10,14 +10,15 @@ from enso.tasks.sudoku.rules import Rules
 
 
 class GroupEmbedding(nn.Module):
-    """A cell's position is the sum of one learned vector for each group that it belongs to."""
+    """A cell's position is the sum of one learned vector for each of its groups. With no rules, it has its own."""
 
     groups_of_cell: Tensor
 
     def __init__(self, width: int, rules: Rules) -> None:
         super().__init__()
-        self.table = nn.Embedding(len(rules.groups), width)
-        self.register_buffer("groups_of_cell", torch.tensor(rules.groups_of_cell), persistent=False)
+        self.table = nn.Embedding(len(rules.groups) if rules else rules.cells, width)
+        groups = torch.tensor(rules.groups_of_cell) if rules else torch.arange(rules.cells)[:, None]
+        self.register_buffer("groups_of_cell", groups, persistent=False)
 
     def forward(self) -> Tensor:  # [C, H]
         return self.table(self.groups_of_cell).sum(1)

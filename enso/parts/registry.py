@@ -47,11 +47,11 @@ def installed_plugins() -> tuple[str, ...]:
 
 
 class Registry(dict[str, Part]):
-    """Enso's own parts register from any module of `package`, so a new one needs no edit elsewhere."""
+    """Enso's own parts register from any module of its packages, so a new one needs no edit elsewhere."""
 
-    def __init__(self, kind: str, package: str) -> None:
+    def __init__(self, kind: str, package: str, *others: str) -> None:
         super().__init__()
-        self.kind, self.package = kind, package
+        self.kind, self.package, self._others = kind, package, others
 
     def register(self, name: str) -> Callable[[Given], Given]:
         def add(part: Any) -> Any:
@@ -65,8 +65,9 @@ class Registry(dict[str, Part]):
         return add
 
     def _import_own_parts(self) -> None:
-        for module in pkgutil.iter_modules(importlib.import_module(self.package).__path__):
-            importlib.import_module(f"{self.package}.{module.name}")
+        for package in (self.package, *self._others):
+            for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
+                importlib.import_module(f"{package}.{module.name}")
 
     def everything(self) -> "Registry[Part]":
         self._import_own_parts()
@@ -79,5 +80,5 @@ class Registry(dict[str, Part]):
             return self[name]
         raise MissingPartError(
             f"{key}={name!r} is not a {self.kind}. Choose from: {', '.join(sorted([*self.everything(), *others]))}. "
-            "If a plugin has it, add plugins=[MODULE] to train or evaluate, or else --plugin MODULE."
+            "If a plugin has it, add plugins=[MODULE] to train, evaluate or load, or else --plugin MODULE."
         )

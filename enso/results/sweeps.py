@@ -1,7 +1,5 @@
 """A sweep's jobs, grouped over seeds and ranked on validation."""
 
-import csv
-import io
 import statistics
 from collections import defaultdict
 from pathlib import Path
@@ -10,7 +8,7 @@ from typing import Any
 from enso.results.compute import MEASURES, at_equal_compute
 from enso.results.runs import RunFolder, flatten, read_curves
 from enso.results.spreadsheets import as_text_cell
-from enso.system.atomic import write_text
+from enso.system.atomic import _write_csv
 
 FIGURES = ("val/puzzle_acc", "val/cell_acc", "test/puzzle_acc", "test/cell_acc")
 
@@ -66,8 +64,5 @@ def rank_jobs(jobs: list[RunFolder]) -> list[dict[str, Any]]:
 
 
 def save_ranking(ranking: list[dict[str, Any]], path: Path) -> None:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    for row in [list(ranking[0]), *(list(row.values()) for row in ranking)] if ranking else []:
-        writer.writerow(as_text_cell(cell) if isinstance(cell, str) else cell for cell in row)
-    write_text(path, text.getvalue())
+    rows = [*map(list, ranking[:1]), *(list(row.values()) for row in ranking)]
+    _write_csv(path, ([as_text_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows))

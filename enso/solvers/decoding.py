@@ -10,7 +10,7 @@ from enso.tasks.sudoku.rules import CLASSIC, Grids, Rules
 
 
 def best_digits(logits: Tensor) -> Grids:  # [B, C, V] -> [B, C]
-    return (logits.argmax(-1) + 1).byte().cpu().numpy()
+    return (logits.argmax(-1) + 1).cpu().numpy().astype(np.min_scalar_type(logits.shape[-1]))
 
 
 def answers_from(logits: Tensor, steps: int = 1) -> Answers:  # [B, C, V]

@@ -128,9 +128,10 @@ def trace_in_torch(
     def watch(step: int, z: Tensor, scene: Scene) -> None:
         logits = model.decode(z, scene)
         if step in wanted or obeys_rules(logits.argmax(-1), model):
-            inner = (z, lifted_gradient(weights, z, scene.context, scene.graph) @ weights.lift.T) if internals else ()
-            energy = float(model.energies(weights, z, scene))
-            moments.append(Moment(step, logits[0].cpu().numpy(), energy, {}, *(part.cpu().numpy() for part in inner)))
+            gradient = lifted_gradient(weights, z, scene.context, scene.graph) @ weights.lift.T
+            latents, slope = (part.cpu().numpy() if internals else None for part in (z, gradient))
+            energy, rows = float(model.energies(weights, z, scene)), scene.graph.candidates.cpu().numpy()
+            moments.append(Moment(step, logits[0].cpu().numpy(), energy, {}, latents, slope, candidates=rows))
 
     _run_torch(model, evidence, replace(settings, chains=1), seed, True, watch)
     return iter(moments)

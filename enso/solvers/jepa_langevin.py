@@ -10,6 +10,7 @@ from torch import Tensor
 from enso.losses.constraints import group_sum_errors
 from enso.models.jepa import ReferenceJepa
 from enso.parts.bounds import Count, Weight
+from enso.solvers.decoding import best_digits
 from enso.solvers.settings import Chains, SolverSettings, smaller_budgets
 
 
@@ -56,30 +57,26 @@ def jepa_steps(
                 if settings.latent_energy == "consistency":
                     mismatch = mismatch - model.encode_target(beliefs)
                 latent_term = mismatch.square().sum(-1)
-            constraint = group_sum_errors(beliefs, model.rules).sum(-1)
+            terms: dict[str, Tensor] = {settings.latent_energy: latent_term}
             energies = settings.consistency_weight * latent_term
-            energies = energies + settings.constraint_weight * (3 - 2 * temperature) * constraint
+            if model.rules:
+                terms["constraint"] = constraint = group_sum_errors(beliefs, model.rules).sum(-1)
+                energies = energies + settings.constraint_weight * (3 - 2 * temperature) * constraint
             (gradient,) = torch.autograd.grad(energies, z, torch.ones_like(energies))
-        terms = {settings.latent_energy: by_board(latent_term), "constraint": by_board(constraint)}
+        terms = {name: by_board(term) for name, term in terms.items()}
         yield JepaState(*map(by_board, (z, logits, energies))), terms, by_board(gradient)
         noise = torch.randn(z.shape, generator=generator, device=model.device)
         z = z.detach() - settings.step_size * gradient + settings.noise_scale * settings.noise * temperature * noise
-
-
-def jepa_states(
-    model: ReferenceJepa, puzzles: Tensor, settings: JepaSettings | SolverSettings, seed: int
-) -> Iterator[JepaState]:
-    return (state for state, *_ in jepa_steps(model, puzzles, settings, seed))
 
 
 def run_jepa_chains(
     model: ReferenceJepa, puzzles: Tensor, settings: JepaSettings | SolverSettings, seed: int
 ) -> Chains:
     earlier = {}
-    for step, state in enumerate(jepa_states(model, puzzles, settings, seed)):
+    for step, (state, *_) in enumerate(jepa_steps(model, puzzles, settings, seed)):
         if step in (0, *smaller_budgets(settings.steps)[:-1]):
             best = state.logits[torch.arange(len(puzzles)), state.energies.argmin(1)]
-            earlier[step] = (best.argmax(-1) + 1).byte().cpu().numpy()
+            earlier[step] = best_digits(best)
     steps = torch.full(state.energies.shape, settings.steps).numpy()
     logits, energies, variance = (
         part.float().cpu().numpy() for part in (state.logits, state.energies, state.z.var(-1))

@@ -5,13 +5,11 @@ import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from typing import NamedTuple, Protocol, TypeVar
-
-from enso.tasks.sudoku.rules import Grids
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 
 class Attempt(NamedTuple):
-    grid: Grids  # not yet checked
+    grid: Any  # or a problem's flags; not yet checked
     steps: int
 
 

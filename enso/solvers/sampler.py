@@ -1,15 +1,15 @@
 """A sampler turns a model's puzzles into answers. Its fields are its settings, and it never sees a solution."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from torch import Tensor
 
-from enso.errors import ConfigError
-from enso.models.message_weights import MessageWeights
+from enso.errors import ConfigError, require
 from enso.parts.registry import Registry
-from enso.solvers.fused.weights import FusedWeights
+from enso.parts.validation import build
+from enso.solvers.settings import Answers, FactorSettings, SolverSettings
 from enso.solvers.trace import Moment
 
 
@@ -26,6 +26,10 @@ class Sampler:
         """`Answers` to `puzzles`: [B, C], or [B, C, 28, 28] for a model that reads images."""
         raise NotImplementedError
 
+    def _answer(self, model: Any, batch: dict[str, Any], seed: int) -> Answers:
+        """`batch` has no solutions."""
+        return self.solve(model, batch["images" if model.reads_images else "puzzles"].clone(), seed)
+
     def trace(self, model: Any, puzzle: Tensor, seed: int, detail: int, internals: bool = False) -> Iterator[Moment]:
         """One chain. Moments may thin out after `2 * detail` steps. `internals` adds latents and gradients."""
         raise ConfigError("This model's sampler has no chain to watch.")
@@ -34,9 +38,30 @@ class Sampler:
     def can_trace(self) -> bool:
         return type(self).trace is not Sampler.trace
 
-    def fused(self, model: Any) -> FusedWeights | MessageWeights | None:
+    def fused(self, model: Any) -> Any:
         """The model as plain arrays, if the fused kernel can do all that this sampler does."""
         return None
 
 
-SAMPLERS: Registry[type[Sampler]] = Registry("sampler", "enso.solvers.samplers")
+SAMPLERS: Registry[type[Sampler]] = Registry("sampler", "enso.solvers.samplers", "enso.baselines")
+_SHARED_KEYS = {field.name for field in fields(SolverSettings)}
+
+
+def sampler_keys(section: Mapping[str, Any], model: Any) -> set[str]:
+    return {field.name for field in fields(SAMPLERS.find(section.get("name") or model.sampler, "solver.name"))}
+
+
+def build_sampler(section: Mapping[str, Any], model: Any) -> Sampler:
+    """`section` is the `solver` section of a config. A key of `SolverSettings` that a sampler lacks is ignored."""
+    own = sampler_keys(section, model)
+    require("stop" in own or "stop" not in section, "Only the general model has solver.stop. Try checkpoint=general.")
+    values = {key: value for key, value in section.items() if key in own or key not in {"name", *_SHARED_KEYS}}
+    return build(SAMPLERS[section.get("name") or model.sampler], values, "solver")
+
+
+def as_sampler(model: Any, settings: Sampler | FactorSettings) -> Sampler:
+    """Plain settings stand for the model's own sampler."""
+    if isinstance(settings, Sampler):
+        return settings
+    own = sampler_keys({}, model)
+    return SAMPLERS[model.sampler](**{key: value for key, value in asdict(settings).items() if key in own})

@@ -21,18 +21,20 @@ def _agreement(chains: Chains) -> NDArray[np.bool_]:  # [B, R, R]
     return np.asarray((chains.grids[:, :, None] == chains.grids[:, None]).all(-1))
 
 
-def _is_broken(chains: Chains) -> NDArray[np.bool_]:  # [B, R]
+def _is_broken(chains: Chains, counts: bool = True) -> NDArray[np.bool_]:  # [B, R]
+    if not counts:
+        return np.zeros(chains.energies.shape, bool)
     return np.asarray(~chains.rules.satisfied_groups(chains.grids).all(-1))
 
 
 def by_energy(chains: Chains, valid_first: bool = True) -> Choices:
-    return np.lexsort((chains.energies, _is_broken(chains) & valid_first))[:, 0]
+    return np.lexsort((chains.energies, _is_broken(chains, valid_first)))[:, 0]
 
 
 def by_vote(chains: Chains, valid_first: bool = True) -> Choices:
     """The grid that most chains reached. Ties go to the one that shares most cells with the others."""
     shared_cells = (chains.grids[:, :, None] == chains.grids[:, None]).sum((2, 3))
-    return np.lexsort((-shared_cells, -_agreement(chains).sum(-1), _is_broken(chains) & valid_first))[:, 0]
+    return np.lexsort((-shared_cells, -_agreement(chains).sum(-1), _is_broken(chains, valid_first)))[:, 0]
 
 
 def propose(chains: Chains, evidence: Evidence) -> Proposals:

@@ -69,7 +69,7 @@ class Chains:
 
     @cached_property
     def grids(self) -> Grids:  # [B, R, C]
-        return np.asarray(self.logits.argmax(-1) + 1, np.uint8)
+        return np.asarray(self.logits.argmax(-1) + 1, np.min_scalar_type(self.logits.shape[-1]))
 
 
 @dataclass

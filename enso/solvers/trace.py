@@ -3,30 +3,59 @@
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from enso.solvers.fused.chain import Board
 from enso.solvers.fused.landscape import Landscape
 from enso.solvers.fused.solver import FusedSolver
 from enso.solvers.settings import Floats
+from enso.tasks.base import Instance
 from enso.tasks.sudoku.rules import Grids
 
 
 @dataclass(frozen=True)
 class Moment:
+    """On a `Problem`, its candidates stand in place of [C, V]."""
+
     step: int
     logits: Floats  # [C, V]
     energy: float
     terms: dict[str, float] = field(default_factory=dict)  # unweighted, where the energy is a sum of named ones
-    latents: Floats | None = None  # the JEPA's [D], or a factor model's [N, D]
+    latents: Floats | None = None  # the JEPA's [D], a row for each cell, or a row for each of `candidates`
     gradient: Floats | None = None  # of the energy, at those latents
     cell_energies: Floats | None = None  # [C], where the energy is a sum over the board
     group_energies: Floats | None = None  # [F], where a group's energy is 0 once it is right
+    candidates: NDArray[np.integer] | None = None  # [N]: cell * V + symbol - 1, or a problem's own numbers, or -1
+    is_chosen: Any = None  # of a problem: each candidate's flag
+    broken_groups: int | None = None
+    shares: Any = None  # of a problem: each candidate's share of the energy
+
+    @property
+    def latent_cells(self) -> NDArray[np.integer] | None:  # [N], from 0
+        """The cell of each row of `latents`. None where one latent stands for the whole."""
+        if self.candidates is not None:
+            return self.candidates // self.logits.shape[-1] if self.logits.ndim > 1 else None
+        return np.arange(len(self.latents)) if self.latents is not None and self.latents.ndim > 1 else None
+
+    @property
+    def latent_symbols(self) -> NDArray[np.integer] | None:  # [N], from 1
+        return None if self.candidates is None or self.logits.ndim == 1 else self.candidates % self.logits.shape[1] + 1
+
+    def by_place(self, places: NDArray[np.int64] | None) -> Floats | None:
+        """The energy at each place of a picture, given its `place_of_candidate`."""
+        if places is None or self.shares is None:
+            return self.cell_energies
+        return np.bincount(places, self.shares[: len(places)]).astype(np.float32)
 
     @property
     def grid(self) -> Grids:  # [C]
-        return np.asarray(self.logits.argmax(-1) + 1, np.uint8)
+        return np.asarray(self.logits.argmax(-1) + 1, np.min_scalar_type(self.logits.shape[-1]))
+
+    def _answer_to(self, instance: Instance) -> Any:
+        return self.grid.tolist() if self.logits.ndim > 1 else instance.answer(self.is_chosen)
 
     @property
     def beliefs(self) -> Floats:  # [C, V]
@@ -54,6 +83,8 @@ def trace_fused(
         shares = landscape.shares(chain.latents)
         by_cell = np.bincount(cells, shares, board.rules.cells).astype(np.float32)
         latents, gradient = (chain.latents.copy(), landscape.gradient(chain.latents)) if internals else (None, None)
-        yield Moment(chain.steps, chain.logits, float(shares.sum()), {}, latents, gradient, by_cell)
+        yield Moment(
+            chain.steps, chain.logits, float(shares.sum()), {}, latents, gradient, by_cell, None, board.candidates
+        )
         if chain.is_clash_free:
             return

@@ -1,9 +1,11 @@
 """Writes that either complete or leave the old file as it was."""
 
+import csv
+import io
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -41,3 +43,8 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, value: object) -> None:
     write_text(path, json.dumps(value, indent=2) + "\n")
+
+
+def _write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
+    csv.writer(text := io.StringIO()).writerows(rows)
+    write_text(path, text.getvalue())

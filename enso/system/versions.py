@@ -40,4 +40,10 @@ class Format:
 CHECKPOINTS = Format(CheckpointError, {1: _with_task_in_config})
 WEIGHTS = Format(CheckpointError, {1: _with_task_in_config})
 RUN_FOLDERS = Format(ConfigError, {1: lambda record: record})  # `config.yaml` gets its task when it is read
-STORES = Format(DataError, {1: lambda header: with_task(header) | {"cells": 81, "cell_bytes": 1, "repeats": None}})
+STORES = Format(
+    DataError,
+    {
+        1: lambda header: with_task(header) | {"cells": 81, "cell_bytes": 1, "repeats": None},
+        2: lambda header: header | {"header_bytes": 2**14},
+    },
+)

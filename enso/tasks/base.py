@@ -19,6 +19,8 @@ Answer = Any  # in a family's own terms: a grid, truth values, colours
 class Instance:
     """One problem of a family."""
 
+    is_checked = True  # whether `obeys_rules` can tell
+
     def problem(self) -> Problem:
         raise NotImplementedError
 
@@ -64,7 +66,8 @@ class Task:
 
     @property
     def spec(self) -> dict[str, Any]:
-        return {"name": next(name for name, kind in TASKS.items() if kind is type(self)), **asdict(self)}
+        values = {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
+        return {"name": next(name for name, kind in TASKS.items() if kind is type(self)), **values}
 
     @classmethod
     def recognises(cls, text: str) -> bool:
@@ -74,6 +77,10 @@ class Task:
     def read(self, text: str) -> Iterator[Record]:
         """Raises `DataError`, with the line and the cause, if the whole is unreadable."""
         raise ConfigError("This task reads no files.")
+
+    def scores(self, answers: Any, questions: Any, labels: Any) -> dict[str, Any]:
+        """For a batch, the values whose means are `puzzle_acc`, `cell_acc` and any other figure."""
+        raise NotImplementedError
 
     def generate(self, random: np.random.Generator, size: int, density: float) -> tuple[Instance, Flags]:
         """An instance, and one solution of its problem. Each family says what `size` and `density` mean."""

@@ -9,10 +9,10 @@ from itertools import chain
 import numpy as np
 
 from enso.errors import DataError, require
+from enso.files._lines import dimacs_lines, whole_numbers
 from enso.parts.bounds import Count
 from enso.problems.problem import Flags, Problem, check_size
 from enso.tasks.base import TASKS, Instance, Record, Task
-from enso.tasks.lines import dimacs_lines, whole_numbers
 from enso.tasks.pictures import Sketch
 
 _GENERATED_COLOURS = (3, 3, 4, 5, 5, 6, 8, 10, 12)

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from enso.errors import DataError
+from enso.files._lines import numbered_lines
 from enso.problems.problem import Flags, Problem
 from enso.tasks.base import TASKS, Instance, Record, Task
-from enso.tasks.lines import numbered_lines
 from enso.tasks.pictures import Sketch
 
 

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from enso.problems.problem import Flags
-from enso.tasks.base import Record, Task
+from enso.tasks.base import Record
 from enso.tasks.squares import Square, one_hot
 from enso.tasks.sudoku.rules import SYMBOLS, Grids, Rules, from_text
+from enso.tasks.table import TableTask
 
 if TYPE_CHECKING:
     from enso.tasks.sudoku.reader import Entry
@@ -28,6 +29,7 @@ def format_board(symbols: str, rules: Rules) -> str:
 @dataclass(frozen=True, eq=False)
 class Puzzle(Square):
     rules: Rules
+    entry: "Entry | None" = None  # as it was read, with any solution
 
     @classmethod
     def of(cls, clues: Grids, rules: Rules) -> "Puzzle":
@@ -50,18 +52,31 @@ def as_record(entry: "Entry", rules: Rules) -> Record:
 
 
 @dataclass(frozen=True)
-class GridTask(Task):
+class GridTask(TableTask):
     """Give it `rules`, and the generator, exact solver, reader, store, models, losses and pictures follow."""
 
-    @property
-    def rules(self) -> Rules:
-        """Read often, so keep it: `functools.cached_property` will do."""
-        raise NotImplementedError
+    def instance(self, clues: Grids) -> Puzzle:
+        return Puzzle.of(clues, self.rules)
+
+    def is_right(self, answers: Grids, questions: Grids, labels: Grids | None) -> Flags:
+        """A published puzzle can have a second solution, which is as right as the stored one."""
+        return np.asarray((answers == labels).all(-1) | self.rules.is_solution(answers, questions))
+
+    def scores(self, answers: Any, questions: Any, labels: Any) -> dict[str, Any]:
+        return super().scores(answers, questions, labels) | {"groups_satisfied": self.rules.satisfied_groups(answers)}
 
     def augment(self, puzzles: Grids, solutions: Grids, random: np.random.Generator) -> tuple[Grids, Grids]:  # [B, C]
         from enso.tasks.sudoku.symmetry import transform
 
         return transform(puzzles, solutions, random, self.rules)
+
+    def _record(self, entry: "Entry") -> Record:
+        """Clues that clash are still a puzzle here."""
+        return Record(
+            entry.line,
+            None if entry.fault else Puzzle(from_text(entry.puzzle), self.rules.groups, self.rules, entry),
+            entry.fault,
+        )
 
     def read(self, text: str) -> Iterator[Record]:
         from enso.tasks.sudoku.reader import read_text
@@ -82,3 +97,10 @@ class GridTask(Task):
         if density:
             clues = solution * (random.permutation(rules.cells) < round(density * rules.cells))
         return Puzzle.of(clues, rules), one_hot(solution, rules.digits)
+
+
+@dataclass(frozen=True)
+class _OfRules(GridTask):
+    """For released signatures, which take rules in place of a task."""
+
+    rules: Rules = Rules(0, ())  # noqa: RUF009 (it is frozen)

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from enso.errors import DataError
+from enso.files._json_values import Broken, json_values
+from enso.files._lines import whole_numbers
 from enso.problems.problem import Flags, Problem
 from enso.tasks.base import TASKS, Record, Task
-from enso.tasks.json_values import Broken, json_values
-from enso.tasks.lines import whole_numbers
 from enso.tasks.pictures import Sketch
 from enso.tasks.squares import Square, one_hot
 from enso.tasks.sudoku.reader.cells import parse_cells

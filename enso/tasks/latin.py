@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from enso.errors import DataError
+from enso.files._lines import is_whole_number, numbered_lines, whole_numbers
 from enso.problems.problem import Flags, check_size
 from enso.tasks.base import TASKS, Record, Task
-from enso.tasks.lines import is_whole_number, numbered_lines, whole_numbers
 from enso.tasks.squares import Digits, Square, one_hot
 
 _HOLES = ("", ".", "_", "-", "*", "?", "x", "X")

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from enso.errors import DataError, require
+from enso.files._lines import whole_numbers, worded_lines
 from enso.problems.problem import Flags, Problem, check_size
 from enso.tasks.base import TASKS, Instance, Record, Task
-from enso.tasks.lines import whole_numbers, worded_lines
 from enso.tasks.pictures import Sketch
 
 _ROW = re.compile(r"[Qq._-]+")

@@ -10,10 +10,10 @@ from itertools import chain, combinations
 import numpy as np
 
 from enso.errors import ConfigError, DataError, require
+from enso.files._lines import dimacs_lines, whole_numbers
 from enso.parts.bounds import Count
 from enso.problems.problem import AT_LEAST_ONE, AT_MOST_ONE, EXACTLY_ONE, Flags, Numbers, Problem, check_size
 from enso.tasks.base import TASKS, Instance, Record, Task
-from enso.tasks.lines import dimacs_lines, whole_numbers
 from enso.tasks.pictures import Sketch
 
 _LITERALS_IN_A_LINE = 20

@@ -11,19 +11,15 @@ from enso.data.module import DataSettings, EnsoData, EvaluationSettings, SudokuD
 from enso.data.problem_module import ProblemData
 from enso.data.sources import Source
 from enso.errors import require
-from enso.inference.trained import Trained
-from enso.losses.objective import Objective
-from enso.models.base import Batch, ReasoningModel
-from enso.parts.validation import build
-from enso.solvers.dispatch import Settings, check_settings
+from enso.models.base import RULED_OUT, Batch, ReasoningModel
+from enso.solvers.sampler import Sampler, as_sampler
 from enso.system._optional import optional
 from enso.training.cluster.hardware import Hardware, automatic_batch_size
 from enso.training.module import EnsoModule
 from enso.training.recipe import Recipe
-from enso.training.rollouts.forward import ROLLOUTS, Rollout
+from enso.training.rollouts.forward import make_rollout
 from enso.training.schedules import Schedule
-from enso.training.settings import EpisodeSettings, LossSettings, OptimSettings, TrainerSettings
-from enso.training.trainer_flags import limited, split_flags
+from enso.training.trainer_flags import limited
 
 SAMPLE_BOARDS = 4
 
@@ -34,7 +30,8 @@ def make_data(
     return (ProblemData if source.holds_problems else SudokuData)(source, settings, evaluation, batch_size, seed)
 
 
-def check_fit(model: ReasoningModel, data: EnsoData, solver: Settings, is_training: bool = True) -> None:
+def check_fit(model: ReasoningModel, data: EnsoData, solver: Sampler, is_training: bool = True) -> None:
+    as_sampler(model, solver).check(model)
     require(data.has_images or not model.reads_images, "This model reads images. Pass data=visual.")
     require(
         model.reads_images or not data.has_images, "data=visual needs a model that reads images: visual_factor or as2."
@@ -43,11 +40,6 @@ def check_fit(model: ReasoningModel, data: EnsoData, solver: Settings, is_traini
         model.takes_problems == data.source.holds_problems or (model.takes_problems and not is_training),
         "model=general goes with data=general or data=problems, and other models go with boards.",
     )
-    check_settings(model, solver)
-
-
-def make_rollout(model: ReasoningModel, episode: EpisodeSettings, solver: Settings) -> Rollout:
-    return ROLLOUTS.find(model.rollout, "the model's rollout").for_run(model, episode, solver)
 
 
 def count_flops(recipe: Recipe, sample: Batch) -> float:
@@ -61,6 +53,15 @@ def count_flops(recipe: Recipe, sample: Batch) -> float:
     return counter.get_total_flops() / len(sample["puzzles"])
 
 
+def _check_copying(recipe: Recipe, sample: Batch) -> None:
+    with torch.random.fork_rng([]):
+        outputs = make_rollout(copy.deepcopy(recipe.model), recipe.episode, recipe.solver)(sample, slice(None))
+    require(
+        not (outputs.logits.gather(-1, outputs.solutions[..., None] - 1) <= RULED_OUT).any(),
+        "The model copies a question's symbols into its answer, and this table does not. Give `force_clues` the rules.",
+    )
+
+
 def assemble(recipe: Recipe, hardware: Hardware, recorded_batch_size: int | None = None) -> tuple[EnsoModule, EnsoData]:
     batch_size, model, flags = recipe.data.batch_size, recipe.model, recipe.trainer_flags
     if batch_size == "auto":  # a run that continues on another GPU keeps its size
@@ -71,6 +72,8 @@ def assemble(recipe: Recipe, hardware: Hardware, recorded_batch_size: int | None
     check_fit(model, data, recipe.solver)
     hardware.precision(model)
     rollout, sample = make_rollout(model, recipe.episode, recipe.solver), data.training_batches(SAMPLE_BOARDS)[0]
+    if not model.rules and model.rules.digits:
+        _check_copying(recipe, sample)
     micro = recipe.data.micro_batch_size
     if micro == "auto":
         micro = hardware.micro_batch_size(model, batch_size // hardware.ranks, sample)
@@ -83,18 +86,3 @@ def assemble(recipe: Recipe, hardware: Hardware, recorded_batch_size: int | None
     with optional("count the operations of an update"):
         module.flops_per_board = count_flops(recipe, sample)
     return module, data
-
-
-def module_from(trained: Trained, kind: type[EnsoModule] = EnsoModule) -> EnsoModule:
-    """With no data at hand. Sizes that depend on it are settled when fitting starts."""
-    config = trained.config
-    objective: Objective = build(LossSettings, config["loss"], "loss").objective()
-    trainer = build(TrainerSettings, split_flags(config["trainer"], TrainerSettings)[0], "trainer")
-    batch_size, micro = (config["data"][key] for key in ("batch_size", "micro_batch_size"))
-    batch_size = automatic_batch_size(0) if batch_size == "auto" else batch_size
-    schedule = Schedule.plan(build(OptimSettings, config["optim"], "optim"), trainer, batch_size, batch_size)
-    rollout = make_rollout(trained.model.train(), build(EpisodeSettings, config["episode"], "episode"), trained.sampler)
-    about = {"config": config, "data_fingerprint": trained.data_fingerprint}
-    return kind(
-        rollout, objective, schedule, trained.sampler, batch_size if micro == "auto" else micro, config["seed"], about
-    )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from sys import modules
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -12,12 +12,14 @@ from torch import Tensor
 
 from enso.errors import require
 from enso.models.base import Batch, ReasoningModel
-from enso.problems.reduction import Reduced
-from enso.solvers.dispatch import Settings, solve
-from enso.solvers.samplers.problem_search import ProblemSearch
+from enso.solvers.sampler import Sampler, as_sampler
+from enso.solvers.settings import Answers
+from enso.tasks._mixed import Mixed
+from enso.tasks.grid import _OfRules
 from enso.training.metrics import Scoreboard
 
 TRAINING, EVALUATION = 0, 1
+_SHOWN = ("puzzles", "images", "families")  # all that a sampler gets of a batch
 Rows = dict[str, Any]  # an array or a list for each name, with an item for each puzzle
 
 
@@ -25,16 +27,12 @@ def seed_from(*numbers: int) -> int:
     return int(np.random.SeedSequence(numbers).generate_state(1)[0])
 
 
-def _grids(batch: Batch, name: str) -> Any:
-    return batch[name].byte().cpu().numpy()
-
-
 class Evaluator(LightningModule):
     """`figures` holds the latest results."""
 
-    def __init__(self, model: ReasoningModel, solver: Settings, seed: int) -> None:
+    def __init__(self, model: ReasoningModel, solver: Sampler, seed: int) -> None:
         super().__init__()
-        self.model, self.solver, self.seed = model, solver, seed
+        self.model, self.solver, self.seed = model, as_sampler(model, solver), seed
         self.figures: dict[str, float] = {}
 
     def setup(self, stage: str) -> None:
@@ -51,54 +49,42 @@ class Evaluator(LightningModule):
         with eager, torch.inference_mode(False), torch.no_grad(), torch.autocast(self.device.type, enabled=False):
             yield
 
-    def _answers(self, batch: Batch) -> Any:
+    def _task_of(self, batch: Batch) -> Any:
+        return Mixed() if "families" in batch else self.model._task or _OfRules(self.model.rules)
+
+    def _cells(self, batch: Batch, name: str) -> Any:
+        cells = batch[name].cpu().numpy() if name in batch else None
+        return (
+            cells if cells is None or "families" in batch else cells.astype(np.min_scalar_type(self.model.rules.digits))
+        )
+
+    def _answers(self, batch: Batch) -> Answers:
         """The Langevin hook. Seeded by the batch's number, so any number of ranks gets the same answers."""
         seed = seed_from(self.seed, EVALUATION, int(batch.get("number", 0)))
         with self.solving():
-            if isinstance(self.solver, ProblemSearch) and "families" not in batch:
-                return self.solver.solve_boards(self.model, batch["puzzles"], seed)
-            return solve(
-                self.model, batch["images" if self.model.reads_images else "puzzles"].clone(), self.solver, seed
-            )
+            return self.solver._answer(self.model, {name: batch[name] for name in _SHOWN if name in batch}, seed)
 
-    def _rows(self, batch: Batch, answers: Any) -> Rows:
-        if "families" in batch:
-            problems = [Reduced.from_row(row).problem for row in batch["puzzles"].cpu().numpy()]
-            broken = np.array(
-                [one.broken_groups(found.is_chosen).sum() for one, found in zip(problems, answers, strict=True)]
-            )
-            rows = {"family": batch["families"], "solved": broken == 0, "broken_groups": broken}
-            return rows | {
-                "steps": [found.steps for found in answers],
-                "chosen": [found.is_chosen for found in answers],
-            }
-        puzzles = _grids(batch, "puzzles") if "puzzles" in batch else 0 * answers.grids
-        rows = {
-            "puzzle": puzzles,
-            "answer": answers.grids,
-            "solved": self.model.rules.is_solution(answers.grids, puzzles),
-        }
-        figures = {"steps": answers.figures.get("steps"), "energy": answers.figures.get("solver_energy")}
-        return rows | {name: values for name, values in figures.items() if values is not None}
+    def _rows(self, batch: Batch, answers: Answers) -> Rows:
+        puzzles = self._cells(batch, "puzzles") if "puzzles" in batch else 0 * answers.grids
+        rows = {"family": batch.get("families")} | self._task_of(batch)._describe(
+            answers.grids, puzzles, self._cells(batch, "solutions")
+        )
+        rows |= {"steps": answers.figures.get("steps"), "energy": answers.figures.get("solver_energy")}
+        return {name: values for name, values in rows.items() if values is not None}
 
-    def _score(self, batch: Batch, with_breakdown: bool) -> Any:
-        answers = self._answers(batch)
-        if "families" in batch:
-            rows, solutions = (batch[name].cpu().numpy() for name in ("puzzles", "solutions"))
-            for family, row, found, solution in zip(batch["families"], rows, answers, solutions, strict=True):
-                self.scoreboard.add_problem(family, Reduced.from_row(row), found, solution[: row[0]], self.solver.steps)
-            return answers
-        puzzles, solutions = _grids(batch, "puzzles"), _grids(batch, "solutions")
-        self.scoreboard.add_answers(answers, puzzles, solutions, self.solver.steps)
+    def _score(self, batch: Batch, with_breakdown: bool) -> Answers:
+        answers, cells = self._answers(batch), (self._cells(batch, "puzzles"), self._cells(batch, "solutions"))
+        self.scoreboard.task, families = self._task_of(batch), cast(list[str], batch.get("families", ()))
+        self.scoreboard.add_answers(answers, *cells, self.solver.steps, families)
         if with_breakdown:
-            self.scoreboard.add_breakdown(answers, puzzles, solutions)
+            self.scoreboard.add_breakdown(answers, *cells)
         return answers
 
     def on_validation_epoch_start(self) -> None:
-        self.scoreboard = Scoreboard(self.device, self.model.rules)
+        self.scoreboard = Scoreboard(self.device, self.model.rules, self.model._task)
 
     def on_test_epoch_start(self) -> None:
-        self.scoreboard = Scoreboard(self.device, self.model.rules)
+        self.on_validation_epoch_start()
 
     def validation_step(self, batch: Batch) -> None:
         if "to_solve" in batch:
@@ -111,10 +97,9 @@ class Evaluator(LightningModule):
 
     def predict_step(self, batch: Batch | Tensor) -> Rows:
         """`puzzle`, `answer`, `solved`, `steps` and `energy`. A batch may be just the puzzles, [B, C]."""
-        if isinstance(batch, Tensor):
-            batch = {"images" if self.model.reads_images else "puzzles": batch}
-        is_empty = not len(batch["images" if self.model.reads_images else "puzzles"])
-        return {} if is_empty else self._rows(batch, self._answers(batch))
+        name = "images" if self.model.reads_images else "puzzles"
+        batch = {name: batch} if isinstance(batch, Tensor) else batch
+        return self._rows(batch, self._answers(batch)) if len(batch[name]) else {}
 
     def compute_figures(self, stage: str) -> dict[str, float]:
         figures = self.scoreboard.compute() | {"step_budget": self.solver.steps, "chains": self.solver.chains}

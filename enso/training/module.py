@@ -16,21 +16,22 @@ from torch.optim import Optimizer
 
 from enso.data.module import EnsoData
 from enso.errors import require
-from enso.inference.trained import CHECKPOINT_VERSION, load_trained
+from enso.inference.trained import CHECKPOINT_VERSION, Trained, load_trained
 from enso.losses.objective import Objective
 from enso.models.base import Batch
+from enso.parts.validation import build
 from enso.results.runs import flatten
-from enso.solvers.dispatch import Settings
-from enso.training.callbacks.curves import Curves
-from enso.training.callbacks.ema import TargetEma
+from enso.solvers.sampler import Sampler
+from enso.training.callbacks._wiring import for_any_trainer
+from enso.training.cluster.hardware import automatic_batch_size
 from enso.training.cluster.ranks import copy_from_first_rank, from_all_ranks
 from enso.training.evaluator import EVALUATION, TRAINING, Evaluator, seed_from
 from enso.training.loop_state import place_loops
-from enso.training.metrics import Scoreboard
 from enso.training.optimisers import make_optimisers
-from enso.training.rollouts.forward import Rollout
+from enso.training.rollouts.forward import Rollout, make_rollout
 from enso.training.schedules import Schedule
-from enso.training.trainer_flags import limited
+from enso.training.settings import EpisodeSettings, LossSettings, OptimSettings, TrainerSettings
+from enso.training.trainer_flags import limited, split_flags
 
 _SETTERS_OF_THE_RATE = {
     StochasticWeightAveraging: "StochasticWeightAveraging",
@@ -46,7 +47,7 @@ class EnsoModule(Evaluator):
         rollout: Rollout,
         objective: Objective,
         schedule: Schedule,
-        solver: Settings,
+        solver: Sampler,
         micro_batch_size: int,
         seed: int,
         about: dict[str, Any] | None = None,
@@ -66,10 +67,23 @@ class EnsoModule(Evaluator):
         cls, checkpoint_path: str | Path, map_location: Any = None, **_: Any
     ) -> "EnsoModule":
         """From a checkpoint, a weights file or a run folder. Lightning's own would run code that the file names."""
-        from enso.training.assembly import module_from
-
-        module = module_from(load_trained(checkpoint_path), cls)
+        module = cls._of(load_trained(checkpoint_path))
         return module.to(map_location) if isinstance(map_location, str | torch.device) else module
+
+    @classmethod
+    def _of(cls, trained: Trained) -> "EnsoModule":
+        """With no data at hand. Sizes that depend on it are settled when fitting starts."""
+        config, model, sampler = trained.config, trained.model.train(), trained.sampler
+        trainer = build(TrainerSettings, split_flags(config["trainer"], TrainerSettings)[0], "trainer")
+        size, micro = (config["data"][key] for key in ("batch_size", "micro_batch_size"))
+        size = automatic_batch_size(0) if size == "auto" else size
+        schedule = Schedule.plan(build(OptimSettings, config["optim"], "optim"), trainer, size, size)
+        rollout = make_rollout(model, build(EpisodeSettings, config["episode"], "episode"), sampler)
+        objective, about = (
+            build(LossSettings, config["loss"], "loss").objective(),
+            {"config": config, "data_fingerprint": trained.data_fingerprint},
+        )
+        return cls(rollout, objective, schedule, sampler, size if micro == "auto" else micro, config["seed"], about)
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
@@ -80,8 +94,8 @@ class EnsoModule(Evaluator):
             )
 
     def configure_callbacks(self) -> list[Callback]:
-        own = [TargetEma(self.model, self.schedule), Curves(self, self.trainer.log_every_n_steps)]  # type: ignore[attr-defined]
-        return [new for new in own if not any(isinstance(old, type(new)) for old in self.trainer.callbacks)]  # type: ignore[attr-defined]
+        trainer: Any = self.trainer
+        return for_any_trainer(self, trainer.log_every_n_steps, trainer.callbacks)
 
     def on_fit_start(self) -> None:
         if isinstance(data := getattr(self.trainer, "datamodule", None), EnsoData):
@@ -164,7 +178,7 @@ class EnsoModule(Evaluator):
 
     def score(self, batches: Iterable[Batch]) -> dict[str, float]:
         """A validation outside Lightning's loop, which logs nothing."""
-        self.scoreboard = Scoreboard(self.device, self.model.rules)
+        self.on_validation_epoch_start()
         for batch in batches:
             self.validation_step(move_data_to_device(batch, self.device))
         return self.compute_figures("val")

@@ -1,22 +1,24 @@
 """From a resolved config to the typed parts of a run."""
 
-from dataclasses import dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, cast
 
 import torch
 
 from enso.data.module import DataSettings, EvaluationSettings
 from enso.data.sources import SOURCES, Source
-from enso.errors import ConfigError
+from enso.errors import ConfigError, require
 from enso.inference.trained import load_trained
 from enso.losses.objective import Objective
 from enso.models.base import MODELS, ReasoningModel
 from enso.models.registry import build_model
 from enso.parts.bounds import Seed
 from enso.parts.validation import build
-from enso.solvers.dispatch import Settings, build_sampler
+from enso.solvers.sampler import Sampler, build_sampler
+from enso.system.machine import default_cache_folder
 from enso.tasks.base import Task, build_task
 from enso.tasks.sudoku_boards import SUDOKU
+from enso.tasks.table import Table
 from enso.training.settings import EpisodeSettings, LoggerSettings, LossSettings, OptimSettings, TrainerSettings
 from enso.training.trainer_flags import split_flags
 
@@ -30,7 +32,7 @@ class Recipe:
     seed: int
     model: ReasoningModel
     objective: Objective
-    solver: Settings
+    solver: Sampler
     episode: EpisodeSettings
     source: Source
     data: DataSettings
@@ -64,7 +66,15 @@ def build_data(section: Section, task: Task = SUDOKU) -> tuple[Source, DataSetti
     values = dict(section)
     kind = SOURCES.find(values.pop("name", None), "data.name")
     shared = {field.name: values.pop(field.name) for field in fields(DataSettings) if field.name in values}
-    return build(kind, values, "data", task=task), build(DataSettings, shared, "data")
+    source, settings = build(kind, values, "data", task=task), build(DataSettings, shared, "data")
+    if (blank := getattr(source, "blank", None)) is not None:
+        require(isinstance(task, Table), "data.blank is for task=table. A board's reader knows the usual marks.")
+        source = replace(source, task=replace(cast(Table, task), blank=str(blank)))
+    if isinstance(source.task, Table) and not (source.task.symbols and source.task.question_cells):
+        source = replace(
+            source, task=source._fitted((settings.cache_dir or default_cache_folder()).expanduser(), source.task)
+        )
+    return source, settings
 
 
 def _start_from(checkpoint: str | None, spec: Section, task: Task) -> tuple[ReasoningModel, Section]:
@@ -86,17 +96,19 @@ def _start_from(checkpoint: str | None, spec: Section, task: Task) -> tuple[Reas
 def build_recipe(config: Section, has_own_weights: bool = False) -> Recipe:
     """With `has_own_weights` the run is being continued, so `checkpoint` is not needed again."""
     sections = build(_Sections, config, "")
-    task = build_task(sections.task)
-    source, data = build_data(sections.data, task)
+    source, data = build_data(sections.data, build_task(sections.task))
+    task, objective = source.task, build(LossSettings, sections.loss, "loss").objective()
     torch.manual_seed(sections.seed)
     model, spec = _start_from(None if has_own_weights else sections.checkpoint, sections.model, task)
+    if isinstance(task, Table):
+        objective._check_without_rules(task.rules)
     trainer, flags = split_flags(sections.trainer, TrainerSettings)
     # An entry with a `_target_` is a logger of Lightning's, which the entry point builds.
     logger = {key: value for key, value in sections.logger.items() if value is not None and not isinstance(value, dict)}
     return Recipe(
         seed=sections.seed,
         model=model,
-        objective=build(LossSettings, sections.loss, "loss").objective(),
+        objective=objective,
         solver=build_sampler(sections.solver, model),
         episode=build(EpisodeSettings, sections.episode, "episode"),
         source=source,

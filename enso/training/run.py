@@ -18,18 +18,16 @@ from enso.errors import ConfigError
 from enso.inference.trained import Trained, export_weights, load_trained
 from enso.models.base import ReasoningModel
 from enso.results.runs import RunFolder
-from enso.solvers.dispatch import Settings
+from enso.solvers.sampler import Sampler
 from enso.system._optional import optional
 from enso.system.atomic import write_json
 from enso.system.machine import peak_memory
 from enso.system.signals import StopRequest
 from enso.training.assembly import assemble, check_fit
-from enso.training.callbacks.answer_rows import AnswerRows
+from enso.training.callbacks._wiring import for_a_run, for_a_test
 from enso.training.callbacks.checkpointing import Checkpointing
 from enso.training.callbacks.curves import Curves
-from enso.training.callbacks.ema import TargetEma
 from enso.training.callbacks.progress_bar import UpdatesBar
-from enso.training.callbacks.progress_log import ProgressLog
 from enso.training.checkpoint_io import AtomicCheckpointIO
 from enso.training.cluster.hardware import Hardware, compile_if_possible
 from enso.training.cluster.ranks import from_all_ranks, is_first_rank
@@ -68,6 +66,8 @@ def _begin(recipe: Recipe, module: EnsoModule, hardware: Hardware, data: EnsoDat
         f"Training {parameters:,} parameters on {data.size('train'):,} puzzles: {schedule.total_steps:,} updates "
         f"of {schedule.batch_size} boards, on {hardware.ranks} {'GPU' if hardware.on_gpu else 'CPU'} rank(s)"
     )
+    if not recipe.model.rules and recipe.model.rules.digits:
+        log.info("The task has no rules, so the terms and energies that need them are off.")
     if should_compile(recipe, schedule.total_steps):
         compile_if_possible(recipe.model, hardware.device)
     return {
@@ -124,9 +124,11 @@ def train(
     saving = Checkpointing(
         module, folder.checkpoints, writer, stop, settings.checkpoint_every_n_steps, settings.keep_best
     )
-    curves = Curves(module, 1 if is_trial else settings.log_every_n_steps)
-    own = [ProgressLog(), *([] if is_trial else [saving])]
-    own += [AnswerRows(folder.answers)] if recipe.evaluation.write_answers and not is_trial else []
+    every, keeping = (
+        1 if is_trial else settings.log_every_n_steps,
+        [saving, *for_a_test(folder, recipe.evaluation.write_answers)],
+    )
+    callbacks = for_a_run(module, every, folder, callbacks, [] if is_trial else keeping)
     arguments = hardware.trainer_arguments(model, writer) | {
         "logger": [CurvesLogger(folder.curves, resumed_step), *loggers],
         "enable_checkpointing": any(isinstance(callback, Checkpoint) for callback in callbacks),
@@ -135,10 +137,10 @@ def train(
         "max_steps": resumed_step if has_ended else schedule.total_steps,
         "val_check_interval": schedule.validate_every,
         "check_val_every_n_epoch": None,
-        "log_every_n_steps": curves.every,
+        "log_every_n_steps": every,
         "num_sanity_val_steps": settings.num_sanity_val_steps,
     }
-    trainer = _make_trainer([TargetEma(model, schedule), curves, *callbacks, *own], **arguments | recipe.trainer_flags)
+    trainer = _make_trainer(callbacks, **arguments | recipe.trainer_flags)
     wandb, succeeded = None, False
     if is_first_rank() and not is_trial:
         folder.begin(recipe.config, facts | {"stopped_early": has_ended and _stopping_rule(recipe.config)})
@@ -161,7 +163,7 @@ def train(
         if trainer.is_global_zero and not is_trial:
             export_weights(Trained(model, recipe.config, data.fingerprint), folder.weights)
             write_json(folder.metrics, figures)  # it marks the run as finished, and all that follows is optional
-            _note_compute(folder, module, curves)
+            _note_compute(folder, module, next(one for one in callbacks if isinstance(one, Curves)))
             for callback in callbacks:
                 getattr(callback, "_after_run", lambda *_: None)(trainer, module)
             if wandb:
@@ -175,7 +177,7 @@ def train(
 
 def evaluate(
     model: ReasoningModel,
-    solver: Settings,
+    solver: Sampler,
     data: EnsoData,
     hardware: Hardware,
     seed: int,

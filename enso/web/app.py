@@ -14,15 +14,16 @@ from pydantic import BaseModel, Field, ValidationError
 from werkzeug.exceptions import HTTPException
 
 from enso.api import Solver, read_one
-from enso.errors import DataError, EnsoError
-from enso.inference.engines import DEFAULT_STEPS, TorchEngine
+from enso.errors import DataError, EnsoError, require
+from enso.inference._backends import DEFAULT_STEPS, KERNELS
 from enso.inference.problem_files import task_named
 from enso.tasks.base import Instance, Task
 from enso.tasks.grid import GridTask, Puzzle
 from enso.tasks.sudoku.generator import DIFFICULTIES, generate_one
 from enso.tasks.sudoku.rules import from_text, to_text
 from enso.tasks.sudoku_boards import SUDOKU, Sudoku
-from enso.web.frames import Frame, board_frames, describe_board, problem_frames
+from enso.tasks.table import Table, TableTask
+from enso.web.frames import Frame, _frames, describe_board
 
 MAX_REQUEST_BYTES = 16 * 1024
 _MOST_CHAINS_AT_ONCE = 4
@@ -68,12 +69,12 @@ def _paced(frames: Iterator[Frame], on_step: Callable[[], None]) -> Iterator[str
         time.sleep(_FRAME_SECONDS)
 
 
-def _tasks(own: GridTask) -> dict[str, tuple[str, Task]]:
+def _tasks(own: TableTask) -> dict[str, tuple[str, Task]]:
     """By key, a label and the task. The first is the served model's own."""
     tasks: dict[str, tuple[str, Task]] = {f"sudoku{n}": (f"Sudoku {n} x {n}", Sudoku.of_side(n)) for n in _SIDES}
     tasks |= {name: (label, task_named(name)) for name, (label, *_) in _OTHER_TASKS.items()}
     first = next((key for key, (_, task) in tasks.items() if task == own), "own")
-    return {first: tasks.get(first, (f"{own.spec['name']} {own.rules.digits} x {own.rules.digits}", own))} | tasks
+    return {first: tasks.get(first, (f"{own.spec['name']} of {own.rules.cells} cells", own))} | tasks
 
 
 def _read_instance(task: Task, text: str) -> Instance:
@@ -86,6 +87,7 @@ def _read_instance(task: Task, text: str) -> Instance:
 
 def _draw(key: str, task: Task, level: str) -> str:
     random, share = np.random.default_rng(), list(DIFFICULTIES).index(level) / (len(DIFFICULTIES) - 1)
+    require(not isinstance(task, Table), "This table has no generator. Paste a row.")
     if not isinstance(task, GridTask):
         _, (smallest, density), (largest, _) = _OTHER_TASKS[key]
         return task.generate(random, round(smallest + share * (largest - smallest)), density)[0].source()
@@ -97,7 +99,7 @@ def _draw(key: str, task: Task, level: str) -> str:
 
 
 def _takes(model: Solver, task: Task) -> bool:
-    return model.takes_problems or model.task == task
+    return (model.takes_problems and not isinstance(task, Table)) or model.task == task
 
 
 def _most_steps(model: Solver) -> int:
@@ -165,7 +167,7 @@ def create_app(
                 "tasks": [key for key, (_, task) in tasks.items() if _takes(model, task)],
                 "steps": min(65536, model.engine.settings.steps),
                 "mostSteps": _most_steps(model),
-                "isReady": name in has_run or isinstance(model.engine, TorchEngine),
+                "isReady": name in has_run or type(getattr(model.engine, "weights", None)) not in KERNELS,
             }
             for name, model in models.items()
         ]
@@ -199,16 +201,17 @@ def create_app(
         if asked.steps > _most_steps(model):
             abort(400, f"The step budget is at most {_most_steps(model):,}.")
         board = described(task, asked.puzzle)
-        how: dict[str, Any] = {"steps": asked.steps, "seed": asked.seed, "noise": asked.noise, "detail": _DETAIL}
         if not isinstance(task, GridTask):
             instance = _read_instance(task, asked.puzzle)
-            frames = problem_frames(instance, model.trace_problem(instance.problem(), **how))
         elif board["clashes"]:
             clash = task.rules.describe_clash(from_text(board["puzzle"]))
             return {"error": f"Check the puzzle: {clash}.", "clashes": board["clashes"]}, 422
         else:
-            puzzle = read_one(asked.puzzle, not model.takes_problems, task.rules)
-            frames = board_frames(puzzle, model.for_task(task).trace(puzzle, **how), task.rules)
+            model, instance = (
+                model.for_task(task),
+                task.instance(read_one(asked.puzzle, not model.takes_problems, task.rules)),
+            )
+        frames = _frames(instance, model._trace(instance, asked.steps, asked.seed, asked.noise, _DETAIL))
         if not slots.acquire(timeout=1):
             abort(429, "Too many chains are running. Stop one, and try again.")
         response = Response(_paced(frames, lambda: has_run.add(name)), mimetype="application/x-ndjson")

@@ -1,23 +1,28 @@
 """What the page is told of a board, and of each moment of a chain."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from enso.errors import DataError
-from enso.inference.problem_engine import Snapshot
 from enso.solvers.settings import Floats
 from enso.solvers.trace import Moment
 from enso.tasks.base import Instance
-from enso.tasks.sudoku.rules import Grids, Rules, to_text
+from enso.tasks.grid import Puzzle
+from enso.tasks.table import Question
 
 Frame = dict[str, Any]
 _MOST_COLUMNS = 40
 
 
 def describe_board(instance: Instance) -> Frame:
-    sketch = instance.sketch(instance.answer(np.zeros(len(instance.problem().names), bool)))
+    is_row = isinstance(instance, Question)
+    sketch = instance.sketch(
+        cast(Question, instance).clues.tolist()
+        if is_row
+        else instance.answer(np.zeros(len(instance.problem().names), bool))
+    )
     if sketch.columns > _MOST_COLUMNS:
         raise DataError(f"the page draws at most {_MOST_COLUMNS} columns; use `enso solve`")
     return {name: getattr(sketch, name) for name in ("columns", "labels", "regions", "cages", "notes")}
@@ -40,31 +45,14 @@ class _Heat:
         return (100 * above / (above.max() or 1)).round().astype(int).tolist()
 
 
-def board_frames(puzzle: Grids, moments: Iterator[Moment], rules: Rules) -> Iterator[Frame]:
-    heat = _Heat()
-    for moment in moments:
-        yield {
-            "step": moment.step,
-            "energy": moment.energy,
-            "terms": moment.terms,
-            "beliefs": (100 * moment.beliefs).round().astype(int).tolist(),
-            "clashes": rules.clashing_cells(moment.grid).nonzero()[0].tolist(),
-            "heat": heat(moment.cell_energies, moment.group_energies is not None),
-        }
-    status = "solved" if rules.is_solution(moment.grid, puzzle) else "unsolved"
-    yield {"status": status, "step": moment.step, "grid": to_text(moment.grid)}
-
-
-def problem_frames(instance: Instance, snapshots: Iterator[Snapshot]) -> Iterator[Frame]:
-    heat = _Heat()
-    for now in snapshots:
-        sketch = instance.sketch(answer := instance.answer(now.is_chosen))
-        yield {
-            "step": now.step,
-            "energy": now.energy,
-            "terms": {},
-            "labels": sketch.labels,
+def _frames(instance: Any, moments: Iterator[Moment]) -> Iterator[Frame]:
+    heat, is_board = _Heat(), isinstance(instance, Puzzle)
+    for now in moments:
+        sketch = instance.sketch(answer := now._answer_to(instance))
+        shown = {"beliefs": (100 * now.beliefs).round().astype(int).tolist()} if is_board else {"labels": sketch.labels}
+        yield {"step": now.step, "energy": now.energy, "terms": now.terms, **shown} | {
             "clashes": np.flatnonzero(sketch.is_faulty).tolist(),
-            "heat": heat(now.by_place(sketch.place_of_candidate), True),
+            "heat": heat(now.by_place(sketch.place_of_candidate), now.group_energies is not None),
         }
-    yield {"status": "solved" if instance.obeys_rules(answer) else "unsolved", "step": now.step, "grid": sketch.labels}
+    status = "solved" if instance.obeys_rules(answer) else "unsolved" if instance.is_checked else "answered"
+    yield {"status": status, "step": now.step, "grid": instance.line(answer) if is_board else sketch.labels}

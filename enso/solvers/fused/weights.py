@@ -1,23 +1,13 @@
-"""The factor model's dynamics as plain arrays, and their safetensors file."""
+"""The factor model's dynamics as plain arrays."""
 
-import json
 from dataclasses import dataclass, fields
-from pathlib import Path
-from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
 
-from enso.errors import CheckpointError
-from enso.models.message_weights import MessageWeights
 from enso.solvers.fused.kernel import Coefficients, Floats
 from enso.solvers.fused.simd import LANES
 from enso.solvers.settings import FactorSettings
-from enso.system.versions import WEIGHTS
 
-WEIGHTS_FORMAT = "enso-weights"
-WEIGHTS_VERSION = WEIGHTS.version
-FUSED_PREFIX = "fused."
 KNEE = 3.0  # `enso.models.dynamics.KNEE`, which cannot be imported without torch
 
 
@@ -78,41 +68,3 @@ class FusedWeights:
             latent_width=float(latent),
             sizes=((0,) * sets, *((0,) * -(-width // LANES) for width in (latent, hidden, factor))),
         )
-
-
-def read_safetensors(path: Path) -> tuple[dict[str, Floats], dict[str, str]]:
-    try:
-        with safe_open(path, "numpy") as file:
-            metadata = file.metadata() or {}
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not iterable)
-    except (OSError, SafetensorError, TypeError) as error:
-        raise CheckpointError(f"Cannot read the weights {path}: {error}") from error
-    if metadata.get("format") != WEIGHTS_FORMAT:
-        raise CheckpointError(f"{path} does not hold Enso weights.")
-    try:
-        about = WEIGHTS.upgraded(json.loads(metadata.get("about", "{}")), metadata.get("version"), path)
-    except (TypeError, ValueError, LookupError):
-        raise CheckpointError(f"The weights {path} are damaged: they do not describe their model.") from None
-    return arrays, metadata | {"about": json.dumps(about)}
-
-
-def load_fused_form(path: Path) -> tuple[FusedWeights | MessageWeights, dict[str, Any]] | None:
-    """The weights and their run's config, or None if the file's model has no fused form."""
-    arrays, metadata = read_safetensors(path)
-    fused = {
-        name.removeprefix(FUSED_PREFIX): array.astype(np.float32)
-        for name, array in arrays.items()
-        if name.startswith(FUSED_PREFIX)
-    }
-    try:
-        config = json.loads(metadata["about"])["config"]
-        kind = MessageWeights if "replies" in fused else FusedWeights
-        return (kind(**fused), config | {"solver": dict(config["solver"])}) if fused else None
-    except (TypeError, ValueError, LookupError) as error:
-        raise CheckpointError(f"The weights {path} are damaged: {error}") from error
-
-
-def load_fused_weights(path: Path) -> tuple[FusedWeights, dict[str, Any]] | None:
-    """`load_fused_form` for a factor model, with only the solver's settings."""
-    weights, config = load_fused_form(path) or (None, {})
-    return (weights, config["solver"]) if isinstance(weights, FusedWeights) else None

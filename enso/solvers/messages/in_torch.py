@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from enso.models import message_weights as net
-from enso.models.general import Manner, no_messages, reply, sweep
+from enso.models.general import Modulation, no_messages, reply, sweep
 from enso.models.problem_graph import ProblemGraph, pack_problems
 from enso.problems.problem import ALLOWED_COUNTS, KINDS
 from enso.problems.reduction import Reduced
@@ -45,9 +45,9 @@ class Spell:
         direction = (counts < 1).float() - numbers[at.PRESS] * (counts > 1)
         kept = (1 - 1 / numbers[at.STRAIN_TIME]).relu()
         self._strain = kept * self._strain + numbers[at.STRAIN + graph.kinds] * energies * direction
-        manner = Manner(ramp(at.GAIN), ramp(at.RECOIL), ramp(at.FOCUS), numbers[at.LIMIT])
+        modulation = Modulation(ramp(at.GAIN), ramp(at.RECOIL), ramp(at.FOCUS), numbers[at.LIMIT])
         weights, beliefs = numbers[at.REPLIES :].unflatten(0, (len(KINDS), -1)), self.beliefs + bias - self._bias
-        self.beliefs = sweep(weights, manner, graph, beliefs, self._messages, self._strain, self._reply)
+        self.beliefs = sweep(weights, modulation, graph, beliefs, self._messages, self._strain, self._reply)
         self._bias = bias
         return chosen, counts, energies
 

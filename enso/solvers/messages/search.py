@@ -22,7 +22,7 @@ from enso.solvers.settings import Floats
 
 _MEMBERS_IN_A_TURN = 40_000  # stepped between two looks at the clock: a third of a millisecond
 _FEWEST_STEPS = 16
-_MOST_MEMBERS = 100_000_000  # in all swarms together, which is some 4 GB
+_MOST_MEMBERS = 100_000_000  # in all batches together, which is some 4 GB
 
 
 @dataclass(frozen=True)
@@ -67,14 +67,14 @@ class Search:
         settings, layout = self.settings, lay_out(reduced)
         size = 1 + len(layout.members)
         firsts = range(0, settings.chains, CHAINS)[: max(1, _MOST_MEMBERS // size)]
-        swarms = [Swarm(self, layout, [*seed, first], min(CHAINS, settings.chains - first)) for first in firsts]
-        with ThreadPoolExecutor(max(1, len(swarms) - 1)) as pool:
-            race(swarms, settings.steps, 1, -(-_MEMBERS_IN_A_TURN // size), pool if side_by_side else None, cancelled)
-        best = min(swarms, key=lambda swarm: (swarm.fewest_faults.min(), swarm.steps))
+        batches = [ChainBatch(self, layout, [*seed, first], min(CHAINS, settings.chains - first)) for first in firsts]
+        with ThreadPoolExecutor(max(1, len(batches) - 1)) as pool:
+            race(batches, settings.steps, 1, -(-_MEMBERS_IN_A_TURN // size), pool if side_by_side else None, cancelled)
+        best = min(batches, key=lambda batch: (batch.fewest_faults.min(), batch.steps))
         return Found(reduced.expand(best.best_choices), best.steps)
 
 
-class Swarm:
+class ChainBatch:
     """Up to eight chains that step together. It is done when `enough` of them have reached a state with no fault."""
 
     def __init__(

@@ -17,4 +17,4 @@ class Direct(Sampler):
     @torch.no_grad()
     def solve(self, model: ReasoningModel, puzzles: Tensor, seed: int) -> Answers:
         logits = model.read_out(puzzles)
-        return answers_from(logits if model.reads_images else force_clues(logits, puzzles))
+        return answers_from(logits if model.reads_images else force_clues(logits, puzzles, model.rules))

@@ -20,6 +20,10 @@ class JepaLangevin(JepaSettings, Sampler):
     def check(self, model: ReferenceJepa) -> None:
         require(hasattr(model, "encode_target"), "solver.name=jepa_langevin needs a model like the reference JEPA.")
         require(self.select != "learned", NEEDS_SELECTOR)
+        require(
+            model.rules or (self.consistency_weight and not self.constraint_weight),
+            "This task has no rules, so solver.constraint_weight must be 0, and solver.consistency_weight above 0.",
+        )
 
     def solve(self, model: ReferenceJepa, puzzles: Tensor, seed: int) -> Answers:
         chains = run_jepa_chains(model, puzzles, self, seed)

@@ -28,6 +28,7 @@ class ProblemSearch(SearchSettings, Sampler):
 
     def check(self, model: GeneralModel) -> None:
         require(model.takes_problems, "solver.name=problem_search needs model=general.")
+        require(model.rules or not model.rules.digits, "model=general needs rules, and this task has none.")
 
     def _search(self, model: GeneralModel, problems: Sequence[Reduced], seed: int) -> list[Found]:
         search = Search(model.plain_weights(), self)
@@ -50,6 +51,15 @@ class ProblemSearch(SearchSettings, Sampler):
         ]
         figures = {"steps": np.array([one.steps for one in found]), "solver_energy": np.array(energies)}
         return Answers(grids, np.zeros(grids.shape, np.float32), figures)
+
+    def _answer(self, model: Any, batch: dict[str, Any], seed: int) -> Answers:
+        """For reduced problems, `grids` flags each one's chosen candidates."""
+        if "families" not in batch:
+            return self.solve_boards(model, batch["puzzles"], seed)
+        found = self.solve(model, batch["puzzles"], seed)
+        width = max(len(one.is_chosen) for one in found)
+        flags: Any = np.stack([np.pad(one.is_chosen, (0, width - len(one.is_chosen))) for one in found])
+        return Answers(flags, np.zeros(flags.shape, np.float32), {"steps": np.array([one.steps for one in found])})
 
     def fused(self, model: GeneralModel) -> MessageWeights:
         return model.plain_weights()

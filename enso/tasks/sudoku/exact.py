@@ -19,7 +19,6 @@ Masks = NDArray[np.int32]  # bit d - 1 is set while a cell may hold digit d
 Cells = NDArray[np.uint16]
 
 CELLS, DIGITS = CLASSIC.cells, CLASSIC.digits
-ANY_DIGIT = (1 << DIGITS) - 1
 GAVE_UP = -1  # in place of a count of solutions
 NO_LIMIT = 2**62
 _MOST_NODES_ON_LARGE_BOARDS = 200_000
@@ -163,13 +162,6 @@ def search_board(
         depth += 1
         nodes += 1
         consistent = _propagate(tables, stack[depth], queue, 1)
-
-
-@compiled
-def search(puzzle: Grids, solution: Grids, most: int, barred_cell: int, barred_digit: int) -> tuple[int, int]:
-    """`search_board` at 9 x 9."""
-    tables = Tables(CLASSIC_PEERS.copy(), CLASSIC_GROUPS.copy())
-    return search_board(tables, puzzle, solution, most, barred_cell, barred_digit, NO_LIMIT)
 
 
 @compiled

@@ -10,7 +10,7 @@ from functools import cache, cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from enso.errors import require
+from enso.errors import NoRulesError, require
 
 Grids = NDArray[np.uint8]
 Indices = NDArray[np.int64]
@@ -28,9 +28,15 @@ class Family:
 
 @dataclass(frozen=True, eq=False)
 class Rules:
+    """With no families, they are false, and give only the size of a row: `cells`, and `digits` symbols."""
+
     digits: int
     families: tuple[Family, ...]
     box: tuple[int, int] | None = None  # height and width, if these are just the rules of Sudoku
+    length: int | None = None  # of a row that is no square of `digits`
+
+    def __bool__(self) -> bool:
+        return bool(self.families)
 
     @classmethod
     def standard(cls, box_height: int = 3, box_width: int = 3) -> "Rules":
@@ -55,14 +61,19 @@ class Rules:
 
     @property
     def cells(self) -> int:
-        return self.digits**2
+        return self.length or self.digits**2
 
     def check_cells(self, cells: int) -> None:
         require(cells == self.cells, f"A board of {cells} cells was given the rules of {self.digits} x {self.digits}.")
 
+    def _needed_families(self) -> tuple[Family, ...]:
+        if not self:
+            raise NoRulesError("A part of this run needs rules, and its task has none. Rows with none are task=table.")
+        return self.families
+
     @cached_property
     def groups(self) -> Indices:  # [G, V]
-        return np.concatenate([family.groups for family in self.families])
+        return np.concatenate([family.groups for family in self._needed_families()])
 
     @cached_property
     def groups_of_cell(self) -> Indices:  # [C, families]
@@ -88,7 +99,7 @@ class Rules:
 
     @cached_property
     def constraint_kinds(self) -> Indices:  # [S]
-        kinds = ["cell", *(family.kind for family in self.families)]
+        kinds = ["cell", *(family.kind for family in self._needed_families())]
         return np.array([list(dict.fromkeys(kinds)).index(kind) for kind in kinds])
 
     def satisfied_groups(self, grids: Grids) -> NDArray[np.bool_]:  # [..., C] -> [..., G]
@@ -118,7 +129,7 @@ _TO_SYMBOLS = bytes.maketrans(bytes(range(len(SYMBOLS))), SYMBOLS.encode())
 _FROM_SYMBOLS = bytes.maketrans(SYMBOLS.encode(), bytes(range(len(SYMBOLS))))
 
 
-def to_text(grid: Grids) -> str:
+def to_text(grid: NDArray[np.integer]) -> str:
     return grid.astype(np.uint8).tobytes().translate(_TO_SYMBOLS).decode()
 
 

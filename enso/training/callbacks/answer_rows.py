@@ -1,7 +1,5 @@
 """`answers.csv`: one row for each tested puzzle."""
 
-import csv
-import io
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +7,19 @@ import numpy as np
 from lightning import Callback, Trainer
 
 from enso.results.spreadsheets import as_text_cell
-from enso.system.atomic import write_text
+from enso.system.atomic import _write_csv
 from enso.tasks.sudoku.rules import to_text
+from enso.tasks.table import Table
 from enso.training.cluster.ranks import from_all_ranks
 
 
-def _cell(name: str, value: Any) -> Any:
+def _cell(name: str, value: Any, task: Any) -> Any:
     """Grids have a bar after each row, or a spreadsheet would round them to numbers."""
     if name == "chosen":
         return " ".join(map(str, np.flatnonzero(value)))
+    if name in ("puzzle", "answer") and isinstance(task, Table):
+        question = task.instance(value)
+        return as_text_cell(question.source() if name == "puzzle" else question.line(value))
     if name in ("puzzle", "answer"):
         return "|".join(to_text(row).replace("0", ".") for row in value.reshape(round(len(value) ** 0.5), -1))
     return as_text_cell(value) if isinstance(value, str) else np.asarray(value).item()
@@ -30,14 +32,13 @@ class AnswerRows(Callback):
 
     def on_test_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, *_: Any, **__: Any) -> None:
         for at, row in enumerate(batch["rows"].tolist()):
-            self._rows.append({"row": row + 1} | {name: _cell(name, values[at]) for name, values in outputs.items()})
+            self._rows.append(
+                {"row": row + 1}
+                | {name: _cell(name, values[at], pl_module.model._task) for name, values in outputs.items()}
+            )
 
     def on_test_end(self, trainer: Trainer, *_: Any) -> None:
         rows = sorted((row for share in from_all_ranks(self._rows) for row in share), key=lambda row: row["row"])
         self._rows = []
         if trainer.is_global_zero:
-            text = io.StringIO()
-            writer = csv.DictWriter(text, list(rows[0]))
-            writer.writeheader()
-            writer.writerows(rows)
-            write_text(self.path, text.getvalue())
+            _write_csv(self.path, [list(rows[0]), *(row.values() for row in rows)])

@@ -14,7 +14,6 @@ from enso.system.signals import StopRequest
 from enso.training.checkpoint_io import AtomicCheckpointIO
 from enso.training.cluster.ranks import from_all_ranks, mean_over_ranks
 from enso.training.loggers.csv import CurvesLogger
-from enso.training.module import EnsoModule
 
 _GPU_CHECK_EVERY = 10  # a check waits for the device
 _RANKING_KEYS = ("val_puzzles", "batch_size")
@@ -32,7 +31,7 @@ class Checkpointing(Callback):
     """
 
     def __init__(
-        self, module: EnsoModule, folder: Path, writer: AtomicCheckpointIO, stop: StopRequest, every: int, keep: int
+        self, module: Any, folder: Path, writer: AtomicCheckpointIO, stop: StopRequest, every: int, keep: int
     ) -> None:
         self.module, self.folder, self.writer, self.stop = module, folder, writer, stop
         self.every, self.keep = every, keep

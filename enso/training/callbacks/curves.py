@@ -1,7 +1,7 @@
 """Logs the training figures, and what they cost in seconds, boards and operations."""
 
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from lightning import Callback, Trainer
@@ -9,14 +9,11 @@ from torch import Tensor
 
 from enso.training.cluster.ranks import mean_over_ranks
 
-if TYPE_CHECKING:
-    from enso.training.module import EnsoModule
-
 
 class Curves(Callback):
     """Training figures are means since the last row. They stay on the device until then."""
 
-    def __init__(self, module: "EnsoModule", every: int) -> None:
+    def __init__(self, module: Any, every: int) -> None:
         self.module, self.every = module, every
         self.seconds = 0.0  # of updates alone, over all resumptions
         self.validation_seconds = 0.0  # of the latest

@@ -10,8 +10,8 @@ from lightning.pytorch.utilities import move_data_to_device
 from torch.overrides import TorchFunctionMode
 
 from enso.models.base import Batch
-from enso.training.assembly import make_rollout
 from enso.training.recipe import Recipe
+from enso.training.rollouts.forward import make_rollout
 
 _SHAPED_DRAWS = (torch.rand_like, torch.randn_like, torch.randint_like)
 _DRAWS = (torch.rand, torch.randn, torch.randint, torch.randperm)

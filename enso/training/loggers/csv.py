@@ -1,7 +1,5 @@
 """`metrics.csv`: one row for each logged step."""
 
-import csv
-import io
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,7 +10,7 @@ from lightning.pytorch.utilities import rank_zero_only
 
 from enso.errors import TrainingError
 from enso.results.runs import read_curves
-from enso.system.atomic import write_text
+from enso.system.atomic import _write_csv
 
 _WRITE_EVERY_SECONDS = 5
 
@@ -44,15 +42,13 @@ class CurvesLogger(Logger):
 
     @rank_zero_only
     def flush(self) -> None:
-        text = io.StringIO()
-        writer = csv.DictWriter(
-            text, ["step", *sorted({name for row in self._rows.values() for name in row} - {"step"})]
+        names = sorted({name for row in self._rows.values() for name in row} - {"step"})
+        rows = (
+            [step, *(f"{row[name]:.7g}" if name in row else "" for name in names)]
+            for step, row in sorted(self._rows.items())
         )
-        writer.writeheader()
-        for step, row in sorted(self._rows.items()):
-            writer.writerow({name: f"{value:.7g}" for name, value in row.items()} | {"step": str(step)})
         try:
-            write_text(self.path, text.getvalue())
+            _write_csv(self.path, [["step", *names], *rows])
         except OSError as error:
             raise TrainingError(
                 f"Cannot write {self.path}: {error.strerror}. Earlier checkpoints are whole."

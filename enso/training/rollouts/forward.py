@@ -8,7 +8,7 @@ from enso.models.base import Batch, Outputs, ReasoningModel
 from enso.parts.registry import Registry
 from enso.training.settings import EpisodeSettings
 
-ROLLOUTS: Registry[type["Rollout"]] = Registry("rollout", "enso.training.rollouts")
+ROLLOUTS: Registry[type["Rollout"]] = Registry("rollout", "enso.training.rollouts", "enso.baselines")
 
 
 @ROLLOUTS.register("forward")
@@ -65,3 +65,7 @@ class CarryingRollout(Rollout):
         for name, part in fresh.items():
             chains[name][over] = part[over]
         return chains, over
+
+
+def make_rollout(model: ReasoningModel, episode: EpisodeSettings, solver: Any) -> Rollout:
+    return ROLLOUTS.find(model.rollout, "the model's rollout").for_run(model, episode, solver)

@@ -79,6 +79,7 @@ async function watch(response, signal) {
       board.showHeat([]);
       return say(`Solved in ${counted(frame.step, "step")}, and checked against the rules.`, "solved");
     }
+    if (frame.status === "answered") return say(`Answered in ${counted(frame.step, "step")}. This task has no checker.`);
     if (frame.status) return say(`Unsolved after ${counted(frame.step, "step")}. Try again, or raise the budget.`, "error");
     course.push(frame);
     if (frame.beliefs) board.showBeliefs(frame.beliefs);

@@ -5,11 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from enso.errors import DataError
-from enso.tasks.json_values import is_json
-from enso.tasks.sudoku.reader.cells import SIDE, Entry
-from enso.tasks.sudoku.reader.containers import ZIP, magic, unpacked
-from enso.tasks.sudoku.reader.decoding import (
+from enso.files._containers import unpacked
+from enso.files._decoding import (
     MAX_DOCUMENT_BYTES,
     MAX_STREAM_BYTES,
     decode,
@@ -17,6 +14,9 @@ from enso.tasks.sudoku.reader.decoding import (
     limited_lines,
     open_puzzle_file,
 )
+from enso.files._json_values import is_json
+from enso.files._records import binary_kind
+from enso.tasks.sudoku.reader.cells import SIDE, Entry
 from enso.tasks.sudoku.reader.documents import read_json, read_xml
 from enso.tasks.sudoku.reader.lines import read_lines
 from enso.tasks.sudoku.reader.pairing import pair_solutions
@@ -35,15 +35,10 @@ __all__ = [
 
 
 def _entries(stream: BinaryIO, max_bytes: int, side: int, skipped: list[int]) -> Iterator[Entry]:
-    start = magic(stream)
-    if start.startswith(ZIP):
+    if (kind := binary_kind(stream)) == "workbook":
         return read_workbook(stream, side, skipped)
-    if start.startswith(b"PAR1"):
-        return read_parquet(stream, side)
-    if start.startswith(b"\x93NUMPY"):
-        return read_arrays(stream, side)
-    if start.startswith(b"\xd0\xcf\x11\xe0"):
-        raise DataError("the input is an old .xls workbook; save it as .xlsx or CSV")
+    if kind:
+        return (read_parquet if kind == "parquet" else read_arrays)(stream, side)
     text = decode(stream)
     head = text.read(4096)
     if is_json(head):

@@ -7,9 +7,9 @@ from typing import Any
 from xml.parsers import expat
 
 from enso.errors import DataError
-from enso.tasks.json_values import Broken, json_values
+from enso.files._decoding import check_document_size
+from enso.files._json_values import Broken, json_values
 from enso.tasks.sudoku.reader.cells import PUZZLE_NAMES, SIDE, SOLUTION_NAMES, Entry, find_named, make_entry
-from enso.tasks.sudoku.reader.decoding import check_document_size
 from enso.tasks.sudoku.reader.lines import read_lines
 
 

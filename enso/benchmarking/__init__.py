@@ -1,0 +1,1 @@
+"""Trained models beside their controls and peers."""

@@ -1,0 +1,1 @@
+"""The `enso` command: one subcommand a file."""

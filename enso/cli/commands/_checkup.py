@@ -1,0 +1,179 @@
+"""What `enso doctor` checks. The short run is the real entry point, in a folder that is removed afterwards."""
+
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from dotenv import load_dotenv
+
+from enso.cli.jobs._compose import compose, fitted_config
+from enso.cli.jobs._failures import explain_failure
+from enso.cli.jobs._hydra_app import logging_to
+from enso.cli.jobs._overrides import quoted
+from enso.data.module import SplitName
+from enso.errors import EnsoError, describe, require
+from enso.results.runs import RunFolder, read_curves
+from enso.results.wording import describe_duration
+from enso.system import slurm
+from enso.system.signals import STOPPED_STATUS
+from enso.training.assembly import SAMPLE_BOARDS, assemble
+from enso.training.cluster.agreement import loss_on
+from enso.training.cluster.hardware import Hardware
+from enso.training.loggers.wandb import why_offline
+from enso.training.recipe import build_recipe
+from enso.training.run import should_compile
+from enso.training.settings import HardwareSettings
+
+_FIRST_UPDATES = 2
+_TIMED_SECONDS = 15
+_MOST_TIMED_UPDATES = 50
+_AGREEMENT = 0.01
+_USES: dict[SplitName, str] = {"train": "training", "val": "validation", "test": "the test"}
+
+
+class Checkup:
+    def __init__(self, overrides: list[str], config_dir: str | None) -> None:
+        self.config_dir, self.overrides = config_dir, [one for one in overrides if not one.startswith("hydra.run.dir=")]
+        chosen = [one.partition("=")[2].strip("'\"") for one in overrides if one not in self.overrides]
+        self.place = Path(chosen[-1] if chosen else "outputs").expanduser().absolute()
+
+    def _check(self, name: str, check: Callable[[], str]) -> bool:
+        try:
+            verdict, passed = check(), True
+        except (EnsoError, OSError) as error:
+            verdict, passed = describe(error), False
+        except (RuntimeError, MemoryError) as error:
+            verdict, passed = explain_failure(error) or f"{type(error).__name__}: {error}", False
+        if slurm.is_first_task() or not passed:
+            print(f"{'ok' if passed else 'PROBLEM':8}{name}: {verdict}", flush=True)
+        return passed
+
+    def _config(self) -> str:
+        config = compose(self.overrides, self.config_dir)
+        require(config.pop("resume") is None, "Give the overrides that began the run, in place of resume=.")
+        self.recipe = build_recipe(config := fitted_config(config, self.overrides, self.config_dir))
+        return f"model {config['model']['name']}, data {config['data']['name']}"
+
+    def _devices(self) -> str:
+        import torch
+
+        self.hardware = hardware = Hardware(self.recipe.trainer)
+        kind = torch.cuda.get_device_name(hardware.device) if hardware.on_gpu else "CPU"
+        return f"torch {torch.__version__}, {hardware.ranks} rank(s) on {kind}, {hardware.precision(self.recipe.model)}"
+
+    def _data(self) -> str:
+        """With unusable devices, the data is still checked."""
+        hardware = getattr(self, "hardware", None) or Hardware(HardwareSettings("cpu"), launches=False)
+        self.module, self.data = assemble(self.recipe, hardware)
+        return ", ".join(f"{self.data.size(name):,} for {use}" for name, use in _USES.items())
+
+    def _wandb(self) -> str:
+        is_offline = self.recipe.logger.offline or os.environ.get("WANDB_MODE", "online") != "online"
+        reason = None if is_offline else why_offline(self.recipe.logger.timeout)
+        require(not reason, f"It would log offline, because {reason}. Run `wandb login`, or pass logger.offline=true.")
+        return "offline, as asked" if is_offline else "there is a key, and the server answers"
+
+    def _folder(self) -> str:
+        parent = next(folder for folder in (self.place, *self.place.parents) if folder.exists())
+        try:
+            if slurm.tasks() > 1:
+                (scratch := slurm.marker(parent, "enso-doctor")).mkdir(exist_ok=True)
+            else:
+                scratch = Path(tempfile.mkdtemp(prefix=".enso-doctor-", dir=parent))
+        except OSError as error:
+            raise EnsoError(f"Cannot write in {parent}: {error.strerror}. Choose another hydra.run.dir.") from None
+        self.folder = RunFolder(scratch)
+        return f"{parent} can be written, with {shutil.disk_usage(parent).free / 1e9:,.1f} GB free"
+
+    def _train(self, *overrides: str) -> None:
+        search = ["--config-dir", self.config_dir] if self.config_dir else []
+        command = [sys.executable, "-m", "enso.train", *search, *self.overrides, *overrides]
+        own = {slurm.TASK_PID: str(os.getpid()), "WANDB_MODE": "disabled"}
+        done = subprocess.run(command, env=os.environ | own, capture_output=True, text=True, check=False)
+        if done.returncode:
+            _, found, message = done.stderr.rpartition("Error: ")
+            reason = message if found and "Traceback" not in done.stderr else done.stderr[-2000:]
+            is_killed = done.returncode < 0 or done.returncode == STOPPED_STATUS
+            raise EnsoError(
+                "It was killed, perhaps for lack of memory. Lower data.micro_batch_size."
+                if is_killed
+                else reason.strip()
+            )
+
+    def _short_run(self, updates: int) -> list[dict[str, float]]:
+        evaluation, compiles = self.recipe.evaluation, should_compile(self.recipe, self.module.schedule.total_steps)
+        self.few = min(evaluation.val_puzzles or evaluation.batch_size, evaluation.batch_size, self.data.size("val"))
+        self._train(
+            f"hydra.run.dir={quoted(self.folder.path)}",
+            *([f"resume={quoted(self.folder.path)}"] if self.folder.has_work() and updates > _FIRST_UPDATES else []),
+            *(f"trainer.max_steps={updates}", "trainer.val_check_interval=1000000", "trainer.log_every_n_steps=1"),
+            *(f"trainer.compile={str(compiles).lower()}", "trainer.num_sanity_val_steps=0"),
+            *(f"eval.val_puzzles={self.few * self.hardware.ranks}", "eval.test_puzzles=1", "eval.oracle_puzzles=null"),
+        )
+        slurm.wait_until(self.folder.metrics.exists)
+        return read_curves(self.folder.curves)
+
+    def _first_run(self) -> str:
+        self.curves = self._short_run(_FIRST_UPDATES)
+        loss = self.curves[-1]["train/loss"]
+        return f"{_FIRST_UPDATES} updates, a validation, a save and a test on every rank; loss {loss:.4g}"
+
+    def _resume(self) -> str:
+        more = min(_MOST_TIMED_UPDATES, max(1, round(_TIMED_SECONDS * self.curves[-1]["train/updates_per_second"])))
+        self.curves = self._short_run(_FIRST_UPDATES + (more if self.hardware.ranks == 1 or not slurm.is_task() else 5))
+        return f"went on from update {_FIRST_UPDATES} to {self.curves[-1]['step']:.0f}"
+
+    def _forecast(self) -> str:
+        """The first update of each process compiles, so it is left out."""
+        speeds = [
+            row["train/updates_per_second"]
+            for row in self.curves
+            if row["step"] not in (0, 1, _FIRST_UPDATES + 1) and "train/updates_per_second" in row
+        ]
+        speed, schedule, used = statistics.median(speeds), self.module.schedule, self.folder.record()["compute"]
+        each = used["validation_seconds"] / (self.few * self.hardware.ranks)
+        val, test = (
+            min(self.data.size(name), getattr(self.recipe.evaluation, f"{name}_puzzles") or 2**62)
+            for name in ("val", "test")
+        )
+        scoring = each * (val * -(-schedule.total_steps // schedule.validate_every) + test)
+        return (
+            f"{speed:.3g} updates/s ({speed * schedule.batch_size:,.0f} boards/s); "
+            f"peak memory {used.get('peak_bytes', 0) / 2**30:.2f} GiB on the first rank; "
+            f"expect {describe_duration(schedule.total_steps / speed)} for {schedule.total_steps:,} updates, "
+            f"and {describe_duration(scoring)} to validate and test"
+        )
+
+    def _agreement(self) -> str:
+        sample = self.data.training_batches(SAMPLE_BOARDS)[0]
+        on_cpu, on_gpu = (loss_on(device, self.recipe, sample) for device in ("cpu", self.hardware.device))
+        message = f"{on_gpu:.5g} on the GPU and {on_cpu:.5g} on the CPU"
+        require(
+            abs(on_gpu - on_cpu) <= _AGREEMENT * abs(on_cpu), f"{message}. Try another build of torch, or another GPU."
+        )
+        return message
+
+    def run(self) -> bool:
+        load_dotenv(Path.cwd() / ".env")
+        with tempfile.TemporaryDirectory() as logs, logging_to(Path(logs, "logs"), os.devnull, slurm.is_first_task()):
+            has_config, has_folder = self._check("Config", self._config), self._check("Folder", self._folder)
+            try:
+                return has_config and self._run_checks(has_folder)
+            finally:
+                if has_folder and slurm.is_first_task():
+                    shutil.rmtree(self.folder.path, ignore_errors=True)
+
+    def _run_checks(self, has_folder: bool) -> bool:
+        can_train = all([self._check("Devices", self._devices), self._check("Data", self._data), has_folder])
+        results = [can_train, not self.recipe.logger.wandb or self._check("W&B", self._wandb)]
+        if can_train:
+            results.append(self._check("Training", self._first_run) and self._check("Resume", self._resume))
+            if results[-1] and slurm.is_first_task():
+                self._check("Speed", self._forecast)
+            results.append(not self.hardware.on_gpu or self._check("Loss", self._agreement))
+        return all(results)

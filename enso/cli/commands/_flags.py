@@ -1,0 +1,137 @@
+"""Flags and inputs that several commands share."""
+
+import argparse
+import os
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from enso.errors import DataError, require
+
+if TYPE_CHECKING:
+    from enso.api import Solver
+    from enso.tasks.base import Record, Task
+
+
+def whole_number(least: int, most: int = 2**62 - 1) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not re.fullmatch(r"[0-9]{1,30}", text) or not least <= int(text) <= most:
+            upper = f" to {most}" if most < 2**62 - 1 else ""
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least}{upper}")
+        return int(text)
+
+    return parse
+
+
+def add_checkpoint(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--checkpoint",
+        metavar="P",
+        help="a checkpoint, weights file or run folder, `shipped`, `general` or `general9` (default: by the input)",
+    )
+    parser.add_argument(
+        "--plugin", action="append", default=[], metavar="MODULE", help="import it first; may be repeated"
+    )
+
+
+def add_task(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--task",
+        metavar="NAME",
+        help="sudoku, sudokuN, sudokuHxW, killer, latin, sat, colouring, queens, exact_cover (default: from the file)",
+    )
+    parser.add_argument("--colours", "--colors", type=whole_number(1), metavar="N", help="for a graph")
+
+
+def add_blank(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--blank", metavar="MARK", help="in a table's rows, a hidden cell besides . and ?, such as 0")
+
+
+def seconds(text: str) -> float:
+    if not re.fullmatch(r"[0-9]{0,9}\.?[0-9]{1,9}", text) or not float(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
+    return float(text)
+
+
+def add_seed(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--seed", type=whole_number(0, 2**32 - 1), default=0, metavar="N", help="default: 0")
+
+
+def add_steps(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--steps",
+        type=whole_number(1),
+        metavar="N",
+        help="Langevin steps for each chain (default: 262144 for the shipped model)",
+    )
+
+
+def _names_a_file(source: str) -> bool:
+    """A missing file should be reported as one, and not as a bad puzzle."""
+    has_cells = len(re.findall(r"[\d._*?xXo-]", source)) >= max(20, len(source) / 4)
+    if re.fullmatch(r"\d+x\d+\w*:\w+|(?i:queens \d+|\d+ queens)|[\d.]{16}", source):
+        return os.path.exists(source)
+    return os.path.exists(source) or not has_cells or bool(re.search(r"\.[a-w]\w+$", source))
+
+
+def read_input(
+    source: str, task: "Task | str | None" = None, colours: int | None = None
+) -> "tuple[Task, list[Record]]":
+    """`source` is a file, `-` for standard input, or the puzzle itself. At least one record is readable."""
+    from enso.files._decoding import MAX_DOCUMENT_BYTES, open_puzzle_file, too_large
+    from enso.inference.problem_files import _read
+    from enso.tasks.sudoku.reader import describe_skipped
+    from enso.tasks.table import Table
+
+    is_a_row = isinstance(task, Table) and not os.path.exists(source) and any(one.instance for one in task.read(source))
+    if source == "-":
+        name, path, content = "standard input", "", sys.stdin.buffer.read(MAX_DOCUMENT_BYTES + 1)
+    elif _names_a_file(source) and not is_a_row:
+        with open_puzzle_file(Path(os.path.expanduser(source)), MAX_DOCUMENT_BYTES) as stream:
+            name, path, content = source, stream.name, stream.read(MAX_DOCUMENT_BYTES + 1)
+    else:
+        name, path, content = "the argument", "", source.encode("utf-8-sig", "replace")
+    skipped: list[int] = []
+    try:
+        if len(content) > MAX_DOCUMENT_BYTES:
+            raise DataError(f"the input is {too_large(MAX_DOCUMENT_BYTES)}")
+        found, records = _read(content, path, task, colours, skipped)
+    except DataError as error:
+        raise DataError(f"{name}: {error}") from None
+    if not records:
+        raise DataError(
+            f"no puzzle was found in {name}" + ". If it is no Sudoku, say what it is with --task" * (not task)
+        )
+    if all(record.fault for record in records):
+        line, _, fault = records[0]
+        place = "" if fault.startswith("line ") else f"line {line}: "
+        raise DataError(f"no puzzle could be read from {name}; {place}{fault}")
+    if skipped:
+        print(describe_skipped(skipped), file=sys.stderr)
+    return found, records
+
+
+def open_input(source: str, options: argparse.Namespace) -> "tuple[Task, list[Record], Solver]":
+    """A model that knows one kind of row says how the file is read. Otherwise the file says which model is needed."""
+    import enso
+    from enso.tasks.grid import GridTask
+    from enso.tasks.sudoku_boards import SUDOKU
+    from enso.tasks.table import Table
+
+    solver = enso.load(options.checkpoint) if options.checkpoint else None
+    asked, colours, blank = (getattr(options, name, None) for name in ("task", "colours", "blank"))
+    if solver and isinstance(own := solver.task, Table):
+        require(asked in (None, own.spec["name"]), f"{options.checkpoint} knows only its own table. Drop --task.")
+        require(blank not in own.symbols, f"--blank {blank} is one of this model's symbols.")
+        return *read_input(source, replace(own, blank=blank or own.blank)), solver
+    if solver and not solver.takes_problems:
+        task, records = read_input(source, asked or solver.task, colours)
+        require(task == solver.task, f"{options.checkpoint} knows only {solver.task}. Drop --checkpoint or --task.")
+        return task, records, solver
+    task, records = read_input(source, asked, colours)
+    require(colours is None or hasattr(task, "colours"), "--colours is only for graphs.")
+    solver = solver or enso.load("shipped" if task == SUDOKU else "general")
+    return task, records, solver.for_task(task) if isinstance(task, GridTask) else solver

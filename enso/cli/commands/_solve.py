@@ -1,0 +1,108 @@
+"""Solve Sudokus, other constraint problems and the rows of a table by Langevin dynamics."""
+
+import argparse
+import csv
+import json
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from enso.cli.commands import _flags as flags
+from enso.errors import ConfigError
+from enso.results.spreadsheets import as_text_cell
+from enso.results.wording import counted
+
+if TYPE_CHECKING:
+    from enso.api import Result
+
+_OF_A_ROW = ("line", "puzzle", "status", "solution", "solved_by", "steps", "reason")
+_OF_A_PROBLEM = ("line", "status", "solution", "best", "broken_groups", "solved_by", "steps", "reason")
+_LONG_ENOUGH_FOR_A_BAR = 50  # puzzles
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", nargs="?", metavar="FILE|PUZZLE|-", help="default: standard input")
+    flags.add_checkpoint(parser)
+    flags.add_task(parser)
+    flags.add_blank(parser)
+    flags.add_steps(parser)
+    parser.add_argument(
+        "--seconds", type=flags.seconds, metavar="S", help="for each problem (default: 10 for the general model)"
+    )
+    flags.add_seed(parser)
+    parser.add_argument("--format", choices=("grid", "line", "json", "csv"), default="grid", help="default: grid")
+    parser.add_argument(
+        "--fallback", choices=["exact"], help="let the exact solver finish a Sudoku that the model cannot, and mark it"
+    )
+    parser.epilog = "Exit status 0: all solved. 1: some were not. 2: wrong usage, or no puzzle could be read."
+
+
+def _fields(result: "Result", instance: Any, of_a_problem: bool) -> dict[str, Any]:
+    fields = {name: getattr(result, name, None) for name in (_OF_A_PROBLEM if of_a_problem else _OF_A_ROW)}
+    return fields | ({"best": instance.line(result.answer)} if of_a_problem and result.status == "unsolved" else {})
+
+
+def _line(result: "Result", instance: Any) -> str:
+    if result.status == "invalid":
+        return f"invalid line {result.line}: {result.reason}"
+    if result.solution is not None:
+        return result.solution + " exact" * (result.solved_by == "exact")
+    return "unsolved" + f" {result.broken_groups} broken: {instance.line(result.answer)}" * (
+        result.broken_groups is not None
+    )
+
+
+def _report(result: "Result", instance: Any) -> str:
+    how = "by the exact solver" if result.solved_by == "exact" else f"in {counted(result.steps, 'step')}"
+    remark = f"line {result.line}: {result.status}" + (f": {result.reason}" if result.reason else f" {how}")
+    has_answer = result.solution is not None or result.broken_groups is not None
+    return instance.report(result.answer, result.solved, remark) if has_answer else f"# {remark}"
+
+
+def _write(outcomes: Iterable[tuple["Result", Any]], form: str, of_problems: bool, of_boards: bool) -> None:
+    if form == "json":
+        print("[\n" + ",\n".join(json.dumps(_fields(*outcome, of_problems)) for outcome in outcomes) + "\n]")
+        return
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    for place, (result, instance) in enumerate(outcomes):
+        if form == "csv":
+            shown = replace(result, puzzle=result.puzzle.replace("0", ".")) if of_boards else result
+            cells = _fields(shown, instance, of_problems)
+            row = [as_text_cell(cell) if isinstance(cell, str) else cell for cell in cells.values()]
+            writer.writerows([row] if place else [list(cells), row])
+        else:
+            print(
+                _line(result, instance) if form == "line" else "\n" * bool(place) + _report(result, instance),
+                flush=form == "grid",
+            )
+
+
+def run(options: argparse.Namespace) -> int:
+    from enso.tasks.grid import GridTask
+
+    if options.source is None and sys.stdin.isatty():
+        raise ConfigError("give a file or a puzzle, or - to type one. See `enso solve --help`.")
+    task, records, solver = flags.open_input("-" if options.source is None else options.source, options)
+    budget = options.steps, options.seed, getattr(options, "seconds", None)
+    results = solver._solve(records, *budget, options.fallback, counts_solutions=not solver.takes_problems)
+    tally: Counter[str] = Counter()
+
+    def tallied() -> Iterator[tuple["Result", Any]]:
+        has_bar = len(records) >= _LONG_ENOUGH_FOR_A_BAR and not sys.stdout.isatty()
+        for result, record in zip(_with_progress(results, len(records)) if has_bar else results, records, strict=True):
+            tally["solved by the exact solver" if result.solved_by == "exact" else result.status] += 1
+            yield result, record.instance
+
+    _write(tallied(), options.format, solver.takes_problems, isinstance(task, GridTask))
+    if len(records) > 1:
+        print(", ".join(f"{count:,} {status}" for status, count in tally.items()), file=sys.stderr)
+    return 1 if tally["unsolved"] or tally["invalid"] else 0
+
+
+def _with_progress(results: Iterator["Result"], total: int) -> Iterator["Result"]:
+    from enso.system.progress import progress_bar
+
+    with progress_bar() as progress:
+        yield from progress.track(results, total, description="Solving")

@@ -1,0 +1,1 @@
+"""Hydra's jobs: training, evaluation and tuning, alone or in a sweep."""

@@ -1,0 +1,106 @@
+"""What Hydra calls for each evaluation."""
+
+import logging
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig
+
+from enso.cli.jobs._hydra_app import logging_to, to_plain
+from enso.errors import require
+from enso.parts.bounds import Seed
+from enso.parts.validation import build
+from enso.results.runs import RunFolder, find_checkpoint
+from enso.system.atomic import write_json
+from enso.system.imports import import_lightning
+
+log = logging.getLogger(__name__)
+_SPLIT_KEYS = ("split_seed", "val_fraction", "test_fraction", "group_repeats")
+
+
+@dataclass(frozen=True)
+class _Sections:
+    checkpoint: str
+    seed: Seed
+    split: Literal["auto", "all", "test", "val"]
+    eval: dict[str, Any]
+    solver: dict[str, Any]
+    data: dict[str, Any]
+    trainer: dict[str, Any]
+    plugins: list[str] | None = None
+
+
+def _given(section: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in section.items() if value is not None}
+
+
+def evaluate_here(config: dict[str, Any], folder: RunFolder, in_sweep: bool = False) -> dict[str, float]:
+    import_lightning()
+    from enso.cli.tables import print_closing_table
+    from enso.data.module import EvaluationSettings
+    from enso.inference.trained import load_trained
+    from enso.solvers.sampler import build_sampler, sampler_keys
+    from enso.training.assembly import make_data
+    from enso.training.callbacks._wiring import for_a_test
+    from enso.training.cluster.hardware import Hardware
+    from enso.training.cluster.ranks import is_first_rank, leave_process_group
+    from enso.training.recipe import build_data
+    from enso.training.run import evaluate
+    from enso.training.settings import HardwareSettings
+    from enso.training.trainer_flags import split_flags
+
+    with logging_to(folder.path, "eval.log", is_first_rank()):
+        require(config["checkpoint"], "Name the model with checkpoint=PATH, or checkpoint=shipped.")
+        require(not folder.checkpoints.exists(), f"{folder.path} holds a training run. Choose another hydra.run.dir.")
+        asked = build(_Sections, config, "")
+        own, flags = split_flags(asked.trainer, HardwareSettings)
+        hardware = Hardware(build(HardwareSettings, own, "trainer"))
+        require(not in_sweep or hardware.ranks == 1, "A sweep of evaluations runs on one rank.")
+        trained = load_trained(asked.checkpoint)
+        wanted, saved = _given(asked.solver), trained.config["solver"]
+        if "name" in wanted:  # another sampler takes over the settings that it shares
+            saved = {key: value for key, value in saved.items() if key in sampler_keys(wanted, trained.model)}
+        solver = build_sampler(saved | wanted, trained.model)
+        data_section, limits = dict(asked.data), dict(asked.eval)
+        if data_section["name"] is None:
+            # A smaller store would be split anew, and training puzzles would land in its test split.
+            limits["test_puzzles"] = data_section.pop("limit") or limits["test_puzzles"]
+            data_section = trained.config["data"] | {"cache_dir": None} | _given(data_section)
+        data = make_data(*build_data(data_section, trained.task), build(EvaluationSettings, limits, "eval"))
+        is_file = (
+            asked.data["name"] in ("file", "visual")
+            and asked.data["path"]
+            and not data.source.open_test_set(data.cache)
+        )
+        data.tested = ("all" if is_file else "test") if asked.split == "auto" else asked.split
+        fingerprint = data.fingerprint
+        same_source = all(data_section.get(key) == trained.config["data"].get(key) for key in ("name", "path", "seed"))
+        same_split = all(data_section.get(key) == trained.config["data"].get(key) for key in _SPLIT_KEYS)
+        is_same = fingerprint == trained.data_fingerprint
+        if (is_same or same_source) and not (is_same and same_split and data.tested != "all"):
+            log.warning(
+                "The model may have been trained on some of these puzzles. With no data=, its own test split is used."
+            )
+        callbacks = for_a_test(folder, data.evaluation.write_answers)
+        figures = evaluate(trained.model, solver, data, hardware, asked.seed, callbacks, flags)
+        leave_process_group()
+        if is_first_rank():
+            folder.write_config(
+                config
+                | {"task": trained.task.spec, "data": data_section, "solver": asdict(solver), "split": data.tested}
+            )
+            folder.note(data_fingerprint=fingerprint)
+            write_json(folder.metrics, figures)
+            name = data_section.get("path") or f"{data_section['name']} data"
+            part = "all rows" if data.tested == "all" else f"{data.tested} split"
+            print_closing_table(figures, f"{name}, {part}", find_checkpoint(asked.checkpoint), folder.metrics)
+    return figures
+
+
+def run_job(composed: DictConfig) -> float:
+    hydra = HydraConfig.get()
+    folder = RunFolder(Path(hydra.runtime.output_dir))
+    return evaluate_here(to_plain(composed), folder, hydra.mode == RunMode.MULTIRUN)["test/puzzle_acc"]

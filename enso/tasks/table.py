@@ -1,0 +1,212 @@
+"""Tasks whose questions and answers are rows of symbols. Inside, a symbol is its place in the alphabet, from 1."""
+
+import io
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from enso.errors import DataError
+from enso.files._decoding import MAX_DOCUMENT_BYTES
+from enso.files._rows import HIDDEN, Row, RowReader
+from enso.parts.bounds import Whole
+from enso.problems.problem import Flags
+from enso.tasks.base import TASKS, Instance, Record, Task
+from enso.tasks.pictures import Sketch
+from enso.tasks.sudoku.rules import Grids, Rules
+
+MAX_CELLS = MAX_SYMBOLS = 4096
+_MOST_HUES, _LONGEST_LINE = 12, 24
+
+
+@dataclass(frozen=True)
+class TableTask(Task):
+    """Rows of one size, which `rules` gives even where there are none. 0 is a hidden cell of a question."""
+
+    @property
+    def rules(self) -> Rules:
+        """Read often, so keep it: `functools.cached_property` will do."""
+        raise NotImplementedError
+
+    def instance(self, clues: Grids) -> Instance:  # [C]
+        raise NotImplementedError
+
+    def is_right(self, answers: Grids, questions: Grids, labels: Grids | None) -> Flags:  # [B, C] -> [B]
+        raise NotImplementedError
+
+    def asked(self, questions: Grids) -> Flags:  # [B, C] -> [B, C]
+        """The cells that are scored."""
+        return np.asarray(questions == 0)
+
+    def scores(self, answers: Any, questions: Any, labels: Any) -> dict[str, Any]:
+        right = self.is_right(answers, questions, labels)
+        return {"puzzle_acc": right, "cell_acc": ((answers == labels) | right[:, None])[self.asked(questions)]}
+
+    def _describe(self, answers: Any, questions: Any, labels: Any) -> dict[str, Any]:
+        return {"puzzle": questions, "answer": answers, "solved": self.is_right(answers, questions, labels)}
+
+    def augment(self, puzzles: Grids, solutions: Grids, random: np.random.Generator) -> tuple[Grids, Grids]:  # [B, C]
+        return puzzles, solutions
+
+
+@dataclass(frozen=True, eq=False)
+class Question(Instance):
+    """One row of a `Table`. An answer is a number for each cell, and is written with the row's own separator."""
+
+    clues: Grids
+    task: "Table"
+    separator: str = ""
+
+    @property
+    def is_checked(self) -> bool:  # type: ignore[override]
+        return self.task.check is not None
+
+    def obeys_rules(self, answer: list[int]) -> bool:
+        return bool(self.task.is_right(np.array([answer]), self.clues[None], None)[0])
+
+    def _joined(self, words: list[str]) -> str:
+        separator = self.separator or " " * any(len(symbol) > 1 for symbol in self.task.symbols)
+        if separator.strip():
+            words = ['"{}"'.format(word.replace('"', '""')) if {separator, '"'} & set(word) else word for word in words]
+        return ("," if separator == " " and any(" " in word for word in words) else separator).join(words)
+
+    def line(self, answer: list[int]) -> str:
+        return self._joined(self.task.words(answer[: self.task.answer_cells or None]))
+
+    def source(self) -> str:
+        return self._joined(self.task.words(self.clues[: self.task.question_cells or None]))
+
+    def sketch(self, answer: list[int]) -> Sketch:
+        cells, side = len(answer), math.isqrt(len(answer) - 1) + 1
+        columns = self.task.columns or (side if side**2 == cells or cells > _LONGEST_LINE else cells)
+        labels = [self.task.symbols[number - 1] if number else "" for number in answer]
+        return Sketch(columns, labels, (), [False] * cells, hues=answer if len(self.task.symbols) <= _MOST_HUES else ())
+
+
+@TASKS.register("table")
+@dataclass(frozen=True)
+class Table(TableTask):
+    """Questions and answers, with no rules. The sizes and the alphabet come from the data unless they are given."""
+
+    symbols: tuple[str, ...] = ()
+    question_cells: Whole = 0
+    answer_cells: Whole = 0
+    blank: str | None = None  # a further mark for a hidden cell
+    separator: str | None = None  # in the training files; None finds it out
+    columns: Whole = 0  # of a picture
+    names: tuple[str, ...] = ()  # of the cells
+
+    check: ClassVar[Any] = None  # a subclass's `check(question, answer)` says what is right, whatever the label
+
+    def __post_init__(self) -> None:
+        _check_limits(max(self.question_cells, self.answer_cells), len(self.symbols), "the task")
+
+    @cached_property
+    def rules(self) -> Rules:
+        return Rules(len(self.symbols), (), length=max(self.question_cells, self.answer_cells))
+
+    def words(self, numbers: Iterable[Any]) -> list[str]:
+        return [self.symbols[number - 1] if number else self.blank or "." for number in numbers]
+
+    def instance(self, clues: Grids) -> Question:
+        return Question(clues, self)
+
+    def asked(self, questions: Grids) -> Flags:
+        return np.broadcast_to(np.arange(self.rules.cells) < self.answer_cells, questions.shape)
+
+    def is_right(self, answers: Grids, questions: Grids, labels: Grids | None) -> Flags:
+        answers, questions = answers[:, : self.answer_cells], questions[:, : self.question_cells]
+        if self.check:
+            pairs = zip(questions, answers, strict=True)
+            return np.array([self.check(*map(self.words, pair)) for pair in pairs], bool)
+        return np.zeros(len(answers), bool) if labels is None else (answers == labels[:, : self.answer_cells]).all(-1)
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        """Another letter case will do, where that is unambiguous."""
+        exact, folded = {symbol: at for at, symbol in enumerate(self.symbols, 1)}, Counter(map(str.lower, self.symbols))
+        cased = {form: at for s, at in exact.items() if folded[s.lower()] == 1 for form in (s.lower(), s.upper())}
+        return cased | dict.fromkeys((*HIDDEN, self.blank or ""), 0) | exact
+
+    def _encode(self, words: Sequence[str], cells: int, padding: int, what: str) -> list[int]:
+        if len(words) < cells or any(words[cells:]):
+            raise DataError(f"the {what} has {len(words):,} cells, not {cells:,}")
+        try:
+            return [self._numbers[word] for word in words[:cells]] + [padding] * (self.rules.cells - cells)
+        except KeyError as error:
+            raise DataError(f"the {what} has the symbol {error.args[0][:30]!r}, which training never saw") from None
+
+    def _parts(self, row: Row) -> tuple[Sequence[str], Sequence[str]]:
+        if row.answer is None:
+            raise DataError(
+                f"line {row.line}: there is no answer. task=table needs a header with the columns question and answer. "
+                "To learn the rules from examples alone, use `enso learn`."
+            )
+        return row.question, row.answer
+
+    def _pair(self, row: Row) -> tuple[list[int], list[int]]:
+        question, answer = self._parts(row)
+        pair = (
+            self._encode(question, self.question_cells, 0, "question"),
+            self._encode(answer, self.answer_cells, 1, "answer"),
+        )
+        if 0 in pair[1]:
+            raise DataError(f"cell {pair[1].index(0) + 1} of the answer is empty")
+        return pair
+
+    def _fitted(self, rows: Iterable[Row], reader: RowReader) -> Self:
+        """With the usual sizes of the rows, and the symbols of all that have those sizes."""
+        counts: Counter[tuple[int, int]] = Counter()
+        seen: dict[tuple[int, int], tuple[set[str], set[str]]] = {}
+        for row in rows:
+            if not row.fault:
+                question, answer = self._parts(row)
+                counts[sizes := (len(question), len(answer))] += 1
+                in_questions, in_answers = seen.setdefault(sizes, (set(), set()))
+                in_questions.update(question)
+                in_answers.update(answer)
+                _check_limits(
+                    max(sizes), max(len(in_questions) - len(HIDDEN), len(in_answers)), f"by line {row.line}, it"
+                )
+        if not counts or not all(sizes := counts.most_common(1)[0][0]):
+            raise DataError("no row can be read, or most are empty")
+        symbols = self._alphabet(*seen[sizes])
+        ordered = sorted(symbols, key=lambda symbol: (len(symbol) if symbol.isdigit() else math.inf, symbol))
+        return replace(
+            self,
+            symbols=self.symbols or tuple(ordered),
+            question_cells=sizes[0],
+            answer_cells=sizes[1],
+            names=tuple(reader.names),
+        )
+
+    def _alphabet(self, in_questions: set[str], in_answers: set[str]) -> set[str]:
+        """A mark that stands in answers, such as a maze's dot, hides nothing."""
+        return (in_questions - {*HIDDEN, self.blank or ""}) | (in_answers - {""})
+
+    def _reader(self, skipped: list[int]) -> RowReader:
+        return RowReader(self.question_cells, (*self.symbols, self.blank or ""), skipped=skipped)
+
+    def _records(self, rows: Iterable[Row]) -> Iterator[Record]:
+        for row in rows:
+            try:
+                clues = () if row.fault else self._encode(row.question, self.question_cells, 0, "row")
+                question = Question(np.array(clues, np.min_scalar_type(len(self.symbols))), self, row.separator)
+                yield Record(row.line, fault=row.fault) if row.fault else Record(row.line, question)
+            except DataError as error:
+                yield Record(row.line, fault=str(error))
+
+    def read(self, text: str) -> Iterator[Record]:
+        return self._records(
+            self._reader([]).of_stream(io.BytesIO(text.encode("utf-8-sig", "replace")), MAX_DOCUMENT_BYTES)
+        )
+
+
+def _check_limits(cells: int, symbols: int, subject: str) -> None:
+    for count, limit, what in ((cells, MAX_CELLS, "cells in a row"), (symbols, MAX_SYMBOLS, "symbols")):
+        if count > limit:
+            raise DataError(f"{subject} has {count:,} {what}, and the limit is {limit:,}")
