@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from enso.cli.benchmark import read_set
 from enso.inference.problem_engine import ProblemEngine
 
-from enso.cli.commands._benchmark import read_set
 from enso.inference.trained import Trained, load_trained
 from enso.models.factor import FactorModel
 from enso.solvers.factor_langevin import run_factor_chains

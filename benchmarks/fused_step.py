@@ -10,8 +10,8 @@ from functools import partial
 
 import numpy as np
 import torch
+from enso.cli.benchmark import read_set
 
-from enso.cli.commands._benchmark import read_set
 from enso.inference.trained import load_trained
 from enso.models.dynamics import langevin_step, rms_normalise
 from enso.models.factor import FactorModel

@@ -9,13 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from enso.solvers.dispatch import solve
 
 from enso.data.batches import EvaluationBatches
 from enso.data.module import DataSettings, EvaluationSettings, SudokuData
 from enso.data.sources import FileSource, VisualSource
 from enso.inference.trained import load_trained
 from enso.results.intervals import wilson_interval
-from enso.solvers.dispatch import solve
 
 RESAMPLES = 2000
 

@@ -11,6 +11,7 @@ defaults:
   - logger: csv
   - callbacks: none
   - model: factor
+  - optional pairing: ${task}_${model}
   - debug: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none

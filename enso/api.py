@@ -10,6 +10,7 @@ from typing import Any, Literal, cast
 import numpy as np
 
 from enso.errors import DataError, require
+from enso.files._decoding import MAX_DOCUMENT_BYTES, open_puzzle_file
 from enso.inference._backends import DEFAULT_STEPS, NO_STEP_LIMIT
 from enso.inference.engines import _Engine
 from enso.problems.problem import Problem
@@ -18,12 +19,13 @@ from enso.solvers.trace import Moment
 from enso.tasks.base import Instance, Record
 from enso.tasks.grid import GridTask, Puzzle, _OfRules
 from enso.tasks.sudoku.exact import solve_exactly
-from enso.tasks.sudoku.reader import MAX_DOCUMENT_BYTES, Entry, open_puzzle_file, read_stream, read_text
+from enso.tasks.sudoku.reader import Entry, read_stream, read_text
 from enso.tasks.sudoku.rules import CLASSIC, Grids, Rules, from_text, to_text
 from enso.tasks.sudoku_boards import SUDOKU
 from enso.tasks.table import Question, Table, TableTask
 
 Fallback = Literal["exact"] | None
+_Budget = tuple[int | None, int, float | None]  # steps, a seed and seconds
 
 
 @dataclass(frozen=True)
@@ -151,7 +153,7 @@ class Solver:
             records = list(map(task._record, _as_entries(puzzles, task.rules.digits)))
         else:
             records = _as_records(puzzles, cast(Table, task))
-        return list(self._solve(records, steps, seed, seconds, fallback))
+        return list(self._solve(records, (steps, seed, seconds), fallback))
 
     def _attempts(self, posed: list[Any], *how: Any) -> Iterator[tuple[Any, int, int | None]]:
         """Each instance's answer, its steps, and on a problem its broken groups."""
@@ -163,14 +165,9 @@ class Solver:
             yield one.answer(flags), steps, int(problem.broken_groups(flags).sum())
 
     def _solve(
-        self,
-        records: Sequence[Record],
-        steps: int | None,
-        seed: int,
-        seconds: float | None,
-        fallback: Fallback,
-        counts_solutions: bool = True,
+        self, records: Sequence[Record], budget: _Budget, fallback: Fallback = None, counts_solutions: bool = True
     ) -> Iterator[Result]:
+        steps, seed, seconds = budget
         require(fallback in (None, "exact"), 'fallback must be None or "exact".')
         are_boards = all(isinstance(record.instance, Puzzle | None) for record in records)
         require(are_boards or not fallback, "--fallback exact is only for Sudoku.")
@@ -245,7 +242,7 @@ class Solver:
     ) -> Result:
         """The answer is checked against its family's own rules."""
         self._check_problem(Problem())
-        return next(self._solve([Record(1, instance)], steps, seed, seconds, None, counts_solutions=False))
+        return next(self._solve([Record(1, instance)], (steps, seed, seconds), counts_solutions=False))
 
     def trace_problem(
         self,

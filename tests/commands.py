@@ -18,6 +18,7 @@ import enso.eval
 import enso.train
 from enso.cli.main import main
 from enso.results.runs import read_curves
+from tests.warm_start import ColdPopen
 
 ROOT = Path(__file__).parents[1]
 SMALL_EVALUATION = ["eval.val_puzzles=5", "eval.test_puzzles=5", "solver.steps=8"]
@@ -81,8 +82,9 @@ def enso_command(*arguments, stdin=b""):
     return _call(main, arguments, stdin)
 
 
-def start(*arguments, env=None, before=()):
-    return subprocess.Popen(
+def start(*arguments, env=None, before=(), is_cold=False):
+    """A cold process starts from nothing, and is this one's own child."""
+    return (ColdPopen if is_cold else subprocess.Popen)(
         [*before, sys.executable, "-m", *map(str, arguments)],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -99,8 +101,8 @@ def finish(process):
     return Outcome(process.returncode, out, err)
 
 
-def run(*arguments, env=None):
-    return finish(start(*arguments, env=env))
+def run(*arguments, **how):
+    return finish(start(*arguments, **how))
 
 
 def wait_for(path, process):

@@ -1,9 +1,13 @@
 import os
 import socket
+import subprocess
 import tempfile
+from unittest import mock
 
 import pytest
 from hypothesis import settings
+
+from tests.warm_start import WarmPopen
 
 # Set before torch is imported, and inherited by every process that a test starts.
 for name in [name for name in os.environ if name.startswith(("WANDB_", "KAGGLE_", "SLURM_"))]:
@@ -35,6 +39,12 @@ def loopback_only(monkeypatch):
         return connect(self, address)
 
     monkeypatch.setattr(socket.socket, "connect", guarded)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def warm_processes():
+    with mock.patch.object(subprocess, "Popen", WarmPopen):
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -8,6 +8,7 @@ import torch
 from PIL import Image
 from torch.nn import functional as F
 
+import enso
 from enso.data.sources import FileSource
 from enso.errors import ConfigError
 from enso.losses.objective import find_term
@@ -70,9 +71,18 @@ def test_models_train_evaluate_solve_and_draw(recipe, side):
     train(*recipe, *small, "hydra.run.dir=run").succeeded()
     evaluate("checkpoint=run", "hydra.run.dir=again").succeeded()
     assert figures("again").items() <= figures("run").items()
-    solution = easy(Sudoku.of_side(side)).solution
-    Path("p.txt").write_text(to_text(solution))
-    assert enso_command("solve", "p.txt", "--checkpoint", "run", "--format", "line").out == f"{to_text(solution)}\n"
+    puzzle, solution, _ = easy(Sudoku.of_side(side))
+    blanks = np.flatnonzero(puzzle == 0)[:2]
+    Path("p.txt").write_text(to_text(solution * ~np.isin(np.arange(side**2), blanks)))
+    (result,) = enso.load("run").solve(Path("p.txt"), steps=2)
+    assert (result.puzzle.count("0"), np.delete(result.answer, blanks).tolist()) == (
+        2,
+        np.delete(solution, blanks).tolist(),
+    )
+    assert result.solved == (result.answer == solution.tolist())
+    assert result.solved or recipe is TINY_JEPA  # two updates teach a JEPA nothing, and the factor model prunes
+    shown = enso_command("solve", "p.txt", "--checkpoint", "run", "--format", "line", "--steps", "2").out
+    assert shown == f"{to_text(solution) if result.solved else 'unsolved'}\n"
     assert Image.open("run/trajectory.png").height > 20 * side
 
 

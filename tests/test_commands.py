@@ -11,7 +11,7 @@ from PIL import Image
 
 import enso
 from enso.errors import ConfigError
-from enso.inference.engines import Attempt, FusedEngine
+from enso.inference.engines import Attempt, _Engine
 from enso.report.trajectory import Trajectory
 from enso.results.intervals import wilson_interval
 from enso.results.runs import SHIPPED_WEIGHTS
@@ -59,7 +59,7 @@ def test_the_exact_fallback_is_opt_in_and_marked():
 
 
 def test_a_wrong_grid_is_never_called_solved(monkeypatch):
-    monkeypatch.setattr(FusedEngine, "attempt", lambda *_: iter([Attempt(from_text(HARD_SOLVED), 1)]))
+    monkeypatch.setattr(_Engine, "attempt", lambda *_: iter([Attempt(from_text(HARD_SOLVED), 1)]))
     assert enso.load().solve(EASY)[0].status == "unsolved"
 
 

@@ -44,6 +44,7 @@ def cut_down(experiment, mnist_dir):
         "general": ["data.limit=30", "data.mix.sudoku9.sizes=[0,0]", "solver.backend=torch"],
         "selector": [*FROM_A_FILE, "checkpoint=shipped"],
         "hard": FROM_A_FILE,
+        "maze": ["data.path=few.csv", "model.width=8"],
         "default": FROM_A_FILE,
     }
     usual = [*FROM_A_FILE, *NARROW_JEPA] if experiment.startswith("run") else ["data.limit=90"]
@@ -84,7 +85,7 @@ def test_every_experiment_goes_from_fit_to_picture(experiment, gpu, mnist_dir, m
     assert ("1 GPU rank" in said, "Continuing from update 1" in said, "Could not" in said) == (True, True, False)
     assert gpu.calls["_fused_adamw_"] or gpu.calls["addmm"]
     assert json.loads(Path("run/run.json").read_text())["compute"]["peak_bytes"] == PEAK_BYTES
-    assert Path("run/trajectory.png").exists() == (experiment not in ("as2", "as2_paper", "general", "recursive6"))
+    assert Path("run/trajectory.png").exists() == (experiment not in ("as2", "as2_paper", "general"))
     evaluate("checkpoint=run/weights.safetensors", "eval.test_puzzles=2", "hydra.run.dir=again").succeeded()
     assert figures("again")["test/cell_acc"] == figures("run")["test/cell_acc"]
 
@@ -94,7 +95,7 @@ def test_run4_at_full_width_finishes_and_its_weights_solve_and_draw(gpu):
         "+experiment=run4", *FROM_A_FILE, *FEW, "solver.chains=1", "trainer.max_steps=1", "hydra.run.dir=run"
     ).succeeded()
     assert figures("run")["test/puzzles"] == 2
-    assert enso.load("run").engine.model.device.type == "cuda"
+    assert enso.load("run").engine.weights.device.type == "cuda"
     assert enso_command("solve", texts()[0][0], "--checkpoint", "run", "--format", "line").out == "unsolved\n"
     assert "Unsolved" in enso_command("explain", texts()[0][0], "--checkpoint", "run", "--out", "a.png").err
 

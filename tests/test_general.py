@@ -10,9 +10,9 @@ from PIL import Image
 
 import enso
 import enso.tune
+from enso.benchmarking._peers import control_tactics
 from enso.errors import ConfigError
-from enso.inference.problem_benchmark import control_tactics
-from enso.inference.problem_engine import ProblemEngine
+from enso.inference.engines import _Engine
 from enso.inference.trained import load_trained
 from enso.inference.tuning import Budget, Heat, fit
 from enso.report.drawing import _HOT
@@ -171,7 +171,7 @@ def test_a_faulty_encoding_is_caught_by_the_files_own_rules(monkeypatch):
 
 
 def test_a_wrong_assignment_is_never_called_solved(monkeypatch):
-    monkeypatch.setattr(ProblemEngine, "search", lambda *_: Found(np.ones(2, bool), 1))
+    monkeypatch.setattr(_Engine, "attempt", lambda *_: [Found(np.ones(2, bool), 1)])
     assert not enso.load("general").solve_problem(enso.Problem([["a", "b"]])).solved
 
 

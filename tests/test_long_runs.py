@@ -161,7 +161,7 @@ def test_sigterm_to_loader_workers_too_still_saves():
 
 
 def test_a_warning_while_torch_is_imported_does_not_kill():
-    process = start("enso.train", *ENDLESS)
+    process = start("enso.train", *ENDLESS, is_cold=True)
     while "libtorch" not in Path(f"/proc/{process.pid}/maps").read_text():
         time.sleep(0.01)
     process.send_signal(signal.SIGUSR1)
@@ -170,7 +170,7 @@ def test_a_warning_while_torch_is_imported_does_not_kill():
 
 
 def test_a_killed_rank_gets_a_message():
-    process = start("enso.train", *ENDLESS, "trainer.devices=2")
+    process = start("enso.train", *ENDLESS, "trainer.devices=2", is_cold=True)
     wait_for("run/checkpoints/last.ckpt", process)
     (rank,) = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
     os.kill(int(rank), signal.SIGKILL)

@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import importlib.util
 import subprocess
 import sys
@@ -6,9 +7,10 @@ import zipfile
 from pathlib import Path
 
 from tests.commands import ROOT, TINY, figures, run
+from tests.imports import MODULES, imports_of
 
-LAYERS = ["system", "parts", "results", "problems", "tasks", "data", "models", "losses", "solvers", "inference"]
-LAYERS += ["training", "report", "web", "cli"]
+LAYERS = ["system", "parts", "files", "results", "problems", "tasks", "data", "models", "losses", "solvers"]
+LAYERS += ["inference", "benchmarking", "report", "training", "web", "cli"]
 
 
 def test_a_wheel_holds_the_configs_and_trains_from_another_folder():
@@ -24,7 +26,9 @@ def test_a_wheel_holds_the_configs_and_trains_from_another_folder():
             wheel.namelist()
         )
     Path("site/enso/conf/experiment/smoke.yaml").rename("site/enso/conf/experiment/packed.yaml")
-    run("enso.train", "+experiment=packed", *TINY[1:], "hydra.run.dir=run", env={"PYTHONPATH": "site"}).succeeded()
+    run(
+        "enso.train", "+experiment=packed", *TINY[1:], "hydra.run.dir=run", env={"PYTHONPATH": "site"}, is_cold=True
+    ).succeeded()
     assert figures("run")["test/puzzles"] == 5
 
 
@@ -52,3 +56,25 @@ def test_imports_point_down_the_layers_and_hydra_stays_at_the_top():
             ]
             names = [getattr(node, "module", None) or node.names[0].name for node in nodes]
             assert not [name for name in names if name.startswith(barred)], path
+
+
+def test_there_is_no_import_cycle_even_through_late_imports():
+    graph = {module: imports_of(module) & set(MODULES) for module in MODULES}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(MODULES)
+
+
+def test_only_the_package_itself_imports_compat():
+    users = [name for name in MODULES if any(one.startswith("enso.compat") for one in imports_of(name))]
+    assert [name for name in users if not name.startswith("enso.compat")] == ["enso"]
+
+
+def test_no_model_loss_sampler_or_data_code_falls_back_on_classic_sudoku():
+    """It may stand only as the default of an argument or a field, as released signatures have it."""
+    for name, path in MODULES.items():
+        if name.startswith(("enso.models", "enso.losses", "enso.solvers", "enso.data", "enso.baselines")):
+            nodes = list(ast.walk(ast.parse(path.read_text())))
+            defaults = [one for node in nodes if isinstance(node, ast.arguments) for one in node.defaults]
+            classes = [node for node in nodes if isinstance(node, ast.ClassDef) and node.decorator_list]
+            defaults += [getattr(field, "value", None) for node in classes for field in node.body]
+            uses = [node for node in nodes if getattr(node, "id", None) == "CLASSIC" and node not in defaults]
+            assert not uses or name == "enso.solvers.gibbs", name  # a control that is written for 9 x 9

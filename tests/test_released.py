@@ -1,6 +1,7 @@
 """What each released format version stored must open in every later release. Never regenerate these files."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,12 @@ import enso
 from enso.data.store import PackedStore
 from enso.inference.trained import load_trained
 from enso.results.runs import RunFolder
+from enso.tasks.sudoku_boards import Sudoku
 from tests.commands import ROOT, TINY, checkpoint, enso_command, evaluate, figures, train
-from tests.samples import made
+from tests.samples import made, texts
+from tests.test_problems import generated
 
-VERSION_1 = ROOT / "tests/released/v1"
+VERSION_1, VERSION_2 = ROOT / "tests/released/v1", ROOT / "tests/released/v2"
 
 
 def test_a_run_folder_is_reported_and_resumed():
@@ -83,9 +86,10 @@ def test_old_import_paths_lead_to_the_same_objects():
 
 
 def test_a_model_and_solver_added_in_the_old_way_still_train(monkeypatch):
+    from enso.solvers.dispatch import solve
+
     from enso.models.base import Outputs, ReasoningModel
     from enso.models.registry import MODELS
-    from enso.solvers.dispatch import solve
     from enso.solvers.settings import Answers
 
     class Old(ReasoningModel):
@@ -104,3 +108,60 @@ def test_a_model_and_solver_added_in_the_old_way_still_train(monkeypatch):
     monkeypatch.setitem(MODELS, "old", Old)
     train(*TINY, "model.name=old", "loss.lambda_energy=0", "hydra.run.dir=run").succeeded()
     assert figures("run")["test/steps"] == 10
+
+
+def test_version_2_models_give_their_stored_figures():
+    for file in ("checkpoints/best.ckpt", "weights.safetensors"):
+        evaluate(f"checkpoint={VERSION_2 / 'run' / file}", "eval.test_puzzles=2", "hydra.run.dir=again").succeeded()
+        assert figures("again") == pytest.approx(
+            {k: v for k, v in figures(VERSION_2 / "run").items() if "test/" in k}, rel=1e-3
+        )
+        assert len(list(enso.load(VERSION_2 / "run" / file).trace("1.34341.2.434.21"))) == 3
+
+
+def test_a_version_2_run_goes_on_to_the_weights_that_its_own_release_reached():
+    shutil.copytree(VERSION_2 / "cut_short", "run")
+    command = [*RunFolder(Path("run")).record()["overrides"], "hydra.run.dir=run"]
+    assert "Continuing from update 7" in train(*command).succeeded().err
+    expected = safetensors.torch.load_file(VERSION_2 / "cut_short_finished.safetensors")
+    torch.testing.assert_close(checkpoint("run")["state_dict"], expected, atol=1e-4, rtol=1e-3)
+    enso_command("report", "run").succeeded()
+
+
+def test_a_version_2_run_that_stopped_early_is_finished():
+    shutil.copytree(VERSION_2 / "stopped_early", "run")
+    train(*RunFolder(Path("run")).record()["overrides"], "hydra.run.dir=run").succeeded()
+    assert (checkpoint("run")["global_step"], figures("run")) == (4, figures(VERSION_2 / "stopped_early"))
+
+
+@pytest.mark.parametrize(("file", "box", "rows"), [("puzzles.enso", 2, 60), ("wide.enso", 4, 3)])
+def test_version_2_stores_open(file, box, rows):
+    puzzles, solutions = PackedStore(VERSION_2 / file).gather(np.arange(rows))
+    assert Sudoku(box, box).rules.is_solution(solutions, puzzles).all()
+    assert (puzzles == 0).any(1).all()
+
+
+def test_the_former_engines_results_and_benchmarks_do_their_jobs():
+    from enso.cli.benchmark import read_set
+    from enso.inference.benchmark import contenders, measure
+    from enso.inference.problem_benchmark import contender, measure_problems
+    from enso.inference.problem_engine import ProblemEngine, Snapshot
+
+    from enso.api import ProblemResult, Solver
+    from enso.inference.engines import FusedEngine
+    from enso.report.trajectory import ProblemTrajectory
+    from enso.tasks.sudoku.reader import read_text
+
+    general, (instance, _), (puzzle, solution) = enso.load("general"), generated("queens"), texts()[0]
+    engine, problem = ProblemEngine(general.engine.weights, general.engine.settings), instance.problem()
+    assert (isinstance(general.engine, ProblemEngine), isinstance(general.engine, FusedEngine)) == (True, False)
+    assert not problem.broken_groups(general.engine.search(problem, engine.settings, [0], 5).is_chosen).any()
+    assert isinstance(Solver(engine).solve_problem(problem), ProblemResult)
+    snapshots = list(engine.watch(problem, engine.settings, 0, 200))
+    assert isinstance(snapshots[0], Snapshot)
+    assert ProblemTrajectory.record(instance, snapshots).is_solved
+    assert next(enso.load().solve_entries(read_text(puzzle))).solution == solution
+    assert measure_problems(contender("enso", engine, 5, 1), [(instance, problem)], 0, int)["solved"] == "1"
+    with ThreadPoolExecutor(1) as pool:
+        field = contenders(enso.load().engine, 4096, 4, 1, pool, 0)
+        assert measure(field["enso"], read_set(puzzle), 0, int)["right"] == 1

@@ -22,7 +22,7 @@ EXPERIMENTS = sorted(path.stem for path in (ROOT / "conf/experiment").glob("*.ya
 
 
 def test_smoke_learns_and_names_its_checkpoint():
-    outcome = run("enso.train", "+experiment=smoke").succeeded()
+    outcome = run("enso.train", "+experiment=smoke", is_cold=True).succeeded()
     (folder,) = Path("outputs").glob("*/*")
     assert str(folder / "checkpoints/best.ckpt") in outcome.out
     assert checkpoint(folder)["global_step"] == 100

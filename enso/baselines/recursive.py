@@ -33,10 +33,17 @@ class Recursive(plugins.ReasoningModel):
     rollout, sampler = "deep_supervision", "recursion"
 
     def __init__(
-        self, rules: Rules, width: Count = 32, layers: Count = 1, thoughts: Count = 2, episode: Count = 8
+        self,
+        rules: Rules,
+        width: Count = 32,
+        layers: Count = 1,
+        thoughts: Count = 2,
+        episode: Count = 8,
+        ends_when_right: bool = True,
     ) -> None:
         super().__init__()
-        self.rules, self.width, self.thoughts, self.episode = rules, width, thoughts, episode
+        self.rules, self.width, self.thoughts = rules, width, thoughts
+        self.episode, self.ends_when_right = episode, ends_when_right
         self.embed, self.out = nn.Embedding(rules.digits + 1, width), nn.Linear(width, rules.digits)
         self.across = nn.ModuleList(_Gated(rules.cells, 2 * rules.cells) for _ in range(layers))
         self.within = nn.ModuleList(_Gated(width, 2 * width) for _ in range(layers))
@@ -73,7 +80,7 @@ class DeepSupervision(plugins.CarryingRollout):
             fresh | {"age": age, "length": age + self.model.episode}, rows, len(batch["puzzles"])
         )
         state, logits = self.model.recur(carried["puzzles"], carried["state"])
-        is_right = (logits.argmax(-1) + 1 == carried["solutions"]).all(-1)
+        is_right = (logits.argmax(-1) + 1 == carried["solutions"]).all(-1) & self.model.ends_when_right
         carried["state"].copy_(state.detach())
         carried["age"].copy_(torch.where(is_right, carried["length"], carried["age"] + 1))
         return Outputs(logits, carried["puzzles"], carried["solutions"])

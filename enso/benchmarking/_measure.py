@@ -33,15 +33,11 @@ def measure(
         seconds[index] = time.perf_counter() - start if own_seconds is None else own_seconds
         right[index] = found is not None and instance.obeys_rules(instance.answer(found) if are_problems else found)
         after_each()
-    return {
-        "problems" if are_problems else "puzzles": len(posed),
-        "right": int(right.sum()),
+    budgets = smaller_budgets(budget) if budget else []
+    return {"problems" if are_problems else "puzzles": len(posed), "right": int(right.sum()), "step_budget": budget} | {
         "accuracy": right.mean(),
         "interval_95": wilson_interval(int(right.sum()), len(posed)),
-        "step_budget": budget,
-        "within_steps": {
-            most: (right * (steps <= most)).mean() for most in (smaller_budgets(budget) if budget else [])
-        },
+        "within_steps": {most: (right * (steps <= most)).mean() for most in budgets},
         "mean_ms": 1000 * seconds.mean(),
         "median_ms": 1000 * np.median(seconds),
         "p95_ms": 1000 * np.percentile(seconds, 95),

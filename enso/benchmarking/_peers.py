@@ -131,9 +131,7 @@ PEERS = {
     "no-noise": Peer(partial(_ours, noise_scale=0.0), _BOARDS, is_weak=True),
     "no-feedback": Peer(partial(_ours, feedback_scale=0.0), _BOARDS, is_weak=True),
     "untrained": Peer(partial(_ours, is_trained=False), _BOARDS, is_weak=True),
-    "singles": Peer(
-        lambda trial: lambda puzzle, _: Outcome(fill_singles(puzzle, trial.engine.task.rules)), _BOARDS, False
-    ),
+    "singles": Peer(lambda _: lambda puzzle, _: Outcome(fill_singles(puzzle)), _BOARDS, False),
     "gibbs": Peer(lambda trial: partial(_gibbs, trial, _tuned("gibbs")["temperature"]), _BOARDS),
     "exact": Peer(lambda trial: partial(_first_solution, trial), _BOARDS, False),
     "local-search": Peer(lambda trial: partial(_local_search, trial, control_tactics()), _PROBLEMS, False, True),

@@ -15,11 +15,8 @@ _USAGE_STATUS = 2
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
-        "enso",
-        description="Energy-based reasoning on Sudoku and other constraint problems.",
-        epilog="To train: python -m enso.train",
-    )
+    about = "Energy-based reasoning on Sudoku and other constraint problems."
+    parser = argparse.ArgumentParser("enso", description=about, epilog="To train: python -m enso.train")
     parser.add_argument("--version", action="version", version=f"enso {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in (_solve, _generate, _explain, _serve, _report, _benchmark, _doctor):

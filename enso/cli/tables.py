@@ -13,7 +13,7 @@ from enso.results.sweeps import FIGURES
 from enso.results.wording import counted
 
 _SHARES = {
-    "test/cell_acc": "Blank cells right",
+    "test/cell_acc": "Asked cells right",
     "test/groups_satisfied": "Groups satisfied",
     "test/clue_acc_before_reasoning": "Clues right before reasoning",
     "test/clue_acc_after_reasoning": "Clues right after reasoning",
@@ -32,10 +32,8 @@ def print_closing_table(figures: dict[str, float], data: str, checkpoint: Path |
     low, high = wilson_interval(right, count)
     table = Table("Test", "Result")
     table.add_row("Data", Text(data))
-    table.add_row(
-        "Budget",
-        f"{counted(int(figures['test/step_budget']), 'step')}, {counted(int(figures['test/chains']), 'chain')}",
-    )
+    steps, chains = int(figures["test/step_budget"]), int(figures["test/chains"])
+    table.add_row("Budget", f"{counted(steps, 'step')}, {counted(chains, 'chain')}")
     table.add_row(
         "Puzzles right", f"{right / count:.2%} ({right:,} of {count:,}; 95% interval {low:.1%} to {high:.1%})"
     )
@@ -45,14 +43,12 @@ def print_closing_table(figures: dict[str, float], data: str, checkpoint: Path |
     for name, value in figures.items():
         if name.startswith("test/by_") and name.endswith("/puzzle_acc"):
             cells = figures[name.replace("puzzle_acc", "cell_acc")]
-            table.add_row(f"By {name.split('/')[1][3:]}", f"{value:.2%} of puzzles, {cells:.2%} of blank cells")
+            table.add_row(f"By {name.split('/')[1][3:]}", f"{value:.2%} of puzzles, {cells:.2%} of asked cells")
         elif name.startswith("test/family/") and name.endswith("/puzzle_acc"):
             table.add_row(Text(f"Family {name.split('/')[2]}"), f"{value:.1%}")
     if "test/within_steps/0" in figures:
         by_steps = sorted(
-            (int(name.rpartition("/")[2]), share)
-            for name, share in figures.items()
-            if name.startswith("test/within_steps/")
+            (int(name.rpartition("/")[2]), figures[name]) for name in figures if "test/within_steps" in name
         )
         table.add_row("By thinking steps", ", ".join(f"{steps}: {share:.1%}" for steps, share in by_steps))
     if "test/clues_misread" in figures:
@@ -70,15 +66,10 @@ def print_ranking(ranking: list[dict[str, Any]], saved_as: Path) -> None:
     if not ranking:
         return
     keys = list(ranking[0])[: list(ranking[0]).index("seeds")]
-    table = Table(
-        *map(escape, (*keys, "seeds", *FIGURES, "seconds", "val at equal FLOPs", "jobs")),
-        title="Ranked on validation: mean ± deviation",
-    )
+    headings = map(escape, (*keys, "seeds", *FIGURES, "seconds", "val at equal FLOPs", "jobs"))
+    table = Table(*headings, title="Ranked on validation: mean ± deviation")
     for row in ranking:
-        cells = [
-            *(row[key] for key in keys),
-            f"{row['seeds']}" + (f" ({row['failed']} failed)" if row["failed"] else ""),
-        ]
+        cells = [*map(row.get, keys), f"{row['seeds']}" + f" ({row['failed']} failed)" * bool(row["failed"])]
         for name in FIGURES:
             mean, spread = row[f"{name}_mean"], row[f"{name}_std"]
             cells.append("" if mean is None else f"{mean:.1%}" + ("" if spread is None else f" ± {100 * spread:.1f}"))

@@ -72,6 +72,14 @@ _HOMES = {
 # Modules that are still there, but have lost names: where those are kept, and any attributes that classes have lost.
 _FORMER = {
     "api": ("_engines", "Solver.solve_entries"),
+    "data.sources": ("_sources", "GeneratedSource.__signature__", "FileSource.__signature__"),
+    "solvers.fused.chain": ("_engines", "Board.energy"),
+    "tasks.sudoku.mining": ("_sudoku",),
+    "tasks.sudoku.reader": ("_sudoku",),
+    "tasks.sudoku.reader.cells": ("_sudoku",),
+    "training.cluster.ranks": ("_training",),
+    "solvers.settings": ("_settings",),
+    "tasks.grid": ("_commands",),
     "data.module": ("_training",),
     "inference.engines": ("_engines", "_Engine.model", "_Engine.search", "_Engine.watch", "_Engine.attempt_one"),
     "inference.problem_files": ("_commands",),
@@ -101,7 +109,7 @@ class _Late:
         return vars(adapter)[name]
 
     def __get__(self, instance: object, owner: type) -> Any:
-        value = self(self.name)
+        value = vars(importlib.import_module(self.adapter))[self.name]
         return value.__get__(instance, owner) if hasattr(value, "__get__") else value
 
 

@@ -8,9 +8,13 @@ from enso.api import Solver
 from enso.cli.commands._flags import open_input, read_input
 from enso.inference.problem_files import _read
 from enso.tasks.base import Record, Task
-from enso.tasks.grid import GridTask, as_record, format_board
+from enso.tasks.grid import GridTask, _OfRules, format_board
 from enso.tasks.sudoku.reader import Entry
-from enso.tasks.sudoku.rules import CLASSIC
+from enso.tasks.sudoku.rules import CLASSIC, Rules
+
+
+def as_record(entry: Entry, rules: Rules) -> Record:
+    return _OfRules(rules)._checked_record(entry)
 
 
 @dataclass

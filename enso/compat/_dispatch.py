@@ -7,10 +7,11 @@ from typing import Any
 
 from torch import Tensor
 
+from enso.compat._settings import SolverSettings
 from enso.solvers.sampler import SAMPLERS, Sampler, as_sampler
 from enso.solvers.sampler import build_sampler as build_sampler
 from enso.solvers.sampler import sampler_keys as sampler_keys
-from enso.solvers.settings import FactorSettings, SolverSettings
+from enso.solvers.settings import FactorSettings
 from enso.solvers.trace import Moment
 
 Settings = Sampler | FactorSettings

@@ -9,6 +9,7 @@ from enso.api import Fallback, Result, Solver, _why_invalid
 from enso.inference import _backends, _weights_file
 from enso.inference._weights_file import load_fused_form
 from enso.inference.engines import _Engine
+from enso.solvers.fused.landscape import Landscape
 from enso.solvers.fused.weights import FusedWeights
 from enso.solvers.messages.search import ChainBatch, Found
 from enso.solvers.race import Attempt
@@ -141,10 +142,14 @@ def solve_entries(
     fallback: Fallback = None,
     seconds: float | None = None,
 ) -> Iterator[Result]:
-    return self._solve(list(map(_OfRules(self.task.rules)._record, entries)), steps, seed, seconds, fallback)
+    return self._solve(list(map(_OfRules(self.task.rules)._record, entries)), (steps, seed, seconds), fallback)
 
 
 def load_fused_weights(path: Path) -> tuple[FusedWeights, dict[str, Any]] | None:
     """`load_fused_form` for a factor model, with only the solver's settings."""
     weights, config = load_fused_form(path) or (None, {})
     return (weights, config["solver"]) if isinstance(weights, FusedWeights) else None
+
+
+def energy(self: Any, weights: FusedWeights, latents: Any) -> float:
+    return float(Landscape(weights, self.graph, self.context).shares(latents).sum())

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import fields
+from typing import Any
 
 from lightning import Trainer
 from torch import Tensor
 from torch.utils.data import Sampler
 
+from enso.compat._settings import SolverSettings
 from enso.inference.trained import Trained
 from enso.models.jepa import ReferenceJepa
 from enso.parts.validation import build
-from enso.solvers.jepa_langevin import JepaSettings, JepaState, jepa_steps
-from enso.solvers.settings import SolverSettings
+from enso.solvers.jepa_langevin import JepaState, jepa_steps
+from enso.system import slurm
 from enso.training.module import EnsoModule
 
 
@@ -28,9 +30,7 @@ class RemainingSteps(Sampler[int]):
         yield from range(self.trainer.global_step, self.trainer.max_steps)
 
 
-def jepa_states(
-    model: ReferenceJepa, puzzles: Tensor, settings: JepaSettings | SolverSettings, seed: int
-) -> Iterator[JepaState]:
+def jepa_states(model: ReferenceJepa, puzzles: Tensor, settings: Any, seed: int) -> Iterator[JepaState]:
     return (state for state, *_ in jepa_steps(model, puzzles, settings, seed))
 
 
@@ -44,3 +44,4 @@ def _solver(self: Trained) -> SolverSettings:
 
 
 solver = property(_solver)
+is_slurm_task = slurm.is_task

@@ -52,10 +52,7 @@ class Split:
 
 
 def _as_batch(puzzles: Grids, solutions: Grids) -> dict[str, Tensor]:
-    return {
-        "puzzles": torch.from_numpy(puzzles.astype(np.int64)),
-        "solutions": torch.from_numpy(solutions.astype(np.int64)),
-    }
+    return {"puzzles": torch.from_numpy(puzzles).long(), "solutions": torch.from_numpy(solutions).long()}
 
 
 @dataclass

@@ -13,17 +13,11 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from enso.errors import DataError
+from enso.files._decoding import MAX_STREAM_BYTES, files_behind, open_puzzle_file
 from enso.files._rows import Row, RowReader
 from enso.system.progress import progress_bar
 from enso.tasks.sudoku.exact import are_solutions, count_ambiguous, solve_exactly, tables_of
-from enso.tasks.sudoku.reader import (
-    MAX_STREAM_BYTES,
-    Entry,
-    describe_skipped,
-    files_behind,
-    open_puzzle_file,
-    read_stream,
-)
+from enso.tasks.sudoku.reader import Entry, describe_skipped, read_stream
 from enso.tasks.sudoku.rules import CLASSIC, Grids, Rules, from_text
 from enso.tasks.table import Table
 
@@ -43,10 +37,8 @@ def _mend(entry: Entry, puzzle: Grids, solution: Grids, rules: Rules) -> str | N
     if clash := rules.describe_clash(puzzle):
         return clash
     if entry.solution:
-        return (
-            "the solution contradicts a clue"
-            if rules.satisfied_groups(solution).all()
-            else "the solution breaks the rules"
+        return "the solution " + (
+            "contradicts a clue" if rules.satisfied_groups(solution).all() else "breaks the rules"
         )
     result = solve_exactly(puzzle, rules)
     solution[:] = result.grid

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from enso.data.download import download
 from enso.errors import DataError
-from enso.tasks.sudoku.rules import CLASSIC, Grids
+from enso.tasks.sudoku.rules import Grids
 
 MNIST_URL = "https://ossci-datasets.s3.amazonaws.com/mnist"
 CHECKSUMS = {  # MD5 of the unpacked files, since mirrors compress them differently
@@ -20,6 +20,7 @@ CHECKSUMS = {  # MD5 of the unpacked files, since mirrors compress them differen
     "t10k-labels-idx1-ubyte": "27ae3e4e09519cfbb04c329615203637",
 }
 IMAGE_SHAPE = (28, 28)
+_DIGITS = 9  # of MNIST, without 0
 _VALIDATION_SHARE = 20  # one training image in this many is kept for validation boards
 _ADVICE = "Put MNIST's four IDX files in a folder and pass data.mnist_dir=FOLDER."
 
@@ -43,9 +44,9 @@ class Handwriting:
 
     def __init__(self, images: NDArray[np.uint8], labels: NDArray[np.uint8]) -> None:
         self._images, self._by_label = images, labels.argsort(kind="stable")
-        self._counts = np.bincount(labels, minlength=CLASSIC.digits + 1)
+        self._counts = np.bincount(labels, minlength=_DIGITS + 1)
         self._starts = self._counts.cumsum() - self._counts
-        if not self._counts[1 : CLASSIC.digits + 1].all():
+        if not self._counts[1 : _DIGITS + 1].all():
             raise DataError("The IDX files have too few images of some digit from 1 to 9.")
 
     def draw(self, puzzles: Grids, random: np.random.Generator) -> NDArray[np.uint8]:  # [B, C] -> [B, C, 28, 28]

@@ -17,7 +17,7 @@ from enso.data.mnist import Handwriting, load_handwriting
 from enso.data.sources import Source, VisualSource
 from enso.data.splitting import make_splits
 from enso.data.store import PackedStore
-from enso.errors import DataError, require
+from enso.errors import ConfigError, DataError, require
 from enso.parts.bounds import BelowOne, Count, Seed, Whole
 from enso.system.machine import default_cache_folder
 from enso.tasks.table import TableTask
@@ -112,10 +112,10 @@ class EnsoData(LightningDataModule):
 
 
 def check_batch_size(batch_size: int, ranks: int) -> None:
-    require(
-        batch_size % ranks == 0,
-        f"data.batch_size={batch_size} is the total over all ranks, so it must be a multiple of {ranks}.",
-    )
+    if batch_size % ranks:
+        raise ConfigError(
+            f"data.batch_size={batch_size} is the total over all ranks, so it must be a multiple of {ranks}."
+        )
 
 
 class SudokuData(EnsoData):
@@ -133,8 +133,7 @@ class SudokuData(EnsoData):
         puzzles = store.gather(np.linspace(0, len(store) - 1, min(len(store), 4096), dtype=np.int64))[0]
         if self.source.rules and not self.has_images and puzzles.all():
             raise DataError(
-                "The puzzles have no blanks, so there is nothing to solve. "
-                "To learn the rules from solved grids, use `enso learn FILE`."
+                "The puzzles have no blanks to fill. To learn the rules from solved grids, use `enso learn`."
             )
         return Split(store, 0, len(store), None)
 

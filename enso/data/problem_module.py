@@ -27,10 +27,8 @@ class _Batcher:
     @cached_property
     def _widths(self) -> list[int]:
         """The same for every batch, so that any problem fits the row of any carried chain."""
-        return [
-            max(len(one) for pool in self.pools.values() for one in getattr(pool, part))
-            for part in ("rows", "solutions")
-        ]
+        pools = self.pools.values()
+        return [max(len(one) for pool in pools for one in getattr(pool, part)) for part in ("rows", "solutions")]
 
     def __call__(self, members: Sequence[Member]) -> dict[str, Any]:
         rows, solutions = (
@@ -74,10 +72,8 @@ class _InTurn(Dataset[dict[str, Any]]):
     def __getitem__(self, index: int) -> dict[str, Any]:
         number = index * self.ranks + self.rank
         members = self.members[number * self.batch_size :][: self.batch_size]
-        return self.batcher(members) | {
-            "number": torch.tensor(number),
-            "rows": number * self.batch_size + torch.arange(len(members)),
-        }
+        rows = number * self.batch_size + torch.arange(len(members))
+        return self.batcher(members) | {"number": torch.tensor(number), "rows": rows}
 
 
 class ProblemData(EnsoData):
@@ -99,10 +95,8 @@ class ProblemData(EnsoData):
         for family, pool in self.pools.items():
             numbers: dict[bytes, int] = {}
             distinct = [numbers.setdefault(row.tobytes(), len(numbers)) for row in pool.rows]
-            test, val = (
-                max(1, round(len(numbers) * share))
-                for share in (self.settings.test_fraction, self.settings.val_fraction)
-            )
+            shares = self.settings.test_fraction, self.settings.val_fraction
+            test, val = (max(1, round(len(numbers) * share)) for share in shares)
             if name != "all" and test + val >= len(numbers):
                 raise DataError(f"The {len(numbers)} different problems of {family} leave none for training.")
             start, end = {"test": (0, test), "val": (test, test + val), "train": (test + val, None), "all": (0, None)}[

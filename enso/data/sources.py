@@ -1,12 +1,11 @@
 """Where puzzles come from. Each source ends as a packed store in the cache."""
 
-import inspect
 import json
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field, fields
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, cast
@@ -18,13 +17,13 @@ from enso.data.download import download
 from enso.data.kaggle_download import download_kaggle
 from enso.data.store import Blocks, PackedStore, building_in, cache_folder, cached_store
 from enso.errors import ConfigError, DataError, require
+from enso.files._decoding import files_behind
 from enso.parts.bounds import Count, Seed, Whole
 from enso.parts.registry import Registry
 from enso.system.atomic import write_json
-from enso.system.progress import progress_bar
+from enso.system.progress import _tracked
 from enso.tasks.base import Task, build_task
 from enso.tasks.sudoku.generator import GENERATOR_VERSION, Difficulty, generate
-from enso.tasks.sudoku.reader import files_behind
 from enso.tasks.sudoku.rules import Grids, Rules
 from enso.tasks.sudoku_boards import SUDOKU
 from enso.tasks.table import Table, TableTask
@@ -115,13 +114,12 @@ class GeneratedSource(Source):
 
         def make(_: dict[str, Any]) -> Iterator[tuple[Grids, Grids]]:
             log.info("Generating %d puzzles", total)
-            with progress_bar() as progress:
-                task = progress.add_task("Generating", total=total)
-                for place, (portion, count) in enumerate(plan):
-                    made = generate(count, portion, self.seed + (place << 32), self.rules)
-                    while block := list(islice(made, _GENERATED_BLOCK)):
-                        yield np.stack([one.puzzle for one in block]), np.stack([one.solution for one in block])
-                        progress.advance(task, len(block))
+            lots = (
+                generate(count, portion, self.seed + (at << 32), self.rules) for at, (portion, count) in enumerate(plan)
+            )
+            made = _tracked(chain.from_iterable(lots), total, "Generating")
+            while block := list(islice(made, _GENERATED_BLOCK)):
+                yield np.stack([one.puzzle for one in block]), np.stack([one.solution for one in block])
 
         mix = [asdict(portion) | {"count": count} for portion, count in plan]
         return cached_store(
@@ -164,10 +162,8 @@ class FileSource(Source):
         return cast(Table, build_task(json.loads(file.read_bytes())))
 
     def _pack(self, path: Path, offset: int, cache: Path) -> PackedStore:
-        (path, identity, stamp), table = (
-            self._stamped(path, offset),
-            self.task if isinstance(self.task, Table) else None,
-        )
+        path, identity, stamp = self._stamped(path, offset)
+        table = self.task if isinstance(self.task, Table) else None
         make = partial(convert, path, offset, self.limit, self.skip_bad_rows, rules=self.rules, table=table)
         store = cached_store(cache, identity, stamp, make, self.rules.digits)
         if skipped := store.header["skipped_rows"]:
@@ -222,14 +218,3 @@ class VisualSource(FileSource, GeneratedSource):
 
     def open(self, cache: Path) -> PackedStore:
         return FileSource.open(self, cache) if self.path else GeneratedSource.open(self, cache)
-
-
-def _list_newer_keywords_last(source: type[Source]) -> None:
-    """Inheritance puts them first. All are keyword-only, so this changes only how the signature reads."""
-    signature = inspect.signature(source.__init__)
-    ordered = sorted(signature.parameters.values(), key=lambda one: one.name in ("task", "val_path", "blank"))
-    source.__init__.__signature__ = signature.replace(parameters=ordered)  # type: ignore[attr-defined]
-
-
-for _released in (GeneratedSource, FileSource, KaggleSource, ExtremeSource, VisualSource):
-    _list_newer_keywords_last(_released)

@@ -25,7 +25,8 @@ def make_splits(
             log.warning("%d rows are also in the test or validation file, so they are left out.", is_held_out.sum())
         left_out = np.union1d(copies, np.flatnonzero(is_held_out))
         copies, firsts = copies[~is_held_out[copies]], firsts[~is_held_out[copies]]
-    count = len(store) - len(left_out)
+    if not (count := len(store) - len(left_out)):
+        raise DataError("Every row is also in the test or validation file, which leaves none for training.")
     test, val = (0 if name in given else max(1, round(count * fractions[name])) for name in ("test", "val"))
     if val + test >= count:
         raise DataError(f"{count} puzzles leave none for training after {val} for validation and {test} for the test.")

@@ -15,11 +15,7 @@ from enso.errors import DataError
 from enso.files._decoding import MAX_DOCUMENT_BYTES, check_document_size, decode, too_large
 
 ZIP = b"PK\x03\x04"
-_COMPRESSIONS: dict[bytes, Callable[[BinaryIO], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"\xfd7zXZ": lzma.open,
-    b"BZh9": bz2.open,
-}
+_COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ": lzma.open, b"BZh9": bz2.open}
 _SIDE_FILES = ("readme", "license", "licence", ".", "desktop.ini", "thumbs.db")
 _TRIAL_BYTES = 2**26
 

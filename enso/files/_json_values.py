@@ -52,11 +52,8 @@ def json_values(text: str, skipped: list[int] | None = None) -> Iterator[tuple[i
                 skipped.append(line)
             continue
         try:
-            value, place = (
-                (decoder.decode(text[start:place].rstrip(", \t")), place)
-                if is_lines
-                else decoder.raw_decode(text, start)
-            )
+            alone = text[start:place].rstrip(", \t") if is_lines else ""
+            value, place = (decoder.decode(alone), place) if is_lines else decoder.raw_decode(text, start)
         except RecursionError:
             raise DataError(f"line {line}: the JSON is nested too deeply") from None
         except json.JSONDecodeError as error:

@@ -83,10 +83,8 @@ class RowReader:
 
     def _pairs(self, records: Iterator[Any]) -> Iterator[Row]:
         head = list(islice(records, _SAMPLE))
-        (separator, questions), (_, answers) = (
-            self._splitter([one[at] for one in head if isinstance(one[at], str)], cells)
-            for at, cells in ((1, self.cells), (2, 0))
-        )
+        separator, questions = self._splitter([text for _, text, _ in head if isinstance(text, str)], self.cells)
+        answers = self._splitter([text for *_, text in head if isinstance(text, str)])[1]
 
         def cells_of(value: Any, split: Callable[[str], Sequence[str]]) -> Sequence[str]:
             if isinstance(value, list | tuple):
@@ -160,11 +158,8 @@ class RowReader:
         def parted(line: int, value: Any) -> tuple[int, Any, Any]:
             if not isinstance(value, dict):
                 return line, _plain(value), None
-            question, answer, items = (
-                _column(value, _QUESTION),
-                _column(value, _ANSWER),
-                list(map(_plain, value.values())),
-            )
+            question, answer = _column(value, _QUESTION), _column(value, _ANSWER)
+            items = list(map(_plain, value.values()))
             if question is not None:
                 return line, items[question], None if answer is None else items[answer]
             self.names = self.names or list(map(str, value))

@@ -19,7 +19,7 @@ from enso.solvers.fused.weights import FusedWeights
 from enso.solvers.messages.kernel import CHAINS
 from enso.solvers.messages.search import ChainBatch, Search, SearchSettings
 from enso.solvers.race import Attempt, Deadline
-from enso.solvers.settings import Floats, SolverSettings
+from enso.solvers.settings import FactorSettings, Floats
 from enso.solvers.trace import Moment, thinning_steps, trace_fused
 from enso.system.machine import usable_cores
 from enso.tasks.sudoku.rules import Grids
@@ -67,7 +67,7 @@ class InTorch(Backend):
 
 
 class FactorKernel(Backend):
-    settings_type = SolverSettings
+    settings_type = FactorSettings
 
     def for_solving(self, settings: Any) -> Any:
         return replace(settings, steps=DEFAULT_STEPS, chains=1)

@@ -37,11 +37,8 @@ def read_safetensors(path: Path) -> tuple[dict[str, Floats], dict[str, str]]:
 def load_fused_form(path: Path) -> tuple[Any, dict[str, Any]] | None:
     """The weights and their run's config, or None if the file's model has no fused form."""
     arrays, metadata = read_safetensors(path)
-    fused = {
-        name.removeprefix(FUSED_PREFIX): array.astype(np.float32)
-        for name, array in arrays.items()
-        if name.startswith(FUSED_PREFIX)
-    }
+    names = [name for name in arrays if name.startswith(FUSED_PREFIX)]
+    fused = {name.removeprefix(FUSED_PREFIX): arrays[name].astype(np.float32) for name in names}
     try:
         config = json.loads(metadata["about"])["config"]
         kind = MessageWeights if "replies" in fused else FusedWeights

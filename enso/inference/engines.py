@@ -33,17 +33,22 @@ class _Engine:
         return self._backend.trace(puzzle, settings, seed, detail, internals)
 
 
+def _task_of(path: Path, config: dict[str, Any]) -> TableTask:
+    if not isinstance(task := SUDOKU if config["task"] == SUDOKU.spec else build_task(config["task"]), TableTask):
+        raise CheckpointError(f"{path} is damaged: its model needs a task with a fixed board.")
+    return task
+
+
 def _on_a_kernel(path: Path, weights: Any, config: dict[str, Any]) -> _Engine:
-    kind = KERNELS[type(weights)].settings_type
+    backend = KERNELS[type(weights)]
+    own = {field.name for field in fields(backend.settings_type)}
+    values = {key: value for key, value in config["solver"].items() if key in own}
     if path == SHIPPED_WEIGHTS:
-        return _Engine(weights, kind(**config["solver"]), SUDOKU)
+        return _Engine(weights, backend.settings_type(**values), SUDOKU)
     from enso.parts.validation import build
 
-    task = SUDOKU if KERNELS[type(weights)] is MessageKernel else build_task(config["task"])
-    if not isinstance(task, TableTask):
-        raise CheckpointError(f"{path} is damaged: its model needs a task with a fixed board.")
-    own = {field.name for field in fields(kind)}
-    return _Engine(weights, build(kind, {k: v for k, v in config["solver"].items() if k in own}, "solver"), task)
+    task = SUDOKU if backend is MessageKernel else _task_of(path, config)
+    return _Engine(weights, build(backend.settings_type, values, "solver"), task)
 
 
 def open_engine(source: str | Path) -> _Engine:
@@ -59,6 +64,4 @@ def open_engine(source: str | Path) -> _Engine:
     )
     if weights := fused_form(trained):
         return _on_a_kernel(path, weights, trained.config)
-    if not isinstance(task := trained.task, TableTask):
-        raise CheckpointError(f"{path} is damaged: its model needs a task with a fixed board.")
-    return _Engine(trained.model, trained.sampler, task)
+    return _Engine(trained.model, trained.sampler, _task_of(path, trained.config))

@@ -8,9 +8,10 @@ from pathlib import PurePath
 
 from enso.errors import DataError, require
 from enso.files._containers import read_document
+from enso.files._decoding import MAX_DOCUMENT_BYTES
 from enso.tasks.base import TASKS, Record, Task, build_task
 from enso.tasks.grid import GridTask
-from enso.tasks.sudoku.reader import MAX_DOCUMENT_BYTES, Entry, read_stream
+from enso.tasks.sudoku.reader import Entry, read_stream
 from enso.tasks.sudoku.rules import SYMBOLS, from_text
 from enso.tasks.sudoku_boards import SUDOKU, Sudoku
 from enso.tasks.table import Table
@@ -58,11 +59,8 @@ def _read_as(content: bytes, name: str, task: Task, skipped: list[int]) -> list[
 def _fit(content: bytes, name: str, task: Sudoku) -> float:
     """The share of the first records that are sound boards of this size."""
     entries: list[Entry] = []
-    limit = (
-        _TRIAL_BYTES
-        if content[:64].isascii() and not content.startswith((b"PK", b"PAR1", b"BZh"))
-        else MAX_DOCUMENT_BYTES
-    )
+    is_text = content[:64].isascii() and not content.startswith((b"PK", b"PAR1", b"BZh"))
+    limit = _TRIAL_BYTES if is_text else MAX_DOCUMENT_BYTES
     with suppress(DataError):
         entries.extend(islice(read_stream(_Named(content, name), limit, task.rules.digits), _TRIAL_RECORDS))
     sound = [one for one in entries if one.puzzle.strip("0") and not task.rules.describe_clash(from_text(one.puzzle))]
@@ -84,8 +82,5 @@ def _read(
         fits = {board: _fit(content, name, board) for board in map(Sudoku.of_side, _OTHER_SIDES)}
         task = max(fits, key=fits.__getitem__) if any(fits.values()) else SUDOKU
     task = task_named(task, colours) if isinstance(task, str) else task
-    require(
-        not isinstance(task, Table) or task.symbols,
-        "A table's rows need the model that was trained on it: --checkpoint RUN.",
-    )
+    require(getattr(task, "symbols", True), "A table's rows need the model that was trained on it: --checkpoint RUN.")
     return task, _read_as(content, name, task, skipped)

@@ -59,10 +59,8 @@ def load_trained(source: str | Path) -> Trained:
     try:
         if path.suffix == ".safetensors":
             arrays, metadata = read_safetensors(path)
-            tensors, about = (
-                {name: torch.tensor(array) for name, array in arrays.items()},
-                json.loads(metadata["about"]),
-            )
+            tensors = {name: torch.tensor(array) for name, array in arrays.items()}
+            about = json.loads(metadata["about"])
         else:
             checkpoint = read_checkpoint(path)
             tensors, about = checkpoint["state_dict"], checkpoint["enso"]

@@ -9,8 +9,8 @@ from enso.problems.reduction import Reduced, reduce_problem
 from enso.solvers.messages.kernel import CHAINS
 from enso.solvers.messages.search import ChainBatch, Search
 from enso.tasks.grid import Puzzle
-from enso.tasks.sudoku.exact import tables_of
-from enso.tasks.sudoku.mining import harden, make_puzzle
+from enso.tasks.sudoku.exact import NO_LIMIT, tables_of
+from enso.tasks.sudoku.mining import harden, mine
 from enso.tasks.sudoku.rules import CLASSIC, Grids
 from enso.tasks.sudoku.symmetry import moved_cells
 
@@ -40,7 +40,9 @@ def mine_traps(search: Search, neighbours: int, seed: list[int]) -> list[Reduced
                 steps = batch.steps
         return _Trap(steps, puzzle, solution, reduced)
 
-    puzzle, solution, _ = make_puzzle(int(random.integers(2**32)), 0, 0, 0)
+    puzzle, solution, _ = mine(
+        tables, NO_LIMIT, np.zeros(CLASSIC.cells, np.uint8), int(random.integers(2**32)), 0, 0, 0
+    )
     harden(tables, puzzle, solution, views, _FIRST_ROUNDS)
     kept = [tried(puzzle, solution, 0)]
     for _ in range(neighbours):

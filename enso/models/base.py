@@ -17,7 +17,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from enso.errors import ConfigError, require
+from enso.errors import ConfigError
 from enso.parts.registry import Registry
 from enso.parts.validation import build
 from enso.tasks.base import Task
@@ -78,10 +78,8 @@ class ReasoningModel(nn.Module):
     @classmethod
     def from_settings(cls, values: Mapping[str, Any], rules: Rules | None) -> "ReasoningModel":
         takes_rules = "rules" in inspect.signature(cls).parameters
-        require(
-            rules is not None or cls.takes_problems,
-            f"{cls.__name__} needs a task with a fixed board. For others, use model=general.",
-        )
+        if rules is None and not cls.takes_problems:
+            raise ConfigError(f"{cls.__name__} needs a task with a fixed board. For others, use model=general.")
         model = build(cls, values, "model", **({"rules": rules} if takes_rules else {}))
         model.rules = Rules(0, ()) if rules is None else rules
         return model

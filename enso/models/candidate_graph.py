@@ -42,41 +42,32 @@ def build_graph(is_open: Tensor, rules: Rules) -> CandidateGraph:  # [B, C, V]
     return CandidateGraph(candidates, constraints, flat.argsort(stable=True) // sets, sizes.cumsum(0) - sizes, boards)
 
 
-def _sum_members(values: Tensor, members: Tensor, first_member: Tensor) -> Tensor:
-    return F.embedding_bag(members, values, first_member, mode="sum")
-
-
-def _sum_constraints(values: Tensor, constraints: Tensor) -> Tensor:
+def _sum(values: Tensor, to_constraints: bool, constraints: Tensor, members: Tensor, first_member: Tensor) -> Tensor:
+    if to_constraints:
+        return F.embedding_bag(members, values.contiguous(), first_member, mode="sum")
     first, *others = (values.index_select(0, column) for column in constraints.unbind(1))
     return sum(others, first)
 
 
-# The two sums are each other's transpose. Saying so spares autograd its slow scatters.
-class _ToConstraints(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, values: Tensor, constraints: Tensor, members: Tensor, first_member: Tensor) -> Tensor:
-        ctx.save_for_backward(constraints)
-        return _sum_members(values, members, first_member)
+class _Sum(torch.autograd.Function):
+    """The two sums are each other's transpose. Saying so spares autograd its slow scatters."""
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
-        return _sum_constraints(gradient, *ctx.saved_tensors), None, None, None
-
-
-class _ToCandidates(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, values: Tensor, constraints: Tensor, members: Tensor, first_member: Tensor) -> Tensor:
-        ctx.save_for_backward(members, first_member)
-        return _sum_constraints(values, constraints)
+    def forward(
+        ctx: Any, values: Tensor, to_constraints: bool, constraints: Tensor, members: Tensor, first: Tensor
+    ) -> Tensor:
+        ctx.to_constraints = to_constraints
+        ctx.save_for_backward(constraints, members, first)
+        return _sum(values, to_constraints, constraints, members, first)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
-        return _sum_members(gradient.contiguous(), *ctx.saved_tensors), None, None, None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None, None]:
+        return _sum(gradient, not ctx.to_constraints, *ctx.saved_tensors), None, None, None, None
 
 
 def sum_to_constraints(values: Tensor, graph: CandidateGraph) -> Tensor:  # [N, H] -> [S * F, H]
-    return _ToConstraints.apply(values, graph.constraints, graph.members, graph.first_member)
+    return _Sum.apply(values, True, graph.constraints, graph.members, graph.first_member)
 
 
 def sum_to_candidates(values: Tensor, graph: CandidateGraph) -> Tensor:  # [S * F, H] -> [N, H]
-    return _ToCandidates.apply(values, graph.constraints, graph.members, graph.first_member)
+    return _Sum.apply(values, False, graph.constraints, graph.members, graph.first_member)

@@ -65,20 +65,12 @@ def pack_problems(problems: Sequence[Reduced], device: torch.device) -> ProblemG
     held, first = tensor(members[ranks.repeat(sizes).argsort(kind="stable")]), starts_of(sizes[order])
     groups = tensor(np.arange(len(order)).repeat(sizes[order]))
     shapes = torch.as_tensor(np.concatenate([one.shapes for one in layouts])[order], device=device)
-    layers = [
-        Layer(
-            int(kinds[order[a]]), slice(a, b), held[first[a] : first[b]], groups[first[a] : first[b]] - a, shapes[a:b]
-        )
-        for a, b in pairwise([*np.unique(ranks[order], return_index=True)[1].tolist(), len(order)])
-    ]
+    layers = []
+    for a, b in pairwise([*np.unique(ranks[order], return_index=True)[1].tolist(), len(order)]):
+        own = slice(first[a], first[b])
+        layers.append(Layer(int(kinds[order[a]]), slice(a, b), held[own], groups[own] - a, shapes[a:b]))
     cell_sizes = np.concatenate([np.diff(one.first_of_cell) for one in layouts])
-    return ProblemGraph(
-        layers,
-        held,
-        groups,
-        tensor(kinds[order]),
-        tensor(boards.repeat([len(one.layers) for one in layouts])[order]),
-        tensor(np.arange(len(cell_sizes)).repeat(cell_sizes)),
-        tensor(boards.repeat(counts)),
-        tensor(boards.repeat([one.cells for one in problems])),
-    )
+    board_of_group = boards.repeat([len(one.layers) for one in layouts])[order]
+    cell, board_of_cell = np.arange(len(cell_sizes)).repeat(cell_sizes), boards.repeat([one.cells for one in problems])
+    owners = kinds[order], board_of_group, cell, boards.repeat(counts), board_of_cell
+    return ProblemGraph(layers, held, groups, *map(tensor, owners))

@@ -96,9 +96,7 @@ class AnswerSelector(nn.Module):
         elif self.collapse == "in_phase":
             intensity = amplitudes.sum(1).square()
         else:
-            theta = (
-                math.pi * torch.tanh(self.phase(features)[..., 0])
-                + self.attack_phase * (debate.polarity < 0)[..., None]
-            )
+            attack = self.attack_phase * (debate.polarity < 0)[..., None]
+            theta = math.pi * torch.tanh(self.phase(features)[..., 0]) + attack
             intensity = (amplitudes * theta.cos()).sum(1).square() + (amplitudes * theta.sin()).sum(1).square()
         return (intensity + 1e-20).log().masked_fill(~debate.has_option, _ABSENT).log_softmax(-1)

@@ -42,11 +42,9 @@ def build(kind: type[Built], values: Mapping[str, Any], section: str, **given: A
     """`section` is the prefix of the keys in messages. `given` arguments pass unchecked."""
     hints = get_type_hints(kind.__init__, include_extras=True)
     fields: dict[str, Any] = {
-        name: (hints.get(name, Any), ... if parameter.default is parameter.empty else parameter.default)
-        for name, parameter in inspect.signature(kind).parameters.items()
-        if name not in given
-        and name != "rules"
-        and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        name: (hints.get(name, Any), ... if one.default is one.empty else one.default)
+        for name, one in inspect.signature(kind).parameters.items()
+        if name not in (*given, "rules") and one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)
     }
     try:
         checked = create_model(kind.__name__, __config__=_STRICT, **fields).model_validate(dict(values))

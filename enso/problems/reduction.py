@@ -92,10 +92,7 @@ def reduce_problem(problem: Problem) -> Reduced:
     is_other = np.ones(len(kinds), bool)
     is_other[cells] = False
     cell_sizes = np.concatenate([sizes[cells], np.full_like(left_out, 2)])
-    reduced = Problem.from_arrays(
-        len(origin),
-        np.concatenate([np.full_like(cell_sizes, EXACTLY_ONE), kinds[is_other]]),
-        np.concatenate([cell_sizes, sizes[is_other]]),
-        np.concatenate([np.arange(len(origin)), renumbered[members[np.repeat(is_other, sizes)]]]),
-    )
+    kinds = np.concatenate([np.full_like(cell_sizes, EXACTLY_ONE), kinds[is_other]])
+    members = np.concatenate([np.arange(len(origin)), renumbered[members[np.repeat(is_other, sizes)]]])
+    reduced = Problem.from_arrays(len(origin), kinds, np.concatenate([cell_sizes, sizes[is_other]]), members)
     return Reduced(reduced, len(cell_sizes), origin.astype(np.int32), is_clue)

@@ -138,13 +138,9 @@ def draw_sketch(sketch: Sketch, energies: Floats | None = None) -> Image.Image:
     return grid.image
 
 
-def _board(puzzle: Grids, grid: Grids, rules: Rules) -> Sketch:
-    return Puzzle.of(puzzle, rules).sketch(grid.tolist())
-
-
 def draw_beliefs(puzzle: Grids, moment: Moment, rules: Rules = CLASSIC) -> Image.Image:
     """Above 9 x 9 there is no room for doubts, so a doubtful digit is paler."""
-    sketch = _board(puzzle, moment.grid, rules)
+    sketch = Puzzle.of(puzzle, rules).sketch(moment.grid.tolist())
     fills, across = _fills(sketch), math.ceil(math.sqrt(rules.digits))
     grid, is_done = _Grid(sketch, fills), not any(sketch.is_faulty)
     for cell, beliefs in enumerate(moment.beliefs):
@@ -165,11 +161,9 @@ def draw_settling(puzzle: Grids, settled_at: NDArray[np.int64], now: int, rules:
     """Cells that settle after step `now` are left empty."""
     shown = (puzzle == 0) & (settled_at <= now)
     lateness = np.searchsorted(np.sort(settled_at[puzzle == 0]), settled_at) / max(1, (puzzle == 0).sum())
-    fills = [
-        CLUE if puzzle[c] else _blend((255, 248, 230), _LATE, lateness[c]) if shown[c] else PAPER
-        for c in range(len(puzzle))
-    ]
-    grid = _Grid(_board(puzzle, puzzle, rules), fills)
+    fills = [_blend((255, 248, 230), _LATE, late) if on else PAPER for on, late in zip(shown, lateness, strict=True)]
+    fills = [CLUE if clue else fill for clue, fill in zip(puzzle, fills, strict=True)]
+    grid = _Grid(Puzzle.of(puzzle, rules).sketch(puzzle.tolist()), fills)
     for cell in np.flatnonzero(shown).tolist():
         step = int(settled_at[cell])
         grid.write(cell, str(step) if step < 10_000 else f"{step // 1000}k", INK, 1 / 3)
@@ -207,13 +201,8 @@ def draw_energy(
     left, right, top, bottom = 58, size[0] - 6, 8, size[1] - 20
     energies = np.nan_to_num([moment.terms[term] if term else moment.energy for moment in moments], posinf=0, neginf=0)
     heights, middle = chart_heights(energies)
-    places = {
-        moment.step: (
-            left + (right - left) * moment.step / max(1, moments[-1].step),
-            bottom - (bottom - top) * float(height),
-        )
-        for moment, height in zip(moments, heights, strict=True)
-    }
+    across, rises = (right - left) / max(1, moments[-1].step), ((bottom - top) * heights).tolist()
+    places = {now.step: (left + across * now.step, bottom - rise) for now, rise in zip(moments, rises, strict=True)}
     draw.line([(left, top), (left, bottom), (right, bottom)], RULE)
     draw.line([place for step, place in places.items() if step <= now], BLUE, 1)
     for x, y in (places[moment.step] for moment in marked):

@@ -46,14 +46,8 @@ def heat_map(histories: list[History], keys: Sequence[str]) -> tuple[str, Figure
         has_repeats |= len(scored) > 1
     shades = axes.imshow(np.ma.masked_invalid(means), cmap="Blues", aspect="auto")
     for (y, x), text in texts.items():
-        axes.text(
-            x,
-            y,
-            text,
-            ha="center",
-            va="center",
-            color="white" if np.asarray(shades.norm(means[y, x])) > 0.6 else "black",
-        )
+        colour = "white" if np.asarray(shades.norm(means[y, x])) > 0.6 else "black"
+        axes.text(x, y, text, ha="center", va="center", color=colour)
     axes.set_xticks(range(len(columns)), columns)
     axes.set_yticks(range(len(rows)), rows)
     if np.isfinite(means).any():

@@ -30,11 +30,9 @@ class History:
     def interval(self, stage: str) -> tuple[float, float] | None:
         """Wilson's, on the share of the stage's puzzles that were solved."""
         count, share = (self.figures.get(f"{stage}/{name}") for name in ("puzzles", "puzzle_acc"))
-        return (
-            wilson_interval(round(share * count), round(count))
-            if count and share is not None and 0 <= share <= 1
-            else None
-        )
+        if count and share is not None and 0 <= share <= 1:
+            return wilson_interval(round(share * count), round(count))
+        return None
 
     def series(self, name: str) -> tuple[list[float], list[float]]:
         rows = [row for row in self.curves if math.isfinite(row.get(name, math.nan))]

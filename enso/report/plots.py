@@ -16,6 +16,16 @@ from enso.results.compute import MEASURES, validations
 Series = Callable[[History], tuple[Sequence[Any], Sequence[float]]]
 _COLUMNS = 3
 _MOST_KEYS_IN_A_LABEL = 3
+_CAPTIONS = {
+    "accuracy": ("Accuracy", "The oracle is given the solution, so it does not measure solving."),
+    "steps": ("Accuracy against Langevin steps", "From the test, or from validation if there was none."),
+    "compute": ("Validation against compute", "Seconds of training, boards seen, and FLOPs of matrix products."),
+    "difficulty": ("Accuracy against difficulty", "From the test. Some groups hold few puzzles."),
+    "loss_raw": ("Loss terms", "Before weights and curricula."),
+    "loss_weighted": ("Weighted loss terms", "Terms with weight 0 are left out."),
+    "schedules": ("Curricula and learning rate", ""),
+    "variance": ("Latent variance", "Below the dashed line, a representation counts as collapsed."),
+}
 
 
 @dataclass(frozen=True)
@@ -56,10 +66,7 @@ def _panels(
             # Identical curves take turns in one dashed line, so that none hides another.
             alike, earlier = curves.count((x, y)), curves[:at].count((x, y))
             dashes = (-4 * earlier, (4, 4 * (alike - 1))) if alike > 1 else "-"
-            marker: dict[str, Any] = {
-                "marker": "o" if len(x) < 25 else "",
-                "markersize": 3 + min(9, 2.5 * (alike - 1 - earlier)),
-            }
+            marker: Any = {"marker": "o" * (len(x) < 25), "markersize": 3 + min(9, 2.5 * (alike - 1 - earlier))}
             axes.plot(
                 x, y, color=colours[_label(history)], linewidth=1.2 + 0.6 * (alike > 1), linestyle=dashes, **marker
             )
@@ -134,17 +141,12 @@ def _against_compute(histories: list[History]) -> Figure | None:
 
 
 def _against_difficulty(histories: list[History]) -> Figure | None:
-    panels = {
-        "By guesses that an exact solver needs": _by_number("acc_by_nodes"),
-        "By clues": _by_number("acc_by_clues"),
-    }
+    panels = {"By guesses that an exact solver needs": _by_number("acc_by_nodes")}
+    panels["By clues"] = _by_number("acc_by_clues")
     figure = _panels(histories, panels, "clues", are_shares=True)
     if figure:
-        bands = {
-            int(band.rstrip("+").partition("-")[0]): band
-            for history in histories
-            for band in history.breakdown("acc_by_nodes")
-        }
+        names = [band for history in histories for band in history.breakdown("acc_by_nodes")]
+        bands = {int(band.rstrip("+").partition("-")[0]): band for band in names}
         figure.axes[0].set_xscale("symlog", linthresh=1)
         figure.axes[0].set_xticks(list(bands), list(bands.values()))
         figure.axes[0].set_xlabel("guesses")
@@ -158,55 +160,16 @@ def make_plots(histories: list[History], heat_map_keys: Sequence[str]) -> Iterat
     accuracies += [name for name in _logged(histories, "val/family/") if name.endswith("/puzzle_acc")]
     weighted = [name for name in _logged(histories, "loss_weighted/") if any(any(h.series(name)[1]) for h in histories)]
     caption, sweep = heat_map(histories, heat_map_keys) if len(heat_map_keys) == 2 else ("", None)
-    plots = [
-        ("sweep", "Sweep", caption, sweep),
-        (
-            "accuracy",
-            "Accuracy",
-            "The oracle is given the solution, so it does not measure solving.",
-            _curves(histories, accuracies, True),
-        ),
-        (
-            "steps",
-            "Accuracy against Langevin steps",
-            "From the test, or from validation if there was none.",
-            _against_steps(histories),
-        ),
-        (
-            "compute",
-            "Validation against compute",
-            "Seconds of training, boards seen, and FLOPs of matrix products.",
-            _against_compute(histories) if _differ_in_cost(histories) else None,
-        ),
-        (
-            "difficulty",
-            "Accuracy against difficulty",
-            "From the test. Some groups hold few puzzles.",
-            _against_difficulty(histories),
-        ),
-        (
-            "loss_raw",
-            "Loss terms",
-            "Before weights and curricula.",
-            _curves(histories, _logged(histories, "loss_raw/")),
-        ),
-        (
-            "loss_weighted",
-            "Weighted loss terms",
-            "Terms with weight 0 are left out.",
-            _curves(histories, ["train/loss", *weighted]),
-        ),
-        (
-            "schedules",
-            "Curricula and learning rate",
-            "",
-            _curves(histories, [*_logged(histories, "curriculum/"), "train/lr"]),
-        ),
-        (
-            "variance",
-            "Latent variance",
-            "Below the dashed line, a representation counts as collapsed.",
-            _variance(histories),
-        ),
-    ]
-    return (Plot(name, title, note, figure) for name, title, note, figure in plots if figure)
+    figures = {
+        "sweep": sweep,
+        "accuracy": _curves(histories, accuracies, True),
+        "steps": _against_steps(histories),
+        "compute": _against_compute(histories) if _differ_in_cost(histories) else None,
+        "difficulty": _against_difficulty(histories),
+        "loss_raw": _curves(histories, _logged(histories, "loss_raw/")),
+        "loss_weighted": _curves(histories, ["train/loss", *weighted]),
+        "schedules": _curves(histories, [*_logged(histories, "curriculum/"), "train/lr"]),
+        "variance": _variance(histories),
+    }
+    captions = _CAPTIONS | {"sweep": ("Sweep", caption)}
+    return (Plot(name, captions[name][0], captions[name][1], figure) for name, figure in figures.items() if figure)

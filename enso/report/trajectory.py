@@ -10,18 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from enso.report.drawing import (
-    GREY,
-    INK,
-    PAPER,
-    SIDE,
-    draw_beliefs,
-    draw_energy,
-    draw_group_energies,
-    draw_settling,
-    draw_sketch,
-    font,
-)
+from enso.report import drawing
+from enso.report.drawing import GREY, INK, PAPER, SIDE, draw_energy, draw_sketch, font
 from enso.results.wording import counted
 from enso.solvers.trace import Moment
 from enso.system.atomic import atomic_writer
@@ -93,20 +83,25 @@ class Trajectory:
         one, is_board = self.instance, isinstance(self.instance, Puzzle)
         panels = [("Question", draw_sketch(one.sketch(one.clues.tolist())))] if isinstance(one, Question) else []
         for now in shown:
-            drawn = (
-                draw_beliefs(one.clues, now, one.rules)
-                if is_board
-                else draw_sketch(one.sketch(now._answer_to(one)), now.cell_energies)
-            )
+            if is_board:
+                drawn = drawing.draw_beliefs(one.clues, now, one.rules)
+            else:
+                drawn = draw_sketch(one.sketch(now._answer_to(one)), now.cell_energies)
             panels.append((self.caption(now), drawn))
         tiled = shown[max(0, len(shown) - 2)]  # in a strip, the last is mostly solved
         if tiled.group_energies is not None:
             panels.append(
-                (f"Each group's energy at step {tiled.step:,}", draw_group_energies(tiled.group_energies, drawn.size))
+                (
+                    f"Each group's energy at step {tiled.step:,}",
+                    drawing.draw_group_energies(tiled.group_energies, drawn.size),
+                )
             )
         if is_board:
             panels.append(
-                ("Step at which each cell settled", draw_settling(one.clues, self.settled_at, now.step, one.rules))
+                (
+                    "Step at which each cell settled",
+                    drawing.draw_settling(one.clues, self.settled_at, now.step, one.rules),
+                )
             )
         return panels
 
@@ -136,10 +131,8 @@ def save_strip(trajectory: Trajectory, path: Path) -> None:
 
 def save_animation(trajectory: Trajectory, path: Path) -> None:
     palette = _compose(trajectory, trajectory.sample(3)).quantize(96)  # one palette, so that colours do not flicker
-    frames = [
-        _compose(trajectory, [m]).quantize(palette=palette, dither=Image.Dither.NONE)
-        for m in trajectory.sample(_FRAMES)
-    ]
+    whole = (_compose(trajectory, [moment]) for moment in trajectory.sample(_FRAMES))
+    frames = [frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in whole]
     with atomic_writer(path) as stream:
         frames[0].save(
             stream, "GIF", save_all=True, append_images=frames[1:], duration=[150] * (len(frames) - 1) + [3000], loop=0

@@ -82,41 +82,17 @@ def _provenance() -> dict[str, Any]:
     return {"commit": commit or None, "versions": versions}
 
 
+def _inside(name: str) -> Any:
+    return property(lambda folder: folder.path / name)
+
+
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
 
-    @property
-    def config_file(self) -> Path:
-        return self.path / "config.yaml"
-
-    @property
-    def curves(self) -> Path:
-        return self.path / "metrics.csv"
-
-    @property
-    def metrics(self) -> Path:
-        return self.path / "metrics.json"
-
-    @property
-    def weights(self) -> Path:
-        return self.path / "weights.safetensors"
-
-    @property
-    def checkpoints(self) -> Path:
-        return self.path / "checkpoints"
-
-    @property
-    def best_checkpoint(self) -> Path:
-        return self.checkpoints / "best.ckpt"
-
-    @property
-    def last_checkpoint(self) -> Path:
-        return self.checkpoints / "last.ckpt"
-
-    @property
-    def answers(self) -> Path:
-        return self.path / "answers.csv"
+    config_file, curves, metrics = _inside("config.yaml"), _inside("metrics.csv"), _inside("metrics.json")
+    weights, answers, checkpoints = _inside("weights.safetensors"), _inside("answers.csv"), _inside("checkpoints")
+    best_checkpoint, last_checkpoint = _inside("checkpoints/best.ckpt"), _inside("checkpoints/last.ckpt")
 
     def numbered_checkpoints(self) -> dict[int, Path]:
         numbers = {path.stem.removeprefix("step-"): path for path in self.checkpoints.glob("step-*.ckpt")}

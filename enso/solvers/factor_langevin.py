@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,18 +26,11 @@ from enso.solvers.trace import Moment
 @torch.no_grad()
 def fuse(model: FactorModel) -> FusedWeights:
     step = model.energy.step_weights()
-    tensors = {
-        "lift": step.lift,
-        "own": step.own,
-        "factor_in": step.factor_in,
-        "factor_bias": step.factor_bias[:, 0],
-        "factor_out": step.factor_out[:, 0],
-        "descend": step.descend,
-        "blank_context": model.blank_context(),
-        "noise": torch.full((model.latent,), model.noise),
-        "kick": model.kick * model.kick_direction(),
-        "readout": LOGIT_SCALE * model.decoder(torch.eye(model.latent, device=model.device))[:, 0],
-    }
+    tensors = {name: getattr(step, name) for name in ("lift", "own", "factor_in", "descend")}
+    tensors |= {"factor_bias": step.factor_bias[:, 0], "factor_out": step.factor_out[:, 0]}
+    tensors |= {"noise": torch.full((model.latent,), model.noise), "kick": model.kick * model.kick_direction()}
+    tensors["blank_context"] = model.blank_context()
+    tensors["readout"] = LOGIT_SCALE * model.decoder(torch.eye(model.latent, device=model.device))[:, 0]
     return FusedWeights(**{name: tensor.detach().float().cpu().numpy().copy() for name, tensor in tensors.items()})
 
 
@@ -53,10 +47,8 @@ def _guidance(model: FactorModel, weights: StepWeights, z: Tensor, scene: Scene,
         belief = beliefs.flatten()[scene.graph.candidates, None]
         false, true = model.targets()
         inconsistency = (model.predictor(z) - torch.lerp(false, true, belief)).square().mean(-1).sum()
-        extra = (
-            settings.consistency_weight * inconsistency
-            + settings.constraint_weight * group_sum_errors(beliefs, model.rules).sum()
-        )
+        constraint = group_sum_errors(beliefs, model.rules).sum()
+        extra = settings.consistency_weight * inconsistency + settings.constraint_weight * constraint
         return -torch.autograd.grad(extra, z)[0] @ weights.step_matrix
 
 
@@ -66,12 +58,7 @@ def _compiled_step() -> Callable[..., Tensor]:
 
 
 def _run_torch(
-    model: FactorModel,
-    evidence: Evidence,
-    settings: FactorSettings,
-    seed: int,
-    first_wins: bool,
-    watch: Callable[[int, Tensor, Scene], None] | None = None,
+    model: FactorModel, evidence: Evidence, settings: FactorSettings, seed: int, first_wins: bool, watch: Any = None
 ) -> tuple[Tensor, Tensor]:
     """The final latents, [B * R, C * V, D], and the steps used, [B * R]. `watch` sees every state."""
     device, chains = model.device, settings.chains
@@ -184,13 +171,8 @@ def run_factor_chains(
     chosen = F.one_hot(logits.argmax(-1), model.rules.digits)[..., None]
     count = evidence.is_open.sum((1, 2)).clamp(min=1).repeat_interleave(settings.chains)[:, None]
     variance = (final.square().sum(1) / count - (final.sum(1) / count).square()).mean(-1)
-    parts = (
-        logits,
-        model.energies(model.energy.step_weights(), z, scene),
-        steps,
-        variance,
-        (final.view(*logits.shape, -1) * chosen).sum(2),
-    )
+    energy = model.energies(model.energy.step_weights(), z, scene)
+    parts = logits, energy, steps, variance, (final.view(*logits.shape, -1) * chosen).sum(2)
     logits_, energies, steps_, variances, cell_latents = (
         part.unflatten(0, (-1, settings.chains)).cpu().numpy() for part in parts
     )

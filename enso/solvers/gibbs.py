@@ -1,7 +1,8 @@
 """A control: the pairwise Gibbs solver (CRAM, arXiv 2611.17309), with its clash count written in."""
 
+from typing import Any
+
 import numpy as np
-from numpy.typing import NDArray
 
 from enso.system.compiled import compiled
 from enso.tasks.sudoku.rules import CLASSIC, Grids
@@ -12,14 +13,7 @@ _DIGITS = CLASSIC.digits
 
 
 @compiled
-def _resample(
-    grid: Grids,
-    free: Grids,
-    holders: NDArray[np.int16],
-    chances: NDArray[np.float64],
-    random_state: NDArray[np.uint64],
-    moves: int,
-) -> tuple[int, bool]:
+def _resample(grid: Grids, free: Grids, holders: Any, chances: Any, random_state: Any, moves: int) -> tuple[int, bool]:
     """`holders[cell, digit]` counts the cell's peers that hold the digit, and `chances` goes by that count."""
     state = random_state[0]
     clashing = np.empty(len(free) + 1, np.uint8)

@@ -11,7 +11,7 @@ from enso.losses.constraints import group_sum_errors
 from enso.models.jepa import ReferenceJepa
 from enso.parts.bounds import Count, Weight
 from enso.solvers.decoding import best_digits
-from enso.solvers.settings import Chains, SolverSettings, smaller_budgets
+from enso.solvers.settings import Chains, smaller_budgets
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class JepaState(NamedTuple):
 
 
 def jepa_steps(
-    model: ReferenceJepa, puzzles: Tensor, settings: JepaSettings | SolverSettings, seed: int
+    model: ReferenceJepa, puzzles: Tensor, settings: JepaSettings, seed: int
 ) -> Iterator[tuple[JepaState, dict[str, Tensor], Tensor]]:
     """The chains at the start and after every step: each state, its unweighted energies, and its gradient."""
     generator = torch.Generator(model.device).manual_seed(seed)
@@ -69,9 +69,7 @@ def jepa_steps(
         z = z.detach() - settings.step_size * gradient + settings.noise_scale * settings.noise * temperature * noise
 
 
-def run_jepa_chains(
-    model: ReferenceJepa, puzzles: Tensor, settings: JepaSettings | SolverSettings, seed: int
-) -> Chains:
+def run_jepa_chains(model: ReferenceJepa, puzzles: Tensor, settings: JepaSettings, seed: int) -> Chains:
     earlier = {}
     for step, (state, *_) in enumerate(jepa_steps(model, puzzles, settings, seed)):
         if step in (0, *smaller_budgets(settings.steps)[:-1]):

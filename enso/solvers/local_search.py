@@ -61,15 +61,7 @@ def _refile(tables: Arrays, state: Arrays, candidate: int) -> None:
 
 
 @compiled
-def _move(
-    tactic: Weights,
-    tables: Arrays,
-    state: Arrays,
-    weights: Weights,
-    seed: int,
-    clock: int,
-    moves: int,
-) -> int:
+def _move(tactic: Weights, tables: Arrays, state: Arrays, weights: Weights, seed: int, clock: int, moves: int) -> int:
     first_of_cell, cell_of, first_member, members, first_group, groups, least, most = tables
     choices, counts, barred_until, broken, _, best, tally = state  # tally: broken now, fewest, increments
     jitter, tabu, increment, memory, uphill = tactic[0], tactic[1], tactic[2], tactic[3], tactic[4]

@@ -9,7 +9,7 @@ from torch import Tensor
 from enso.errors import ConfigError, require
 from enso.parts.registry import Registry
 from enso.parts.validation import build
-from enso.solvers.settings import Answers, FactorSettings, SolverSettings
+from enso.solvers.settings import Answers, FactorSettings
 from enso.solvers.trace import Moment
 
 
@@ -44,7 +44,8 @@ class Sampler:
 
 
 SAMPLERS: Registry[type[Sampler]] = Registry("sampler", "enso.solvers.samplers", "enso.baselines")
-_SHARED_KEYS = {field.name for field in fields(SolverSettings)}
+_SHARED_KEYS = {field.name for field in fields(FactorSettings)}
+_SHARED_KEYS |= {"step_size", "noise", "latent_energy", "start_scale", "tp_iterations", "decode"}
 
 
 def sampler_keys(section: Mapping[str, Any], model: Any) -> set[str]:
@@ -52,7 +53,7 @@ def sampler_keys(section: Mapping[str, Any], model: Any) -> set[str]:
 
 
 def build_sampler(section: Mapping[str, Any], model: Any) -> Sampler:
-    """`section` is the `solver` section of a config. A key of `SolverSettings` that a sampler lacks is ignored."""
+    """`section` is the `solver` section of a config. A key of the first three samplers is never refused."""
     own = sampler_keys(section, model)
     require("stop" in own or "stop" not in section, "Only the general model has solver.stop. Try checkpoint=general.")
     values = {key: value for key, value in section.items() if key in own or key not in {"name", *_SHARED_KEYS}}

@@ -1,5 +1,8 @@
 """Choosing one of the grids that a board's chains ended on."""
 
+from dataclasses import replace
+from typing import Any, cast
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -41,10 +44,8 @@ def propose(chains: Chains, evidence: Evidence) -> Proposals:
     device = evidence.features.device
     same = torch.as_tensor(_agreement(chains), device=device).float()
     pooling = same / same.sum(-1, keepdim=True)
-    logits, latents, energies, steps = (
-        torch.as_tensor(part, device=device).float()
-        for part in (chains.logits, chains.cell_latents, chains.energies, chains.steps)
-    )
+    parts = chains.logits, chains.cell_latents, chains.energies, chains.steps
+    logits, latents, energies, steps = (torch.as_tensor(part, device=device).float() for part in parts)
     chosen, beliefs = F.one_hot(logits.argmax(-1), logits.shape[-1]).float(), logits.softmax(-1)
     blank, read, misread, doubt = (chosen[..., None] * evidence.features[:, None]).sum(3).unbind(-1)
     votes, mean_belief = ((chosen * view.mean(1, keepdim=True)).sum(-1) for view in (chosen, beliefs))
@@ -72,15 +73,9 @@ def by_selectors(model: ChainSelector, chains: Chains, evidence: Evidence) -> di
 def chosen_answers(chains: Chains, choices: dict[str, Choices], select: str) -> Answers:
     boards, grids = np.arange(len(chains.logits)), chains.grids
     chosen = boards, choices[select]
-    return Answers(
-        grids=grids[chosen],
-        entropy=normalised_entropy(torch.from_numpy(chains.logits[chosen])).numpy(),
-        figures={
-            "steps": chains.steps[chosen],
-            "solver_energy": chains.energies[chosen],
-            "latent_variance": chains.latent_variance[chosen],
-        },
-        alternatives={name: grids[boards, choice] for name, choice in choices.items()} if grids.shape[1] > 1 else {},
-        options=grids if grids.shape[1] > 1 else None,
-        earlier=chains.earlier,
-    )
+    figures = {"steps": chains.steps, "solver_energy": chains.energies, "latent_variance": chains.latent_variance}
+    entropy = normalised_entropy(torch.from_numpy(chains.logits[chosen])).numpy()
+    answers = Answers(grids[chosen], entropy, {name: cast(Any, of)[chosen] for name, of in figures.items()})
+    if grids.shape[1] > 1:
+        answers.options, answers.alternatives = grids, {name: grids[boards, at] for name, at in choices.items()}
+    return replace(answers, earlier=chains.earlier)

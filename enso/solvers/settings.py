@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from enso.parts.bounds import Count, Weight, Whole
+from enso.parts.bounds import Count, Weight
 from enso.tasks.sudoku.rules import CLASSIC, Grids, Rules
 
 Floats = NDArray[np.float32]
@@ -36,23 +36,9 @@ class FactorSettings:
         `hold` pulls towards the current choice, as training pulled towards the solution. Each
         `fatigue` pushes away from what has long been chosen and has led to no valid grid.
         """
-        terms = [
-            (1.0, self.hold),
-            *((min(1.0, self.check_every / steps), -strength) for steps, strength in self.fatigue),
-        ]
+        tiring = [(min(1.0, self.check_every / steps), -strength) for steps, strength in self.fatigue]
+        terms = [(1.0, self.hold), *tiring]
         return np.ascontiguousarray((np.array(terms) * [1, self.feedback_scale]).T, np.float32)
-
-
-@dataclass(frozen=True)
-class SolverSettings(FactorSettings):
-    """The settings of Enso's first three samplers in one. Each takes its own from it, and ignores the others."""
-
-    step_size: Weight = 0.01
-    noise: Weight = 0.005
-    latent_energy: Literal["consistency", "norm"] = "consistency"
-    tp_iterations: Whole = 10
-    decode: Literal["raw", "refined", "greedy"] = "greedy"
-    start_scale: Weight = 1.0
 
 
 @dataclass

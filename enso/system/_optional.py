@@ -10,10 +10,11 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def optional(action: str) -> Iterator[None]:
+def optional(action: str, subject: str = "Could", is_secret: bool = False) -> Iterator[None]:
     try:
         yield
     except Interrupted:
         raise
     except Exception as error:
-        log.warning("Could not %s (%s: %s). The run's results are not affected.", action, type(error).__name__, error)
+        cause = type(error).__name__ + f": {error}" * (not is_secret)
+        log.warning("%s not %s (%s). The run's results are not affected.", subject, action, cause)

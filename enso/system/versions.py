@@ -40,10 +40,7 @@ class Format:
 CHECKPOINTS = Format(CheckpointError, {1: _with_task_in_config})
 WEIGHTS = Format(CheckpointError, {1: _with_task_in_config})
 RUN_FOLDERS = Format(ConfigError, {1: lambda record: record})  # `config.yaml` gets its task when it is read
+_FIRST_STORES = {"cells": 81, "cell_bytes": 1, "repeats": None}
 STORES = Format(
-    DataError,
-    {
-        1: lambda header: with_task(header) | {"cells": 81, "cell_bytes": 1, "repeats": None},
-        2: lambda header: header | {"header_bytes": 2**14},
-    },
+    DataError, {1: lambda old: with_task(old) | _FIRST_STORES, 2: lambda old: old | {"header_bytes": 2**14}}
 )

@@ -20,8 +20,5 @@ class Mixed(Task):
     def scores(self, answers: Any, questions: Any, labels: Any) -> dict[str, Any]:
         broken = self._describe(answers, questions, labels)["broken_groups"]
         found = (answers & labels[:, : answers.shape[1]]).sum(1) / labels.sum(1)
-        return {
-            "puzzle_acc": broken == 0,
-            "cell_acc": np.where(broken, found, 1),
-            "groups_satisfied": 1 - broken / questions[:, 1],
-        }
+        groups_satisfied = 1 - broken / questions[:, 1]
+        return {"puzzle_acc": broken == 0, "cell_acc": np.where(broken, found, 1), "groups_satisfied": groups_satisfied}

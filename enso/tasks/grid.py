@@ -45,12 +45,6 @@ class Puzzle(Square):
         return format_board(self.line(answer), self.rules)
 
 
-def as_record(entry: "Entry", rules: Rules) -> Record:
-    if fault := entry.fault or rules.describe_clash(from_text(entry.puzzle)):
-        return Record(entry.line, fault=fault)
-    return Record(entry.line, Puzzle.of(from_text(entry.puzzle), rules))
-
-
 @dataclass(frozen=True)
 class GridTask(TableTask):
     """Give it `rules`, and the generator, exact solver, reader, store, models, losses and pictures follow."""
@@ -72,17 +66,17 @@ class GridTask(TableTask):
 
     def _record(self, entry: "Entry") -> Record:
         """Clues that clash are still a puzzle here."""
-        return Record(
-            entry.line,
-            None if entry.fault else Puzzle(from_text(entry.puzzle), self.rules.groups, self.rules, entry),
-            entry.fault,
-        )
+        puzzle = None if entry.fault else Puzzle(from_text(entry.puzzle), self.rules.groups, self.rules, entry)
+        return Record(entry.line, puzzle, entry.fault)
+
+    def _checked_record(self, entry: "Entry") -> Record:
+        fault = entry.fault or self.rules.describe_clash(from_text(entry.puzzle))
+        return Record(entry.line, fault=fault) if fault else self._record(entry)
 
     def read(self, text: str) -> Iterator[Record]:
         from enso.tasks.sudoku.reader import read_text
 
-        entries = read_text(text, self.rules.digits)
-        return (as_record(entry, self.rules) for entry in entries)
+        return map(self._checked_record, read_text(text, self.rules.digits))
 
     def generate(self, random: np.random.Generator, size: int, density: float) -> tuple[Puzzle, Flags]:
         """A share `density` of the cells are given. At 0, a puzzle is minimal, and mined to `size` nodes."""

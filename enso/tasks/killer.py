@@ -53,11 +53,8 @@ class Killer(Square):
 
     def _broken_cages(self, answer: list[int]) -> list[Cage]:
         held = [[answer[cell] for cell in cage.cells] for cage in self.cages]
-        return [
-            cage
-            for cage, digits in zip(self.cages, held, strict=True)
-            if sum(digits) != cage.total or len(set(digits)) < len(digits)
-        ]
+        pairs = zip(self.cages, held, strict=True)
+        return [cage for cage, digits in pairs if sum(digits) != cage.total or len(set(digits)) < len(digits)]
 
     def obeys_rules(self, answer: list[int]) -> bool:
         return super().obeys_rules(answer) and not self._broken_cages(answer)
@@ -73,12 +70,9 @@ class Killer(Square):
         plain = super().sketch(answer)
         blamed = {cell for cage in self._broken_cages(answer) for cell in cage.cells} if all(answer) else set()
         cage_of = {cell: number for number, cage in enumerate(self.cages, 1) for cell in cage.cells}
-        return replace(
-            plain,
-            is_faulty=[faulty or cell in blamed for cell, faulty in enumerate(plain.is_faulty)],
-            cages=[cage_of.get(cell, 0) for cell in range(_CELLS)],
-            notes={min(cage.cells): str(cage.total) for cage in self.cages},
-        )
+        is_faulty = [faulty or cell in blamed for cell, faulty in enumerate(plain.is_faulty)]
+        notes = {min(cage.cells): str(cage.total) for cage in self.cages}
+        return replace(plain, is_faulty=is_faulty, cages=[cage_of.get(cell, 0) for cell in range(_CELLS)], notes=notes)
 
 
 def _lowered(value: Any) -> dict[str, Any]:
@@ -147,10 +141,7 @@ class KillerSudoku(Task):
             free -= set(cells)
             if random.random() < density:
                 cages.append(Cage(sum(solution[cell] for cell in cells), tuple(cells)))
-        held_sets = [
-            set(digits) == {solution[cell] for cell in cells}
-            for total, cells in cages
-            for digits in _digit_sets(len(cells), total)
-        ]
+        held_digits = [({solution[cell] for cell in cells}, _digit_sets(len(cells), total)) for total, cells in cages]
+        held_sets = [set(digits) == own for own, sets in held_digits for digits in sets]
         killer = Killer(np.zeros(_CELLS, np.uint8), CLASSIC.groups, tuple(cages))
         return killer, np.concatenate([one_hot(np.array(solution), _SIDE), np.array(held_sets, bool)])

@@ -73,12 +73,8 @@ def _is_filled(row: _Row) -> bool:
 
 def _square(start: int, order: int | None, rows: list[_Row]) -> Record:
     side = order or max((len(fields) for _, fields in rows if any(fields)), default=0)
-    if (
-        not order
-        and sum(map(_is_filled, rows)) == side - 1
-        and not any(any(fields[side - 1 :]) for _, fields in rows)
-        and len(rows) < side
-    ):
+    is_one_short = not order and sum(map(_is_filled, rows)) == side - 1 and len(rows) < side
+    if is_one_short and not any(any(fields[side - 1 :]) for _, fields in rows):
         side -= 1  # each row ends with a separator
     check_size(side**3, 0)
     if len(rows) != side:  # then the empty rows of a spreadsheet only part things

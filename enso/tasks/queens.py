@@ -50,13 +50,10 @@ class Chessboard(Instance):
 
     def sketch(self, answer: list[int]) -> Sketch:
         squares, attacked = list(np.ndindex(self.side, self.side)), self._attacked(answer)
-        return Sketch(
-            columns=self.side,
-            labels=["Q" * (answer[row] == column + 1 or (row, column) in self.placed) for row, column in squares],
-            is_given=[square in self.placed for square in squares],
-            is_faulty=[bool(attacked[row]) and answer[row] == column + 1 for row, column in squares],
-            place_of_candidate=np.arange(self.side**2),
-        )
+        is_given, stands = [at in self.placed for at in squares], [answer[row] == at + 1 for row, at in squares]
+        labels = ["Q" * any(flags) for flags in zip(is_given, stands, strict=True)]
+        is_faulty = (attacked.repeat(self.side) & stands).tolist()
+        return Sketch(self.side, labels, is_given, is_faulty, place_of_candidate=np.arange(self.side**2))
 
 
 @TASKS.register("queens")

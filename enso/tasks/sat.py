@@ -40,12 +40,10 @@ class Formula(Instance):
         distinct = (dict.fromkeys(clause) for clause in self.clauses)
         clauses = [clause for clause in distinct if not any(-literal in clause for literal in clause)]
         literals = np.fromiter(chain.from_iterable(clauses), int)
-        return Problem.from_arrays(
-            2 * self.variables,
-            np.repeat([EXACTLY_ONE, AT_LEAST_ONE], [self.variables, len(clauses)]),
-            np.array([2] * self.variables + [len(clause) for clause in clauses]),
-            np.concatenate([np.arange(2 * self.variables), 2 * abs(literals) - 2 + (literals < 0)]),
-        )
+        kinds = np.repeat([EXACTLY_ONE, AT_LEAST_ONE], [self.variables, len(clauses)])
+        sizes = np.array([2] * self.variables + [len(clause) for clause in clauses])
+        members = np.concatenate([np.arange(2 * self.variables), 2 * abs(literals) - 2 + (literals < 0)])
+        return Problem.from_arrays(2 * self.variables, kinds, sizes, members)
 
     def answer(self, is_chosen: Flags) -> list[int]:
         return [variable if is_true else -variable for variable, is_true in enumerate(is_chosen[::2], 1)]
@@ -71,12 +69,8 @@ class Formula(Instance):
 
     def sketch(self, answer: list[int]) -> Sketch:
         blamed = {abs(literal) for clause in self._unsatisfied(answer) for literal in clause}
-        return Sketch(
-            columns=max(1, math.ceil(math.sqrt(self.variables))),
-            labels=[str(literal) for literal in answer],
-            is_given=[literal < 0 for literal in answer],
-            is_faulty=[abs(literal) in blamed for literal in answer],
-        )
+        columns, is_faulty = max(1, math.ceil(math.sqrt(self.variables))), [abs(one) in blamed for one in answer]
+        return Sketch(columns, list(map(str, answer)), [literal < 0 for literal in answer], is_faulty)
 
 
 def _picks(random: np.random.Generator, size: int, count: int, width: int) -> Numbers:  # [count, width], from 0

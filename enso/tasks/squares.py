@@ -46,11 +46,9 @@ class Square(Instance):
 
     def describe_clash(self) -> str | None:
         clashing = np.flatnonzero(self.clashing(self.clues))
-        return (
-            f"the clue at row {clashing[0] // self.side + 1} column {clashing[0] % self.side + 1} clashes with another"
-            if len(clashing)
-            else None
-        )
+        for row, column in (divmod(cell, self.side) for cell in clashing):
+            return f"the clue at row {row + 1} column {column + 1} clashes with another"
+        return None
 
     def obeys_rules(self, answer: list[int]) -> bool:
         digits = np.array(answer)
@@ -74,11 +72,6 @@ class Square(Instance):
         regions = None
         if len(self.groups) > 2 * self.side:
             regions = (np.argsort(self.groups[2 * self.side : 3 * self.side].ravel()) // self.side).tolist()
-        return Sketch(
-            columns=self.side,
-            labels=[self.label(digit) if digit else "" for digit in answer],
-            is_given=(self.clues > 0).tolist(),
-            is_faulty=self.clashing(np.array(answer)).tolist(),
-            regions=regions,
-            place_of_candidate=np.arange(self.side**3) // self.side,
-        )
+        labels, places = [self.label(digit) if digit else "" for digit in answer], np.arange(self.side**3) // self.side
+        is_given, is_faulty = (self.clues > 0).tolist(), self.clashing(np.array(answer)).tolist()
+        return Sketch(self.side, labels, is_given, is_faulty, regions, place_of_candidate=places)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from enso.errors import require
+from enso.errors import ConfigError
 from enso.parts.bounds import Count
 from enso.tasks.base import TASKS
 from enso.tasks.grid import GridTask
@@ -17,10 +17,8 @@ class Sudoku(GridTask):
     box_width: Count = 3
 
     def __post_init__(self) -> None:
-        require(
-            min(self.box_height, self.box_width) > 1 and self.box_height * self.box_width < len(SYMBOLS),
-            f"A Sudoku's boxes are at least 2 x 2, with at most {len(SYMBOLS) - 1} cells.",
-        )
+        if min(self.box_height, self.box_width) < 2 or self.box_height * self.box_width >= len(SYMBOLS):
+            raise ConfigError(f"A Sudoku's boxes are at least 2 x 2, with at most {len(SYMBOLS) - 1} cells.")
 
     @classmethod
     def of_side(cls, side: int) -> "Sudoku":

@@ -150,10 +150,8 @@ class Table(TableTask):
 
     def _pair(self, row: Row) -> tuple[list[int], list[int]]:
         question, answer = self._parts(row)
-        pair = (
-            self._encode(question, self.question_cells, 0, "question"),
-            self._encode(answer, self.answer_cells, 1, "answer"),
-        )
+        asked = self._encode(question, self.question_cells, 0, "question")
+        pair = asked, self._encode(answer, self.answer_cells, 1, "answer")
         if 0 in pair[1]:
             raise DataError(f"cell {pair[1].index(0) + 1} of the answer is empty")
         return pair
@@ -176,13 +174,8 @@ class Table(TableTask):
             raise DataError("no row can be read, or most are empty")
         symbols = self._alphabet(*seen[sizes])
         ordered = sorted(symbols, key=lambda symbol: (len(symbol) if symbol.isdigit() else math.inf, symbol))
-        return replace(
-            self,
-            symbols=self.symbols or tuple(ordered),
-            question_cells=sizes[0],
-            answer_cells=sizes[1],
-            names=tuple(reader.names),
-        )
+        sized = replace(self, question_cells=sizes[0], answer_cells=sizes[1])
+        return replace(sized, symbols=self.symbols or tuple(ordered), names=tuple(reader.names))
 
     def _alphabet(self, in_questions: set[str], in_answers: set[str]) -> set[str]:
         """A mark that stands in answers, such as a maze's dot, hides nothing."""

@@ -10,7 +10,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from enso.data.module import DataSettings, EnsoData, EvaluationSettings, SudokuData, check_batch_size
 from enso.data.problem_module import ProblemData
 from enso.data.sources import Source
-from enso.errors import require
+from enso.errors import ConfigError, require
 from enso.models.base import RULED_OUT, Batch, ReasoningModel
 from enso.solvers.sampler import Sampler, as_sampler
 from enso.system._optional import optional
@@ -36,10 +36,8 @@ def check_fit(model: ReasoningModel, data: EnsoData, solver: Sampler, is_trainin
     require(
         model.reads_images or not data.has_images, "data=visual needs a model that reads images: visual_factor or as2."
     )
-    require(
-        model.takes_problems == data.source.holds_problems or (model.takes_problems and not is_training),
-        "model=general goes with data=general or data=problems, and other models go with boards.",
-    )
+    if model.takes_problems != data.source.holds_problems and (is_training or not model.takes_problems):
+        raise ConfigError("model=general goes with data=general or data=problems, and other models go with boards.")
 
 
 def count_flops(recipe: Recipe, sample: Batch) -> float:
@@ -56,10 +54,8 @@ def count_flops(recipe: Recipe, sample: Batch) -> float:
 def _check_copying(recipe: Recipe, sample: Batch) -> None:
     with torch.random.fork_rng([]):
         outputs = make_rollout(copy.deepcopy(recipe.model), recipe.episode, recipe.solver)(sample, slice(None))
-    require(
-        not (outputs.logits.gather(-1, outputs.solutions[..., None] - 1) <= RULED_OUT).any(),
-        "The model copies a question's symbols into its answer, and this table does not. Give `force_clues` the rules.",
-    )
+    if (outputs.logits.gather(-1, outputs.solutions[..., None] - 1) <= RULED_OUT).any():
+        raise ConfigError("The model copies a table's question into its answer. Give `force_clues` the rules.")
 
 
 def assemble(recipe: Recipe, hardware: Hardware, recorded_batch_size: int | None = None) -> tuple[EnsoModule, EnsoData]:

@@ -10,7 +10,7 @@ import torch
 from lightning import LightningModule
 from torch import Tensor
 
-from enso.errors import require
+from enso.errors import ConfigError
 from enso.models.base import Batch, ReasoningModel
 from enso.solvers.sampler import Sampler, as_sampler
 from enso.solvers.settings import Answers
@@ -36,10 +36,8 @@ class Evaluator(LightningModule):
         self.figures: dict[str, float] = {}
 
     def setup(self, stage: str) -> None:
-        require(
-            self.trainer.precision in ("32-true", "bf16-mixed"),
-            f"Enso does not run at precision={self.trainer.precision}. Use 32-true or bf16-mixed.",
-        )
+        if (precision := self.trainer.precision) not in ("32-true", "bf16-mixed"):
+            raise ConfigError(f"Enso does not run at precision={precision}. Use 32-true or bf16-mixed.")
 
     @contextmanager
     def solving(self) -> Iterator[None]:

@@ -33,10 +33,7 @@ from enso.training.schedules import Schedule
 from enso.training.settings import EpisodeSettings, LossSettings, OptimSettings, TrainerSettings
 from enso.training.trainer_flags import limited, split_flags
 
-_SETTERS_OF_THE_RATE = {
-    StochasticWeightAveraging: "StochasticWeightAveraging",
-    LearningRateFinder: "LearningRateFinder (lr_find)",
-}
+_SETTERS_OF_THE_RATE = {StochasticWeightAveraging: "StochasticWeightAveraging", LearningRateFinder: "lr_find"}
 
 
 class EnsoModule(Evaluator):
@@ -79,10 +76,8 @@ class EnsoModule(Evaluator):
         size = automatic_batch_size(0) if size == "auto" else size
         schedule = Schedule.plan(build(OptimSettings, config["optim"], "optim"), trainer, size, size)
         rollout = make_rollout(model, build(EpisodeSettings, config["episode"], "episode"), sampler)
-        objective, about = (
-            build(LossSettings, config["loss"], "loss").objective(),
-            {"config": config, "data_fingerprint": trained.data_fingerprint},
-        )
+        objective = build(LossSettings, config["loss"], "loss").objective()
+        about = {"config": config, "data_fingerprint": trained.data_fingerprint}
         return cls(rollout, objective, schedule, sampler, size if micro == "auto" else micro, config["seed"], about)
 
     def setup(self, stage: str) -> None:

@@ -11,11 +11,8 @@ from enso.results.runs import RunFolder, read_curves
 def _newest_checkpoint(folder: RunFolder) -> Path | None:
     """`last.ckpt` is saved just after the others, so it is still the one if it is one update behind."""
     last, numbered = folder.last_checkpoint, folder.numbered_checkpoints()
-    steps = {
-        path: read_checkpoint(path)["global_step"] + (path == last)
-        for path in (last, folder.best_checkpoint)
-        if path.exists()
-    }
+    named = filter(Path.exists, (last, folder.best_checkpoint))
+    steps = {path: read_checkpoint(path)["global_step"] + (path == last) for path in named}
     steps |= {path: step for step, path in numbered.items()}
     return max(steps, key=steps.__getitem__, default=None)
 

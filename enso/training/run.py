@@ -70,13 +70,8 @@ def _begin(recipe: Recipe, module: EnsoModule, hardware: Hardware, data: EnsoDat
         log.info("The task has no rules, so the terms and energies that need them are off.")
     if should_compile(recipe, schedule.total_steps):
         compile_if_possible(recipe.model, hardware.device)
-    return {
-        "batch_size": schedule.batch_size,
-        "micro_batch_size": module.micro_batch_size,
-        "parameters": parameters,
-        "data_fingerprint": data.fingerprint,
-        "total_steps": schedule.total_steps,
-    }
+    facts = {"batch_size": schedule.batch_size, "micro_batch_size": module.micro_batch_size, "parameters": parameters}
+    return facts | {"data_fingerprint": data.fingerprint, "total_steps": schedule.total_steps}
 
 
 def _start_wandb(recipe: Recipe, folder: RunFolder) -> WandbLogger:
@@ -124,10 +119,8 @@ def train(
     saving = Checkpointing(
         module, folder.checkpoints, writer, stop, settings.checkpoint_every_n_steps, settings.keep_best
     )
-    every, keeping = (
-        1 if is_trial else settings.log_every_n_steps,
-        [saving, *for_a_test(folder, recipe.evaluation.write_answers)],
-    )
+    every = 1 if is_trial else settings.log_every_n_steps
+    keeping = [saving, *for_a_test(folder, recipe.evaluation.write_answers)]
     callbacks = for_a_run(module, every, folder, callbacks, [] if is_trial else keeping)
     arguments = hardware.trainer_arguments(model, writer) | {
         "logger": [CurvesLogger(folder.curves, resumed_step), *loggers],

@@ -41,7 +41,5 @@ class Schedule:
         return peak * min(1, max(_FINAL_SHARE, 2 * (1 - step / self.total_steps)))
 
     def ema_momentum(self, step: int) -> float:
-        return (
-            self.optim.ema_start
-            + (self.optim.ema_end - self.optim.ema_start) * min(step, self.total_steps) / self.total_steps
-        )
+        start, end = self.optim.ema_start, self.optim.ema_end
+        return start + (end - start) * min(step, self.total_steps) / self.total_steps

@@ -29,10 +29,8 @@ class LossSettings:
     terms: dict[str, Term | None]  # null drops a term
 
     def objective(self) -> Objective:
-        return Objective(
-            {name: term for name, term in self.terms.items() if term},
-            Curriculum(self.blank_decay_epochs, self.ic_warmup_epochs),
-        )
+        curriculum = Curriculum(self.blank_decay_epochs, self.ic_warmup_epochs)
+        return Objective({name: term for name, term in self.terms.items() if term}, curriculum)
 
 
 @dataclass(frozen=True)

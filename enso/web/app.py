@@ -18,7 +18,7 @@ from enso.errors import DataError, EnsoError, require
 from enso.inference._backends import DEFAULT_STEPS, KERNELS
 from enso.inference.problem_files import task_named
 from enso.tasks.base import Instance, Task
-from enso.tasks.grid import GridTask, Puzzle
+from enso.tasks.grid import GridTask
 from enso.tasks.sudoku.generator import DIFFICULTIES, generate_one
 from enso.tasks.sudoku.rules import from_text, to_text
 from enso.tasks.sudoku_boards import SUDOKU, Sudoku
@@ -108,11 +108,9 @@ def _most_steps(model: Solver) -> int:
 
 def _empty_board(task: Task) -> Frame | None:
     """Only a fixed board can be typed into."""
-    return (
-        describe_board(Puzzle.of(np.zeros(task.rules.cells, np.uint8), task.rules))
-        if isinstance(task, GridTask)
-        else None
-    )
+    if not isinstance(task, GridTask):
+        return None
+    return describe_board(task.instance(np.zeros(task.rules.cells, np.uint8)))
 
 
 def _guard(app: Flask, hosts: set[str] | None) -> None:
@@ -207,10 +205,8 @@ def create_app(
             clash = task.rules.describe_clash(from_text(board["puzzle"]))
             return {"error": f"Check the puzzle: {clash}.", "clashes": board["clashes"]}, 422
         else:
-            model, instance = (
-                model.for_task(task),
-                task.instance(read_one(asked.puzzle, not model.takes_problems, task.rules)),
-            )
+            model = model.for_task(task)
+            instance = task.instance(read_one(asked.puzzle, not model.takes_problems, task.rules))
         frames = _frames(instance, model._trace(instance, asked.steps, asked.seed, asked.noise, _DETAIL))
         if not slots.acquire(timeout=1):
             abort(429, "Too many chains are running. Stop one, and try again.")

@@ -1,7 +1,7 @@
 """What the page is told of a board, and of each moment of a chain."""
 
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -18,11 +18,8 @@ _MOST_COLUMNS = 40
 
 def describe_board(instance: Instance) -> Frame:
     is_row = isinstance(instance, Question)
-    sketch = instance.sketch(
-        cast(Question, instance).clues.tolist()
-        if is_row
-        else instance.answer(np.zeros(len(instance.problem().names), bool))
-    )
+    one: Any = instance
+    sketch = one.sketch(one.clues.tolist() if is_row else one.answer(np.zeros(len(one.problem().names), bool)))
     if sketch.columns > _MOST_COLUMNS:
         raise DataError(f"the page draws at most {_MOST_COLUMNS} columns; use `enso solve`")
     return {name: getattr(sketch, name) for name in ("columns", "labels", "regions", "cages", "notes")}

@@ -20,41 +20,20 @@ if TYPE_CHECKING:
 _SELECTION = re.compile(r"(?P<file>.+?)(:rows=(?P<first>[1-9]\d*)-(?P<last>\d+))?(:clues=(?P<clues>\d+))?", re.DOTALL)
 
 
-def _solver(name: str) -> str:
-    from enso.benchmarking._peers import PEERS
-
-    if name not in PEERS:
-        raise argparse.ArgumentTypeError(f"choose from: {', '.join(PEERS)}")
-    return name
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "sets",
-        nargs="+",
-        metavar="FILE[:rows=A-B][:clues=N]",
-        help="a file, or a folder of problems; rows count puzzles from 1",
-    )
+    sets = "a file, or a folder of problems; rows count puzzles from 1"
+    parser.add_argument("sets", nargs="+", metavar="FILE[:rows=A-B][:clues=N]", help=sets)
     flags.add_checkpoint(parser)
     flags.add_steps(parser)
+    flags.add_count(parser, "--control-steps", "budget of the weakened models, which mostly use it up", 1024)
     parser.add_argument(
-        "--control-steps",
-        type=flags.whole_number(1),
-        default=1024,
-        metavar="N",
-        help="budget of the weakened models, which use it up on most hard puzzles (default: 1024)",
+        "--solvers", nargs="+", metavar="NAME", help="such as enso, gibbs or kissat (default: all that apply)"
     )
-    parser.add_argument("--solvers", nargs="+", type=_solver, metavar="NAME", help="default: all that apply")
     flags.add_task(parser)
     parser.add_argument(
         "--seconds", type=flags.seconds, metavar="S", help="for each problem of the general model (default: 10)"
     )
-    parser.add_argument(
-        "--slow-rows",
-        type=flags.whole_number(1),
-        metavar="N",
-        help="run local-search and cp-sat on only a set's first N",
-    )
+    flags.add_count(parser, "--slow-rows", "run local-search and cp-sat on only a set's first N")
     flags.add_seed(parser)
     parser.add_argument("--out", type=Path, metavar="FILE", help="also save the figures as JSON")
 
@@ -79,10 +58,8 @@ def read_set(
 
     if not (parts := _SELECTION.fullmatch(selection)):
         raise ConfigError("name a file of puzzles")
-    place, suffixes = (
-        Path(parts["file"]).expanduser(),
-        {end for kind in TASKS.everything().values() for end in kind.suffixes},
-    )
+    place = Path(parts["file"]).expanduser()
+    suffixes = {end for kind in TASKS.everything().values() for end in kind.suffixes}
     files = [str(file) for file in sorted(place.glob("*")) if file.suffix.lower() in suffixes] if place.is_dir() else []
     listed = listed_colours(place) if files else {}
     records: list[Any] = [
@@ -132,10 +109,8 @@ def _print_set(title: str, results: dict[str, dict[str, Any]]) -> None:
 def _peers(asked: list[str] | None, kind: str) -> "dict[str, Peer]":
     from enso.benchmarking._peers import PEERS
 
-    able, advice = (
-        [name for name, peer in PEERS.items() if kind in peer.takes],
-        "the extra `peers`: pip install python-sat ortools",
-    )
+    able = [name for name, peer in PEERS.items() if kind in peer.takes]
+    advice = "the extra `peers`: pip install python-sat ortools"
     for name in asked or ():
         require(name in able, f"On {kind}, --solvers takes: {', '.join(able)}.")
         require(PEERS[name].is_installed, f"{name} needs {advice}")
@@ -157,15 +132,12 @@ def compare(sets: "dict[str, list[tuple[str, Record]]]", options: argparse.Names
     are_classic = all(
         one.fault or getattr(one.instance, "rules", None) is SUDOKU.rules for some in sets.values() for _, one in some
     )
-    engine, cores = (
-        open_engine(options.checkpoint or ("shipped" if are_classic and not as_problems else "general")),
+    engine = open_engine(options.checkpoint or ("shipped" if are_classic and not as_problems else "general"))
+    cores, has_peers = (
         usable_cores(),
+        any("boards" not in PEERS[name].takes for name in set(options.solvers or ()) & set(PEERS)),
     )
-    as_problems |= (
-        not are_classic
-        or bool(options.seconds)
-        or any("boards" not in PEERS[name].takes for name in options.solvers or ())
-    )
+    as_problems |= not are_classic or bool(options.seconds) or has_peers
     if as_problems:
         require(engine.takes_problems, "These problems, --seconds and the peers need --checkpoint general.")
         require(options.steps is None, "The general model's benchmark has a budget of --seconds, not of --steps.")

@@ -99,11 +99,8 @@ class Checkup:
             _, found, message = done.stderr.rpartition("Error: ")
             reason = message if found and "Traceback" not in done.stderr else done.stderr[-2000:]
             is_killed = done.returncode < 0 or done.returncode == STOPPED_STATUS
-            raise EnsoError(
-                "It was killed, perhaps for lack of memory. Lower data.micro_batch_size."
-                if is_killed
-                else reason.strip()
-            )
+            require(not is_killed, "It was killed, perhaps for lack of memory. Lower data.micro_batch_size.")
+            raise EnsoError(reason.strip())
 
     def _short_run(self, updates: int) -> list[dict[str, float]]:
         evaluation, compiles = self.recipe.evaluation, should_compile(self.recipe, self.module.schedule.total_steps)
@@ -130,17 +127,12 @@ class Checkup:
 
     def _forecast(self) -> str:
         """The first update of each process compiles, so it is left out."""
-        speeds = [
-            row["train/updates_per_second"]
-            for row in self.curves
-            if row["step"] not in (0, 1, _FIRST_UPDATES + 1) and "train/updates_per_second" in row
-        ]
+        timed = (row for row in self.curves if row["step"] not in (0, 1, _FIRST_UPDATES + 1))
+        speeds = [row["train/updates_per_second"] for row in timed if "train/updates_per_second" in row]
         speed, schedule, used = statistics.median(speeds), self.module.schedule, self.folder.record()["compute"]
         each = used["validation_seconds"] / (self.few * self.hardware.ranks)
-        val, test = (
-            min(self.data.size(name), getattr(self.recipe.evaluation, f"{name}_puzzles") or 2**62)
-            for name in ("val", "test")
-        )
+        val = min(self.data.size("val"), self.recipe.evaluation.val_puzzles or 2**62)
+        test = min(self.data.size("test"), self.recipe.evaluation.test_puzzles or 2**62)
         scoring = each * (val * -(-schedule.total_steps // schedule.validate_every) + test)
         return (
             f"{speed:.3g} updates/s ({speed * schedule.batch_size:,.0f} boards/s); "

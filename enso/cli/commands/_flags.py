@@ -26,23 +26,22 @@ def whole_number(least: int, most: int = 2**62 - 1) -> Callable[[str], int]:
     return parse
 
 
+def add_count(parser: argparse.ArgumentParser, flag: str, meaning: str, default: int | None = None) -> None:
+    meaning += f" (default: {default})" * bool(default)
+    parser.add_argument(flag, type=whole_number(1), default=default, metavar="N", help=meaning)
+
+
 def add_checkpoint(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--checkpoint",
-        metavar="P",
-        help="a checkpoint, weights file or run folder, `shipped`, `general` or `general9` (default: by the input)",
-    )
+    choices = "a checkpoint, weights file or run folder, `shipped`, `general` or `general9` (default: by the input)"
+    parser.add_argument("--checkpoint", metavar="P", help=choices)
     parser.add_argument(
         "--plugin", action="append", default=[], metavar="MODULE", help="import it first; may be repeated"
     )
 
 
 def add_task(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--task",
-        metavar="NAME",
-        help="sudoku, sudokuN, sudokuHxW, killer, latin, sat, colouring, queens, exact_cover (default: from the file)",
-    )
+    choices = "sudoku, sudokuN, sudokuHxW, killer, latin, sat, colouring, queens, exact_cover (default: from the file)"
+    parser.add_argument("--task", metavar="NAME", help=choices)
     parser.add_argument("--colours", "--colors", type=whole_number(1), metavar="N", help="for a graph")
 
 
@@ -61,12 +60,7 @@ def add_seed(parser: argparse.ArgumentParser) -> None:
 
 
 def add_steps(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--steps",
-        type=whole_number(1),
-        metavar="N",
-        help="Langevin steps for each chain (default: 262144 for the shipped model)",
-    )
+    add_count(parser, "--steps", "Langevin steps for each chain (default: 262144 for the shipped model)")
 
 
 def _names_a_file(source: str) -> bool:

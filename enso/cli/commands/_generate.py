@@ -18,17 +18,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--task", default="sudoku9", metavar="sudokuN|sudokuHxW", help="default: sudoku9")
     parser.add_argument("--plugin", action="append", default=[], metavar="MODULE", help="import it first")
     flags.add_seed(parser)
-    parser.add_argument(
-        "--format",
-        choices=("line", "grid", "csv", "json"),
-        help="csv and json add solutions (default: line, or --out's suffix)",
-    )
+    formats = "csv and json add solutions (default: line, or --out's suffix)"
+    parser.add_argument("--format", choices=("line", "grid", "csv", "json"), help=formats)
     parser.add_argument("--out", type=Path, metavar="FILE", help="default: standard output")
 
 
 def run(options: argparse.Namespace) -> int:
     from enso.inference.problem_files import task_named
-    from enso.system.progress import progress_bar
+    from enso.system.progress import _tracked
     from enso.tasks.grid import GridTask, format_board
     from enso.tasks.sudoku.generator import DIFFICULTIES, generate
     from enso.tasks.sudoku.rules import to_text
@@ -38,22 +35,16 @@ def run(options: argparse.Namespace) -> int:
     rules = task.rules
     suffix = options.out.suffix.removeprefix(".") if options.out else None
     form = options.format or (suffix if suffix in ("csv", "json") else "line")
-    with progress_bar() as progress:
-        made = progress.track(
-            generate(options.count, DIFFICULTIES[options.difficulty].scaled_to(rules), options.seed, rules),
-            options.count,
-            description="Generating",
-        )
-        rows = [(to_text(one.puzzle).replace("0", "."), to_text(one.solution), one.nodes) for one in made]
+    puzzles = generate(options.count, DIFFICULTIES[options.difficulty].scaled_to(rules), options.seed, rules)
+    made = _tracked(puzzles, options.count, "Generating")
+    rows = [(to_text(one.puzzle).replace("0", "."), to_text(one.solution), one.nodes) for one in made]
     if form == "json":
         text = json.dumps([dict(zip(("puzzle", "solution", "nodes"), row, strict=True)) for row in rows], indent=1)
     elif form == "csv":
         text = "\n".join(["puzzle,solution,nodes", *(",".join(map(str, row)) for row in rows)])
     else:
-        text = (
-            "\n\n".join(format_board(row[0], rules) for row in rows)
-            if form == "grid"
-            else "\n".join(row[0] for row in rows)
+        text = ("\n\n" if form == "grid" else "\n").join(
+            format_board(p, rules) if form == "grid" else p for p, *_ in rows
         )
     if options.out:
         write_text(options.out, text + "\n")

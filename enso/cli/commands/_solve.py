@@ -73,10 +73,8 @@ def _write(outcomes: Iterable[tuple["Result", Any]], form: str, of_problems: boo
             row = [as_text_cell(cell) if isinstance(cell, str) else cell for cell in cells.values()]
             writer.writerows([row] if place else [list(cells), row])
         else:
-            print(
-                _line(result, instance) if form == "line" else "\n" * bool(place) + _report(result, instance),
-                flush=form == "grid",
-            )
+            text = _line(result, instance) if form == "line" else "\n" * bool(place) + _report(result, instance)
+            print(text, flush=form == "grid")
 
 
 def run(options: argparse.Namespace) -> int:
@@ -86,12 +84,15 @@ def run(options: argparse.Namespace) -> int:
         raise ConfigError("give a file or a puzzle, or - to type one. See `enso solve --help`.")
     task, records, solver = flags.open_input("-" if options.source is None else options.source, options)
     budget = options.steps, options.seed, getattr(options, "seconds", None)
-    results = solver._solve(records, *budget, options.fallback, counts_solutions=not solver.takes_problems)
+    results = solver._solve(records, budget, options.fallback, counts_solutions=not solver.takes_problems)
+    if len(records) >= _LONG_ENOUGH_FOR_A_BAR and not sys.stdout.isatty():
+        from enso.system.progress import _tracked
+
+        results = _tracked(results, len(records), "Solving")
     tally: Counter[str] = Counter()
 
     def tallied() -> Iterator[tuple["Result", Any]]:
-        has_bar = len(records) >= _LONG_ENOUGH_FOR_A_BAR and not sys.stdout.isatty()
-        for result, record in zip(_with_progress(results, len(records)) if has_bar else results, records, strict=True):
+        for result, record in zip(results, records, strict=True):
             tally["solved by the exact solver" if result.solved_by == "exact" else result.status] += 1
             yield result, record.instance
 
@@ -99,10 +100,3 @@ def run(options: argparse.Namespace) -> int:
     if len(records) > 1:
         print(", ".join(f"{count:,} {status}" for status, count in tally.items()), file=sys.stderr)
     return 1 if tally["unsolved"] or tally["invalid"] else 0
-
-
-def _with_progress(results: Iterator["Result"], total: int) -> Iterator["Result"]:
-    from enso.system.progress import progress_bar
-
-    with progress_bar() as progress:
-        yield from progress.track(results, total, description="Solving")

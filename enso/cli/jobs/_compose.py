@@ -62,7 +62,9 @@ def fitted_config(
         if inherited["model"]["name"] != config["model"]["name"]:  # its file also chooses the loss and the solver
             has_file = (CONF / f"model/{name}.yaml").exists()
             theirs = compose([f"model={name}", *overrides], config_dir) if has_file else trained
-            inherited |= {key: theirs[key] for key in ("loss", "solver", "episode", "optim", *["data"] * has_file)}
+            for key in ("loss", "solver", "episode", "optim"):
+                inherited[key] = (theirs if any(one.split(".")[0] == key for one in named) else trained)[key]
+            inherited["data"] = (theirs if has_file else config)["data"]
         config = inherited
     if config["task"]["name"] != "sudoku" and issubclass(TASKS.find(config["task"]["name"], "task.name"), Table):
         config = copy.deepcopy(config)

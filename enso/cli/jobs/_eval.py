@@ -70,11 +70,8 @@ def evaluate_here(config: dict[str, Any], folder: RunFolder, in_sweep: bool = Fa
             limits["test_puzzles"] = data_section.pop("limit") or limits["test_puzzles"]
             data_section = trained.config["data"] | {"cache_dir": None} | _given(data_section)
         data = make_data(*build_data(data_section, trained.task), build(EvaluationSettings, limits, "eval"))
-        is_file = (
-            asked.data["name"] in ("file", "visual")
-            and asked.data["path"]
-            and not data.source.open_test_set(data.cache)
-        )
+        is_file = asked.data["name"] in ("file", "visual") and asked.data["path"]
+        is_file = is_file and not data.source.open_test_set(data.cache)
         data.tested = ("all" if is_file else "test") if asked.split == "auto" else asked.split
         fingerprint = data.fingerprint
         same_source = all(data_section.get(key) == trained.config["data"].get(key) for key in ("name", "path", "seed"))
@@ -88,10 +85,8 @@ def evaluate_here(config: dict[str, Any], folder: RunFolder, in_sweep: bool = Fa
         figures = evaluate(trained.model, solver, data, hardware, asked.seed, callbacks, flags)
         leave_process_group()
         if is_first_rank():
-            folder.write_config(
-                config
-                | {"task": trained.task.spec, "data": data_section, "solver": asdict(solver), "split": data.tested}
-            )
+            used = {"task": trained.task.spec, "data": data_section, "solver": asdict(solver), "split": data.tested}
+            folder.write_config(config | used)
             folder.note(data_fingerprint=fingerprint)
             write_json(folder.metrics, figures)
             name = data_section.get("path") or f"{data_section['name']} data"

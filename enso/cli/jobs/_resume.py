@@ -37,11 +37,8 @@ def _differences(
 ) -> list[str]:
     old, new, named = flatten(saved), flatten(with_task(wanted)), _named_keys(overrides)
     keys = [key for key in old | new if old.get(key) != new.get(key) and (key in new or not key.startswith(_FOUND_OUT))]
-    return [
-        f"{key}={old.get(key)}, not {new.get(key)}"
-        for key in keys
-        if (not key.startswith(free) or key in _FIXED) and not _is_later_key(key, old, named)
-    ]
+    held = [key for key in keys if (not key.startswith(free) or key in _FIXED) and not _is_later_key(key, old, named)]
+    return [f"{key}={old.get(key)}, not {new.get(key)}" for key in held]
 
 
 def _set(config: dict[str, Any], key: str, value: Any) -> None:

@@ -32,11 +32,8 @@ def has_other_code(folder: RunFolder, config: dict[str, Any]) -> bool:
 
 def set_aside(folder: RunFolder) -> None:
     """Out of the sweep's tables, and not lost."""
-    place = (
-        folder.path.parent
-        / "replaced"
-        / f"{folder.path.name}-{time.strftime('%Y%m%d-%H%M%S')}-{folder.record().get('id')}"
-    )
+    name = f"{folder.path.name}-{time.strftime('%Y%m%d-%H%M%S')}-{folder.record().get('id')}"
+    place = folder.path.parent / "replaced" / name
     place.parent.mkdir(exist_ok=True)
     folder.path.rename(place)
     folder.path.mkdir()

@@ -17,7 +17,7 @@ from omegaconf import DictConfig
 from enso.cli.jobs._overrides import quoted
 from enso.cli.jobs._resume import continued_config, why_another_run
 from enso.cli.jobs._staleness import has_other_code, set_aside, why_stale
-from enso.errors import EnsoError, TrialFailedError, require
+from enso.errors import ConfigError, EnsoError, TrialFailedError, require
 from enso.parts.validation import suggest
 from enso.results.runs import RunFolder
 from enso.results.sweeps import find_jobs, rank_jobs, save_ranking
@@ -148,10 +148,8 @@ def run_sweep_job(
         slurm.wait_until(folder.metrics.exists)
     figures = folder.figures()
     hint = suggest(settings.objective, list(figures))
-    require(
-        settings.objective in figures or not optimises,
-        f"sweep.objective={settings.objective} is not in {folder.metrics}.{hint}",
-    )
+    if optimises and settings.objective not in figures:
+        raise ConfigError(f"sweep.objective={settings.objective} is not in {folder.metrics}.{hint}")
     return float(figures.get(settings.objective, math.nan))
 
 

@@ -68,11 +68,8 @@ def train_here(
     if is_first:
         kept = next(filter(Path.exists, (folder.best_checkpoint, folder.last_checkpoint)), None)
         is_trial = config["trainer"].get("fast_dev_run")
-        print_closing_table(
-            figures,
-            f"{config['data']['name']} data, test split",
-            *((None, None) if is_trial else (kept, folder.metrics)),
-        )
+        files = (None, None) if is_trial else (kept, folder.metrics)
+        print_closing_table(figures, f"{config['data']['name']} data, test split", *files)
     return figures
 
 

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from enso.errors import CheckpointError
 from enso.solvers.fused.graph import Floats, Graph, in_rows
 from enso.solvers.fused.kernel import NOISE_TABLE, Coefficients, advance, aligned_zeros
-from enso.solvers.fused.landscape import Landscape
 from enso.solvers.fused.weights import FusedWeights
 from enso.tasks.sudoku.rules import CLASSIC, Grids, Rules
 
@@ -56,21 +55,12 @@ class Board:
         padded_context = np.zeros((rows, len(weights.own)), np.float32)
         padded_context[: len(candidates)] = context
         first_of_cell = np.unique(np.append(0, is_open.sum(1).cumsum())).astype(np.int32)
-        return cls(
-            clues,
-            candidates,
-            context,
-            Graph(weights.scaled_context(padded_context), constraints, first_of_cell, per_set),
-            rules,
-        )
+        graph = Graph(weights.scaled_context(padded_context), constraints, first_of_cell, per_set)
+        return cls(clues, candidates, context, graph, rules)
 
     @classmethod
     def from_puzzle(cls, weights: FusedWeights, puzzle: Grids, rules: Rules = CLASSIC) -> "Board":
         return cls.build(weights, puzzle, open_candidates(puzzle, rules), weights.blank_context, rules)
-
-    def energy(self, weights: FusedWeights, latents: Floats) -> float:  # [N, D]
-        """For pictures. The kernel needs only the gradient."""
-        return float(Landscape(weights, self.graph, self.context).shares(latents).sum())
 
 
 class Chain:
@@ -94,18 +84,8 @@ class Chain:
     def advance(self, steps: int, check_every: int) -> None:
         """Stops early at a check that finds no clash."""
         normals = normal_table(len(self.coefficients.readout))
-        ran, self.is_clash_free = advance(
-            self.coefficients,
-            self.board.graph,
-            self._padded,
-            self._choices,
-            self._memory,
-            normals,
-            self._random_state,
-            self.steps,
-            steps,
-            check_every,
-        )
+        state = self._padded, self._choices, self._memory, normals, self._random_state, self.steps
+        ran, self.is_clash_free = advance(self.coefficients, self.board.graph, *state, steps, check_every)
         self.steps += ran
 
     @property

@@ -123,21 +123,8 @@ def advance(
     check_every: int,
 ) -> tuple[int, bool]:
     """Run up to `steps` steps in place. Gives the steps run, and whether `choices` has no clash."""
-    (
-        lift,
-        own_pull,
-        factor_in,
-        factor_bias,
-        factor_back,
-        descend,
-        noise,
-        kick,
-        readout,
-        feedback,
-        noise_scale,
-        latent_width,
-        sizes,
-    ) = weights
+    lift, own_pull, factor_in, factor_bias, factor_back, descend, noise, kick, readout, feedback = weights[:10]
+    noise_scale, latent_width, sizes = weights.noise_scale, weights.latent_width, weights.sizes
     context, constraints, first_of_cell, per_set = graph
     count, sets = len(latents), len(sizes[0])
     latent, hidden, factor = LANES * len(sizes[1]), LANES * len(sizes[2]), LANES * len(sizes[3])
@@ -178,12 +165,8 @@ def advance(
                 for column in range(0, hidden, LANES):
                     for row in range(0, rows, ROWS):
                         at = (first + row) * hidden + column
-                        _store_rows(
-                            replies,
-                            at,
-                            hidden,
-                            _product(gates, row, factor, factor_back, start + column, hidden, zeros),
-                        )
+                        back = _product(gates, row, factor, factor_back, start + column, hidden, zeros)
+                        _store_rows(replies, at, hidden, back)
                         _store_rows(sums, at, hidden, zeros)
 
         for column in range(0, hidden, LANES):

@@ -81,7 +81,5 @@ def search_in_torch(
         if step % _STEPS_BETWEEN_LOOKS == 0 and not fewest.any():
             break
     parts = best.cpu().split([len(one.origin) for one in problems])
-    return [
-        Found(one.expand(np.flatnonzero(part.numpy())), used)
-        for one, part, used in zip(problems, parts, steps.tolist(), strict=True)
-    ]
+    found = zip(problems, parts, steps.tolist(), strict=True)
+    return [Found(one.expand(np.flatnonzero(part.numpy())), used) for one, part, used in found]

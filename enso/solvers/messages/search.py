@@ -117,16 +117,10 @@ class ChainBatch:
         while self.steps < end and not self.is_clash_free:
             if self.steps == self._spell_ends:
                 self._begin_spell(*self._spells.send(self.state.tally[2, : self._chains]))
+            clock, left = (self.steps, self._spell_starts, self._spell_ends), min(end, self._spell_ends) - self.steps
+            units, ending = (0,) * search.weights.units, (self._chains, self._enough, search.settings.stop == "energy")
             ran, self.is_clash_free = advance(
-                self._layout,
-                self.state,
-                (0,) * search.weights.units,
-                normal_table(CHAINS),
-                (self.steps, self._spell_starts, self._spell_ends),
-                min(end, self._spell_ends) - self.steps,
-                self._chains,
-                self._enough,
-                search.settings.stop == "energy",
+                self._layout, self.state, units, normal_table(CHAINS), clock, left, *ending
             )
             self.steps += ran
 

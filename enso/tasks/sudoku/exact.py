@@ -18,7 +18,6 @@ from enso.tasks.sudoku.rules import CLASSIC, Grids, Rules
 Masks = NDArray[np.int32]  # bit d - 1 is set while a cell may hold digit d
 Cells = NDArray[np.uint16]
 
-CELLS, DIGITS = CLASSIC.cells, CLASSIC.digits
 GAVE_UP = -1  # in place of a count of solutions
 NO_LIMIT = 2**62
 _MOST_NODES_ON_LARGE_BOARDS = 200_000
@@ -34,9 +33,6 @@ class Tables(NamedTuple):
 @cache
 def tables_of(rules: Rules) -> Tables:
     return Tables(rules.peers.astype(np.uint16), rules.groups.astype(np.uint16))
-
-
-CLASSIC_PEERS, CLASSIC_GROUPS = tables_of(CLASSIC)
 
 
 @intrinsic
@@ -203,7 +199,7 @@ class ExactResult:
 
 def node_limit(rules: Rules) -> int:
     """Above 9 x 9, a search can take for ever."""
-    return NO_LIMIT if rules.digits <= DIGITS else _MOST_NODES_ON_LARGE_BOARDS
+    return NO_LIMIT if rules.digits <= CLASSIC.digits else _MOST_NODES_ON_LARGE_BOARDS
 
 
 def solve_exactly(puzzle: Grids, rules: Rules = CLASSIC, most_nodes: int | None = None) -> ExactResult:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from enso.system.compiled import compiled
-from enso.tasks.sudoku.exact import CLASSIC_GROUPS, CLASSIC_PEERS, NO_LIMIT, Tables, search_board
+from enso.tasks.sudoku.exact import NO_LIMIT, Tables, search_board
 from enso.tasks.sudoku.rules import Grids
 
 _SEED_CLUES = 11  # of 81 cells: few enough that random ones nearly always have a completion
@@ -125,9 +125,3 @@ def harden(tables: Tables, puzzle: Grids, solution: Grids, views: NDArray[np.int
             if usual >= reached * (1 - 0.6 * np.random.random() ** 2):  # a little downhill, or the climb sticks
                 puzzle[:], solution[:], reached = mutant, mutant_solution, usual
     return reached
-
-
-def make_puzzle(seed: int, fewest_clues: int, min_nodes: int, rounds: int) -> tuple[Grids, Grids, int]:
-    """`mine` at 9 x 9."""
-    blanks = np.zeros(len(CLASSIC_PEERS), np.uint8)
-    return mine(Tables(CLASSIC_PEERS, CLASSIC_GROUPS), NO_LIMIT, blanks, seed, fewest_clues, min_nodes, rounds)

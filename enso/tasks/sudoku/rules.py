@@ -49,15 +49,8 @@ class Rules:
         side = box_height * box_width
         cells = np.arange(side * side, dtype=np.int64).reshape(side, side)
         boxes = cells.reshape(box_width, box_height, box_height, box_width).swapaxes(1, 2)
-        return cls(
-            side,
-            (
-                Family("row", "line", cells),
-                Family("column", "line", cells.T.copy()),
-                Family("box", "box", boxes.reshape(side, side)),
-            ),
-            (box_height, box_width),
-        )
+        lines = Family("row", "line", cells), Family("column", "line", cells.T.copy())
+        return cls(side, (*lines, Family("box", "box", boxes.reshape(side, side))), (box_height, box_width))
 
     @property
     def cells(self) -> int:

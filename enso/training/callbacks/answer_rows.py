@@ -32,10 +32,8 @@ class AnswerRows(Callback):
 
     def on_test_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, *_: Any, **__: Any) -> None:
         for at, row in enumerate(batch["rows"].tolist()):
-            self._rows.append(
-                {"row": row + 1}
-                | {name: _cell(name, values[at], pl_module.model._task) for name, values in outputs.items()}
-            )
+            cells = {name: _cell(name, values[at], pl_module.model._task) for name, values in outputs.items()}
+            self._rows.append({"row": row + 1} | cells)
 
     def on_test_end(self, trainer: Trainer, *_: Any) -> None:
         rows = sorted((row for share in from_all_ranks(self._rows) for row in share), key=lambda row: row["row"])

@@ -9,12 +9,13 @@ import torch
 from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment, TorchElasticEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 
-from enso.errors import require
+from enso.errors import ConfigError, require
 from enso.models.base import Batch, ReasoningModel
 from enso.models.compiler import compiler_works
+from enso.system import slurm
 from enso.system.machine import usable_cores
 from enso.training.cluster.gpus import usable_gpus
-from enso.training.cluster.ranks import is_slurm_task, is_torchrun_worker
+from enso.training.cluster.ranks import is_torchrun_worker
 from enso.training.settings import HardwareSettings
 
 log = logging.getLogger(__name__)
@@ -35,12 +36,10 @@ class Hardware:
         self.nodes = settings.num_nodes
         if launches and is_torchrun_worker():  # its flags are the truth, and need not be repeated
             launched = int(os.environ["LOCAL_WORLD_SIZE"])
-            require(
-                settings.devices in (1, "auto", launched),
-                f"trainer.devices={self.devices}, but torchrun started {launched}.",
-            )
+            if settings.devices not in (1, "auto", launched):
+                raise ConfigError(f"trainer.devices={self.devices}, but torchrun started {launched}.")
             self.devices, self.nodes = launched, int(os.environ["WORLD_SIZE"]) // launched
-        elif launches and is_slurm_task():
+        elif launches and slurm.is_task():
             tasks, nodes = (int(os.environ.get(name, "1")) for name in ("SLURM_NTASKS", "SLURM_NNODES"))
             if settings.devices == "auto":
                 self.devices, self.nodes = max(1, tasks // nodes), nodes
@@ -59,7 +58,7 @@ class Hardware:
     def device(self) -> str:
         """This rank's."""
         local_rank = int(
-            os.environ.get("LOCAL_RANK") or (os.environ.get("SLURM_LOCALID") if is_slurm_task() else 0) or 0
+            os.environ.get("LOCAL_RANK") or (os.environ.get("SLURM_LOCALID") if slurm.is_task() else 0) or 0
         )
         return f"cuda:{local_rank}" if self.on_gpu else "cpu"
 
@@ -68,7 +67,7 @@ class Hardware:
         return torch.cuda.get_device_properties(0).total_memory if self.on_gpu else 0
 
     def set_threads(self) -> None:
-        shared_by = 1 if is_slurm_task() else self.devices
+        shared_by = 1 if slurm.is_task() else self.devices
         asked = self.settings.threads
         if asked == "auto":
             asked = int(os.environ.get("OMP_NUM_THREADS") or max(1, usable_cores() // shared_by))
@@ -78,8 +77,7 @@ class Hardware:
     def precision(self, model: ReasoningModel) -> str:
         if self.settings.precision != "auto":
             require(
-                self.settings.precision == "32-true" or model.is_dense,
-                "This model needs trainer.precision=32-true.",
+                model.is_dense or self.settings.precision == "32-true", "This model needs trainer.precision=32-true."
             )
             return self.settings.precision
         has_bf16 = self.on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
@@ -89,7 +87,7 @@ class Hardware:
         environment: Any = LightningEnvironment()
         if is_torchrun_worker():
             environment = TorchElasticEnvironment()
-        elif is_slurm_task():
+        elif slurm.is_task():
             environment = SLURMEnvironment(auto_requeue=False)  # `enso.system.signals` owns the signals
         # Terms with weight 0 leave parameters unused. A validation can keep a rank waiting for long.
         ddp = DDPStrategy(find_unused_parameters=True, broadcast_buffers=False, timeout=timedelta(hours=2))

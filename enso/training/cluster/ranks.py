@@ -39,19 +39,15 @@ def leave_process_group() -> None:
         distributed.destroy_process_group()
 
 
-def is_slurm_task() -> bool:
-    return slurm.is_task()
-
-
 def is_torchrun_worker() -> bool:
     return "TORCHELASTIC_RUN_ID" in os.environ
 
 
 def is_spawned_by_lightning() -> bool:
-    return os.environ.get("LOCAL_RANK", "0") != "0" and not is_torchrun_worker() and not is_slurm_task()
+    return os.environ.get("LOCAL_RANK", "0") != "0" and not is_torchrun_worker() and not slurm.is_task()
 
 
 def is_first_rank() -> bool:
     """Known from the environment, before the ranks have met."""
-    names = ("SLURM_PROCID",) if is_slurm_task() else ("RANK", "LOCAL_RANK", "NODE_RANK", "GROUP_RANK")
+    names = ("SLURM_PROCID",) if slurm.is_task() else ("RANK", "LOCAL_RANK", "NODE_RANK", "GROUP_RANK")
     return all(os.environ.get(name, "0") == "0" for name in names)

@@ -43,10 +43,8 @@ class CurvesLogger(Logger):
     @rank_zero_only
     def flush(self) -> None:
         names = sorted({name for row in self._rows.values() for name in row} - {"step"})
-        rows = (
-            [step, *(f"{row[name]:.7g}" if name in row else "" for name in names)]
-            for step, row in sorted(self._rows.items())
-        )
+        ordered = sorted(self._rows.items())
+        rows = ([step, *(f"{row[name]:.7g}" if name in row else "" for name in names)] for step, row in ordered)
         try:
             _write_csv(self.path, [["step", *names], *rows])
         except OSError as error:

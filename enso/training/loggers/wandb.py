@@ -3,8 +3,8 @@
 import logging
 import netrc
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -12,20 +12,14 @@ from urllib.parse import urlsplit
 import requests
 from lightning.pytorch import loggers
 
+from enso.system._optional import optional
 from enso.training.settings import LoggerSettings
 
 log = logging.getLogger(__name__)
 
 
-@contextmanager
-def _never_fatal(action: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        # Only the type: the text of a W&B error can quote the key.
-        log.warning(
-            "W&B could not %s (%s). Training goes on, and metrics.csv is complete.", action, type(error).__name__
-        )
+# The text of a W&B error can quote the key.
+_never_fatal = partial(optional, subject="W&B could", is_secret=True)
 
 
 def _has_login(address: str) -> bool:

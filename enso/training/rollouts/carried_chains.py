@@ -1,7 +1,6 @@
 """The factor model's training: chains that run a few steps in each update, pulled towards the solution."""
 
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -24,19 +23,10 @@ class CarriedChains(CarryingRollout):
         super().__init__(model)
         self.settings = settings
 
-    @classmethod
-    def for_run(cls, model: Any, episode: EpisodeSettings, solver: Any) -> "CarriedChains":
-        return cls(model, episode)
-
     def _fresh_chains(self, batch: Batch, misread_rate: float) -> tuple[dict[str, Tensor], Perception | None]:
         puzzles, (evidence, perception) = batch["puzzles"], self.model.perceive(batch, misread_rate)
         length = torch.randint_like(puzzles[:, 0], self.settings.min_steps, self.settings.max_steps + 1)
-        chains = {
-            "puzzles": puzzles,
-            "solutions": batch["solutions"],
-            "age": torch.zeros_like(length),
-            "length": length,
-        }
+        chains = {"puzzles": puzzles, "solutions": batch["solutions"], "age": 0 * length, "length": length}
         return chains | evidence._asdict(), perception
 
     def _fresh_latents(self, boards: int) -> Tensor:  # [B, C * V, D]
@@ -60,15 +50,10 @@ class CarriedChains(CarryingRollout):
             if left % 2 == 0:
                 logits.append(model.decode(z, scene))
         latents[candidates] = z.detach()
-        return Outputs(
-            logits=logits[-1],
-            puzzles=chains["puzzles"],
-            solutions=chains["solutions"],
-            earlier_logits=logits[:-1],
-            z_context=model.context_encoder(evidence.features[0].flatten(0, 1)),  # boards differ only in the mix
-            z_pred=model.predictor(z),
-            z_target=model.targets()[is_true],
-        )
+        outputs = Outputs(logits[-1], chains["puzzles"], chains["solutions"], logits[:-1])
+        outputs.z_context = model.context_encoder(evidence.features[0].flatten(0, 1))  # boards differ only in the mix
+        outputs.z_pred, outputs.z_target = model.predictor(z), model.targets()[is_true]
+        return outputs
 
     def __call__(self, batch: Batch, rows: slice) -> Outputs:
         settings = self.settings

@@ -1,5 +1,6 @@
 """How a batch becomes the outputs that the losses score."""
 
+import inspect
 from typing import Any
 
 from torch import Tensor
@@ -21,7 +22,8 @@ class Rollout:
     @classmethod
     def for_run(cls, model: Any, episode: EpisodeSettings, solver: Any) -> "Rollout":
         """`episode` and `solver` are the run's sections of those names."""
-        return cls(model)
+        settings = inspect.signature(cls).parameters.get("settings")
+        return cls(model, *[episode] * bool(settings and settings.annotation is EpisodeSettings))
 
     def __call__(self, batch: Batch, rows: slice) -> Outputs:
         """`rows` is the micro-batch."""

@@ -21,17 +21,9 @@ class HintedSweeps(Rollout):
         super().__init__(model)
         self.settings = settings
 
-    @classmethod
-    def for_run(cls, model: Any, episode: EpisodeSettings, solver: Any) -> "HintedSweeps":
-        return cls(model, episode)
-
     def __call__(self, batch: Batch, rows: slice) -> ProblemOutputs:
-        model, settings, puzzles, solutions = (
-            self.model,
-            self.settings,
-            batch["puzzles"][rows],
-            batch["solutions"][rows],
-        )
+        model, settings = self.model, self.settings
+        puzzles, solutions = batch["puzzles"][rows], batch["solutions"][rows]
         graph = pack_problems([Reduced.from_row(row) for row in puzzles.cpu().numpy()], model.device)
         is_true = solutions[torch.arange(solutions.shape[1], device=model.device) < puzzles[:, :1]].float()
         # Each candidate sees `pull * is_true` under unit noise, and starts from the odds which that gives, in bits.
@@ -45,12 +37,6 @@ class HintedSweeps(Rollout):
                 beliefs = model.step(graph, beliefs, messages)
                 if left < settings.unroll:
                     logits.append(model.decode(beliefs, graph))
-        return ProblemOutputs(
-            logits[-1],
-            puzzles,
-            is_true,
-            earlier_logits=logits[:-1],
-            graph=graph,
-            chain_verdicts=model.judge(graph.choose(beliefs.detach())[:, 0], graph),
-            solution_verdicts=model.judge(is_true, graph),
-        )
+        of_chain, of_solution = (model.judge(one, graph) for one in (graph.choose(beliefs.detach())[:, 0], is_true))
+        verdicts: Any = {"chain_verdicts": of_chain, "solution_verdicts": of_solution}
+        return ProblemOutputs(logits[-1], puzzles, is_true, logits[:-1], graph=graph, **verdicts)

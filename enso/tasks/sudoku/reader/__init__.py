@@ -6,14 +6,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from enso.files._containers import unpacked
-from enso.files._decoding import (
-    MAX_DOCUMENT_BYTES,
-    MAX_STREAM_BYTES,
-    decode,
-    files_behind,
-    limited_lines,
-    open_puzzle_file,
-)
+from enso.files._decoding import MAX_DOCUMENT_BYTES, decode, limited_lines
 from enso.files._json_values import is_json
 from enso.files._records import binary_kind
 from enso.tasks.sudoku.reader.cells import SIDE, Entry
@@ -21,17 +14,6 @@ from enso.tasks.sudoku.reader.documents import read_json, read_xml
 from enso.tasks.sudoku.reader.lines import read_lines
 from enso.tasks.sudoku.reader.pairing import pair_solutions
 from enso.tasks.sudoku.reader.tables import read_arrays, read_parquet, read_workbook
-
-__all__ = [
-    "MAX_DOCUMENT_BYTES",
-    "MAX_STREAM_BYTES",
-    "Entry",
-    "describe_skipped",
-    "files_behind",
-    "open_puzzle_file",
-    "read_stream",
-    "read_text",
-]
 
 
 def _entries(stream: BinaryIO, max_bytes: int, side: int, skipped: list[int]) -> Iterator[Entry]:

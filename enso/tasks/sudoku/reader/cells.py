@@ -8,7 +8,6 @@ from enso.tasks.sudoku.rules import CLASSIC, SYMBOLS
 
 CELLS, SIDE = CLASSIC.cells, CLASSIC.digits
 BLANK_MARKS = "0._-*?xXoO·•–—\uff77"  # the last is a Windows middle dot, read as Shift-JIS
-CELL_CHARACTERS = frozenset("123456789" + BLANK_MARKS)
 PUZZLE_NAMES = (
     *("puzzle", "puzzles", "quiz", "quizzes", "question", "questions", "givens", "clues", "sudoku", "board", "grid"),
     *("problem", "unsolved", "input", "inputs", "q"),

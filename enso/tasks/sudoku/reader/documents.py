@@ -57,20 +57,14 @@ def _grid_entries(value: Any, line: int, side: int) -> list[Entry]:
     elif all(_is_row(row, side) for row in value) or (
         len(value) == side and _mostly([_is_row(row, side) for row in value])
     ):
-        rows = (
-            value
-            if all(isinstance(row, str) or (isinstance(row, list) and len(row) == side) for row in value)
-            else None
-        )
+        are_whole = all(isinstance(row, str) or (isinstance(row, list) and len(row) == side) for row in value)
+        rows = value if are_whole else None
     else:
         return []
     if rows is None:
         return [Entry(line, fault=shape)]
-    return [
-        make_entry(
-            line, " ".join(row if isinstance(row, str) else " ".join(map(_cell_text, row)) for row in rows), side=side
-        )
-    ]
+    text = " ".join(row if isinstance(row, str) else " ".join(map(_cell_text, row)) for row in rows)
+    return [make_entry(line, text, side=side)]
 
 
 @lru_cache(64)

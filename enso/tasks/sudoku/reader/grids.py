@@ -59,12 +59,8 @@ def parse_row(line: int, text: str, side: int = SIDE) -> Row | None:
     strangers = [cell for cell in cells if cell not in symbols]
     if len(cells) == side and not strangers:
         is_filler = len(set(cells)) == 1 and cells[0] in "-_*"
-        return Row(
-            line,
-            "".join(symbols[cell] if cell[0].isalnum() and len(cell) > 1 else cell[0] for cell in cells),
-            is_delimited=is_delimited,
-            filler=cells[0] if is_filler else None,
-        )
+        marks = "".join(symbols[cell] if cell[0].isalnum() and len(cell) > 1 else cell[0] for cell in cells)
+        return Row(line, marks, is_delimited=is_delimited, filler=cells[0] if is_filler else None)
     if is_rule(text) or abs(len(cells) - side) > side // 3 or len(strangers) > 1:
         return None
     if len(cells) == side:

@@ -59,6 +59,7 @@ def read_lines(lines: Iterable[str], side: int = SIDE, skipped: list[int] | None
             continue
         text = text.translate(_TO_PLAIN)
         content = _without_comment(text, table, side)
+        is_one_word = len(content.split()) == 1
         if (section := _SECTION.fullmatch(content.strip())) or text == "\f":
             skipping = bool(section and section[1].lower().replace(" ", "") in _SECTIONS_WITHOUT_CLUES)
             table = None
@@ -74,19 +75,11 @@ def read_lines(lines: Iterable[str], side: int = SIDE, skipped: list[int] | None
             elif in_table := table and table.read(number, content):
                 yield in_table
             else:  # a row of another width may still hold a plain puzzle
-                yield (
-                    entry
-                    if not table or (table.is_askew(content) and "0" in entry.puzzle)
-                    else table.fault_in(number, content) or entry
-                )
+                is_plain = not table or (table.is_askew(content) and "0" in entry.puzzle)
+                yield (table and not is_plain and table.fault_in(number, content)) or entry
         elif not (table and grids.has_records and table.delimiter != " ") and (row := parse_row(number, content, side)):
             grids.add(row)
-        elif (
-            grids.is_inside_a_grid
-            and len(content.split()) == 1
-            and not is_rule(content)
-            and _stump(number, content, side)
-        ):
+        elif grids.is_inside_a_grid and is_one_word and not is_rule(content) and _stump(number, content, side):
             grids.add(Row(number, fault="the row is cut short"))
         elif not is_rule(content) or (grids.has_records and not content.strip(".") and not grids):
             yield from grids.end_grid()

@@ -5,17 +5,8 @@ import re
 from dataclasses import dataclass
 
 from enso.errors import DataError
-from enso.tasks.sudoku.reader.cells import (
-    PUZZLE_NAMES,
-    SIDE,
-    SOLUTION_NAMES,
-    SPREADSHEET_ERROR,
-    Entry,
-    find_named,
-    is_attempt,
-    make_entry,
-    parse_cells,
-)
+from enso.tasks.sudoku.reader import cells as marks
+from enso.tasks.sudoku.reader.cells import SIDE, Entry, find_named, is_attempt, make_entry, parse_cells
 from enso.tasks.sudoku.rules import SYMBOLS
 
 WORD = re.compile(r"""[^\s,;|:="'`]+""")
@@ -43,7 +34,7 @@ class Table:
     def from_header(cls, line: int, text: str, side: int = SIDE) -> "Table | None":
         delimiter = max(" ,;\t|", key=lambda mark: text.count(mark) if mark != " " else 0)
         names = _split(text, delimiter)
-        puzzles, solutions = find_named(names, PUZZLE_NAMES), find_named(names, SOLUTION_NAMES)
+        puzzles, solutions = find_named(names, marks.PUZZLE_NAMES), find_named(names, marks.SOLUTION_NAMES)
         is_title = any(map(str.isdigit, text)) or delimiter == " "
         if not puzzles or (is_title and not solutions) or (delimiter == " " and (len(names) > 6 or "a" in names)):
             return None
@@ -76,17 +67,10 @@ class Table:
         fields = [field.strip() for field in _split(text, self.delimiter)]
         filled = [field for field in fields if field]
         has_cells = any(is_attempt(field, self.side) for field in fields)
-        is_note = (
-            len(filled) == 1
-            and filled == fields[:1]
-            and re.search(r"[^\W\doO]{2}|\d-\d\d-", text)
-            and not SPREADSHEET_ERROR.match(text)
-        )
-        if (
-            not filled
-            or self.is_total(text)
-            or (not has_cells and (is_note or (self.delimiter == " " and len(fields) != self.width)))
-        ):
+        is_alone = len(filled) == 1 and filled == fields[:1]
+        is_note = is_alone and re.search(r"[^\W\doO]{2}|\d-\d\d-", text) and not marks.SPREADSHEET_ERROR.match(text)
+        is_prose = self.delimiter == " " and len(fields) != self.width
+        if not filled or self.is_total(text) or (not has_cells and (is_note or is_prose)):
             return None
         if len(fields) <= self.puzzle_column:
             return Entry(line, fault="the row ends before its puzzle column")

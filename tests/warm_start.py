@@ -1,0 +1,81 @@
+"""`python -m MODULE`, forked from a process that has already imported torch and Lightning, and nothing of Enso's.
+
+Those imports are three quarters of a short run. The child is still a process of its own, with its own arguments,
+environment, folder and signals, and the ranks and jobs that it starts are forked in the same way.
+"""
+
+import atexit
+import multiprocessing.connection
+import os
+import runpy
+import subprocess
+import sys
+from multiprocessing import reduction, spawn
+from unittest import mock
+
+ColdPopen = subprocess.Popen
+_SERVER = multiprocessing.get_context("forkserver")
+_SERVER.set_forkserver_preload(["lightning", "torch._dynamo", "numba", "matplotlib.figure", "pydantic", __name__])
+_preparation = spawn.get_preparation_data
+
+
+class _Descriptor(int):
+    def __reduce__(self):
+        return _received, (reduction.DupFd(int(self)),)
+
+
+def _received(duplicate):
+    return duplicate.detach()
+
+
+def _run_module(arguments, environment, folder, outputs):
+    from lightning.fabric.utilities import rank_zero
+
+    for target, descriptor in enumerate(outputs, 1):
+        os.dup2(descriptor, target)
+        os.close(descriptor)
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    sys.path[:0] = [folder, *map(os.path.abspath, filter(None, environment.get("PYTHONPATH", "").split(os.pathsep)))]
+    sys.argv, subprocess.Popen = arguments, WarmPopen
+    rank_zero.rank_zero_only.rank = rank_zero._get_rank() or 0  # Lightning reads it as it is imported
+    multiprocessing.set_start_method(None, force=True)
+    try:
+        runpy.run_module(arguments[0], run_name="__main__", alter_sys=True)
+    finally:
+        atexit._run_exitfuncs()
+
+
+def _without_main(name):
+    return {key: value for key, value in _preparation(name).items() if not key.startswith("init_main")}
+
+
+class WarmPopen(ColdPopen):
+    _forked = None
+
+    def _execute_child(self, *given):
+        arguments, folder, environment, pipes = given[0], given[5], given[6], given[10:16]
+        if isinstance(arguments, str) or list(arguments[:2]) != [sys.executable, "-m"] or folder:
+            return super()._execute_child(*given)
+        outputs = [_Descriptor(own if pipe == -1 else pipe) for own, pipe in ((1, pipes[3]), (2, pipes[5]))]
+        how = list(map(str, arguments[2:])), dict(environment or os.environ), os.getcwd(), outputs
+        self._forked = _SERVER.Process(target=_run_module, args=how)
+        with mock.patch.object(spawn, "get_preparation_data", _without_main):
+            self._forked.start()
+        multiprocessing.process._children.discard(self._forked)  # as with Popen, nobody waits for it at exit
+        self.pid = self._forked.pid
+        return self._close_pipe_fds(*pipes)
+
+    def poll(self):
+        if self._forked and self.returncode is None:
+            with self._waitpid_lock:
+                self.returncode = self._forked.exitcode
+        return self.returncode if self._forked else super().poll()
+
+    def wait(self, timeout=None):
+        if not self._forked:
+            return super().wait(timeout)
+        if self.returncode is None and not multiprocessing.connection.wait([self._forked.sentinel], timeout):
+            raise subprocess.TimeoutExpired(self.args, timeout)
+        return self.poll()
