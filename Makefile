@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # A requirement and pip flags, used only if the environment has no torch.
 TORCH ?=
 
-.PHONY: install train test lint
+.PHONY: install train test quick lint
 
 install: $(VENV)/.installed
 
@@ -20,6 +20,9 @@ train: install
 
 test: install
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
+
+quick: install
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m "not slow" $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -56,10 +56,10 @@ class WarmPopen(ColdPopen):
 
     def _execute_child(self, *given):
         arguments, folder, environment, pipes = given[0], given[5], given[6], given[10:16]
-        if isinstance(arguments, str) or list(arguments[:2]) != [sys.executable, "-m"] or folder:
+        if isinstance(arguments, str) or list(arguments[:2]) != [sys.executable, "-m"]:
             return super()._execute_child(*given)
         outputs = [_Descriptor(own if pipe == -1 else pipe) for own, pipe in ((1, pipes[3]), (2, pipes[5]))]
-        how = list(map(str, arguments[2:])), dict(environment or os.environ), os.getcwd(), outputs
+        how = list(map(str, arguments[2:])), dict(environment or os.environ), os.path.abspath(folder or "."), outputs
         self._forked = _SERVER.Process(target=_run_module, args=how)
         with mock.patch.object(spawn, "get_preparation_data", _without_main):
             self._forked.start()
