@@ -1,6 +1,7 @@
-"""Energy-based reasoning. `enso.load()` solves, and `enso.build()` gives a LightningModule and its data."""
+"""Energy-based reasoning. `enso.learn()` finds rules, `enso.load()` solves, and `enso.build()` gives a LightningModule and its data."""
 
 import importlib
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
@@ -34,6 +35,22 @@ def load(checkpoint: str | Path | None = None, plugins: Iterable[str | ModuleTyp
 
     load_plugins([plugins] if isinstance(plugins, str) else [one for one in plugins if isinstance(one, str)])
     return Solver(open_engine(checkpoint or "shipped"))
+
+
+def learn(rows: Any, *, blank: str | int | None = None, seed: int = 0) -> "Solver":
+    """A model of the rules that these valid rows share. `rows` is a path, text, lists, an array or a DataFrame.
+
+    A dot, a question mark, None, NaN or `blank` is a hidden cell. It warns if the rules cannot be trusted.
+    """
+    from enso.cli.jobs._learn import learned_run
+    from enso.results._verdict import doubts
+
+    with learned_run(rows, blank, seed, is_quiet=True) as (folder, figures):
+        model = load(folder.weights)
+        model.figures, model._file = figures, folder.weights.read_bytes()
+    if reasons := doubts(figures):
+        warnings.warn(f"The learned rules cannot be trusted: {'; '.join(reasons)}.", stacklevel=2)
+    return model
 
 
 def build(*overrides: str, config_dir: str | Path | None = None) -> "tuple[EnsoModule, EnsoData]":

@@ -12,11 +12,14 @@ import numpy as np
 from enso.errors import DataError, require
 from enso.files._decoding import MAX_DOCUMENT_BYTES, open_puzzle_file
 from enso.inference._backends import DEFAULT_STEPS, NO_STEP_LIMIT
+from enso.inference._rule_files import as_problem
 from enso.inference.engines import _Engine
 from enso.problems.problem import Problem
 from enso.results.wording import counted
 from enso.solvers.trace import Moment
+from enso.system.atomic import write_bytes
 from enso.tasks.base import Instance, Record
+from enso.tasks.examples import Check, _Learned, _Partial
 from enso.tasks.grid import GridTask, Puzzle, _OfRules
 from enso.tasks.sudoku.exact import solve_exactly
 from enso.tasks.sudoku.reader import Entry, read_stream, read_text
@@ -50,6 +53,8 @@ class Result:
 
 def _why_invalid(record: Record, counts_solutions: bool = True) -> str:
     """The exact solver counts a board's solutions here, and its grid is dropped."""
+    if isinstance(row := record.instance, _Partial) and not (check := row.task._check_row(record.line, row.clues)):
+        return f"its known cells break the learned rules {check.reason}"
     if not isinstance(puzzle := record.instance, Puzzle):
         return record.fault
     clues, rules = np.asarray(puzzle.clues, np.uint8), puzzle.rules
@@ -100,6 +105,8 @@ def _as_records(rows: Any, task: Table) -> list[Record]:
 class Solver:
     def __init__(self, engine: _Engine) -> None:
         self.engine = engine
+        self.figures: dict[str, float] = {}  # on held-out examples, after `enso.learn`
+        self._file = b""
 
     @property
     def task(self) -> TableTask:
@@ -189,11 +196,33 @@ class Solver:
                 yield Result(line, asked, "solved", one.line(grid), "exact", used, None, grid, broken and 0)
             else:
                 within = counted(used, "step")
-                reason = f"no valid {'grid' if isinstance(one, Puzzle) else 'answer'} within {within}"
+                what = "valid grid" if isinstance(one, Puzzle) else "valid answer"
+                reason = (
+                    f"no {'answer that fits the learned rules' if isinstance(one, _Partial) else what} within {within}"
+                )
                 if broken is not None:
                     groups = counted(broken, "group")
                     reason = f"the best assignment in {within} breaks {groups}; there may still be a solution"
                 yield Result(line, asked, "unsolved", None, None, used, reason, answer, broken)
+
+    def _learned(self, blank: str | None = None) -> _Learned:
+        require(isinstance(self.task, _Learned), "This model did not learn its rules from examples. See `enso learn`.")
+        return cast(_Learned, self.task)._with_blank(blank)
+
+    def check(self, rows: Any) -> list[Check]:
+        """For each row, whether it fits the learned rules, and the cells at fault. `rows` are as for `solve`."""
+        task = self._learned()
+        return list(task._checks(task._reader([]).of_anything(rows)))
+
+    def save(self, path: str | Path) -> None:
+        """What `enso.learn` gave, as a file for `enso.load` and the commands."""
+        require(self._file, "This model was loaded from a file. Copy that.")
+        require(str(path).endswith(".safetensors"), "The file's name must end in .safetensors")
+        write_bytes(Path(path).expanduser(), self._file)
+
+    def rules(self) -> Problem:
+        """The learned rules. A candidate is `(cell, symbol)`: a column's name or a number from 1, and text."""
+        return as_problem(self._learned())
 
     def trace(
         self,

@@ -10,7 +10,7 @@ from tests.commands import ROOT, TINY, figures, run
 from tests.imports import MODULES, imports_of
 
 LAYERS = ["system", "parts", "files", "results", "problems", "tasks", "data", "models", "losses", "solvers"]
-LAYERS += ["inference", "benchmarking", "report", "training", "web", "cli"]
+LAYERS += ["learning", "inference", "benchmarking", "report", "training", "web", "cli"]
 
 
 def test_a_wheel_holds_the_configs_and_trains_from_another_folder():

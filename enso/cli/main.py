@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from enso import __version__
-from enso.cli.commands import _benchmark, _doctor, _explain, _generate, _report, _serve, _solve
+from enso.cli.commands import _benchmark, _check, _doctor, _explain, _generate, _learn, _report, _rules, _serve, _solve
 from enso.errors import EnsoError, describe
 from enso.parts.registry import load_plugins
 
@@ -15,11 +15,11 @@ _USAGE_STATUS = 2
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    about = "Energy-based reasoning on Sudoku and other constraint problems."
+    about = "Energy-based reasoning: learn rules from examples, and solve Sudoku and other constraint problems."
     parser = argparse.ArgumentParser("enso", description=about, epilog="To train: python -m enso.train")
     parser.add_argument("--version", action="version", version=f"enso {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (_solve, _generate, _explain, _serve, _report, _benchmark, _doctor):
+    for module in (_learn, _solve, _check, _rules, _generate, _explain, _serve, _report, _benchmark, _doctor):
         command = commands.add_parser(
             module.__name__.rpartition("._")[2], help=module.__doc__, description=module.__doc__
         )

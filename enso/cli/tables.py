@@ -8,6 +8,7 @@ from rich.markup import escape
 from rich.table import Table
 from rich.text import Text
 
+from enso.results._verdict import verdict
 from enso.results.intervals import wilson_interval
 from enso.results.sweeps import FIGURES
 from enso.results.wording import counted
@@ -58,6 +59,8 @@ def print_closing_table(figures: dict[str, float], data: str, checkpoint: Path |
     if "test/steps" in figures:
         table.add_row("Mean steps used", f"{figures['test/steps']:,.1f}")
     print_table(table)
+    if "test/plenty" in figures:
+        print(verdict(figures))
     if checkpoint:
         print(f"Checkpoint: {checkpoint}\nAll figures: {metrics}")  # outside the table, which would fold a path
 

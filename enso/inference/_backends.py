@@ -1,19 +1,24 @@
-"""What an engine's chains run on: the factor model's kernel, the general model's, or the model's sampler in torch."""
+"""What an engine's chains run on: a kernel of the factor model, the general model or learned rules, or a sampler in torch."""
 
 import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from enso.errors import require
 from enso.models.message_weights import COUNTS, UNIT, UNITS, MessageWeights
+from enso.problems._counts import Counts
 from enso.problems.layout import lay_out
 from enso.problems.problem import Flags, Problem
 from enso.problems.reduction import reduce_problem
+from enso.solvers.counts._search import LangevinSettings, complete, watch
 from enso.solvers.fused.chain import Board
+from enso.solvers.fused.simd import LANES
 from enso.solvers.fused.solver import FusedSolver
 from enso.solvers.fused.weights import FusedWeights
 from enso.solvers.messages.kernel import CHAINS
@@ -151,4 +156,24 @@ class MessageKernel(Backend):
                 return
 
 
-KERNELS: dict[type, Any] = {FusedWeights: FactorKernel, MessageWeights: MessageKernel}
+class CountKernel(Backend):
+    """Its weights are the learned rules, and its task knows them."""
+
+    settings_type = LangevinSettings
+
+    def for_solving(self, settings: Any) -> Any:
+        self.task = cast(Any, self.task)._knowing(self.weights)
+        return replace(settings, steps=NO_STEP_LIMIT, chains=2 * LANES)
+
+    def attempt(self, puzzles: Sequence[Grids], settings: Any, seed: int, seconds: float | None) -> Iterator[Attempt]:
+        """With neither a step budget nor `seconds`, a row gets `DEFAULT_SECONDS`. The cores do not change an answer."""
+        seconds = seconds or (DEFAULT_SECONDS if settings.steps == NO_STEP_LIMIT else None)
+        with ThreadPoolExecutor(1) if usable_cores() > 1 else nullcontext() as pool:
+            for index, row in enumerate(puzzles):
+                yield Attempt(*complete(self.weights, row, settings, [seed, index], pool, seconds)[:2])
+
+    def trace(self, puzzle: Grids, settings: Any, seed: int, detail: int, internals: bool) -> Iterator[Moment]:
+        return watch(self.weights, puzzle, settings, seed, detail, internals)
+
+
+KERNELS: dict[type, Any] = {FusedWeights: FactorKernel, MessageWeights: MessageKernel, Counts: CountKernel}

@@ -9,6 +9,7 @@ from safetensors import SafetensorError, safe_open
 
 from enso.errors import CheckpointError
 from enso.models.message_weights import MessageWeights
+from enso.problems._counts import Counts
 from enso.solvers.fused.weights import FusedWeights
 from enso.solvers.settings import Floats
 from enso.system.versions import WEIGHTS
@@ -41,7 +42,7 @@ def load_fused_form(path: Path) -> tuple[Any, dict[str, Any]] | None:
     fused = {name.removeprefix(FUSED_PREFIX): arrays[name].astype(np.float32) for name in names}
     try:
         config = json.loads(metadata["about"])["config"]
-        kind = MessageWeights if "replies" in fused else FusedWeights
+        kind: Any = MessageWeights if "replies" in fused else Counts.from_arrays if "members" in fused else FusedWeights
         return (kind(**fused), config | {"solver": dict(config["solver"])}) if fused else None
     except (TypeError, ValueError, LookupError) as error:
         raise CheckpointError(f"The weights {path} are damaged: {error}") from error

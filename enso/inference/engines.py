@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from enso.errors import CheckpointError, require
-from enso.inference._backends import KERNELS, InTorch, MessageKernel
+from enso.inference._backends import KERNELS, CountKernel, InTorch, MessageKernel
 from enso.inference._weights_file import load_fused_form
 from enso.results.runs import SHIPPED_WEIGHTS, find_checkpoint
 from enso.solvers.race import Attempt
 from enso.solvers.trace import Moment
 from enso.tasks.base import build_task
+from enso.tasks.examples import Examples
 from enso.tasks.sudoku_boards import SUDOKU
 from enso.tasks.table import TableTask
 
@@ -21,7 +22,7 @@ class _Engine:
 
     def __init__(self, weights: Any, settings: Any, task: TableTask) -> None:
         self._backend = KERNELS.get(type(weights), InTorch)(weights, task)
-        self.weights, self.settings, self.task = weights, self._backend.for_solving(settings), task
+        self.weights, self.settings, self.task = weights, self._backend.for_solving(settings), self._backend.task
         self.takes_problems = isinstance(self._backend, MessageKernel)
 
     def attempt(
@@ -48,6 +49,8 @@ def _on_a_kernel(path: Path, weights: Any, config: dict[str, Any]) -> _Engine:
     from enso.parts.validation import build
 
     task = SUDOKU if backend is MessageKernel else _task_of(path, config)
+    if (backend is CountKernel) != isinstance(task, Examples):
+        raise CheckpointError(f"{path} is damaged: its weights do not fit its task.")
     return _Engine(weights, build(backend.settings_type, values, "solver"), task)
 
 

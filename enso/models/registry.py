@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from enso.errors import NoRulesError
-from enso.models import as2, chain_selector, general, jepa, visual_factor  # noqa: F401 (they register themselves)
+from enso.errors import NoRulesError, require
+from enso.models import _relations, as2, chain_selector, general, jepa, visual_factor  # noqa: F401 (they register themselves)
 from enso.models.base import MODELS, ReasoningModel
 from enso.tasks.base import Task
+from enso.tasks.examples import Examples
 from enso.tasks.sudoku_boards import SUDOKU
 
 
@@ -14,6 +15,11 @@ def build_model(spec: Mapping[str, Any], task: Task = SUDOKU) -> ReasoningModel:
     """`spec` is the `model` section of a config."""
     values = dict(spec)
     kind = MODELS.find(name := values.pop("name", None), "model.name")
+    is_for_examples = issubclass(kind, _relations.RelationJepa)
+    require(
+        is_for_examples == isinstance(task, Examples),
+        "model=relations and task=examples go together. Try +experiment=learn.",
+    )
     try:
         model = kind.from_settings(values, getattr(task, "rules", None))
     except NoRulesError:

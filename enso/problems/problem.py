@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,24 +41,63 @@ class Problem:
     sizes: Numbers  # [F]
     members: Numbers  # [E], group after group
 
-    def __init__(self, exactly_one: Groups = (), at_most_one: Groups = (), at_least_one: Groups = ()) -> None:
+    _bounded: Sequence[tuple[list[int], int, int]] = ()  # the `counts`
+
+    def __init__(
+        self,
+        exactly_one: Groups = (),
+        at_most_one: Groups = (),
+        at_least_one: Groups = (),
+        counts: Iterable[tuple[Iterable[Hashable], int, int]] = (),
+    ) -> None:
+        """Each of `counts` is its members, and the fewest and the most of them that may be chosen."""
         numbers: dict[Hashable, int] = {}
-        kinds, sizes = [], []
-        members: list[int] = []
+        kinds, sizes, members, bounded = [], [], list[int](), []
+
+        def numbered(group: Iterable[Hashable], where: str) -> list[int]:
+            try:
+                if isinstance(group, str | bytes):
+                    raise TypeError
+                # A set's order changes from one process to the next, and a seed should fix the answer.
+                distinct = dict.fromkeys(sorted(group, key=repr) if isinstance(group, set | frozenset) else group)
+            except TypeError:
+                raise DataError(f"{where} must be a list of hashable names: {group!r:.60}") from None
+            check_size(len(numbers), len(members) + len(distinct))
+            return [numbers.setdefault(name, len(numbers)) for name in distinct]
+
         for kind, groups in enumerate((exactly_one, at_most_one, at_least_one)):
             for place, group in enumerate(groups):
-                try:
-                    if isinstance(group, str | bytes):
-                        raise TypeError
-                    # A set's order changes from one process to the next, and a seed should fix the answer.
-                    distinct = dict.fromkeys(sorted(group, key=repr) if isinstance(group, set | frozenset) else group)
-                except TypeError:
-                    raise DataError(f"{KINDS[kind]}[{place}] must be a list of hashable names: {group!r:.60}") from None
-                check_size(len(numbers), len(members) + len(distinct))
-                members += [numbers.setdefault(name, len(numbers)) for name in distinct]
+                members += (own := numbered(group, f"{KINDS[kind]}[{place}]"))
                 kinds.append(kind)
-                sizes.append(len(distinct))
+                sizes.append(len(own))
+        for place, count in enumerate(counts):
+            match count:
+                case (group, int() | np.integer() as low, int() | np.integer() as high) if 0 <= low <= high:
+                    bounded.append((numbered(group, f"the members of counts[{place}]"), int(low), int(high)))
+                case _:
+                    raise DataError(
+                        f"counts[{place}] must be (members, low, high), with 0 <= low <= high: {count!r:.60}"
+                    )
+        self._bounded = bounded
         self._fill(list(numbers), kinds, sizes, members)
+
+    def _without_counts(self) -> "Problem":
+        """A count gets a slot for each member that it allows. Further candidates put the chosen members in them."""
+        tables, end = [list[Any]() for _ in KINDS], len(self.names)
+        for kind, group in zip(self.kinds, np.split(self.members, np.cumsum(self.sizes)), strict=False):
+            tables[kind].append(group)
+        for members, low, high in self._bounded:
+            size, slots = len(members), max(min(low, len(members) + 1), min(high, len(members)))
+            check_size(end + size * (slots + 1), 0)
+            places = end + np.arange(size * (slots + 1)).reshape(size, slots + 1)  # the last is for "not chosen"
+            tables[EXACTLY_ONE] += [
+                places,
+                np.column_stack([np.array(members, int), places[:, -1]]),
+                places.T[: min(low, slots)],
+            ]
+            tables[AT_MOST_ONE].append(places.T[low:slots])
+            end += places.size
+        return Problem.from_tables(end, *tables)
 
     def _fill(self, names: Sequence[Hashable], *arrays: Sequence[int] | NDArray[np.integer]) -> None:
         self.names = names
@@ -83,7 +123,7 @@ class Problem:
         return cls.from_arrays(candidates, kinds, sizes, members)
 
     def __repr__(self) -> str:
-        return f"<Problem of {len(self.names):,} candidates in {len(self.kinds):,} groups>"
+        return f"<Problem of {len(self.names):,} candidates in {len(self.kinds) + len(self._bounded):,} groups>"
 
     @cached_property
     def group_of_member(self) -> Numbers:  # [E]
@@ -92,9 +132,10 @@ class Problem:
     def counts(self, is_chosen: Flags) -> NDArray[np.int64]:  # [N] -> [F]
         return np.bincount(self.group_of_member[is_chosen[self.members]], minlength=len(self.sizes))
 
-    def broken_groups(self, is_chosen: Flags) -> Flags:  # [N] -> [F]
+    def broken_groups(self, is_chosen: Flags) -> Flags:  # [N] -> [F], and then the counts
         (least, most), counts = ALLOWED_COUNTS[self.kinds].T, self.counts(is_chosen)
-        return np.asarray((counts < least) | (counts > most))
+        bounded = [not low <= is_chosen[members].sum() <= high for members, low, high in self._bounded]
+        return np.append((counts < least) | (counts > most), np.array(bounded, bool))
 
     def flags(self, chosen: Iterable[Hashable]) -> Flags:  # -> [N]
         wanted = set(chosen)

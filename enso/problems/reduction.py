@@ -3,7 +3,7 @@
 A group of one is a clue. What a clue rules out directly is dropped, and nothing is propagated.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -73,6 +73,9 @@ def _disjoint_groups(sizes: Numbers, members: Numbers, candidates: int) -> tuple
 
 
 def reduce_problem(problem: Problem) -> Reduced:
+    if problem._bounded:
+        wider, own = reduce_problem(problem._without_counts()), len(problem.names)
+        return replace(wider, origin=np.where(wider.origin < own, wider.origin, -1), is_clue=wider.is_clue[:own])
     kinds, members, group = problem.kinds, problem.members, problem.group_of_member
     is_clue = np.zeros(len(problem.names), bool)
     is_clue[members[((problem.sizes == 1) & (kinds != AT_MOST_ONE))[group]]] = True

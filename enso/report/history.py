@@ -26,6 +26,7 @@ class History:
     warnings: list[str]
     differences: dict[str, Any] = field(default_factory=dict)
     is_stale: bool = False  # its sweep has since asked for another config or other data
+    bearings: dict[str, Any] = field(default_factory=dict)  # of a model that learns from examples
 
     def interval(self, stage: str) -> tuple[float, float] | None:
         """Wilson's, on the share of the stage's puzzles that were solved."""
@@ -76,7 +77,16 @@ def _read(folder: RunFolder, name: str) -> History:
             )
     if any(not math.isfinite(row.get("train/loss", 0)) for row in curves):
         warnings.append("The loss stopped being finite.")
-    return History(name, salvage(folder.config), curves, best | final, status, warnings, is_stale=is_stale)
+    return History(
+        name,
+        salvage(folder.config),
+        curves,
+        best | final,
+        status,
+        warnings,
+        is_stale=is_stale,
+        bearings=salvage(folder._bearings),
+    )
 
 
 def best_of(histories: list[History]) -> History | None:

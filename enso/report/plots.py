@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
+from enso.report._bearings import draw_bearings
 from enso.report.heat_map import heat_map
-from enso.report.history import COLLAPSED_BELOW, VARIANCES, History
+from enso.report.history import COLLAPSED_BELOW, VARIANCES, History, best_of
 from enso.results.compute import MEASURES, validations
 
 Series = Callable[[History], tuple[Sequence[Any], Sequence[float]]]
@@ -18,6 +19,10 @@ _COLUMNS = 3
 _MOST_KEYS_IN_A_LABEL = 3
 _CAPTIONS = {
     "accuracy": ("Accuracy", "The oracle is given the solution, so it does not measure solving."),
+    "bearings": (
+        "What one cell has learned",
+        "How strongly each cell's symbol rules some symbol out of the dotted cell.",
+    ),
     "steps": ("Accuracy against Langevin steps", "From the test, or from validation if there was none."),
     "compute": ("Validation against compute", "Seconds of training, boards seen, and FLOPs of matrix products."),
     "difficulty": ("Accuracy against difficulty", "From the test. Some groups hold few puzzles."),
@@ -163,6 +168,7 @@ def make_plots(histories: list[History], heat_map_keys: Sequence[str]) -> Iterat
     figures = {
         "sweep": sweep,
         "accuracy": _curves(histories, accuracies, True),
+        "bearings": draw_bearings(best_of(histories) or histories[0]),
         "steps": _against_steps(histories),
         "compute": _against_compute(histories) if _differ_in_cost(histories) else None,
         "difficulty": _against_difficulty(histories),

@@ -16,6 +16,7 @@ from enso.results.wording import counted
 from enso.solvers.trace import Moment
 from enso.system.atomic import atomic_writer
 from enso.tasks.base import Instance
+from enso.tasks.examples import _Partial
 from enso.tasks.grid import Puzzle
 from enso.tasks.sudoku.rules import CLASSIC, Rules
 from enso.tasks.table import Question
@@ -59,6 +60,7 @@ class Trajectory:
     @property
     def verdict(self) -> str:
         outcome = "Solved in" if self.is_solved else "Unsolved after" if self.instance.is_checked else "Answered in"
+        outcome = "Fits learned rules in" if self.is_solved and isinstance(self.instance, _Partial) else outcome
         return f"{outcome} {counted(self.moments[-1].step, 'step')}"
 
     def sample(self, count: int) -> list[Moment]:

@@ -23,7 +23,9 @@ from enso.system.versions import RUN_FOLDERS, with_task
 RUN_FOLDER_VERSION = RUN_FOLDERS.version
 log = logging.getLogger(__name__)
 SHIPPED_WEIGHTS = Path(__file__).parents[1] / "weights" / "hard.safetensors"
-SHIPPED = {"shipped": SHIPPED_WEIGHTS} | {name: SHIPPED_WEIGHTS.with_stem(name) for name in ("general", "general9")}
+SHIPPED = {"shipped": SHIPPED_WEIGHTS} | {
+    name: SHIPPED_WEIGHTS.with_stem(name) for name in ("general", "general9", "learned")
+}
 _PACKAGES = ("enso", "torch", "lightning", "hydra-core", "omegaconf", "torchmetrics", "numpy", "numba", "wandb")
 
 
@@ -92,6 +94,7 @@ class RunFolder:
 
     config_file, curves, metrics = _inside("config.yaml"), _inside("metrics.csv"), _inside("metrics.json")
     weights, answers, checkpoints = _inside("weights.safetensors"), _inside("answers.csv"), _inside("checkpoints")
+    bearings = _inside("bearings.json")  # of a model that learns from examples
     best_checkpoint, last_checkpoint = _inside("checkpoints/best.ckpt"), _inside("checkpoints/last.ckpt")
 
     def numbered_checkpoints(self) -> dict[int, Path]:
@@ -119,6 +122,9 @@ class RunFolder:
     def figures(self) -> dict[str, Any]:
         """Empty until the run has finished."""
         return _read_json(self.metrics)
+
+    def _bearings(self) -> dict[str, Any]:
+        return _read_json(self.bearings)
 
     def record(self) -> dict[str, Any]:
         record = _read_json(self.path / "run.json")

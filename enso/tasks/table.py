@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from enso.errors import DataError
+from enso.errors import DataError, require
 from enso.files._decoding import MAX_DOCUMENT_BYTES
 from enso.files._rows import HIDDEN, Row, RowReader
 from enso.parts.bounds import Whole
@@ -109,11 +109,15 @@ class Table(TableTask):
     def rules(self) -> Rules:
         return Rules(len(self.symbols), (), length=max(self.question_cells, self.answer_cells))
 
+    def _with_blank(self, blank: str | int | None) -> Self:
+        require(str(blank) not in self.symbols or blank is None, f"--blank {blank} is one of this model's symbols.")
+        return self if blank is None else replace(self, blank=str(blank))
+
     def words(self, numbers: Iterable[Any]) -> list[str]:
         return [self.symbols[number - 1] if number else self.blank or "." for number in numbers]
 
-    def instance(self, clues: Grids) -> Question:
-        return Question(clues, self)
+    def instance(self, clues: Grids, separator: str = "") -> Question:
+        return Question(clues, self, separator)
 
     def asked(self, questions: Grids) -> Flags:
         return np.broadcast_to(np.arange(self.rules.cells) < self.answer_cells, questions.shape)
@@ -138,7 +142,10 @@ class Table(TableTask):
         try:
             return [self._numbers[word] for word in words[:cells]] + [padding] * (self.rules.cells - cells)
         except KeyError as error:
-            raise DataError(f"the {what} has the symbol {error.args[0][:30]!r}, which training never saw") from None
+            hint = ". If it marks a hidden cell, pass --blank 0" * (what == "row" and error.args[0] == "0")
+            raise DataError(
+                f"the {what} has the symbol {error.args[0][:30]!r}, which training never saw{hint}"
+            ) from None
 
     def _parts(self, row: Row) -> tuple[Sequence[str], Sequence[str]]:
         if row.answer is None:
@@ -188,7 +195,7 @@ class Table(TableTask):
         for row in rows:
             try:
                 clues = () if row.fault else self._encode(row.question, self.question_cells, 0, "row")
-                question = Question(np.array(clues, np.min_scalar_type(len(self.symbols))), self, row.separator)
+                question = self.instance(np.array(clues, np.min_scalar_type(len(self.symbols))), row.separator)
                 yield Record(row.line, fault=row.fault) if row.fault else Record(row.line, question)
             except DataError as error:
                 yield Record(row.line, fault=str(error))

@@ -54,7 +54,7 @@ def count_flops(recipe: Recipe, sample: Batch) -> float:
 def _check_copying(recipe: Recipe, sample: Batch) -> None:
     with torch.random.fork_rng([]):
         outputs = make_rollout(copy.deepcopy(recipe.model), recipe.episode, recipe.solver)(sample, slice(None))
-    if (outputs.logits.gather(-1, outputs.solutions[..., None] - 1) <= RULED_OUT).any():
+    if (outputs.logits.gather(-1, outputs.solutions[..., None].clamp(min=1) - 1) <= RULED_OUT).any():
         raise ConfigError("The model copies a table's question into its answer. Give `force_clues` the rules.")
 
 

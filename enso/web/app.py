@@ -15,7 +15,7 @@ from werkzeug.exceptions import HTTPException
 
 from enso.api import Solver, read_one
 from enso.errors import DataError, EnsoError, require
-from enso.inference._backends import DEFAULT_STEPS, KERNELS
+from enso.inference._backends import DEFAULT_STEPS, KERNELS, NO_STEP_LIMIT
 from enso.inference.problem_files import task_named
 from enso.tasks.base import Instance, Task
 from enso.tasks.grid import GridTask
@@ -103,7 +103,11 @@ def _takes(model: Solver, task: Task) -> bool:
 
 
 def _most_steps(model: Solver) -> int:
-    return DEFAULT_STEPS if model.takes_problems else max(1024, model.engine.settings.steps)
+    return (
+        DEFAULT_STEPS
+        if model.engine.settings.steps == NO_STEP_LIMIT or model.takes_problems
+        else max(1024, model.engine.settings.steps)
+    )
 
 
 def _empty_board(task: Task) -> Frame | None:

@@ -9,6 +9,7 @@ from enso.errors import DataError
 from enso.solvers.settings import Floats
 from enso.solvers.trace import Moment
 from enso.tasks.base import Instance
+from enso.tasks.examples import _Partial
 from enso.tasks.grid import Puzzle
 from enso.tasks.table import Question
 
@@ -52,4 +53,5 @@ def _frames(instance: Any, moments: Iterator[Moment]) -> Iterator[Frame]:
             "heat": heat(now.by_place(sketch.place_of_candidate), now.group_energies is not None),
         }
     status = "solved" if instance.obeys_rules(answer) else "unsolved" if instance.is_checked else "answered"
-    yield {"status": status, "step": now.step, "grid": instance.line(answer) if is_board else sketch.labels}
+    last = {"status": status, "step": now.step, "grid": instance.line(answer) if is_board else sketch.labels}
+    yield last | ({"isLearned": True} if isinstance(instance, _Partial) else {})

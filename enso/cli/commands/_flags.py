@@ -5,7 +5,6 @@ import os
 import re
 import sys
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -32,7 +31,7 @@ def add_count(parser: argparse.ArgumentParser, flag: str, meaning: str, default:
 
 
 def add_checkpoint(parser: argparse.ArgumentParser) -> None:
-    choices = "a checkpoint, weights file or run folder, `shipped`, `general` or `general9` (default: by the input)"
+    choices = "a checkpoint, weights file or run folder, `shipped`, `learned`, `general` or `general9` (default: by the input)"
     parser.add_argument("--checkpoint", metavar="P", help=choices)
     parser.add_argument(
         "--plugin", action="append", default=[], metavar="MODULE", help="import it first; may be repeated"
@@ -71,6 +70,14 @@ def _names_a_file(source: str) -> bool:
     return os.path.exists(source) or not has_cells or bool(re.search(r"\.[a-w]\w+$", source))
 
 
+def standard_input() -> bytes:
+    from enso.files._decoding import MAX_DOCUMENT_BYTES, too_large
+
+    if len(content := sys.stdin.buffer.read(MAX_DOCUMENT_BYTES + 1)) > MAX_DOCUMENT_BYTES:
+        raise DataError(f"standard input: the input is {too_large(MAX_DOCUMENT_BYTES)}")
+    return content
+
+
 def read_input(
     source: str, task: "Task | str | None" = None, colours: int | None = None
 ) -> "tuple[Task, list[Record]]":
@@ -82,7 +89,7 @@ def read_input(
 
     is_a_row = isinstance(task, Table) and not os.path.exists(source) and any(one.instance for one in task.read(source))
     if source == "-":
-        name, path, content = "standard input", "", sys.stdin.buffer.read(MAX_DOCUMENT_BYTES + 1)
+        name, path, content = "standard input", "", standard_input()
     elif _names_a_file(source) and not is_a_row:
         with open_puzzle_file(Path(os.path.expanduser(source)), MAX_DOCUMENT_BYTES) as stream:
             name, path, content = source, stream.name, stream.read(MAX_DOCUMENT_BYTES + 1)
@@ -119,8 +126,7 @@ def open_input(source: str, options: argparse.Namespace) -> "tuple[Task, list[Re
     asked, colours, blank = (getattr(options, name, None) for name in ("task", "colours", "blank"))
     if solver and isinstance(own := solver.task, Table):
         require(asked in (None, own.spec["name"]), f"{options.checkpoint} knows only its own table. Drop --task.")
-        require(blank not in own.symbols, f"--blank {blank} is one of this model's symbols.")
-        return *read_input(source, replace(own, blank=blank or own.blank)), solver
+        return *read_input(source, own._with_blank(blank)), solver
     if solver and not solver.takes_problems:
         task, records = read_input(source, asked or solver.task, colours)
         require(task == solver.task, f"{options.checkpoint} knows only {solver.task}. Drop --checkpoint or --task.")

@@ -29,7 +29,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_blank(parser)
     flags.add_steps(parser)
     parser.add_argument(
-        "--seconds", type=flags.seconds, metavar="S", help="for each problem (default: 10 for the general model)"
+        "--seconds",
+        type=flags.seconds,
+        metavar="S",
+        help="for each problem (default: 10 for the general model and for learned rules)",
     )
     flags.add_seed(parser)
     parser.add_argument("--format", choices=("grid", "line", "json", "csv"), default="grid", help="default: grid")
@@ -78,6 +81,7 @@ def _write(outcomes: Iterable[tuple["Result", Any]], form: str, of_problems: boo
 
 
 def run(options: argparse.Namespace) -> int:
+    from enso.tasks.examples import Examples
     from enso.tasks.grid import GridTask
 
     if options.source is None and sys.stdin.isatty():
@@ -99,4 +103,6 @@ def run(options: argparse.Namespace) -> int:
     _write(tallied(), options.format, solver.takes_problems, isinstance(task, GridTask))
     if len(records) > 1:
         print(", ".join(f"{count:,} {status}" for status, count in tally.items()), file=sys.stderr)
+    if isinstance(task, Examples) and tally["solved"] and (options.format != "grid" or len(records) > 1):
+        print("Each answer fits the learned rules, which may not be the true ones.", file=sys.stderr)
     return 1 if tally["unsolved"] or tally["invalid"] else 0

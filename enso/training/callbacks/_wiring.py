@@ -5,7 +5,9 @@ from typing import Any
 
 from lightning import Callback
 
+from enso.models._relations import RelationJepa
 from enso.results.runs import RunFolder
+from enso.training.callbacks._rule_reading import RuleReading
 from enso.training.callbacks.answer_rows import AnswerRows
 from enso.training.callbacks.curves import Curves
 from enso.training.callbacks.ema import TargetEma
@@ -17,7 +19,8 @@ def _missing(wanted: Sequence[Callback], given: Sequence[Callback]) -> list[Call
 
 
 def for_any_trainer(module: Any, log_every: int, given: Sequence[Callback]) -> list[Callback]:
-    return _missing([TargetEma(module.model, module.schedule), Curves(module, log_every)], given)
+    reading = [RuleReading()] if isinstance(module.model, RelationJepa) else []
+    return _missing([TargetEma(module.model, module.schedule), Curves(module, log_every), *reading], given)
 
 
 def for_a_test(folder: RunFolder, write_answers: bool) -> list[Callback]:

@@ -77,7 +77,8 @@ async function watch(response, signal) {
     if (frame.status === "solved") {
       [...frame.grid].forEach((digit, index) => board.showDigit(index, digit));
       board.showHeat([]);
-      return say(`Solved in ${counted(frame.step, "step")}, and checked against the rules.`, "solved");
+      const rules = frame.isLearned ? "learned rules" : "rules";
+      return say(`Solved in ${counted(frame.step, "step")}, and checked against the ${rules}.`, "solved");
     }
     if (frame.status === "answered") return say(`Answered in ${counted(frame.step, "step")}. This task has no checker.`);
     if (frame.status) return say(`Unsolved after ${counted(frame.step, "step")}. Try again, or raise the budget.`, "error");

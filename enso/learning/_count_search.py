@@ -1,0 +1,134 @@
+"""Rules that tie more than two cells: whatever the chains' own rows break, and the examples do not."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+import numpy as np
+
+from enso.learning._evidence import MOST_NOISE, Evidence, evidence_needed, tolerated
+from enso.learning._proposals import Proposal, affinities, propose, standardised
+from enso.problems._counts import Count, Counts
+from enso.solvers.counts._search import Dynamics, LangevinSettings, sample
+
+_MOST_FOR_AN_INVERSE = 1500  # candidates
+_ROUNDS, _SAMPLES, _MOST_PROPOSALS = 10, 3072, 8000
+_FEW = 0.02  # of the samples' breaches: the odd wrong example may break a rule of a familiar shape as often
+# Gentler than the numbers that solve fastest, whose rows are so lopsided that they would suggest false rules.
+_EVEN_HANDED = Dynamics(0.9, 1.5, 1.2, 0.094, 0.5, 0.8, 1.0, 0.3, 0.03, 0.6, 0.6, 0.05)
+_SAMPLING = LangevinSettings(steps=1024, loose_share=1.0, loose=_EVEN_HANDED)
+
+
+def _shape(rule: Count) -> tuple[int, int, int]:
+    return len(rule.members), rule.low, rule.high
+
+
+class CountSearch:
+    def __init__(self, examples: Evidence, given: list[Count], noise: float, random: np.random.Generator) -> None:
+        self.examples, self.given, self.noise, self.random = examples, given, noise, random
+        self.found: list[Count] = []
+        self._is_small = examples.seen.size <= _MOST_FOR_AN_INVERSE
+
+    def _counts(self, rules: list[Count]) -> Counts:
+        return Counts.of(self.examples.cells, self.examples.symbols, rules)
+
+    def _samples(self, found: list[Count], count: int) -> Evidence | None:
+        """Rows that obey the rules so far, as hidden and as wrong as the examples."""
+        count, symbols = count if self._is_small else count // 4, self.examples.symbols
+        rows = sample(self._counts([*self.given, *found]), count, _SAMPLING, [int(self.random.integers(2**32))])
+        shifts = self.random.integers(1, symbols, rows.shape) * (self.random.random(rows.shape) < self.noise)
+        shown = self.random.choice(self.examples.rows, len(rows)) > 0
+        return Evidence(((rows - 1 + shifts) % symbols + 1) * shown, symbols) if len(rows) > count // 16 else None
+
+    def _unexplained(self, proposals: list[Proposal], samples: Evidence) -> list[Count]:
+        """A set waits for new samples if the better sets on its cells account for most of its breaches."""
+        rules = [one.rule for one in proposals[:_MOST_PROPOSALS]]
+        is_broken = np.ascontiguousarray(self._counts(rules).energies(samples.rows).T > 0)
+        taken, taken_at = list[Count](), defaultdict[int, list[int]](list)
+        for place, rule in enumerate(rules):
+            cells = {member // samples.symbols for member in rule.members}
+            near = [
+                other for other, shared in Counter(at for cell in cells for at in taken_at[cell]).items() if shared > 1
+            ]
+            left = is_broken[place][~is_broken[near].any(0)]
+            if left.sum() >= 8 and left.mean() > 0.4 * is_broken[place].mean():
+                taken.append(rule)
+                for cell in cells:
+                    taken_at[cell].append(place)
+        return taken
+
+    def _extended(self, samples: Evidence) -> list[Count]:
+        """A set takes in a candidate that no example holds once the set is full. That needs less evidence than a new set."""
+        counts, both = self._counts(self.found), (self.examples, samples)
+        is_full = [(counts.held_and_hidden(one.rows)[0] == counts.high).T.astype(np.float32) for one in both]
+        ours, theirs = (full @ one.one_hot() for full, one in zip(is_full, both, strict=True))
+        foreseen = (
+            theirs
+            * np.minimum(len(self.examples.rows) / len(samples.rows), is_full[0].sum(1) / is_full[1].sum(1).clip(1))[
+                :, None
+            ]
+        )
+        through = self.noise * (2 + counts.high[:, None]) * foreseen
+        evidence = np.where(
+            ours <= np.minimum(tolerated(through), foreseen / 3), (np.sqrt(foreseen) - np.sqrt(ours)) ** 2, 0
+        )
+        evidence[counts.rule_of_member, counts.members] = 0
+        is_taken = (evidence.max(1) > 2 * np.log(self.examples.seen.size) + 4) & (counts.low < counts.high)
+        return [
+            rule._replace(members=tuple(sorted({*rule.members, int(new)}))) if takes else rule
+            for rule, new, takes in zip(self.found, evidence.argmax(1), is_taken, strict=True)
+        ]
+
+    def _add_some(self, coupling: Any = None, few: float = 0.0) -> bool:
+        if not (samples := self._samples(self.found, _SAMPLES)):
+            return False
+        examples, before = self.examples, self.found
+        guides = affinities(examples, samples, self._is_small) + ([] if coupling is None else [standardised(coupling)])
+        if not before and not any(rule.high for rule in self.given):  # nothing has shown yet how much noise there is
+            loose = propose(examples, samples, guides, MOST_NOISE / 2, 0.0)[:20]
+            self.noise = float(np.median([one.noise for one in loose])) if loose else 0.0
+        shapes = set(map(_shape, before))
+        proposals = [
+            one for one in propose(examples, samples, guides, self.noise, few) if not few or _shape(one.rule) in shapes
+        ]
+        merged: dict[tuple[int, ...], Count] = {}
+        for members, low, high in [
+            *self._extended(samples),
+            *examples.tightened(self._unexplained(proposals, samples), self.noise),
+        ]:
+            old = merged.get(members, Count(members, low, high))
+            merged[members] = (
+                Count(members, max(low, old.low), min(high, old.high)) if low <= old.high and old.low <= high else old
+            )
+        self.found = list(merged.values())
+        return self.found != before
+
+    def _keep_the_plainest(self) -> None:
+        """From exact counts and small sets up, a rule stays if rows that obey the plainer ones still break it."""
+        sizes, kept = defaultdict[tuple[bool, int], list[Count]](list), list[Count]()
+        for rule in self.found:
+            sizes[rule.low < rule.high, len(rule.members)].append(rule)
+        needed, samples = evidence_needed(self.examples.seen.size), None
+        for _, rules in sorted(sizes.items()):
+            if not (samples := samples or self._samples(kept, _SAMPLES // 2)):
+                kept += rules
+                continue
+            ours, theirs = (
+                one.breaches(self._counts(rules))[0].sum(0) / len(one.rows) for one in (self.examples, samples)
+            )
+            evidence = len(self.examples.rows) * (np.sqrt(theirs) - np.sqrt(ours)).clip(0) ** 2
+            is_kept = evidence > needed[min(len(needed), len(rules[0].members)) - 1]
+            if is_kept.mean() > 0.5 and is_kept.sum() > 3:  # among so many of its size, a rule needs less
+                is_kept = evidence > 4
+            kept += [rule for rule, stays in zip(rules, is_kept, strict=True) if stays]
+            samples = None if is_kept.any() else samples
+        self.found = kept
+
+    def run(self, coupling: Any) -> list[Count]:  # [C * V, C * V], how much the JEPA holds two candidates apart
+        for at in range(_ROUNDS):
+            if not self._add_some(coupling if self._is_small and not at else None):
+                break
+        self._keep_the_plainest()
+        for _ in range(_ROUNDS // 2):
+            if not (self.found and self._add_some(few=_FEW)):
+                break
+        return self.found

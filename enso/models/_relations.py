@@ -1,0 +1,147 @@
+"""A JEPA that is given rows of symbols and nothing else, and learns how each cell bears on each other.
+
+    z_i = sum over heads h and other cells j of  mixing[h, i, j] * values[h] @ context(row[j]),  plus bias[i]
+    energy of symbol a in cell i = |z_i - target(a)|^2
+
+The predictor is linear and targets have unit length, so the energy is a table of couplings between pairs of candidates.
+"""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from enso.errors import require
+from enso.models.base import MODELS, Batch, JointEmbeddingModel, Outputs, frozen_copy
+from enso.parts.bounds import BelowOne, Count, Whole
+from enso.parts.validation import build
+from enso.problems._counts import Counts
+
+MAX_CANDIDATES = 2**14
+_STORED = [field.name for field in fields(Counts)]
+
+
+class Trust(NamedTuple):
+    noise: float = 0.0  # the share of the examples' cells that seem to be wrong
+    doubt: float = 0.0  # the share of the proposed sets that had too little evidence to be kept
+    plenty: float = 0.0  # the examples, over how many it takes to show that two cells always differ
+
+
+class _Symbols(nn.Module):
+    """A unit vector for each symbol. A hidden cell gives zero."""
+
+    def __init__(self, symbols: int, width: int) -> None:
+        super().__init__()
+        self.vectors = nn.Parameter(nn.init.orthogonal_(torch.empty(symbols, width)))
+
+    def forward(self) -> Tensor:  # [V, D]
+        return F.normalize(self.vectors, dim=-1)
+
+
+class _Predictor(nn.Module):
+    def __init__(self, cells: int, width: int, heads: int) -> None:
+        super().__init__()
+        self.raw_mixing = nn.Parameter(0.01 * torch.randn(heads, cells, cells))
+        self.raw_values = nn.Parameter(torch.randn(heads, width, width) / width**0.5)
+        self.bias = nn.Parameter(torch.zeros(cells, width))
+
+    @property
+    def mixing(self) -> Tensor:  # [heads, C, C]
+        """No cell sees itself."""
+        return self.raw_mixing * (1 - torch.eye(len(self.bias), device=self.bias.device))
+
+    @property
+    def values(self) -> Tensor:  # [heads, D, D]
+        """Of a fixed size, or they would grow to dodge the penalty on `mixing`."""
+        return self.raw_values / self.raw_values.square().sum(1).mean(1).sqrt()[:, None, None]
+
+    def forward(self, rows: Tensor, symbols: Tensor) -> Tensor:  # [B, C], [V, D] -> [B, C, D]
+        messages = F.pad(symbols @ self.values, (0, 0, 1, 0))
+        held = F.one_hot(rows.T, len(symbols) + 1).to(symbols.dtype)
+        if len(symbols) < symbols.shape[1]:  # mixing is the dear part, so it is done at the smaller width
+            mixed = (self.mixing @ held[..., 1:].flatten(1)).unflatten(-1, (len(rows), -1))
+            return torch.einsum("hcbv,hvd->bcd", mixed, messages[:, 1:]) + self.bias
+        return torch.einsum("hij,hjbd->bid", self.mixing, held @ messages[:, None]) + self.bias
+
+
+@MODELS.register("relations")
+class RelationJepa(JointEmbeddingModel):
+    """`learned` holds the rules that were last read out of it. With no heads, it has no predictor."""
+
+    sampler, is_dense = "learned_langevin", False
+
+    def __init__(
+        self, cells: Count, symbols: Count, width: Count = 32, heads: Whole = 4, most_hidden: BelowOne = 0.7
+    ) -> None:
+        super().__init__()
+        self.most_hidden = most_hidden
+        self.context_encoder = _Symbols(symbols, width)
+        self.target_encoder = frozen_copy(self.context_encoder)
+        self.predictor = _Predictor(cells, width, heads)
+        self.learned, self.trust = Counts.of(cells, symbols, []), Trust()
+
+    @classmethod
+    def from_settings(cls, values: Mapping[str, Any], rules: Any) -> "RelationJepa":
+        """Of the task, it takes only the size."""
+        require(
+            rules.cells * rules.digits <= MAX_CANDIDATES,
+            f"{rules.cells:,} cells times {rules.digits:,} symbols is past the limit of {MAX_CANDIDATES:,} for learning rules.",
+        )
+        model = build(cls, values, "model", cells=rules.cells, symbols=rules.digits)
+        model.rules = rules
+        return model
+
+    @property
+    def _task(self) -> Any:
+        return self._examples._knowing(self.learned)
+
+    @_task.setter
+    def _task(self, task: Any) -> None:
+        self._examples = task
+
+    def forward(self, batch: Batch) -> Outputs:
+        """Every known cell is predicted from the others, of which a random share is hidden."""
+        rows, targets = batch["solutions"], self.target_encoder()
+        shares = self.most_hidden * torch.rand(len(rows), 1, device=rows.device)
+        shown = rows * (torch.rand(rows.shape, device=rows.device) >= shares)
+        z = self.predictor(shown, self.context_encoder())
+        outputs = Outputs(2 * z @ targets.T, shown, rows)  # minus the squared distances, but for what all symbols share
+        outputs.extras["mixing"] = self.predictor.mixing
+        return outputs
+
+    def oracle(self, batch: Batch) -> None:
+        return None
+
+    @torch.no_grad()
+    def couplings(self) -> tuple[Any, Any]:  # -> [2 * heads, C, C], [2 * heads, V, V]
+        """Factors of the symmetric table: candidates (i, a) and (j, b) have the sum of `cells[:, i, j] * symbols[:, a, b]`.
+
+        A constant along either axis of symbols changes no prediction, so medians are taken off, and most couplings are 0.
+        """
+        relations = (self.target_encoder() @ (self.context_encoder() @ self.predictor.values).mT).float().cpu().numpy()
+        for axis in (1, 2) if len(relations) else ():
+            relations = relations - np.median(relations, axis, keepdims=True)
+        mixing = self.predictor.mixing.float().cpu().numpy()
+        return np.concatenate([mixing, mixing.swapaxes(1, 2)]), np.concatenate([relations, relations.swapaxes(1, 2)])
+
+    def bearing_on(self, cell: int) -> Any:  # -> [C]
+        """The strongest coupling against, between any symbol of this cell and any of each other's."""
+        cells, symbols = self.couplings()
+        return -np.einsum("hj,hab->jab", cells[:, cell], symbols).min((1, 2))
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        """The rules change in size, which buffers cannot."""
+        for name in _STORED:
+            destination[f"{prefix}learned.{name}"] = torch.from_numpy(getattr(self.learned, name))
+        destination[f"{prefix}learned.trust"] = torch.tensor(self.trust)
+
+    def _load_from_state_dict(self, state: Any, prefix: str, *_: Any, **__: Any) -> None:  # type: ignore[override]
+        stored = {name: state[f"{prefix}learned.{name}"].cpu() for name in (*_STORED, "trust")}
+        learned = Counts(*(stored[name].int().numpy() for name in _STORED))
+        if learned.shape.tolist() != self.learned.shape.tolist():
+            raise RuntimeError("the learned rules are of another size")
+        self.learned, self.trust = learned, Trust(*stored["trust"].tolist())

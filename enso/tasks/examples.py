@@ -1,0 +1,153 @@
+"""Valid rows of anything, with no questions and no rules; and the same task once rules have been learned from them."""
+
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import numpy as np
+
+from enso.errors import DataError
+from enso.files._rows import HIDDEN, Row
+from enso.problems._counts import Counts
+from enso.problems.problem import Flags
+from enso.tasks.base import TASKS
+from enso.tasks.pictures import Sketch
+from enso.tasks.sudoku.rules import Grids
+from enso.tasks.table import Question, Table
+
+
+def _random_for(row: Any) -> np.random.Generator:
+    """The same for the same row, so that copies share a split and any number of ranks agree."""
+    return np.random.default_rng(zlib.crc32(np.asarray(row, np.uint16).tobytes()))
+
+
+@dataclass(frozen=True)
+class Check:
+    """True if the row is valid. A row with hidden cells is valid if what it shows breaks no rule."""
+
+    line: int
+    status: str  # valid, broken, or invalid if it cannot be read
+    cells: tuple[int | str, ...] = ()  # at fault, the likeliest first: by name, or by number from 1
+    reason: str | None = None
+
+    @property
+    def valid(self) -> bool:
+        return self.status == "valid"
+
+    def __bool__(self) -> bool:
+        return self.valid
+
+
+@TASKS.register("examples")
+@dataclass(frozen=True)
+class Examples(Table):
+    """A row's question is the row with half of its known cells hidden. Of a file of pairs, the answers are the examples."""
+
+    def _parts(self, row: Row) -> tuple[Sequence[str], Sequence[str]]:
+        cells = row.question if row.answer is None else row.answer
+        return cells, cells
+
+    def _pair(self, row: Row) -> tuple[list[int], list[int]]:
+        whole = np.array(self._encode(self._parts(row)[1], self.question_cells, 0, "row"))
+        known, half = _random_for(whole).permutation(np.flatnonzero(whole)), whole.copy()
+        half[known[len(known) // 2 :]] = 0
+        return half.tolist(), whole.tolist()
+
+    def _alphabet(self, in_questions: set[str], in_answers: set[str]) -> set[str]:
+        if len(symbols := in_answers - {*HIDDEN, self.blank or ""}) < 2:
+            raise DataError(
+                "the examples need two symbols or more. A dot, a question mark or an empty field is a hidden cell"
+            )
+        return symbols
+
+    def asked(self, questions: Grids) -> Flags:
+        return np.asarray(questions == 0)
+
+    def _knowing(self, learned: Counts) -> "_Learned":
+        if learned.shape.tolist() != [self.rules.cells, self.rules.digits]:
+            raise DataError("the learned rules are for rows of another size")
+        return _Learned(**{one.name: getattr(self, one.name) for one in fields(Examples)}, learned=learned)
+
+
+@dataclass(frozen=True, eq=False)
+class _Partial(Question):
+    task: "_Learned"
+
+    is_checked = True
+
+    def sketch(self, answer: list[int]) -> Sketch:
+        row, learned = np.array(answer), self.task.learned
+        return replace(
+            super().sketch(answer), is_given=(self.clues > 0).tolist(), is_faulty=(learned.blame(row) > 0).tolist()
+        )
+
+    def report(self, answer: list[int], solved: bool, remark: str) -> str:
+        return super().report(answer, solved, remark + "; it fits the learned rules" * solved)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Learned(Examples):
+    """Here, right means right by the learned rules."""
+
+    learned: Counts = field(compare=False, repr=False)
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        return Examples(**{one.name: getattr(self, one.name) for one in fields(Examples)}).spec
+
+    @property
+    def cell_names(self) -> Sequence[int | str]:
+        return self.names or range(1, self.rules.cells + 1)
+
+    def instance(self, clues: Grids, separator: str = "") -> Question:
+        return _Partial(clues, self, separator)
+
+    def is_right(self, answers: Grids, questions: Grids, labels: Grids | None) -> Flags:
+        return self.learned.accepts(answers) & ((answers == questions) | (questions == 0)).all(1) & answers.all(1)
+
+    def _corrupted(self, row: Grids) -> Grids:
+        random, wrong = _random_for(row), row.astype(int)
+        for cell in random.permutation(np.flatnonzero(row))[:1]:
+            wrong[cell] = (wrong[cell] + random.integers(len(self.symbols) - 1)) % len(self.symbols) + 1
+        return wrong
+
+    def scores(self, answers: Any, questions: Any, labels: Any) -> dict[str, Any]:
+        """No rules at all would accept and complete every row, so `puzzle_acc` asks for all three."""
+        before, after = (
+            self.learned.energies(rows).sum(1) for rows in (labels, np.stack(list(map(self._corrupted, labels))))
+        )
+        shares = {
+            "accepted": before == 0,
+            "completed": self.is_right(answers, questions, None),
+            "caught": after > before,
+        }
+        cells = (answers == labels)[(questions == 0) & (labels > 0)]
+        return shares | {
+            "puzzle_acc": np.all(list(shares.values()), 0),
+            "cell_acc": cells,
+            "known_cells": (labels > 0).sum(1),
+        }
+
+    def _broken(self, line: int, cells: Iterable[Any], why: str = "") -> Check:
+        names = tuple(self.cell_names[cell] for cell in cells)
+        return Check(line, "broken", names, f"at cell{'s' * (len(names) != 1)} {', '.join(map(str, names))}{why}")
+
+    def _check_row(self, line: int, row: Any) -> Check:
+        return (
+            self._broken(line, cells) if len(cells := self.learned.at_fault(np.asarray(row))) else Check(line, "valid")
+        )
+
+    def _checks(self, rows: Iterable[Row]) -> Iterator[Check]:
+        for row in rows:
+            words = self._parts(row)[1]
+            unknown = [cell for cell, word in enumerate(words) if word not in self._numbers]
+            try:
+                if row.fault:
+                    raise DataError(row.fault)
+                if unknown and len(words) == self.question_cells:
+                    yield self._broken(row.line, unknown, f": no example has the symbol {words[unknown[0]][:30]!r}")
+                else:
+                    yield self._check_row(row.line, self._encode(words, self.question_cells, 0, "row"))
+            except DataError as error:
+                yield Check(row.line, "invalid", reason=str(error))
