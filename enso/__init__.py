@@ -1,4 +1,4 @@
-"""Energy-based reasoning. `enso.learn()` finds rules, `enso.load()` solves, and `enso.build()` gives a LightningModule and its data."""
+"""`enso.learn()` finds rules, `enso.load()` solves, and `enso.build()` gives a LightningModule and its data."""
 
 import importlib
 import warnings

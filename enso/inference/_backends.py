@@ -1,4 +1,4 @@
-"""What an engine's chains run on: a kernel of the factor model, the general model or learned rules, or a sampler in torch."""
+"""What an engine's chains run on: one of the three kernels, or the model's sampler in torch."""
 
 import threading
 from collections.abc import Iterator, Sequence

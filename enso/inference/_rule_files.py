@@ -1,8 +1,8 @@
-"""Learned rules as a `Problem`, and as text, JSON or OPB. Each has one rule more for every cell: it holds one symbol."""
+"""Learned rules as a `Problem`, and as text, JSON or OPB. Each adds that every cell holds one symbol."""
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from enso.problems._counts import Count
@@ -78,7 +78,7 @@ def _amount(low: int, high: int, cells: int) -> str:
 
 def as_text(task: _Learned) -> str:
     """Rules that differ only in their symbol share a line."""
-    alike, mixed = defaultdict[tuple[str, tuple[Any, ...]], list[Sequence[str]]](list), []
+    alike, mixed = defaultdict[tuple[str, tuple[Any, ...]], list[tuple[str, ...]]](list), []
     for members, low, high in task.learned:
         held = defaultdict[Any, list[str]](list)
         for cell, symbol in (divmod(member, len(task.symbols)) for member in members):

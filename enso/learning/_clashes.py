@@ -1,7 +1,7 @@
 """Which pairs of candidates never stand together.
 
-One pair is seen too seldom to tell, so its count is weighed with the JEPA's coupling, which pools all pairs that share a
-relation. Each band of couplings gets the share of clashes that best explains its pairs' counts.
+One pair is seen too seldom to tell, so its count is weighed with the JEPA's coupling, and with the counts of all pairs
+that share a relation. Each band of couplings gets the share of clashes that best explains its pairs' counts.
 """
 
 from collections.abc import Iterator
@@ -66,7 +66,7 @@ def _fit(seen: Any, expected: Any, bands: Any, ratio: float) -> tuple[float, Any
 
 
 def _pooled(likelihood: Any, prior: Any, relations: Any) -> tuple[Any, Any]:  # each but `relations` [cells, V, C, V]
-    """The log-odds of each clash, and its relation's support. A relation's clashes between two cells stand or fall together."""
+    """Each clash's log-odds, and its relation's support. Between two cells, a relation holds whole or not at all."""
     support = np.full(likelihood.shape, -np.inf, np.float32)
     for relation, odds in relations:
         pooled = np.einsum("iajb,ab->ij", likelihood, relation)[:, None, :, None] + odds

@@ -46,7 +46,7 @@ def _cover(odds: Any) -> Any:
 
 
 def _trimmed(sets: list[Any], odds: Any) -> Iterator[Any]:
-    """A member may have joined for clashes that other sets explain. It stays unless its remaining pairs speak against it."""
+    """A member may have joined for clashes that other sets explain. It goes if its remaining pairs say so."""
     times_tied = np.zeros(odds.shape, np.int16)
     for members in sets:
         times_tied[np.ix_(members, members)] += 1

@@ -6,20 +6,17 @@ from typing import Any
 import numpy as np
 
 from enso.learning._evidence import MOST_NOISE, Evidence, evidence_needed, tolerated
-from enso.learning._proposals import Proposal, affinities, propose, standardised
+from enso.learning._proposals import FOR_A_FAMILIAR_SHAPE, Proposal, affinities, propose, shape_of, standardised
 from enso.problems._counts import Count, Counts
 from enso.solvers.counts._search import Dynamics, LangevinSettings, sample
 
 _MOST_FOR_AN_INVERSE = 1500  # candidates
-_ROUNDS, _SAMPLES, _MOST_PROPOSALS = 10, 3072, 8000
+_ROUNDS, _SAMPLES, _MOST_PROPOSALS, _SUREST = 10, 3072, 8000, 9
+_MANY = 10  # rules of one shape, which make it familiar
 _FEW = 0.02  # of the samples' breaches: the odd wrong example may break a rule of a familiar shape as often
 # Gentler than the numbers that solve fastest, whose rows are so lopsided that they would suggest false rules.
 _EVEN_HANDED = Dynamics(0.9, 1.5, 1.2, 0.094, 0.5, 0.8, 1.0, 0.3, 0.03, 0.6, 0.6, 0.05)
 _SAMPLING = LangevinSettings(steps=1024, loose_share=1.0, loose=_EVEN_HANDED)
-
-
-def _shape(rule: Count) -> tuple[int, int, int]:
-    return len(rule.members), rule.low, rule.high
 
 
 class CountSearch:
@@ -57,7 +54,7 @@ class CountSearch:
         return taken
 
     def _extended(self, samples: Evidence) -> list[Count]:
-        """A set takes in a candidate that no example holds once the set is full. That needs less evidence than a new set."""
+        """A set takes in a candidate that no example holds once the set is full. That needs little evidence."""
         counts, both = self._counts(self.found), (self.examples, samples)
         is_full = [(counts.held_and_hidden(one.rows)[0] == counts.high).T.astype(np.float32) for one in both]
         ours, theirs = (full @ one.one_hot() for full, one in zip(is_full, both, strict=True))
@@ -83,18 +80,20 @@ class CountSearch:
             return False
         examples, before = self.examples, self.found
         guides = affinities(examples, samples, self._is_small) + ([] if coupling is None else [standardised(coupling)])
+        shapes = Counter(map(shape_of, before))
+        proposals = propose(
+            examples, samples, guides, self.noise, few, [shape for shape in shapes if shapes[shape] > _MANY]
+        )
         if not before and not any(rule.high for rule in self.given):  # nothing has shown yet how much noise there is
-            loose = propose(examples, samples, guides, MOST_NOISE / 2, 0.0)[:20]
-            self.noise = float(np.median([one.noise for one in loose])) if loose else 0.0
-        shapes = set(map(_shape, before))
-        proposals = [
-            one for one in propose(examples, samples, guides, self.noise, few) if not few or _shape(one.rule) in shapes
-        ]
+            loose = propose(examples, samples, guides, MOST_NOISE / 2, 0.0)[:_SUREST]
+            if sum(one.evidence for one in loose) > 2 * sum(one.evidence for one in proposals[:_SUREST]):
+                self.noise = float(np.median([one.noise for one in loose]))
+                proposals = propose(examples, samples, guides, self.noise, few)
+        proposals = [one for one in proposals if not few or shapes[shape_of(one.rule)] > 1]
         merged: dict[tuple[int, ...], Count] = {}
-        for members, low, high in [
-            *self._extended(samples),
-            *examples.tightened(self._unexplained(proposals, samples), self.noise),
-        ]:
+        for members, low, high in examples.tightened(
+            [*self._extended(samples), *self._unexplained(proposals, samples)], self.noise
+        ):
             old = merged.get(members, Count(members, low, high))
             merged[members] = (
                 Count(members, max(low, old.low), min(high, old.high)) if low <= old.high and old.low <= high else old
@@ -117,8 +116,8 @@ class CountSearch:
             )
             evidence = len(self.examples.rows) * (np.sqrt(theirs) - np.sqrt(ours)).clip(0) ** 2
             is_kept = evidence > needed[min(len(needed), len(rules[0].members)) - 1]
-            if is_kept.mean() > 0.5 and is_kept.sum() > 3:  # among so many of its size, a rule needs less
-                is_kept = evidence > 4
+            shapes = Counter(shape_of(rule) for rule, stays in zip(rules, is_kept, strict=True) if stays)
+            is_kept |= (evidence > FOR_A_FAMILIAR_SHAPE) & [shapes[shape_of(rule)] > 3 for rule in rules]
             kept += [rule for rule, stays in zip(rules, is_kept, strict=True) if stays]
             samples = None if is_kept.any() else samples
         self.found = kept
@@ -131,4 +130,5 @@ class CountSearch:
         for _ in range(_ROUNDS // 2):
             if not (self.found and self._add_some(few=_FEW)):
                 break
+        self._keep_the_plainest()
         return self.found

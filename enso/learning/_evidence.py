@@ -17,7 +17,7 @@ _DEVIATIONS = 3.5
 
 
 def clash_likelihood(seen: Any, expected: Any, ratio: float) -> Any:
-    """The logarithm of how much likelier a count is for a clash, which noise lets through at `ratio`, than for another pair."""
+    """A count's log-likelihood for a clash, which noise lets through at `ratio`, less that for another pair."""
     by_count = torch.lgamma(torch.arange(int(seen.max(initial=0)) + 1.0).double() + _DISPERSION).numpy()
     by_count = (by_count[0] - by_count + np.log(ratio * _DISPERSION) * np.arange(len(by_count))).astype(np.float32)
     return by_count[seen.astype(np.int32)] - ratio * expected + (seen + _DISPERSION) * np.log1p(expected / _DISPERSION)
@@ -75,7 +75,9 @@ class Evidence:
             held, hidden = rules.held_and_hidden(block)
             found[0] += (held > rules.high).sum(0), (held + hidden < rules.low).sum(0)
             found[1, 0] += ((held >= rules.high) * (cells - hidden - rules.high)).sum(0) * inside
-            found[1, 1] += ((held + hidden <= rules.low) * (rules.low - hidden).clip(0)).sum(0) * (self.symbols - inside)
+            found[1, 1] += ((held + hidden <= rules.low) * (rules.low - hidden).clip(0)).sum(0) * (
+                self.symbols - inside
+            )
         return found[0], found[1] / max(1, self.symbols - 1)
 
     def noise_under(self, rules: Counts) -> float:
@@ -84,7 +86,7 @@ class Evidence:
         return float(broken.sum() / max(1, exposed.sum()))
 
     def tightened(self, rules: list[Count], noise: float) -> list[Count]:
-        """A count whose mean lies on one of its bounds is always just that. Rules of one size are also tested together."""
+        """A count whose mean lies on one of its bounds is always just that. Each size is tested whole too."""
         even = noise / max(1, self.symbols - 1)
         shares = (self.shares.ravel() - even) / (1 - even * self.symbols)
         variances = (self.shares * (1 - self.shares) / self.seen.sum(1, keepdims=True).clip(1)).ravel()

@@ -4,7 +4,7 @@ Members of such a set crowd each other out. So a set grows by the candidate that
 each stage is tried on the examples and on the samples.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -17,6 +17,13 @@ from enso.system.compiled import compiled
 
 _PARTNERS, _LARGEST_PATTERN = 3, 5
 _RIDGE = 0.1
+FOR_A_FAMILIAR_SHAPE = 4.0  # of evidence
+
+Shape = tuple[int, int, int]
+
+
+def shape_of(rule: Count) -> Shape:
+    return len(rule.members), rule.low, rule.high
 
 
 class Proposal(NamedTuple):
@@ -26,7 +33,7 @@ class Proposal(NamedTuple):
 
 
 def affinities(examples: Evidence, samples: Evidence, with_inverse: bool) -> list[Any]:  # -> each [C * V, C * V]
-    """How much more two candidates avoid each other in the examples than in the samples: outright, and given all others."""
+    """How much more two candidates avoid each other in examples than in samples: outright, and given all others."""
     (ours, rows), (theirs, other_rows) = examples.covariance(), samples.covariance()
     spread = np.sqrt((ours.diagonal() + theirs.diagonal()) / 2 + 1e-4)
     ours, theirs = (part / spread / spread[:, None] for part in (ours, theirs))
@@ -50,7 +57,7 @@ def standardised(affinity: Any) -> Any:
 def _best_bound(
     held: Any, shown: Any, examples: int, cells: int, entering: float, noise: float, few: float
 ) -> tuple[int, float, float]:
-    """The upper bound with most evidence, that evidence, and its implied noise. The examples come before the samples."""
+    """The upper bound with most evidence, that evidence, and its implied noise. Examples come before samples."""
     ours, theirs, exposed = np.zeros(cells + 1), np.zeros(cells + 1), np.zeros(cells + 1)
     for row in range(examples):
         ours[held[row]] += 1
@@ -80,12 +87,24 @@ def _best_bound(
 
 
 @compiled
+def _bounds(
+    held: Any, shown: Any, examples: int, cells: int, inside: float, symbols: int, noise: float, few: float
+) -> Any:
+    """Low, high, their evidence and its noise, for a set with `inside` members in each of its cells."""
+    high, above, noise_above = _best_bound(held, shown, examples, cells, inside / (symbols - 1), noise, few)
+    rest, below, noise_below = _best_bound(
+        shown - held, shown, examples, cells, (symbols - inside) / (symbols - 1), noise, few
+    )
+    return float(cells - rest), float(high), above + below, noise_above if above > below else noise_below
+
+
+@compiled
 def _grow(
     affinity: Any, columns: Any, examples: int, symbols: int, start: Any, noise: float, few: float, seen: Any
 ) -> Any:
-    """The members in the order that they joined, and for each stage: low, high, evidence and noise. `columns` is [C, B]."""
+    """The members as they joined, and for each stage: low, high, evidence and noise. `columns` is [C, B]."""
     members, stages = np.zeros(LARGEST_SET, np.int64), np.zeros((LARGEST_SET, 4))
-    held, shown = np.zeros(columns.shape[1], np.int8), np.zeros(columns.shape[1], np.int8)
+    held, shown = np.zeros(columns.shape[1], np.int16), np.zeros(columns.shape[1], np.int16)
     totals, in_cell = np.zeros(len(affinity), np.float32), np.zeros(len(columns), np.int64)
     new, cells, inner, ties, key = start[0], 0, 0.0, 0, np.uint64(0)
     for size in range(1, LARGEST_SET + 1):
@@ -110,18 +129,7 @@ def _grow(
             return members[: size - 1], stages[: size - 1]
         seen[key] = True
         if cells > 1:
-            high, above, noise_above = _best_bound(
-                held, shown, examples, cells, size / cells / (symbols - 1), noise, few
-            )
-            rest, below, noise_below = _best_bound(
-                shown - held, shown, examples, cells, (symbols - size / cells) / (symbols - 1), noise, few
-            )
-            stages[size - 1] = (
-                float(cells - rest),
-                float(high),
-                above + below,
-                noise_above if above > below else noise_below,
-            )
+            stages[size - 1] = _bounds(held, shown, examples, cells, size / cells, symbols, noise, few)
         new = start[size] if size < len(start) else totals.argmax()
         others = max(1, size - in_cell[new // symbols])
         if size >= len(start) and (totals[new] < 2 * np.sqrt(others) or totals[new] / others < 0.15 * inner / ties):
@@ -147,7 +155,7 @@ def _pairs(affinity: Any, symbols: int, partners: int) -> Any:  # -> [S, 2]
 
 
 def _rare_together(examples: Evidence, samples: Evidence, needed: Any) -> Iterator[Any]:  # -> each [S, members]
-    """Three that never stand together may not show in pairs. So a pair takes the third that its rows most lack, and so on."""
+    """A forbidden three may not show in pairs. So a pair takes the third that its rows most lack, and so on."""
     covariance, rows = examples.covariance()
     spread, held = np.sqrt(covariance.diagonal() + 1e-4), [examples.one_hot(), samples.one_hot()]
     sets = np.unique(
@@ -165,7 +173,9 @@ def _rare_together(examples: Evidence, samples: Evidence, needed: Any) -> Iterat
         yield sets
 
 
-def propose(examples: Evidence, samples: Evidence, guides: list[Any], noise: float, few: float) -> list[Proposal]:
+def propose(
+    examples: Evidence, samples: Evidence, guides: list[Any], noise: float, few: float, familiar: Collection[Shape] = ()
+) -> list[Proposal]:
     """With more evidence than chance gives the best of so many sets, the most for their size first.
 
     Examples may break a rule as often as `noise` explains, and `few` times as often as the samples do besides.
@@ -173,6 +183,9 @@ def propose(examples: Evidence, samples: Evidence, guides: list[Any], noise: flo
     symbols, found = examples.symbols, {}
     columns = np.ascontiguousarray(np.concatenate([examples.rows, samples.rows]).T, np.int16)
     needed = evidence_needed(examples.seen.size)
+    least = np.where(
+        np.isin(np.arange(1, len(needed) + 1), [size for size, *_ in familiar]), FOR_A_FAMILIAR_SHAPE, needed
+    )
     for guide in guides:
         affinity, seen = guide.astype(np.float32), typed.Dict.empty(types.uint64, types.boolean)
         starts = [
@@ -181,8 +194,15 @@ def propose(examples: Evidence, samples: Evidence, guides: list[Any], noise: flo
         ]
         for start in chain.from_iterable(starts):
             members, stages = _grow(affinity, columns, len(examples.rows), symbols, np.array(start), noise, few, seen)
-            for at in np.flatnonzero((stages[:, 2] > needed[: len(stages)]) & (stages[:, 0] <= stages[:, 1])):
+            for at in np.flatnonzero((stages[:, 2] > least[: len(stages)]) & (stages[:, 0] <= stages[:, 1])):
                 low, high, evidence, implied = stages[at]
                 rule = _plainest(Count(tuple(sorted(members[: at + 1].tolist())), int(low), int(high)), symbols)
-                found[rule.members] = Proposal(rule, evidence, implied)
-    return sorted(found.values(), key=lambda one: -one.evidence / needed[len(one.rule.members) - 1])
+                if evidence > needed[at] or shape_of(rule) in familiar:
+                    found[rule.members] = Proposal(rule, evidence, implied)
+    for symbol in range(symbols):  # a whole row may be too large a set to grow
+        counts = (columns == symbol + 1).sum(0, np.int16), (columns > 0).sum(0, np.int16)
+        low, high, evidence, implied = _bounds(*counts, len(examples.rows), examples.cells, 1.0, symbols, noise, few)
+        if evidence > needed[-1] and low <= high:
+            rule = _plainest(Count(tuple(range(symbol, examples.seen.size, symbols)), int(low), int(high)), symbols)
+            found[rule.members] = Proposal(rule, evidence, implied)
+    return sorted(found.values(), key=lambda one: -one.evidence / needed[: len(one.rule.members)].max())

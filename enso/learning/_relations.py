@@ -21,7 +21,7 @@ class Relation(NamedTuple):
 
 def _suggested(couplings: tuple[Any, Any]) -> Iterator[Any]:  # -> each [V * V]
     """The mean coupling; then that of the strongest pair of cells with all that resemble it, and so on."""
-    heads, cells, symbols = *couplings[0].shape[:2], couplings[1].shape[1]
+    (heads, cells, _), symbols = couplings[0].shape, couplings[1].shape[1]
     patterns, weights = couplings[1].reshape(heads, symbols**2), couplings[0].reshape(heads, cells**2).T
     gram = patterns @ patterns.T
     strengths = np.sqrt(((weights @ gram) * weights).sum(1).clip(0))

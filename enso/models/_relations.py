@@ -73,6 +73,7 @@ class RelationJepa(JointEmbeddingModel):
     """`learned` holds the rules that were last read out of it. With no heads, it has no predictor."""
 
     sampler, is_dense = "learned_langevin", False
+    predictor: _Predictor
 
     def __init__(
         self, cells: Count, symbols: Count, width: Count = 32, heads: Whole = 4, most_hidden: BelowOne = 0.7
@@ -89,7 +90,7 @@ class RelationJepa(JointEmbeddingModel):
         """Of the task, it takes only the size."""
         require(
             rules.cells * rules.digits <= MAX_CANDIDATES,
-            f"{rules.cells:,} cells times {rules.digits:,} symbols is past the limit of {MAX_CANDIDATES:,} for learning rules.",
+            f"{rules.cells:,} cells times {rules.digits:,} symbols is past the limit of {MAX_CANDIDATES:,}.",
         )
         model = build(cls, values, "model", cells=rules.cells, symbols=rules.digits)
         model.rules = rules
@@ -118,9 +119,9 @@ class RelationJepa(JointEmbeddingModel):
 
     @torch.no_grad()
     def couplings(self) -> tuple[Any, Any]:  # -> [2 * heads, C, C], [2 * heads, V, V]
-        """Factors of the symmetric table: candidates (i, a) and (j, b) have the sum of `cells[:, i, j] * symbols[:, a, b]`.
+        """Factors of the symmetric table: (i, a) and (j, b) have the sum of `cells[:, i, j] * symbols[:, a, b]`.
 
-        A constant along either axis of symbols changes no prediction, so medians are taken off, and most couplings are 0.
+        A constant along either axis of symbols hardly matters, so medians are taken off, and most couplings are 0.
         """
         relations = (self.target_encoder() @ (self.context_encoder() @ self.predictor.values).mT).float().cpu().numpy()
         for axis in (1, 2) if len(relations) else ():

@@ -45,7 +45,7 @@ class Counts:
 
     def __post_init__(self) -> None:
         """The kernel checks no bounds, so a file's numbers must be right."""
-        fits = self.shape.shape == (2,) and self.sizes.shape == self.low.shape == self.high.shape == (len(self),)
+        fits: Any = self.shape.shape == (2,) and self.sizes.shape == self.low.shape == self.high.shape == (len(self),)
         fits = fits and self.shape.min() > 0 and self.members.shape == (self.sizes.sum(),) and (self.sizes > 0).all()
         if not (fits and ((self.members >= 0) & (self.members < self.cells * self.symbols)).all()):
             raise ValueError("the learned rules do not fit together")

@@ -24,6 +24,7 @@ from enso.tasks.table import Question
 _GAP, _TITLE, _CURVE = 16, 26, 110
 _FRAMES, _STRIP_BOARDS, _MOST_KEPT = 60, 4, 256
 _LEGEND = "Black: clues. Blue: beliefs, small while in doubt. Red: a clash."
+_ROW_LEGEND = "Grey: given. Red: at fault by the learned rules."
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,9 @@ def _compose(trajectory: Trajectory, shown: list[Any]) -> Image.Image:
     for place, (title, panel) in enumerate(panels):
         draw.text((_GAP + place * (across + _GAP), _GAP), title, INK, font(16))
         image.paste(panel, (_GAP + place * (across + _GAP), _GAP + _TITLE))
-    legend = _LEGEND * trajectory.instance.is_checked + " Orange: energy." * (shown[0].group_energies is not None)
+    legend = (
+        _ROW_LEGEND if isinstance(trajectory.instance, _Partial) else _LEGEND * trajectory.instance.is_checked
+    ) + " Orange: energy." * (shown[0].group_energies is not None)
     draw.text((width - _GAP, _GAP + _TITLE + down + 6), legend, GREY, font(13), "ra")
     for place, term in enumerate(terms):
         draw.text((_GAP + place * each, curve_top - _TITLE), f"Energy: {term}" if term else "Energy", INK, font(16))

@@ -32,14 +32,16 @@ def verdict(figures: dict[str, float]) -> str:
         f"{round(count * figures[f'test/{name}']):,} of {count:,}" for name in ("accepted", "completed", "caught")
     )
     lines = [
-        f"Learned {counted(round(figures['test/rules']), 'rule')}, besides one symbol in each cell. Of the held-out examples, it",
+        f"Learned {counted(round(figures['test/rules']), 'rule')}, besides one symbol in each cell.",
+        "Of the held-out examples, it",
         f"  accepts {accepted},",
         f"  completes {completed} with half of their cells hidden, and",
         f"  catches {caught} that were corrupted in one cell (such a change may leave a row valid).",
     ]
     if figures["test/noise"] > _SOME_NOISE:
         lines.append(
-            f"About {figures['test/noise']:.1%} of the examples' cells seem to be wrong, so only {_clean_share(figures):.0%} should be accepted."
+            f"About {figures['test/noise']:.1%} of the examples' cells seem to be wrong, "
+            f"so only {_clean_share(figures):.0%} should be accepted."
         )
     if reasons := doubts(figures):
         lines.append(f"These rules cannot be trusted: {'; '.join(reasons)}.")

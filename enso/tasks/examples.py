@@ -42,7 +42,7 @@ class Check:
 @TASKS.register("examples")
 @dataclass(frozen=True)
 class Examples(Table):
-    """A row's question is the row with half of its known cells hidden. Of a file of pairs, the answers are the examples."""
+    """A row's question hides half of its known cells. Of a file of pairs, the answers are the examples."""
 
     def _parts(self, row: Row) -> tuple[Sequence[str], Sequence[str]]:
         cells = row.question if row.answer is None else row.answer

@@ -23,6 +23,8 @@ from enso.system._optional import optional
 from enso.system.atomic import write_json
 from enso.system.machine import peak_memory
 from enso.system.signals import StopRequest
+from enso.tasks.examples import Examples
+from enso.tasks.table import Table
 from enso.training.assembly import assemble, check_fit
 from enso.training.callbacks._wiring import for_a_run, for_a_test
 from enso.training.callbacks.checkpointing import Checkpointing
@@ -66,7 +68,7 @@ def _begin(recipe: Recipe, module: EnsoModule, hardware: Hardware, data: EnsoDat
         f"Training {parameters:,} parameters on {data.size('train'):,} puzzles: {schedule.total_steps:,} updates "
         f"of {schedule.batch_size} boards, on {hardware.ranks} {'GPU' if hardware.on_gpu else 'CPU'} rank(s)"
     )
-    if not recipe.model.rules and recipe.model.rules.digits:
+    if isinstance(task := recipe.source.task, Table) and not isinstance(task, Examples):
         log.info("The task has no rules, so the terms and energies that need them are off.")
     if should_compile(recipe, schedule.total_steps):
         compile_if_possible(recipe.model, hardware.device)

@@ -31,7 +31,9 @@ def add_count(parser: argparse.ArgumentParser, flag: str, meaning: str, default:
 
 
 def add_checkpoint(parser: argparse.ArgumentParser) -> None:
-    choices = "a checkpoint, weights file or run folder, `shipped`, `learned`, `general` or `general9` (default: by the input)"
+    choices = (
+        "a checkpoint, weights or run folder, `shipped`, `learned`, `general` or `general9` (default: by the input)"
+    )
     parser.add_argument("--checkpoint", metavar="P", help=choices)
     parser.add_argument(
         "--plugin", action="append", default=[], metavar="MODULE", help="import it first; may be repeated"

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -41,14 +41,23 @@ def _as_file(rows: Any, path: Path) -> Path:
 
 @contextmanager
 def learned_run(
-    rows: Any, blank: str | int | None, seed: int, kept_in: Path | None = None, is_quiet: bool = False
+    rows: Any,
+    blank: str | int | None,
+    seed: int,
+    kept_in: Path | None = None,
+    is_quiet: bool = False,
+    overrides: Sequence[str] = (),
 ) -> Iterator[tuple[RunFolder, dict[str, float]]]:
     """The finished run and its figures. Unless it is `kept_in` a folder, it lasts as long as the context."""
     require(not (kept_in and RunFolder(kept_in).has_work()), f"{kept_in} already holds a run. Name another folder.")
     with TemporaryDirectory(prefix="enso-") as scratch, StopRequest() as stop:
-        config, path = compose(["+experiment=learn"]) | {"seed": seed}, _as_file(rows, Path(scratch, "examples"))
+        config, path = (
+            compose(["+experiment=learn", *overrides]),
+            _as_file(rows, Path(scratch, "examples")),
+        )
         config["data"] |= {"path": str(path), "blank": blank, "cache_dir": None if kept_in else scratch}
         config["trainer"] |= {"enable_progress_bar": False} if is_quiet else {}
+        config["seed"] = seed
         del config["resume"]
         import_lightning()
         from enso.cli.jobs._hydra_app import logging_to

@@ -1,7 +1,7 @@
 """Sixteen chains on one row, each in a lane of the processor's vectors. `_in_torch` is the plain version.
 
-Each open candidate has a logit, and each cell's beliefs are their softmax. A rule's soft count is the sum of its members'
-beliefs. With `others` the count without a member's cell, the rule's energy falls along that member's belief as
+Each open candidate has a logit, and each cell's beliefs are their softmax. A rule's soft count is the sum of its
+members' beliefs. With `others` the count without a member's cell, the energy falls along its belief as
 
     push * log((room + a) / (1 + a)) - pull * log((1 - need + b) / (1 + b))
     room = clamp(high - others, 0, 1)        need = clamp(low - others, 0, 1)
@@ -58,6 +58,7 @@ class State(NamedTuple):
     of_candidates: Floats  # [N * 5]
     of_rules: Floats  # [F * 3]
     energies: Floats  # [3]: now, the lowest so far, and the step at which a chain reached 0
+    order: Numbers  # [open cells], in which a step visits them
     random_state: NDArray[np.uint64]
 
 
@@ -99,9 +100,9 @@ def open_graph(row: Numbers, symbols: int, starts: Numbers, members: Numbers, lo
                 first_rule[place[member] + 1] += is_open[member]
     first_rule = np.cumsum(first_rule).astype(np.int32)
     filled, rules_of = first_rule.copy(), np.empty(first_rule[-1], np.int32)
-    for rule in np.flatnonzero(number >= 0):
+    for rule in range(rules):
         for member in members[starts[rule] : starts[rule + 1]]:
-            if is_open[member]:
+            if is_open[member] and number[rule] >= 0:
                 rules_of[filled[place[member]]] = number[rule]
                 filled[place[member]] += 1
     first_of_cell = np.append(np.searchsorted(candidates, np.flatnonzero(row == 0) * symbols), len(candidates))
@@ -117,7 +118,8 @@ def new_state(graph: Graph, seed: int) -> State:
         aligned_zeros(5 * len(graph.candidates), LANES),
         aligned_zeros(3 * len(graph.bounds), LANES),
     )
-    return State(aligned_zeros(NUMBERS, LANES), of_candidates, of_rules, energies, np.full(1, seed, np.uint64))
+    order = np.arange(len(graph.first_of_cell) - 1).astype(np.int32)
+    return State(aligned_zeros(NUMBERS, LANES), of_candidates, of_rules, energies, order, np.full(1, seed, np.uint64))
 
 
 @_inline
@@ -138,7 +140,7 @@ def _sweep(graph: Graph, state: State, normals: Floats) -> None:
     rate, push, pull = smaller(_get(numbers, RATE), spread(FASTEST)), _get(numbers, PUSH), _get(numbers, PULL)
     room_floor, need_top = _get(numbers, ROOM_FLOOR), one + _get(numbers, NEED_FLOOR)
     level = pull * rough_log2(need_top) - push * rough_log2(one + room_floor)
-    for cell in range(len(first_of_cell) - 1):
+    for cell in state.order:
         first, end = np.int64(first_of_cell[cell]), np.int64(first_of_cell[cell + 1])
         best = spread(-np.inf)
         for row in range(first, end):  # a cell does not hear its own beliefs back
@@ -212,7 +214,7 @@ def _score(graph: Graph, state: State, step: int) -> None:
 def advance(
     graph: Graph, state: State, normals: Floats, done: int, steps: int, chains: int, enough: int
 ) -> tuple[int, bool]:
-    """Run up to `steps` steps in place. Gives the steps run, and whether `enough` of the first `chains` have reached 0."""
+    """Up to `steps` steps, in place. Gives the steps run, and whether `enough` of the first `chains` have reached 0."""
     for step in range(1, steps + 1):
         _sweep(graph, state, normals)
         _score(graph, state, done + step)

@@ -94,6 +94,15 @@ class Chains:
         self.state.numbers[:], self.state.of_rules[:] = self._numbers(), 0
         self._of_candidates[:, : kernel.BEST] = 0
 
+    def start_evenly(self) -> None:
+        """From even beliefs and in a random order, so that no cell is favoured."""
+        graph, sizes = self.graph, np.diff(self.graph.first_of_cell)
+        beliefs = np.repeat(1 / sizes, sizes)
+        counts = np.bincount(graph.rules, beliefs.repeat(np.diff(graph.first_rule)), len(graph.bounds))
+        self._of_candidates[:, kernel.BELIEF] = beliefs[:, None]
+        self.state.of_rules.reshape(-1, 3, LANES)[:, kernel.SOFT] = counts[:, None]
+        self._random.shuffle(self.state.order)
+
     @property
     def _of_candidates(self) -> Floats:  # [N, 5, R]
         return self.state.of_candidates.reshape(-1, 5, LANES)
@@ -157,6 +166,7 @@ def sample(rules: Counts, count: int, settings: LangevinSettings, seed: list[int
     graph = open_graph(rules, blank)
     for at in range(-(-count // LANES)):
         chains = Chains(graph, settings, [*seed, at], enough=3 * LANES // 4)
+        chains.start_evenly()
         chains.advance(settings.steps)
         found.append(chains.best_rows(blank, rules.symbols)[chains.lowest_energies == 0])
         if sum(map(len, found)) < 2 * (at - 2):

@@ -3,7 +3,7 @@
 import logging
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from lightning import Callback, Trainer
@@ -44,7 +44,7 @@ class RuleReading(Callback):
 
     def on_validation_start(self, trainer: Trainer, pl_module: Any) -> None:
         if trainer.state.fn == "fit" and trainer.global_step != self._read_at:
-            model, reading = pl_module.model, None
+            model, reading = pl_module.model, cast(Any, None)
             if trainer.is_global_zero:
                 log.info("Reading the rules out")
                 reading = read_rules(_training_rows(trainer), model.rules.digits, model.couplings(), pl_module.seed)
