@@ -6,6 +6,7 @@ Calls that make the host wait for the device are counted. The CPU does the sums,
 """
 
 import contextlib
+import sys
 import traceback
 from collections import Counter
 from types import SimpleNamespace
@@ -185,6 +186,15 @@ def _autocast_on_the_cpu(self, device_type, *args, **kwargs):
     _autocast(self, "cpu", *args, **kwargs)
 
 
+def _forget_what_was_made_for_a_device():
+    """Such as a compiled step, which here is the plain one."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith(("enso.solvers", "enso.models", "enso.losses")) and hasattr(module, "torch"):
+            for part in vars(module).values():
+                if getattr(part, "__module__", None) == name:
+                    getattr(part, "cache_clear", int)()
+
+
 @contextlib.contextmanager
 def stand_in_gpu():
     mode = StandIn()
@@ -217,4 +227,8 @@ def stand_in_gpu():
         mock.patch.object(torch._C, "_group_tensors_by_device_and_dtype", _grouped_by_device),
         mode,
     ):
-        yield mode
+        try:
+            _forget_what_was_made_for_a_device()
+            yield mode
+        finally:
+            _forget_what_was_made_for_a_device()

@@ -44,6 +44,7 @@ def cut_down(experiment, mnist_dir):
         "general": ["data.limit=30", "data.mix.sudoku9.sizes=[0,0]", "solver.backend=torch"],
         "selector": [*FROM_A_FILE, "checkpoint=shipped"],
         "hard": FROM_A_FILE,
+        "learn": ["data.path=few.csv", "solver.backend=torch"],
         "maze": ["data.path=few.csv", "model.width=8"],
         "default": FROM_A_FILE,
     }
@@ -123,7 +124,7 @@ def test_a_run4_update_waits_for_the_device_only_every_tenth_time(gpu, monkeypat
     assert list(waiting) == [10, 20, 30, 40], waiting
 
 
-@pytest.mark.parametrize("experiment", ["general", "selector", "visual", "as2", "run4", "recursive6", "smoke"])
+@pytest.mark.parametrize("experiment", ["general", "selector", "visual", "as2", "run4", "recursive6", "smoke", "learn"])
 def test_a_healthy_gpu_gets_the_loss_that_the_cpu_gets(experiment, gpu, mnist_dir):
     overrides = [one for one in cut_down(experiment, mnist_dir) if one != "solver.backend=torch"]
     overrides += ["solver.steps=16"] * (experiment == "selector")

@@ -10,6 +10,7 @@ import torch
 
 from enso.data.mnist import load_handwriting
 from enso.errors import ConfigError
+from enso.inference.trained import load_trained
 from enso.models.base import MODELS
 from enso.models.registry import build_model
 from enso.problems.reduction import reduce_problem
@@ -32,6 +33,8 @@ def built_in(registry):
 
 @cache
 def model_named(name):
+    if name == "relations":  # with no rules read out, its sampler would have nothing to do
+        return load_trained("learned").model
     return build_model({"name": name} | ({"base": {"name": "factor"}} if name == "selector" else {})).eval()
 
 

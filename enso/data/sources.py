@@ -23,6 +23,7 @@ from enso.parts.registry import Registry
 from enso.system.atomic import write_json
 from enso.system.progress import _tracked
 from enso.tasks.base import Task, build_task
+from enso.tasks.examples import Examples
 from enso.tasks.sudoku.generator import GENERATOR_VERSION, Difficulty, generate
 from enso.tasks.sudoku.rules import Grids, Rules
 from enso.tasks.sudoku_boards import SUDOKU
@@ -168,7 +169,7 @@ class FileSource(Source):
         store = cached_store(cache, identity, stamp, make, self.rules.digits)
         if skipped := store.header["skipped_rows"]:
             log.warning("%s: bad rows skipped: %d", path, skipped)
-        if repeats := store.repeats.shape[1]:
+        if (repeats := store.repeats.shape[1]) and not isinstance(table, Examples):  # whose halves may be alike
             log.warning("%s: rows that repeat an earlier puzzle: %d", path, repeats)
         if ambiguous := store.header.get("ambiguous_rows"):
             log.warning("%s: rows with several solutions: %d. Any of them counts as right.", path, ambiguous)

@@ -49,7 +49,8 @@ def _on_a_kernel(path: Path, weights: Any, config: dict[str, Any]) -> _Engine:
     from enso.parts.validation import build
 
     task = SUDOKU if backend is MessageKernel else _task_of(path, config)
-    if (backend is CountKernel) != isinstance(task, Examples):
+    size = [task.rules.cells, task.rules.digits] if isinstance(task, Examples) else None
+    if size != (weights.shape.tolist() if backend is CountKernel else None):
         raise CheckpointError(f"{path} is damaged: its weights do not fit its task.")
     return _Engine(weights, build(backend.settings_type, values, "solver"), task)
 

@@ -101,11 +101,11 @@ def find_clashes(
     found = np.zeros((3, *examples.seen.shape, *examples.seen.shape), np.int8)
     for block in _blocks(examples, couplings, firsts):
         likelihood = clash_likelihood(block.seen, block.expected, ratio) * (block.expected > 0)
+        likelihood[is_clean & (block.seen > 0)] = -1e4
         # Where a pair is seldom expected, its coupling mostly repeats its count, and so may add little to it.
         belief, support = _pooled(
             likelihood, np.minimum(prior[band_of(block.coupling)], block.expected - _SELDOM), relations
         )
-        belief[is_clean & (block.seen > 0)] = -np.inf
         for whole, part in zip(found, (belief.clip(max=4), likelihood, support), strict=True):
             whole[block.cells] = (SCALE * part.clip(-30, 30)).round() * (block.expected > 0)
     return Clashes(*found.reshape(3, examples.seen.size, -1))

@@ -1,6 +1,7 @@
 """Rules that tie more than two cells: whatever the chains' own rows break, and the examples do not."""
 
 from collections import Counter, defaultdict
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from enso.solvers.counts._search import Dynamics, LangevinSettings, sample
 
 _MOST_FOR_AN_INVERSE = 1500  # candidates
 _ROUNDS, _SAMPLES, _MOST_PROPOSALS, _SUREST = 10, 3072, 8000, 9
+_LITTLE_NOISE = 0.003
 _MANY = 10  # rules of one shape, which make it familiar
 _FEW = 0.02  # of the samples' breaches: the odd wrong example may break a rule of a familiar shape as often
 # Gentler than the numbers that solve fastest, whose rows are so lopsided that they would suggest false rules.
@@ -23,22 +25,60 @@ class CountSearch:
     def __init__(self, examples: Evidence, given: list[Count], noise: float, random: np.random.Generator) -> None:
         self.examples, self.given, self.noise, self.random = examples, given, noise, random
         self.found: list[Count] = []
+        self._shuffled = Evidence(
+            random.permuted(np.resize(examples.rows, (2 * _SAMPLES, examples.cells)), axis=0), examples.symbols
+        )
         self._is_small = examples.seen.size <= _MOST_FOR_AN_INVERSE
 
     def _counts(self, rules: list[Count]) -> Counts:
         return Counts.of(self.examples.cells, self.examples.symbols, rules)
 
-    def _samples(self, found: list[Count], count: int) -> Evidence | None:
+    def _samples(self, found: list[Count], count: int, is_like_examples: bool = True) -> Evidence | None:
         """Rows that obey the rules so far, as hidden and as wrong as the examples."""
         count, symbols = count if self._is_small else count // 4, self.examples.symbols
         rows = sample(self._counts([*self.given, *found]), count, _SAMPLING, [int(self.random.integers(2**32))])
-        shifts = self.random.integers(1, symbols, rows.shape) * (self.random.random(rows.shape) < self.noise)
-        shown = self.random.choice(self.examples.rows, len(rows)) > 0
-        return Evidence(((rows - 1 + shifts) % symbols + 1) * shown, symbols) if len(rows) > count // 16 else None
+        if len(rows) <= count // 16:
+            return None
+        if is_like_examples:
+            shifts = self.random.integers(1, symbols, rows.shape) * (self.random.random(rows.shape) < self.noise)
+            rows = ((rows - 1 + shifts) % symbols + 1) * (self.random.choice(self.examples.rows, len(rows)) > 0)
+        return Evidence(rows, symbols)
+
+    def _drop_the_nearly_implied(self) -> None:
+        """Exact rules can make a pair so rare that no example holds it. That needs no rule of its own."""
+        exact, others = ([rule for rule in self.given if (rule.low == rule.high) is kind] for kind in (True, False))
+        self.given = exact
+        if exact and others and (samples := self._samples([], _SAMPLES // 2, is_like_examples=False)):
+            independent = Evidence(self.random.permuted(samples.rows, axis=0), samples.symbols)
+            actual, by_chance = (one.breaches(self._counts(others))[0][0] for one in (samples, independent))
+            is_usual = np.array([len(rule.members) for rule in others]) == np.median(
+                [len(rule.members) for rule in exact]
+            )
+            others = list(compress(others, is_usual | (actual + 2 > 0.25 * by_chance)))
+        self.given = [*exact, *others]
+
+    def _evidence(self, rules: list[Count], others: Evidence) -> Any:  # -> [F]
+        """How much more often the other rows break each rule than the examples do."""
+        ours, theirs = (one.breaches(self._counts(rules))[0].sum(0) / len(one.rows) for one in (self.examples, others))
+        return len(self.examples.rows) * (np.sqrt(theirs) - np.sqrt(ours)).clip(0) ** 2
+
+    def _needed_by(self, rules: list[Count]) -> Any:  # -> [F]
+        shapes, needed = Counter(map(shape_of, self.found)), evidence_needed(self.examples.seen.size)
+        return np.array(
+            [
+                FOR_A_FAMILIAR_SHAPE if shapes[shape_of(rule)] > _MANY else needed[: len(rule.members)].max()
+                for rule in rules
+            ]
+        )
+
+    def _beyond_habit(self, rules: list[Count]) -> list[Count]:
+        """Whoever made the examples may shun some candidates. A set of those is seldom full, though no rule says so."""
+        is_shown = self._evidence(rules, self._shuffled) > 0.8 * self._needed_by(rules)
+        return list(compress(rules, is_shown))
 
     def _unexplained(self, proposals: list[Proposal], samples: Evidence) -> list[Count]:
         """A set waits for new samples if the better sets on its cells account for most of its breaches."""
-        rules = [one.rule for one in proposals[:_MOST_PROPOSALS]]
+        rules = self._beyond_habit([one.rule for one in proposals[:_MOST_PROPOSALS]])
         is_broken = np.ascontiguousarray(self._counts(rules).energies(samples.rows).T > 0)
         taken, taken_at = list[Count](), defaultdict[int, list[int]](list)
         for place, rule in enumerate(rules):
@@ -86,9 +126,12 @@ class CountSearch:
         )
         if not before and not any(rule.high for rule in self.given):  # nothing has shown yet how much noise there is
             loose = propose(examples, samples, guides, MOST_NOISE / 2, 0.0)[:_SUREST]
+            implied = [one.noise for one in loose if 2 * one.evidence > loose[0].evidence] or [0.0]
             if sum(one.evidence for one in loose) > 2 * sum(one.evidence for one in proposals[:_SUREST]):
                 self.noise = float(np.median([one.noise for one in loose]))
-                proposals = propose(examples, samples, guides, self.noise, few)
+            if not self.noise and np.mean(implied) < _LITTLE_NOISE:
+                self.noise = float(np.mean(implied))
+            proposals = propose(examples, samples, guides, self.noise, few) if self.noise else proposals
         proposals = [one for one in proposals if not few or shapes[shape_of(one.rule)] > 1]
         merged: dict[tuple[int, ...], Count] = {}
         for members, low, high in examples.tightened(
@@ -99,6 +142,8 @@ class CountSearch:
                 Count(members, max(low, old.low), min(high, old.high)) if low <= old.high and old.low <= high else old
             )
         self.found = list(merged.values())
+        if self.noise and self.found:
+            self.noise = examples.noise_under(self._counts([*self.given, *self.found]))
         return self.found != before
 
     def _keep_the_plainest(self) -> None:
@@ -111,10 +156,7 @@ class CountSearch:
             if not (samples := samples or self._samples(kept, _SAMPLES // 2)):
                 kept += rules
                 continue
-            ours, theirs = (
-                one.breaches(self._counts(rules))[0].sum(0) / len(one.rows) for one in (self.examples, samples)
-            )
-            evidence = len(self.examples.rows) * (np.sqrt(theirs) - np.sqrt(ours)).clip(0) ** 2
+            evidence = np.minimum(self._evidence(rules, samples), self._evidence(rules, self._shuffled) / 0.8)
             is_kept = evidence > needed[min(len(needed), len(rules[0].members)) - 1]
             shapes = Counter(shape_of(rule) for rule, stays in zip(rules, is_kept, strict=True) if stays)
             is_kept |= (evidence > FOR_A_FAMILIAR_SHAPE) & [shapes[shape_of(rule)] > 3 for rule in rules]
@@ -122,13 +164,28 @@ class CountSearch:
             samples = None if is_kept.any() else samples
         self.found = kept
 
+    def _confirm(self, apart: Evidence) -> None:
+        """If examples that the search never saw break a rule, habits fooled it, and a rare shape needs far more."""
+        broken, exposed = apart.breaches(self._counts(self.found))
+        if (is_false := (broken > tolerated(self.noise * exposed)).any(0)).any():
+            shapes = Counter(map(shape_of, compress(self.found, ~is_false)))
+            is_sure = self._evidence(self.found, self._shuffled) > 3 * self._needed_by(self.found)
+            self.found = list(
+                compress(self.found, ~is_false & (is_sure | [shapes[shape_of(rule)] > 4 for rule in self.found]))
+            )
+
     def run(self, coupling: Any) -> list[Count]:  # [C * V, C * V], how much the JEPA holds two candidates apart
+        self._drop_the_nearly_implied()
+        whole, (searched, apart) = self.examples, np.split(self.examples.rows, [1 + 3 * len(self.examples.rows) // 4])
+        self.examples = Evidence(searched, whole.symbols)
         for at in range(_ROUNDS):
             if not self._add_some(coupling if self._is_small and not at else None):
                 break
         self._keep_the_plainest()
-        for _ in range(_ROUNDS // 2):
+        self._confirm(Evidence(apart, whole.symbols))
+        self.examples = whole
+        for _ in range(_ROUNDS // 2):  # only for more of the same shapes
             if not (self.found and self._add_some(few=_FEW)):
                 break
         self._keep_the_plainest()
-        return self.found
+        return [*self.given, *self.found]

@@ -103,5 +103,8 @@ class Evidence:
         )
         for size in np.unique(counts.sizes):
             alike = fits & (counts.sizes == size)
-            fits &= ~alike | (gaps[alike].sum() ** 2 <= _DEVIATIONS**2 * errors[alike].sum() + 1e-9)
+            nearly = (~fits & (counts.sizes == size) & (abs(gaps) < 0.15)).sum()  # beside many of these, a fit is luck
+            fits &= ~alike | (4 * nearly < alike.sum()) & (
+                gaps[alike].sum() ** 2 <= _DEVIATIONS**2 * errors[alike].sum() + 1e-9
+            )
         return [one if is_exact else rule for one, rule, is_exact in zip(exact, rules, fits, strict=True)]

@@ -16,28 +16,45 @@ MOST_CANDIDATES_FOR_COUNTS, _COMPARED = 4096, 4096
 
 
 def _absent(examples: Evidence, noise: float) -> list[Count]:
-    """Symbols that a cell never holds, though it would have shown any that is as common as its others."""
-    rules = []
-    for cell, seen in enumerate(examples.seen):
-        usual = (seen**2).sum() / max(1, seen.sum())
-        is_absent = (seen <= tolerated(noise * seen.sum() / max(1, len(seen) - 1))) & (seen < 0.2 * usual)
-        if is_absent.any() and usual > np.log(examples.seen.size) + 6 and seen[~is_absent].min() > 1:
-            rules.append(Count(tuple((cell * len(seen) + np.flatnonzero(is_absent)).tolist()), 0, 0))
-    return rules
+    """Symbols that a cell never holds. Where many others are rare, these may be only rarer."""
+    seen, symbols = examples.seen, examples.symbols
+    usual = (seen**2).sum(1, keepdims=True) / seen.sum(1, keepdims=True).clip(1)
+    is_absent = (seen <= tolerated(noise * seen.sum(1, keepdims=True) / max(1, symbols - 1))) & (seen < 0.2 * usual)
+    is_rare = ~is_absent & (seen < np.log(seen.size) + 4)
+    is_absent &= ~is_rare.any(1, keepdims=True) & (2 * is_rare.sum() < is_absent.sum())
+    return [
+        Count(tuple((cell * symbols + np.flatnonzero(some)).tolist()), 0, 0)
+        for cell, some in enumerate(is_absent)
+        if some.any()
+    ]
+
+
+def _clean_part(examples: Evidence, cliques: list[Count]) -> Evidence | None:
+    """The examples that the surest sets accept, if that leaves no wrong one."""
+    size = examples.cells, examples.symbols
+    exact = [rule for rule in examples.tightened(cliques, examples.noise_under(Counts.of(*size, cliques))) if rule.low]
+    sure = Counts.of(*size, exact or cliques[: 1 + len(cliques) // 4])
+    is_clean, sees_all = (
+        sure.accepts(examples.rows),
+        exact and len(set(sure.members)) > 0.9 * np.count_nonzero(examples.seen),
+    )
+    return (
+        Evidence(examples.rows[is_clean], examples.symbols)
+        if cliques and is_clean.mean() >= 1 - 0.05 * bool(sees_all)
+        else None
+    )
 
 
 def read_rules(rows: Rows, symbols: int, couplings: tuple[Any, Any], seed: int) -> tuple[Counts, Trust]:
     examples, random = Evidence(rows[:MOST_EXAMPLES].astype(np.int32), symbols), np.random.default_rng(seed)
     cliques, doubtful = gather(find_clashes(examples, couplings, random), symbols)
-    largest = Counts.of(examples.cells, symbols, cliques[: 1 + len(cliques) // 4])
-    if not examples.noise_under(largest) and examples.noise_under(Counts.of(examples.cells, symbols, cliques)):
-        # The surest sets show that no example is wrong, so a pair that was seen is only rare.
-        cliques, doubtful = gather(find_clashes(examples, couplings, random, is_clean=True), symbols)
+    if clean := _clean_part(examples, cliques):  # there, a pair that was seen is only rare
+        cliques, doubtful = gather(find_clashes(clean, couplings, random, is_clean=True), symbols)
     noise = examples.noise_under(Counts.of(examples.cells, symbols, cliques))
     rules = examples.tightened(cliques, noise) + _absent(examples, noise)
     if symbols > 1 and examples.cells > 1 and examples.seen.size <= MOST_CANDIDATES_FOR_COUNTS:
         coupling = -np.einsum("hij,hab->iajb", *couplings).reshape(examples.seen.size, -1)
-        rules += CountSearch(Evidence(examples.rows[:_COMPARED], symbols), rules, noise, random).run(coupling)
+        rules = CountSearch(Evidence(examples.rows[:_COMPARED], symbols), rules, noise, random).run(coupling)
     learned = Counts.of(examples.cells, symbols, sorted(rules))
     plenty = len(examples.rows) * float(examples.is_known.mean()) ** 2 / max(40, 8 * symbols)
     return learned, Trust(examples.noise_under(learned), doubtful / (10 + doubtful + len(rules)), plenty)

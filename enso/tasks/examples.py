@@ -65,8 +65,6 @@ class Examples(Table):
         return np.asarray(questions == 0)
 
     def _knowing(self, learned: Counts) -> "_Learned":
-        if learned.shape.tolist() != [self.rules.cells, self.rules.digits]:
-            raise DataError("the learned rules are for rows of another size")
         return _Learned(**{one.name: getattr(self, one.name) for one in fields(Examples)}, learned=learned)
 
 

@@ -1,0 +1,99 @@
+"""Counts: their energy, their sampler's kernel against plain torch, and counts in a `Problem`."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+import safetensors.numpy
+import torch
+
+import enso
+from enso.errors import CheckpointError, DataError
+from enso.inference._weights_file import read_safetensors
+from enso.problems._counts import Count, Counts
+from enso.results.runs import SHIPPED
+from enso.solvers.counts import _kernel as kernel
+from enso.solvers.counts._in_torch import Run, complete_in_torch, open_candidates
+from enso.solvers.counts._search import Chains, LangevinSettings, complete, open_graph
+
+ALL_ROWS = np.array(list(product((1, 2, 3), repeat=6)))
+
+
+def random_rules(seed):
+    random, rules = np.random.default_rng(seed), []
+    for size in random.integers(2, 9, 5):
+        low = int(random.integers(3))
+        rules.append(
+            Count(tuple(sorted(random.choice(18, size, replace=False).tolist())), low, low + int(random.integers(3)))
+        )
+    return Counts.of(6, 3, rules), random.integers(1, 4, 6) * (random.random(6) < 0.3)
+
+
+def obeys(rules, row):
+    return all(
+        low <= sum(row[member // 3] == member % 3 + 1 for member in members) <= high for members, low, high in rules
+    )
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_every_solver_of_counts_agrees_with_brute_force(seed):
+    rules, clues = random_rules(seed)
+    is_valid = np.array([obeys(rules, row) for row in ALL_ROWS.tolist()])
+    assert (rules.accepts(ALL_ROWS) == is_valid).all()
+    can_be = (is_valid & ((clues == ALL_ROWS) | (clues == 0)).all(1)).any()
+    assert rules.accepts(clues[None]) or not can_be
+    settings = LangevinSettings(steps=40, restart=16)
+    (row, _, energy), in_torch = (
+        complete(rules, clues, settings, [0]),
+        complete_in_torch(rules, torch.tensor(clues)[None], settings, 0),
+    )
+    for answer, lowest in ((row, energy), (in_torch[0][0].numpy(), in_torch[2].item())):
+        assert (obeys(rules, answer), lowest) == (can_be, rules.energies(answer[None]).sum())
+        assert ((answer == clues) | (clues == 0)).all()
+    problem = enso.Problem(np.arange(18).reshape(6, 3).tolist(), counts=rules)
+    assert [problem.is_solution(3 * np.arange(6) + row - 1) for row in ALL_ROWS[::7]] == is_valid[::7].tolist()
+    result = enso.load("general").solve_problem(problem, steps=2000)
+    assert result.solved == is_valid.any()
+    assert not result.solved or obeys(rules, [member % 3 + 1 for member in sorted(result.chosen)])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_kernel_takes_the_steps_that_torch_takes(seed):
+    rules, clues = random_rules(seed)
+    chains = Chains(open_graph(rules, clues), LangevinSettings(noise_scale=0, loose_share=0), [seed], enough=17)
+    rows = torch.tensor(clues).expand(16, -1)
+    run = Run(rules, rows, open_candidates(rules, rows), torch.tensor(chains.state.numbers)[..., None])
+    chains.state.numbers[[kernel.PRESS, kernel.LIFT]] = run.numbers[[kernel.PRESS, kernel.LIFT]] = (
+        0  # ties may fall either way
+    )
+    for _ in range(3):
+        chains.advance(1)
+        run.step(torch.zeros(16, 6, 3))
+    ours = chains._of_candidates[:, kernel.BELIEF].T
+    assert ours.std() > 0.05
+    np.testing.assert_allclose(ours, run.beliefs.flatten(1)[:, chains.graph.candidates], atol=0.05)
+
+
+def test_the_torch_path_solves_a_sudoku_too():
+    solver = enso.load("learned")
+    (whole,) = solver.solve("." * 81)
+    clues = torch.tensor(whole.answer) * (torch.rand(81, generator=torch.Generator().manual_seed(0)) < 0.4)
+    rows, _, energies = complete_in_torch(solver.task.learned, clues[None], LangevinSettings(steps=100), 0)
+    assert (energies.item(), bool(solver.check(rows.numpy())[0])) == (0, True)
+
+
+@pytest.mark.parametrize(
+    "counts", [[("ab", 1, 1)], [([1, 2], 2, 1)], [([1, 2], -1, 1)], [([1, 2], 1)], [([1], 0.5, 1)]]
+)
+def test_a_bad_count_is_named(counts):
+    with pytest.raises(DataError, match=r"counts\[0\]"):
+        enso.Problem(counts=counts)
+
+
+@pytest.mark.parametrize(("name", "value"), [("members", 729), ("members", -1), ("sizes", 10), ("shape", 82)])
+def test_damaged_rules_never_reach_the_kernel(name, value):
+    arrays, metadata = read_safetensors(SHIPPED["learned"])
+    arrays[f"fused.{name}"][0] = value
+    safetensors.numpy.save_file(arrays, "bad.safetensors", metadata)
+    with pytest.raises(CheckpointError, match="damaged"):
+        enso.load("bad.safetensors")
