@@ -164,10 +164,9 @@ def measure(trial, seed, overrides=(), count=None, seconds=10):
     if len(puzzles := trial.puzzles[:count]):
         model.solve(as_rows(0 * puzzles[:1]), steps=2)
         began, answers = time.perf_counter(), 0 * puzzles
-        # Rules that cannot be trusted may have no solution, and would use the whole budget on every row.
-        for answer, result in zip(
-            answers, model.solve(as_rows(puzzles), seconds=seconds if found["is_trusted"] else 0.05), strict=True
-        ):
+        # Doubtful rules may have no solution, and would use the whole budget on every row.
+        seconds = seconds if found["is_trusted"] and len(trial.examples) > 100 else 0.05
+        for answer, result in zip(answers, model.solve(as_rows(puzzles), seconds=seconds), strict=True):
             answer[:] = model.task.words(result.answer) if result.solved else 0
         found |= {"solved": trial.solved(answers, count), "of": len(puzzles)}
         found["mean_ms"] = round(1000 * (time.perf_counter() - began) / len(puzzles), 2)

@@ -77,6 +77,17 @@ def test_check_names_the_cells_at_fault(rota):
     assert ([bool(one) for one in checks], checks[1].cells) == ([True, False], ("Mon", "Thu"))
 
 
+def test_columns_go_by_their_names(rota):
+    model, swapped = enso.load(rota), "tue,MON,Wed,Thu,Fri\nAnn,Bo,Cy,Di,Ed\nBo,Ann,Cy,Di,Ed\n"
+    assert [one.cells for one in model.check(swapped)] == [(), ("Mon",)]
+    assert (
+        model.solve([{"Fri": "Ed", "Mon": None, "Tue": "Bo", "Wed": "Cy", "Thu": "Di"}])[0].solution
+        == "=Flo Bo Cy Di Ed"
+    )
+    with pytest.raises(DataError, match="'fri' is in only one header"):
+        model.check(swapped.replace("Fri", "Sat"))
+
+
 def test_solve_answers_in_the_inputs_own_words_and_says_whose_rules_they_fit(rota):
     Path("partial.txt").write_text("?;Bo;Cy;Di;Ed\nBo;Bo;?;?;?\n")
     said = enso_command("solve", "partial.txt", "--checkpoint", rota, "--format", "line")
@@ -259,6 +270,12 @@ def test_a_stock_trainer_reads_the_rules_out_even_with_no_validation():
     trainer.fit(module, data.train_dataloader())
     trainer.save_checkpoint("mine.ckpt")
     assert [bool(one) for one in enso.load("mine.ckpt").check([ROTAS[0], ["Bo"] * 5])] == [True, False]
+
+
+def test_the_docs_python_example(capsys):
+    exec(code_blocks("learning.md", "python")[0], {})
+    assert capsys.readouterr().out.startswith("fbcdea at cell 1\n")
+    assert not enso.load("mine.safetensors").check("abcdef")[0]
 
 
 @pytest.mark.slow

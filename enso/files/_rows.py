@@ -66,6 +66,23 @@ class RowReader:
     separator: str | None = None
     names: Sequence[str] = ()  # of the cells, from a header
     skipped: list[int] = field(default_factory=list)  # the lines of titles, headers and comments
+    wanted: Sequence[str] = ()  # the names that training saw
+
+    def _in_order(self, rows: Iterator[Row]) -> Iterator[Row]:
+        """Columns go by their names, if those are the `wanted` ones."""
+        wanted, order = [name.casefold() for name in self.wanted], None
+        for row in rows:
+            if order is None and self.names:
+                found = [name.casefold() for name in self.names]
+                order = [found.index(name) for name in wanted if name in found] if found != wanted else []
+                if order and (len(order) < len(wanted) or len(found) > len(wanted)):
+                    odd = min(set(found) ^ set(wanted), default=found[0])
+                    raise DataError(f"the columns are not those that training saw: {odd[:30]!r} is in only one header")
+            yield (
+                row._replace(question=[row.question[at] for at in order])
+                if order and len(row.question) == len(order)
+                else row
+            )
 
     def _splitter(self, texts: Sequence[str], cells: int = 0) -> tuple[str, Callable[[str], Sequence[str]]]:
         """The separator that makes the rows most alike in length. A maze's spaces do not."""
@@ -172,7 +189,7 @@ class RowReader:
     def of_stream(self, raw: BinaryIO, max_bytes: int) -> Iterator[Row]:
         with unpacked(raw, max_bytes) as stream:
             is_text, records = read_records(stream, max_bytes, self.skipped)
-            yield from self._text(records) if is_text else self.of_values(records)
+            yield from self._in_order(self._text(records) if is_text else self.of_values(records))
 
     def of_anything(self, rows: Any) -> Iterator[Row]:
         """A `Path`, text, one row, or a list, array or DataFrame of rows."""
@@ -192,4 +209,4 @@ class RowReader:
         are_cells = not any(
             isinstance(one, Iterable) and one not in (*self.symbols, *HIDDEN) for one in map(_plain, items)
         )
-        yield from self.of_values(enumerate([items] if items and are_cells else items, 1))
+        yield from self._in_order(self.of_values(enumerate([items] if items and are_cells else items, 1)))

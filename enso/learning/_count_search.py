@@ -51,9 +51,7 @@ class CountSearch:
         if exact and others and (samples := self._samples([], _SAMPLES // 2, is_like_examples=False)):
             independent = Evidence(self.random.permuted(samples.rows, axis=0), samples.symbols)
             actual, by_chance = (one.breaches(self._counts(others))[0][0] for one in (samples, independent))
-            is_usual = np.array([len(rule.members) for rule in others]) == np.median(
-                [len(rule.members) for rule in exact]
-            )
+            is_usual = self._counts(others).sizes == np.median(self._counts(exact).sizes)
             others = list(compress(others, is_usual | (actual + 2 > 0.25 * by_chance)))
         self.given = [*exact, *others]
 
@@ -64,12 +62,8 @@ class CountSearch:
 
     def _needed_by(self, rules: list[Count]) -> Any:  # -> [F]
         shapes, needed = Counter(map(shape_of, self.found)), evidence_needed(self.examples.seen.size)
-        return np.array(
-            [
-                FOR_A_FAMILIAR_SHAPE if shapes[shape_of(rule)] > _MANY else needed[: len(rule.members)].max()
-                for rule in rules
-            ]
-        )
+        is_familiar = [shapes[shape_of(rule)] > _MANY for rule in rules]
+        return np.where(is_familiar, FOR_A_FAMILIAR_SHAPE, [needed[: len(rule.members)].max() for rule in rules])
 
     def _beyond_habit(self, rules: list[Count]) -> list[Count]:
         """Whoever made the examples may shun some candidates. A set of those is seldom full, though no rule says so."""
@@ -98,12 +92,8 @@ class CountSearch:
         counts, both = self._counts(self.found), (self.examples, samples)
         is_full = [(counts.held_and_hidden(one.rows)[0] == counts.high).T.astype(np.float32) for one in both]
         ours, theirs = (full @ one.one_hot() for full, one in zip(is_full, both, strict=True))
-        foreseen = (
-            theirs
-            * np.minimum(len(self.examples.rows) / len(samples.rows), is_full[0].sum(1) / is_full[1].sum(1).clip(1))[
-                :, None
-            ]
-        )
+        scale = np.minimum(len(self.examples.rows) / len(samples.rows), is_full[0].sum(1) / is_full[1].sum(1).clip(1))
+        foreseen = theirs * scale[:, None]
         through = self.noise * (2 + counts.high[:, None]) * foreseen
         evidence = np.where(
             ours <= np.minimum(tolerated(through), foreseen / 3), (np.sqrt(foreseen) - np.sqrt(ours)) ** 2, 0

@@ -189,7 +189,7 @@ class Table(TableTask):
         return (in_questions - {*HIDDEN, self.blank or ""}) | (in_answers - {""})
 
     def _reader(self, skipped: list[int]) -> RowReader:
-        return RowReader(self.question_cells, (*self.symbols, self.blank or ""), skipped=skipped)
+        return RowReader(self.question_cells, (*self.symbols, self.blank or ""), skipped=skipped, wanted=self.names)
 
     def _records(self, rows: Iterable[Row]) -> Iterator[Record]:
         for row in rows:
