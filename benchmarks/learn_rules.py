@@ -1,6 +1,6 @@
 """Learning from examples: the table, the controls and the scale in docs/results.md. Each result is a line of JSON.
 
-python benchmarks/learn_rules.py table|controls|scale DATA [SEED...]
+python benchmarks/learn_rules.py table|controls|scale DATA [SEED...] [SET...]
 
 DATA holds kaggle9m_10k.csv, extreme_1k.csv, problems/sudoku16/top44, and TAcq's sets in examples/. Every answer is
 checked here, against the true rules.
@@ -214,14 +214,14 @@ def by_counting(trial, kind, count, seconds):
     return best
 
 
-def table(data, seeds):
+def table(data, seeds, wanted):
     for seed in seeds:
-        for name, trial in trials(data, seed):
+        for name, trial in (one for one in trials(data, seed) if one[0].startswith(wanted or "")):
             yield {"set": name, "seed": seed} | measure(trial, seed)
 
 
-def controls(data, seeds):
-    wanted = (
+def controls(data, seeds, wanted):
+    wanted = wanted or (
         "kaggle 1000",
         "kaggle 400",
         "jigsaw 100",
@@ -268,6 +268,7 @@ def scale(*_):
 
 
 if __name__ == "__main__":
-    part, data, *seeds = sys.argv[1:]
-    for line in {"table": table, "controls": controls, "scale": scale}[part](Path(data), list(map(int, seeds)) or [0]):
+    part, data, *rest = sys.argv[1:]
+    seeds, names = [int(one) for one in rest if one.isdigit()], tuple(one for one in rest if not one.isdigit())
+    for line in {"table": table, "controls": controls, "scale": scale}[part](Path(data), seeds or [0], names):
         print(json.dumps(line), flush=True)

@@ -154,10 +154,20 @@ class CountSearch:
             samples = None if is_kept.any() else samples
         self.found = kept
 
+    def _are_lopsided(self) -> bool:
+        """Whether the examples favour some candidates far more than the rules explain."""
+        if not (samples := self._samples(self.found, _SAMPLES // 2)):
+            return False
+        return bool(
+            abs(self.examples.shares - samples.shares).sum(1).mean() / 2
+            > 0.1 + np.sqrt(samples.symbols / self.examples.seen.sum(1).mean()) / 2
+        )
+
     def _confirm(self, apart: Evidence) -> None:
-        """If examples that the search never saw break a rule, habits fooled it, and a rare shape needs far more."""
+        """Where the examples are lopsided, or those that the search never saw break a rule, a rare shape needs more."""
         broken, exposed = apart.breaches(self._counts(self.found))
-        if (is_false := (broken > tolerated(self.noise * exposed)).any(0)).any():
+        is_false = (broken > tolerated(self.noise * exposed)).any(0)
+        if self.found and (is_false.any() or self._are_lopsided()):
             shapes = Counter(map(shape_of, compress(self.found, ~is_false)))
             is_sure = self._evidence(self.found, self._shuffled) > 3 * self._needed_by(self.found)
             self.found = list(
