@@ -77,6 +77,35 @@ def test_check_names_the_cells_at_fault(rota):
     assert ([bool(one) for one in checks], checks[1].cells) == ([True, False], ("Mon", "Thu"))
 
 
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "Our rota,,,,\n,,,,\n{}",
+        "sep=,\n{}",
+        "```csv\n{}```\n",
+        lambda text: text.replace("\n", ",\n"),
+        lambda text: text.replace(",", ";").replace("\n", "\r\n"),
+    ],
+)
+def test_examples_as_people_save_them_read_as_clean_ones(saved, rota):
+    text = rota_file(ROTAS[:40]).replace("Bo", "Zoë")
+    Path("clean.csv").write_text(text)
+    Path("saved.csv").write_text((saved(text) if callable(saved) else saved.format(text)).replace("ë", "e\u0308"))
+    clean, other = (enso.build(*SHORT, f"data.path={name}.csv")[1] for name in ("clean", "saved"))
+    assert (other.source.task, other.fingerprint) == (clean.source.task, clean.fingerprint)
+    assert (clean.source.task.symbols[-1], clean.source.task.names) == ("Zoë", tuple(DAYS))
+    text = rota_file([ROTAS[0], ["Ann"] * 5])
+    assert list(map(bool, enso.load(rota).check(saved(text) if callable(saved) else saved.format(text)))) == [
+        True,
+        False,
+    ]
+
+
+def test_a_few_accents_in_utf8_are_not_taken_for_another_encoding(rota):
+    (check,) = enso.load(rota).check("Mon,Tue,Wed,Thu,Fri\nBo,Baë Vénî-Giçnäbâ,Cy,Di,Ed\n".encode())
+    assert "'Baë Vénî-Giçnäbâ'" in check.reason
+
+
 def test_columns_go_by_their_names(rota):
     model, swapped = enso.load(rota), "tue,MON,Wed,Thu,Fri\nAnn,Bo,Cy,Di,Ed\nBo,Ann,Cy,Di,Ed\n"
     assert [one.cells for one in model.check(swapped)] == [(), ("Mon",)]

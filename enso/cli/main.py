@@ -2,9 +2,11 @@
 
 import argparse
 import gc
+import io
 import os
 import sys
 from collections.abc import Sequence
+from typing import cast
 
 from enso import __version__
 from enso.cli.commands import _benchmark, _check, _doctor, _explain, _generate, _learn, _report, _rules, _serve, _solve
@@ -43,6 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def run() -> None:
     gc.set_threshold(200_000)  # importing numba makes many objects, and no garbage
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # a symbol that the locale lacks
     status = main()
     gc.freeze()  # nor need they be searched at exit
     sys.exit(status)

@@ -55,7 +55,9 @@ def decode(stream: BinaryIO) -> TextIO:
     if len(sample) == _SAMPLE_BYTES:
         sample = sample.rstrip(bytes(range(128, 256)))  # it may end inside a character
     # Rows of dots and bars look like noise to the library, so it is told to reject nothing as too noisy.
-    match = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100).best()
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100)
+    is_utf8 = b"\0" not in sample and any("utf_8" in one.could_be_from_charset for one in matches)
+    match = matches["utf_8"] if is_utf8 else matches.best()  # a few accents also read as Shift-JIS
     if match is None:
         raise DataError("the input is not text")
     return io.TextIOWrapper(buffered, match.encoding.replace("utf_8", "utf_8_sig"), "replace")

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ _DELIMITERS = "\t,;|"
 _QUESTION = re.compile(r"(?i)\W*(question|puzzle|quiz|quizze|input|problem)s?\W*")
 _ANSWER = re.compile(r"(?i)\W*(answer|solution|output|target|label)s?\W*")
 _INDEX = re.compile(r"(?i)|#|id|index|unnamed: 0")
+_FURNITURE = re.compile(r"```\w*\s*$|sep=.\s*$")  # a Markdown fence, or Excel's hint
 _WHOLE_FLOAT = re.compile(r"-?\d+\.0+")
 _SAMPLE, _MOST_TITLES = 200, 20
 
@@ -41,7 +43,7 @@ def _plain(value: Any) -> Any:
 
 def _word(value: Any) -> str:
     """A spreadsheet or a DataFrame writes 3 as 3.0 in a column that has gaps."""
-    text = "" if value is None or repr(value) in ("nan", "<NA>") else str(value).strip()
+    text = "" if value is None or repr(value) in ("nan", "<NA>") else unicodedata.normalize("NFC", str(value).strip())
     return text.partition(".")[0] if "." in text and _WHOLE_FLOAT.fullmatch(text) else text
 
 
@@ -69,18 +71,18 @@ class RowReader:
     wanted: Sequence[str] = ()  # the names that training saw
 
     def _in_order(self, rows: Iterator[Row]) -> Iterator[Row]:
-        """Columns go by their names, if those are the `wanted` ones."""
+        """Columns go by their names, if those include the `wanted` ones."""
         wanted, order = [name.casefold() for name in self.wanted], None
         for row in rows:
             if order is None and self.names:
                 found = [name.casefold() for name in self.names]
                 order = [found.index(name) for name in wanted if name in found] if found != wanted else []
-                if order and (len(order) < len(wanted) or len(found) > len(wanted)):
-                    odd = min(set(found) ^ set(wanted), default=found[0])
+                if order and len(order) < len(wanted):
+                    odd = min(set(wanted) - set(found))
                     raise DataError(f"the columns are not those that training saw: {odd[:30]!r} is in only one header")
             yield (
                 row._replace(question=[row.question[at] for at in order])
-                if order and len(row.question) == len(order)
+                if order and len(row.question) == len(self.names)
                 else row
             )
 
@@ -141,16 +143,17 @@ class RowReader:
         later = [split(text) for text in texts[len(texts) // 2 :]]
         known = {symbol.casefold() for symbol in chain(HIDDEN, self.symbols or chain.from_iterable(later))}
         is_first, first_cell, has_rows = True, 0, any(text.strip(_DELIMITERS + " ") for text in texts)
+        trails = bool(later) and all(cells and not cells[-1] and len(cells) != self.cells for cells in later)
         for line, text in chain(head, rest):
-            cells = split(text)
-            if not text.strip(_DELIMITERS + " " if has_rows else " "):
+            cells = split(text.rstrip().removesuffix(separator) if trails else text)
+            if not text.strip(_DELIMITERS + " " if has_rows else " ") or _FURNITURE.match(text):
                 self.skipped += [line] * bool(text.strip())
                 continue
-            is_foreign = (
-                is_first and 2 * sum(cell.casefold() in known for cell in cells) < len(cells) and text != texts[-1]
-            )
-            is_as_wide = is_first and len(cells) in (self.cells, *map(len, later[-3:]))
-            if is_foreign and is_as_wide and separator and len(set(cells)) == len(cells):
+            filled = [cell.casefold() for cell in cells if cell] if is_first else []
+            is_foreign = 2 * sum(cell in known for cell in filled) < len(filled) and text != texts[-1]
+            is_as_wide = is_first and len(cells) in (self.cells, *(len(one) - trails for one in later[-3:]))
+            is_wanted = is_first and bool(self.wanted) and filled == [name.casefold() for name in self.wanted]
+            if is_wanted or (is_foreign and is_as_wide and separator and len(set(cells)) == len(cells)):
                 first_cell = int(bool(_INDEX.fullmatch(cells[0])))
                 self.names = cells[first_cell:]
             elif not ((is_foreign and not (is_as_wide and all(cells))) or (text[0] == "#" and "#" not in known)):
