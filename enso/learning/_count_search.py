@@ -21,6 +21,12 @@ _EVEN_HANDED = Dynamics(0.9, 1.5, 1.2, 0.094, 0.5, 0.8, 1.0, 0.3, 0.03, 0.6, 0.6
 _SAMPLING = LangevinSettings(steps=1024, loose_share=1.0, loose=_EVEN_HANDED)
 
 
+def _is_even(rule: Count, symbols: int) -> bool:
+    """Whether it counts the same symbols in all its cells."""
+    cells, counted = (set(part) for part in np.divmod(rule.members, symbols))
+    return len(cells) * len(counted) == len(rule.members)
+
+
 class CountSearch:
     def __init__(self, examples: Evidence, given: list[Count], noise: float, random: np.random.Generator) -> None:
         self.examples, self.given, self.noise, self.random = examples, given, noise, random
@@ -154,6 +160,18 @@ class CountSearch:
             samples = None if is_kept.any() else samples
         self.found = kept
 
+    def _complete_the_shapes(self) -> None:
+        """Clumsier rules may stand in for one of a familiar shape, so that only shuffled rows break it."""
+        shapes, others = (
+            Counter(map(shape_of, self.found)),
+            Evidence(self._shuffled.rows[:_SAMPLES], self.examples.symbols),
+        )
+        if familiar := {shape for shape in shapes if shapes[shape] > _MANY}:
+            proposals = propose(self.examples, others, affinities(self.examples, others, False), self.noise, 0.0)
+            self.found = list(
+                dict.fromkeys([*self.found, *(one.rule for one in proposals if shape_of(one.rule) in familiar)])
+            )
+
     def _are_lopsided(self) -> bool:
         """Whether the examples favour some candidates far more than the rules explain."""
         if not (samples := self._samples(self.found, _SAMPLES // 2)):
@@ -170,6 +188,7 @@ class CountSearch:
         if self.found and (is_false.any() or self._are_lopsided()):
             shapes = Counter(map(shape_of, compress(self.found, ~is_false)))
             is_sure = self._evidence(self.found, self._shuffled) > 3 * self._needed_by(self.found)
+            is_sure &= [_is_even(rule, apart.symbols) for rule in self.found]
             self.found = list(
                 compress(self.found, ~is_false & (is_sure | [shapes[shape_of(rule)] > 4 for rule in self.found]))
             )
@@ -187,5 +206,6 @@ class CountSearch:
         for _ in range(_ROUNDS // 2):  # only for more of the same shapes
             if not (self.found and self._add_some(few=_FEW)):
                 break
+        self._complete_the_shapes()
         self._keep_the_plainest()
         return [*self.given, *self.found]
