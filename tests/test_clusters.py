@@ -25,6 +25,8 @@ from tests.commands import ROOT, TINY, TINY_JEPA, checkpoint, enso_command, trai
 from tests.samples import batch
 from tests.test_resume import train_until_signal
 
+pytestmark = pytest.mark.slow
+
 TASK = {"JOB_ID": "7", "STEP_ID": "0", "NTASKS": "1", "PROCID": "0", "LOCALID": "0", "NODEID": "0"}
 
 

@@ -80,6 +80,7 @@ def test_the_stand_in_holds_tensors_to_a_gpus_rules(gpu):
 
 
 @pytest.mark.parametrize("experiment", EXPERIMENTS)
+@pytest.mark.slow
 def test_every_experiment_goes_from_fit_to_picture(experiment, gpu, mnist_dir, monkeypatch):
     train_until_signal(monkeypatch, 1, *cut_down(experiment, mnist_dir), "hydra.run.dir=run")
     said = train("resume=run").succeeded().err
@@ -91,6 +92,7 @@ def test_every_experiment_goes_from_fit_to_picture(experiment, gpu, mnist_dir, m
     assert figures("again")["test/cell_acc"] == figures("run")["test/cell_acc"]
 
 
+@pytest.mark.slow
 def test_run4_at_full_width_finishes_and_its_weights_solve_and_draw(gpu):
     train(
         "+experiment=run4", *FROM_A_FILE, *FEW, "solver.chains=1", "trainer.max_steps=1", "hydra.run.dir=run"
@@ -111,6 +113,7 @@ class Waits(lightning.Callback):
         self.device.waits.clear()
 
 
+@pytest.mark.slow
 def test_a_run4_update_waits_for_the_device_only_every_tenth_time(gpu, monkeypatch):
     monkeypatch.setattr(Waits, "device", gpu)
     monkeypatch.setattr(Waits, "by_update", {})
@@ -125,6 +128,7 @@ def test_a_run4_update_waits_for_the_device_only_every_tenth_time(gpu, monkeypat
 
 
 @pytest.mark.parametrize("experiment", ["general", "selector", "visual", "as2", "run4", "recursive6", "smoke", "learn"])
+@pytest.mark.slow
 def test_a_healthy_gpu_gets_the_loss_that_the_cpu_gets(experiment, gpu, mnist_dir):
     overrides = [one for one in cut_down(experiment, mnist_dir) if one != "solver.backend=torch"]
     overrides += ["solver.steps=16"] * (experiment == "selector")
@@ -133,6 +137,7 @@ def test_a_healthy_gpu_gets_the_loss_that_the_cpu_gets(experiment, gpu, mnist_di
     assert loss_on("cuda:0", recipe, sample) == pytest.approx(loss_on("cpu", recipe, sample), rel=1e-4)
 
 
+@pytest.mark.slow
 def test_the_doctor_passes_a_healthy_gpu(gpu, mnist_dir, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     overrides = [*cut_down("general", mnist_dir), "plugins=[tests.on_the_stand_in]"]

@@ -47,6 +47,7 @@ SMALL += ["trainer.val_check_interval=4", "loss.lambda_ic=0.1", "data.mix.sudoku
 UNSATISFIABLE = "p cnf 2 4\n1 2 0\n-1 2 0\n1 -2 0\n-1 -2 0\n"
 
 
+@pytest.mark.slow
 def test_the_mixture_trains_validates_each_family_and_resumes_exactly(monkeypatch):
     train(*SMALL, "hydra.run.dir=whole").succeeded()
     assert len([name for name in figures("whole") if name.startswith("val/family/") and name.endswith("_acc")]) == 11
@@ -58,12 +59,14 @@ def test_the_mixture_trains_validates_each_family_and_resumes_exactly(monkeypatc
     assert figures("again").items() <= figures("run").items()
 
 
+@pytest.mark.slow
 def test_it_sweeps_on_two_ranks():
     train("-m", *SMALL, "trainer.devices=2", "hydra.sweep.dir=sweep").succeeded()
     assert "on 2 CPU rank(s)" in Path("sweep/0/train.log").read_text()
     assert figures("sweep/0")["test/puzzles"] == 11
 
 
+@pytest.mark.slow
 def test_it_learns_one_task_from_nothing():
     one = [
         "model=general",
@@ -188,6 +191,7 @@ def test_the_benchmark_runs_the_control_and_both_peers():
     )
 
 
+@pytest.mark.slow
 def test_tuning_writes_what_each_search_was_fitted_to():
     few = ["data=problems", "+data.mix.own.task={name:sudoku}", "data.limit=3", "minutes=0.004", "heat=0.002"]
     _call(enso.tune.main, [*few, "traps=1", "trap_neighbours=5", "out=tuned.safetensors"]).succeeded()

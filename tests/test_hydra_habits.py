@@ -120,6 +120,7 @@ def test_warnings_from_torch_and_lightning_are_not_hidden(monkeypatch):
 
 
 @pytest.mark.parametrize("again", [[*HERE, *STOPS_EARLY], ["resume=run"]], ids=["repeated", "resumed"])
+@pytest.mark.slow
 def test_a_run_that_stopped_early_is_finished(again):
     train(*HERE, *STOPS_EARLY).succeeded()
     before = {path: path.read_bytes() for path in Path("run").rglob("*") if path.suffix in (".ckpt", ".json", ".csv")}

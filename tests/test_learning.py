@@ -53,6 +53,7 @@ def rota(learned):
     return str(learned[0] / "rota.safetensors")
 
 
+@pytest.mark.slow
 def test_it_ends_by_saying_how_it_does_on_held_out_examples(learned):
     out = learned[1]
     assert ("accepts 45 of 45" in out, "completes 45 of 45" in out, "trusted" in out) == (True, True, False)
@@ -174,6 +175,7 @@ def test_the_rules_mean_the_same_as_text_opb_and_a_problem(rota):
 
 
 @pytest.mark.parametrize("is_disguised", [False, True])
+@pytest.mark.slow
 def test_shuffled_cells_and_renamed_symbols_leave_the_result_as_good(is_disguised):
     random, rows = np.random.default_rng(1), grids(900)
     order = random.permutation(36) if is_disguised else np.arange(36)
@@ -201,6 +203,7 @@ def test_the_learner_and_its_sampler_import_no_tasks_rules():
     assert not enso.load("learned").task.rules
 
 
+@pytest.mark.slow
 def test_rules_that_tie_more_than_two_cells():
     """Two lines of eight: four of each symbol, and no three alike. And at most three ones in five odd places."""
     words = (np.arange(2**16)[:, None] >> np.arange(16)) & 1
@@ -218,6 +221,7 @@ def test_rules_that_tie_more_than_two_cells():
     ("rows", "reason"),
     [(np.random.default_rng(0).integers(0, 4, (400, 12)), "no rule was found"), (grids(12), "too few examples")],
 )
+@pytest.mark.slow
 def test_random_or_few_examples_cannot_be_trusted(rows, reason):
     with pytest.warns(UserWarning, match=f"cannot be trusted.*{reason}"):
         enso.learn(rows)
@@ -301,6 +305,7 @@ def test_a_stock_trainer_reads_the_rules_out_even_with_no_validation():
     assert [bool(one) for one in enso.load("mine.ckpt").check([ROTAS[0], ["Bo"] * 5])] == [True, False]
 
 
+@pytest.mark.slow
 def test_the_docs_python_example(capsys):
     exec(code_blocks("learning.md", "python")[0], {})
     assert capsys.readouterr().out.startswith("fbcdea at cell 1\n")

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::lightning.fabric.utilities.warn
 
 
 @pytest.mark.parametrize("recipe", [TINY, [*TINY_JEPA, "model.dropout=0.1"]], ids=["factor", "jepa"])
+@pytest.mark.slow
 def test_a_stock_trainer_reaches_the_commands_weights_target_included(recipe):
     train(*recipe, "trainer.steps_per_epoch=4", "hydra.run.dir=run").succeeded()
     module, data = enso.build(*recipe, "trainer.steps_per_epoch=4", "trainer.max_steps=999")
@@ -64,6 +65,7 @@ def test_a_stock_checkpoint_resumes_exactly_within_or_between_epochs(stopped_at)
     torch.testing.assert_close(fit("again", ckpt_path=f"whole/step={stopped_at}.ckpt"), whole, atol=0, rtol=0)
 
 
+@pytest.mark.slow
 def test_a_stock_trainer_on_two_ranks_counts_each_puzzle_once():
     Path("mine.py").write_text(
         f"import enso, lightning\nmodule, data = enso.build(*{[*TINY, 'eval.batch_size=2']})\n"

@@ -77,6 +77,7 @@ def test_with_other_validation_puzzles_the_kept_checkpoints_are_scored_again(cop
     assert figures("again")["test/cell_acc"] == figures("run")["val/cell_acc"]
 
 
+@pytest.mark.slow
 def test_a_sweep_reuses_a_result_only_for_the_same_config_and_data(monkeypatch):
     for name, count in (("a.csv", 40), ("copy.csv", 40), ("b.csv", 30)):
         Path(name).write_text(kaggle_csv(count))
@@ -100,6 +101,7 @@ def test_a_sweep_reuses_a_result_only_for_the_same_config_and_data(monkeypatch):
     assert [figures(folder) for folder in Path("sweep/replaced").iterdir()] == [first]
 
 
+@pytest.mark.slow
 def test_a_second_optuna_study_in_one_folder_reports_only_what_it_trained():
     study = [
         "-m",
@@ -151,6 +153,7 @@ def test_repeats_are_counted_and_share_a_split(caplog):
     assert [len(part) for part in splits()] == [38, 18, 18]  # as runs that began without it were split
 
 
+@pytest.mark.slow
 def test_sigterm_to_loader_workers_too_still_saves():
     process = start("enso.train", *ENDLESS, "data.num_workers=2", before=["setsid"])
     wait_for("run/checkpoints/last.ckpt", process)
@@ -160,6 +163,7 @@ def test_sigterm_to_loader_workers_too_still_saves():
     assert f"Stopped at update {checkpoint('run')['global_step']}." in outcome.err
 
 
+@pytest.mark.slow
 def test_a_warning_while_torch_is_imported_does_not_kill():
     process = start("enso.train", *ENDLESS, is_cold=True)
     while "libtorch" not in Path(f"/proc/{process.pid}/maps").read_text():
@@ -169,6 +173,7 @@ def test_a_warning_while_torch_is_imported_does_not_kill():
     assert (outcome.status, "Stopped before" in outcome.err) == (143, True)
 
 
+@pytest.mark.slow
 def test_a_killed_rank_gets_a_message():
     process = start("enso.train", *ENDLESS, "trainer.devices=2", is_cold=True)
     wait_for("run/checkpoints/last.ckpt", process)
@@ -201,6 +206,7 @@ def test_without_flock_a_dead_holder_blocks_nobody_and_a_living_one_does(monkeyp
 
 
 @pytest.mark.parametrize("name", ["données (1).csv", "a=b.csv", "it's, [1].csv", "2024", "~/mine.csv"])
+@pytest.mark.slow
 def test_paths_are_taken_as_typed(monkeypatch, name):
     monkeypatch.setenv("HOME", str(Path.cwd()))
     Path(name).expanduser().write_text(kaggle_csv())
@@ -213,6 +219,7 @@ def test_resuming_from_an_older_checkpoint_is_explained(copied_run):
     train("resume=run/checkpoints/step-5.ckpt").failed_with("newest checkpoint", "checkpoint=")
 
 
+@pytest.mark.slow
 def test_solving_needs_nowhere_to_cache_its_kernels():
     nowhere = "import numba.core.caching as c; c.CacheImpl._locator_classes = []; from enso.cli.main import run; run()"
     puzzle, solution = texts()[0]
@@ -235,6 +242,7 @@ def test_validation_compiles_nothing():
     assert graphs
 
 
+@pytest.mark.slow
 def test_loader_workers_under_forkserver_train_obey_the_run_and_survive_a_schedulers_signal():
     """It is how Python 3.14 starts them."""
     Path("served.py").write_text(

@@ -6,6 +6,8 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
 from tests.commands import ROOT, TINY, figures, run
 from tests.imports import MODULES, imports_of
 
@@ -13,6 +15,7 @@ LAYERS = ["system", "parts", "files", "results", "problems", "tasks", "data", "m
 LAYERS += ["learning", "inference", "benchmarking", "report", "training", "web", "cli"]
 
 
+@pytest.mark.slow
 def test_a_wheel_holds_the_configs_and_trains_from_another_folder():
     subprocess.run(
         [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", Path.cwd()],

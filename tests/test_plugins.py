@@ -62,6 +62,7 @@ def write(files):
         Path(name).write_text(text)
 
 
+@pytest.mark.slow
 def test_the_plugin_in_the_docs_goes_through_a_sweep_eval_solve_and_report():
     plugin, config, commands = (code_blocks("extending.md", language)[0] for language in ("python", "yaml", "bash"))
     write({"my_lab.py": plugin, "my_conf/model/mine.yaml": config})
@@ -83,6 +84,7 @@ def test_the_plugin_in_the_docs_goes_through_a_sweep_eval_solve_and_report():
     train("resume=outputs/mine/1").failed_with("my_lab.Probe", "plugins=[my_lab]")
 
 
+@pytest.mark.slow
 def test_a_task_source_and_sampler_work_on_two_ranks_and_resume_from_an_installed_plugin():
     data = "defaults: [_common, _self_]\nname: shifts\nrows: 90\n"
     write({"other_lab.py": OTHER_PARTS, "mine/task/plain.yaml": "name: plain_latin\n", "mine/data/shifts.yaml": data})
@@ -119,6 +121,7 @@ def test_a_missing_plugin_and_a_taken_name_are_clear_errors():
         plugins.model("jepa")(type("Mine", (), {}))
 
 
+@pytest.mark.slow
 def test_the_recursive_baseline_learns_and_is_compared_at_equal_compute(finished_run):
     small = [
         "task=sudoku4",

@@ -27,6 +27,8 @@ from tests.commands import (
 )
 from tests.samples import texts
 
+pytestmark = pytest.mark.slow
+
 LONGER = [*TINY, "trainer.max_steps=50", "trainer.val_check_interval=20", "trainer.checkpoint_every_n_steps=3"]
 
 

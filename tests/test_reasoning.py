@@ -21,6 +21,7 @@ from tests.samples import batch, kaggle_csv, texts
 MINI = ["+experiment=mini4", "data.limit=10000", "eval.val_puzzles=4", "eval.test_puzzles=64", "solver.chains=2"]
 
 
+@pytest.mark.slow
 def test_langevin_steps_raise_a_trained_jepas_accuracy():
     short = ["trainer.max_steps=700", "optim.ema_start=0.98", "optim.ema_end=0.98", "solver.steps=40"]
     train(*MINI, *short, "hydra.run.dir=run").succeeded()
@@ -60,6 +61,7 @@ def test_a_jepa_chain_gives_its_latents_energies_and_gradients():
 
 
 @pytest.mark.parametrize("prune", ["true", "false"])
+@pytest.mark.slow
 def test_a_factor_chain_gives_them_too(prune):
     train(*TINY, f"model.prune={prune}", "hydra.run.dir=run").succeeded()
     moments, model = list(enso.load("run").trace(texts()[0][0], steps=3, internals=True)), load_trained("run").model

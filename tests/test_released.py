@@ -119,6 +119,7 @@ def test_version_2_models_give_their_stored_figures():
         assert len(list(enso.load(VERSION_2 / "run" / file).trace("1.34341.2.434.21"))) == 3
 
 
+@pytest.mark.slow
 def test_a_version_2_run_goes_on_to_the_weights_that_its_own_release_reached():
     shutil.copytree(VERSION_2 / "cut_short", "run")
     command = [*RunFolder(Path("run")).record()["overrides"], "hydra.run.dir=run"]

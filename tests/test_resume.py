@@ -33,6 +33,7 @@ def logged(folder):
 
 
 @pytest.mark.parametrize("step", [1, 4, 5, 7, 12])
+@pytest.mark.slow
 def test_a_run_stopped_at_any_update_ends_as_one_never_stopped(monkeypatch, finished_run, step):
     train_until_signal(monkeypatch, step, *TINY, "hydra.run.dir=run")
     assert step - checkpoint("run")["global_step"] in (0, 1)
@@ -43,6 +44,7 @@ def test_a_run_stopped_at_any_update_ends_as_one_never_stopped(monkeypatch, fini
     assert not Path("outputs").exists()
 
 
+@pytest.mark.slow
 def test_a_run_stopped_in_validation_and_again_in_its_test(monkeypatch, finished_run):
     train_until_signal(monkeypatch, 10, *TINY, "hydra.run.dir=run", hook=(EnsoModule, "on_validation_epoch_start"))
     train_until_signal(monkeypatch, 12, "resume=run", hook=(EnsoModule, "on_test_epoch_start"))
@@ -51,6 +53,7 @@ def test_a_run_stopped_in_validation_and_again_in_its_test(monkeypatch, finished
     assert logged("run") == logged(finished_run)
 
 
+@pytest.mark.slow
 def test_the_jepa_resumes_mid_epoch_with_its_dropout_and_target(monkeypatch):
     recipe = [*TINY_JEPA, "model.dropout=0.1", "data.micro_batch_size=2", "trainer.steps_per_epoch=null"]
     train(*recipe, "hydra.run.dir=whole").succeeded()
@@ -59,6 +62,7 @@ def test_the_jepa_resumes_mid_epoch_with_its_dropout_and_target(monkeypatch):
     assert same_weights("run", "whole")
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes():
     train(*LONGER, "hydra.run.dir=whole").succeeded()
     process = start("enso.train", *LONGER, "hydra.run.dir=run")

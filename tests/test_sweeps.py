@@ -14,6 +14,8 @@ from enso.results.spreadsheets import as_text_cell
 from tests.commands import TINY, enso_command, figures, finish, start, train, wait_for
 from tests.samples import kaggle_csv
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_failed_job_spares_the_others_and_alone_is_redone():
     Path("there.csv").write_text(kaggle_csv())

@@ -58,6 +58,7 @@ def reverser(tmp_path_factory):
     return folder / "run"
 
 
+@pytest.mark.slow
 def test_answers_share_no_symbol_with_their_questions(reverser):
     assert figures(reverser)["test/puzzle_acc"] > 0.9
     assert "test/groups_satisfied" not in figures(reverser)
@@ -114,6 +115,7 @@ def test_a_new_process_loads_the_baseline_and_a_named_plugin(reverser):
 
 
 @pytest.mark.parametrize("model", ["recursive", "jepa_tiny"])
+@pytest.mark.slow
 def test_it_resumes_exactly_evaluates_and_runs_on_the_stand_in(model, monkeypatch):
     Path("pairs.csv").write_text(table([(question, answer[:4]) for question, answer in PAIRS]))
     command = [*TABLE, f"model={model}", *SHORT]
@@ -128,6 +130,7 @@ def test_it_resumes_exactly_evaluates_and_runs_on_the_stand_in(model, monkeypatc
         assert "Could not" not in train(*command, "hydra.run.dir=gpu").succeeded().err
 
 
+@pytest.mark.slow
 def test_it_sweeps_on_two_ranks():
     Path("pairs.csv").write_text(table())
     sweep = ["-m", *TABLE, "model=recursive,jepa_tiny", *SHORT, "trainer.devices=2", "hydra.sweep.dir=sweep"]

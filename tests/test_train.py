@@ -21,6 +21,7 @@ from tests.samples import batch, kaggle_csv
 EXPERIMENTS = sorted(path.stem for path in (ROOT / "conf/experiment").glob("*.yaml"))
 
 
+@pytest.mark.slow
 def test_smoke_learns_and_names_its_checkpoint():
     outcome = run("enso.train", "+experiment=smoke", is_cold=True).succeeded()
     (folder,) = Path("outputs").glob("*/*")
@@ -58,6 +59,7 @@ def test_best_is_ranked_on_the_solver_and_last_is_the_latest():
 
 
 @pytest.mark.parametrize("recipe", [TINY, [*TINY_JEPA, "model.dropout=0.1"]], ids=["factor", "jepa"])
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_run(recipe):
     for folder, change in (("a", "seed=0"), ("b", "data.num_workers=1"), ("c", "seed=1")):
         train(*recipe, change, f"hydra.run.dir={folder}").succeeded()
@@ -66,6 +68,7 @@ def test_the_same_seed_gives_the_same_run(recipe):
     assert not same_weights("a", "c")
 
 
+@pytest.mark.slow
 def test_the_tiny_reference_jepa_overfits_a_few_puzzles():
     Path("few.csv").write_text(kaggle_csv(6))
     few = ["data=file", "data.path=few.csv", "data.augment=false", "optim.lr=0.1", "loss.lambda_ic=0"]
@@ -76,6 +79,7 @@ def test_the_tiny_reference_jepa_overfits_a_few_puzzles():
     assert losses[-1] < 0.05
 
 
+@pytest.mark.slow
 def test_run4_trains_validates_with_langevin_and_tests_on_a_cpu():
     Path("few.csv").write_text(kaggle_csv())
     small = ["data.batch_size=4", "data.micro_batch_size=2", "trainer.max_steps=1", "solver.steps=1", "solver.chains=1"]
@@ -85,6 +89,7 @@ def test_run4_trains_validates_with_langevin_and_tests_on_a_cpu():
     assert figures("run")["test/puzzles"] == 2
 
 
+@pytest.mark.slow
 def test_micro_batches_keep_the_update_and_move_the_target_once():
     exact = [
         "trainer.max_steps=1",
@@ -130,6 +135,7 @@ def test_with_no_compiler_training_is_eager_and_says_so(monkeypatch, finished_ru
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
+@pytest.mark.slow
 def test_the_compiled_path_follows_the_eager_one(finished_run):
     assert "Compiling" in train(*TINY, "trainer.compile=true", "hydra.run.dir=run").succeeded().err
     assert curve("run", "train/loss")[:2] == pytest.approx(curve(finished_run, "train/loss")[:2], rel=1e-2)
@@ -201,6 +207,7 @@ def test_a_new_loss_term_takes_one_file_and_one_config_entry(monkeypatch):
 
 
 @pytest.mark.parametrize("experiment", ["visual", "as2"])
+@pytest.mark.slow
 def test_the_visual_models_learn_to_read(experiment, mnist_dir):
     small = ["data.limit=90", "data.batch_size=4", "model.channels=4", "trainer.max_steps=40", *SMALL_EVALUATION]
     small += ["model.layers=1", "model.width=16", "optim.lr=0.02"] if experiment == "as2" else ["episode.unroll=2"]
@@ -224,6 +231,7 @@ def test_the_visual_models_learn_to_read(experiment, mnist_dir):
         assert "test/by_phases/puzzle_acc" in figures("chooser")
 
 
+@pytest.mark.slow
 def test_the_selectors_train_and_their_model_stays_frozen():
     small = [
         "data=generated",

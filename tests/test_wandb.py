@@ -7,6 +7,8 @@ import pytest
 from tests.commands import TINY, figures, free_port, run
 from tests.samples import serving
 
+pytestmark = pytest.mark.slow
+
 KEY = "f00d" * 10
 LOGGED = [*TINY, "logger=wandb", "logger.timeout=3", "hydra.run.dir=run"]
 

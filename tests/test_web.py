@@ -14,6 +14,8 @@ from enso.web.app import create_app
 from tests.commands import TINY_JEPA, start, train
 from tests.samples import CLASHING, texts
 
+pytestmark = pytest.mark.slow
+
 EASY, EASY_SOLVED = texts()[0]
 HARD = texts(2, "extreme")[0][0]
 

@@ -5,9 +5,4 @@ ic_warmup_epochs: 1
 terms:
   blank: {file: prediction}
   sparsity: {weight: 2.0e-3, reduction: mean, curriculum: ramp}
-  energy: null
-  vicreg: null
-  constraint: null
   uniqueness: null
-  perception: null
-  clue: null

@@ -45,7 +45,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def run() -> None:
     gc.set_threshold(200_000)  # importing numba makes many objects, and no garbage
-    cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # a symbol that the locale lacks
+    if sys.stdout.encoding != "utf-8":  # the locale may lack one of a user's symbols
+        cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     status = main()
     gc.freeze()  # nor need they be searched at exit
     sys.exit(status)
