@@ -1,6 +1,7 @@
 """A long run loses no work, and reports nothing stale."""
 
 import argparse
+import contextlib
 import errno
 import fcntl
 import os
@@ -254,6 +255,23 @@ def test_loader_workers_under_forkserver_train_obey_the_run_and_survive_a_schedu
     os.killpg(process.pid, signal.SIGTERM)
     outcome = finish(process)
     assert (outcome.status, "Traceback" in outcome.err) == (143, False), outcome.err
+
+
+@pytest.mark.slow
+def test_a_program_ends_while_its_loader_workers_live_under_forkserver():
+    """Python ends them with SIGTERM, and waits. They get it blocked if the tracker already runs, as on Python 3.14."""
+    Path("live.py").write_text(
+        "import multiprocessing.resource_tracker\nfrom enso.data.loaders import BatchLoader\n"
+        "if __name__ == '__main__':\n    multiprocessing.set_start_method('forkserver')\n"
+        "    multiprocessing.resource_tracker.ensure_running()\n"
+        "    batches = iter(BatchLoader(range(100), num_workers=1))\n    print(int(next(batches)))\n"
+    )
+    process = start("live", before=["setsid"])
+    try:
+        assert process.communicate(timeout=60)[0] == "0\n"
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
 
 
 def test_hydras_parser_starts_where_argparse_checks_help_texts(monkeypatch):
