@@ -13,6 +13,7 @@ eval:
   test_puzzles: null
   batch_size: 128
   write_answers: false
+  controls: true  # beside a solver that uses the constraint energy: no model, and the learned energy alone
 
 solver:  # null keeps the checkpoint's own value
   steps: null
@@ -33,6 +34,10 @@ solver:  # null keeps the checkpoint's own value
   tp_iterations: null
   decode: null
   start_scale: null
+  gradient: null
+  momentum: null
+  sharpening: null
+  guess_scale: null
 
 trainer:
   accelerator: auto

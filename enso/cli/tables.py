@@ -10,7 +10,7 @@ from rich.text import Text
 
 from enso.results._verdict import verdict
 from enso.results.intervals import wilson_interval
-from enso.results.sweeps import FIGURES
+from enso.results.sweeps import CONTROLS, FIGURES
 from enso.results.wording import counted
 
 _SHARES = {
@@ -38,6 +38,10 @@ def print_closing_table(figures: dict[str, float], data: str, checkpoint: Path |
     table.add_row(
         "Puzzles right", f"{right / count:.2%} ({right:,} of {count:,}; 95% interval {low:.1%} to {high:.1%})"
     )
+    for name, label in CONTROLS.items():
+        if (share := figures.get(f"test/{name}")) is not None:
+            rate = f", at its tuned rate of {figures['test/no_model_rate']:g}" if "no_model" in name else ""
+            table.add_row(label, f"{share:.2%} ({round(share * count):,} of {count:,}{rate})")
     for name, label in _SHARES.items():
         if name in figures:
             table.add_row(label, f"{figures[name]:.2%}")

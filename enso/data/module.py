@@ -47,6 +47,7 @@ class EvaluationSettings:
     batch_size: Count = 128
     oracle_puzzles: Count | None = None
     write_answers: bool = False
+    controls: bool = True
 
 
 class EnsoData(LightningDataModule):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from enso.errors import NoRulesError, require
-from enso.models import _relations, as2, chain_selector, general, jepa, visual_factor  # noqa: F401 (they register themselves)
+from enso.models import _cell_jepa, _relations, as2, chain_selector, general, jepa, visual_factor  # noqa: F401 (they register themselves)
 from enso.models.base import MODELS, ReasoningModel
 from enso.tasks.base import Task
 from enso.tasks.examples import Examples

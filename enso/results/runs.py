@@ -21,6 +21,7 @@ from enso.system.locks import locked
 from enso.system.versions import RUN_FOLDERS, with_task
 
 RUN_FOLDER_VERSION = RUN_FOLDERS.version
+MARKS = "marks.json"
 log = logging.getLogger(__name__)
 SHIPPED_WEIGHTS = Path(__file__).parents[1] / "weights" / "hard.safetensors"
 SHIPPED = {"shipped": SHIPPED_WEIGHTS} | {
@@ -125,6 +126,11 @@ class RunFolder:
 
     def _bearings(self) -> dict[str, Any]:
         return _read_json(self.bearings)
+
+    def _marks(self) -> dict[str, bool]:
+        """Whether each tested puzzle was right. Empty in the folders of versions that kept none."""
+        marks = _read_json(self.path / MARKS)
+        return {name: kind == "right" for kind in ("right", "wrong") for name in str(marks.get(kind, "")).split()}
 
     def record(self) -> dict[str, Any]:
         record = _read_json(self.path / "run.json")

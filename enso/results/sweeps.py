@@ -11,6 +11,7 @@ from enso.results.spreadsheets import as_text_cell
 from enso.system.atomic import _write_csv
 
 FIGURES = ("val/puzzle_acc", "val/cell_acc", "test/puzzle_acc", "test/cell_acc")
+CONTROLS = {"learned_energy_puzzle_acc": "By the learned energy alone", "no_model_puzzle_acc": "Control: no model"}
 
 
 def find_jobs(sweep: Path) -> list[RunFolder]:

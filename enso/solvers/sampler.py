@@ -1,8 +1,8 @@
 """A sampler turns a model's puzzles into answers. Its fields are its settings, and it never sees a solution."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
@@ -11,6 +11,13 @@ from enso.parts.registry import Registry
 from enso.parts.validation import build
 from enso.solvers.settings import Answers, FactorSettings
 from enso.solvers.trace import Moment
+
+
+class Controls(NamedTuple):
+    """What a result is shown beside, so that a written-in energy's work is not taken for the model's."""
+
+    no_model: Sequence["Sampler"] = ()  # settings of the control, of which validation rows choose one
+    learned_energy: "Sampler | None" = None
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,9 @@ class Sampler:
     def _answer(self, model: Any, batch: dict[str, Any], seed: int) -> Answers:
         """`batch` has no solutions."""
         return self.solve(model, batch["images" if model.reads_images else "puzzles"].clone(), seed)
+
+    def _controls(self, model: Any) -> Controls:
+        return Controls()
 
     def trace(self, model: Any, puzzle: Tensor, seed: int, detail: int, internals: bool = False) -> Iterator[Moment]:
         """One chain. Moments may thin out after `2 * detail` steps. `internals` adds latents and gradients."""

@@ -16,6 +16,7 @@ from enso.solvers.sampler import Sampler, as_sampler
 from enso.solvers.settings import Answers
 from enso.tasks._mixed import Mixed
 from enso.tasks.grid import _OfRules
+from enso.training._control_tuning import tuned_control
 from enso.training.metrics import Scoreboard
 
 TRAINING, EVALUATION = 0, 1
@@ -34,6 +35,7 @@ class Evaluator(LightningModule):
         super().__init__()
         self.model, self.solver, self.seed = model, as_sampler(model, solver), seed
         self.figures: dict[str, float] = {}
+        self._tuned: dict[Sampler, Sampler] = {}  # the no-model control, by the first of its settings
 
     def setup(self, stage: str) -> None:
         if (precision := self.trainer.precision) not in ("32-true", "bf16-mixed"):
@@ -56,11 +58,26 @@ class Evaluator(LightningModule):
             cells if cells is None or "families" in batch else cells.astype(np.min_scalar_type(self.model.rules.digits))
         )
 
-    def _answers(self, batch: Batch) -> Answers:
+    def _answers(self, batch: Batch, solver: Sampler | None = None) -> Answers:
         """The Langevin hook. Seeded by the batch's number, so any number of ranks gets the same answers."""
         seed = seed_from(self.seed, EVALUATION, int(batch.get("number", 0)))
         with self.solving():
-            return self.solver._answer(self.model, {name: batch[name] for name in _SHOWN if name in batch}, seed)
+            shown = {name: batch[name] for name in _SHOWN if name in batch}
+            return (solver or self.solver)._answer(self.model, shown, seed)
+
+    def _controls(self) -> dict[str, Sampler]:
+        """By the prefixes of their figures."""
+        data = getattr(self._trainer, "datamodule", None)
+        if not getattr(getattr(data, "evaluation", None), "controls", True):
+            return {}
+        settings, alone = self.solver._controls(self.model)
+        controls = {"learned_energy_": alone} if alone else {}
+        if settings:
+            if settings[0] not in self._tuned:
+                with self.solving():
+                    self._tuned[settings[0]] = tuned_control(settings, self.model, data)
+            controls["no_model_"] = self._tuned[settings[0]]
+        return controls
 
     def _rows(self, batch: Batch, answers: Answers) -> Rows:
         puzzles = self._cells(batch, "puzzles") if "puzzles" in batch else 0 * answers.grids
@@ -74,6 +91,9 @@ class Evaluator(LightningModule):
         answers, cells = self._answers(batch), (self._cells(batch, "puzzles"), self._cells(batch, "solutions"))
         self.scoreboard.task, families = self._task_of(batch), cast(list[str], batch.get("families", ()))
         self.scoreboard.add_answers(answers, *cells, self.solver.steps, families)
+        for prefix, control in self._controls().items():
+            grids = (answers if control is self.solver else self._answers(batch, control)).grids
+            self.scoreboard.add_grids(prefix, grids, *cells)
         if with_breakdown:
             self.scoreboard.add_breakdown(answers, *cells)
         return answers
@@ -101,6 +121,8 @@ class Evaluator(LightningModule):
 
     def compute_figures(self, stage: str) -> dict[str, float]:
         figures = self.scoreboard.compute() | {"step_budget": self.solver.steps, "chains": self.solver.chains}
+        if control := self._controls().get("no_model_"):
+            figures["no_model_rate"] = cast(Any, control).step_size
         return {f"{stage}/{name}": value for name, value in figures.items()}
 
     def _publish(self, stage: str) -> None:

@@ -1,7 +1,7 @@
 """The factor model's sampler, alone or under an answer selector."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,13 @@ from torch import Tensor
 from enso.errors import require
 from enso.models.chain_selector import ChainSelector
 from enso.models.factor import Evidence, FactorModel
+from enso.solvers._no_model import as_the_reference
 from enso.solvers.decoding import best_digits
 from enso.solvers.factor_langevin import check_backend, fuse, run_factor_chains, trace_in_torch
 from enso.solvers.fused.chain import Board
 from enso.solvers.fused.solver import FusedSolver
 from enso.solvers.fused.weights import FusedWeights
-from enso.solvers.sampler import SAMPLERS, Sampler
+from enso.solvers.sampler import SAMPLERS, Controls, Sampler
 from enso.solvers.selection import NEEDS_SELECTOR, Choices, by_energy, by_selectors, by_vote, chosen_answers
 from enso.solvers.settings import Answers, Chains, FactorSettings
 from enso.solvers.trace import Moment, thinning_steps, trace_fused
@@ -36,6 +37,12 @@ class FactorLangevin(FactorSettings, Sampler):
         require(hasattr(model, "observe"), "solver.name=factor_langevin needs a factor model.")
         require(self.select != "learned", NEEDS_SELECTOR)
         check_backend(model, self)
+
+    def _controls(self, model: Any) -> Controls:
+        """With no model, nothing could read an image."""
+        if not self.constraint_weight:
+            return Controls()
+        return Controls(() if model.reads_images else as_the_reference(self), replace(self, constraint_weight=0.0))
 
     @torch.no_grad()
     def solve(self, model: Any, puzzles: Tensor, seed: int) -> Answers:

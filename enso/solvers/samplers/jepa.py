@@ -7,8 +7,9 @@ from torch import Tensor
 
 from enso.errors import require
 from enso.models.jepa import ReferenceJepa
+from enso.solvers._no_model import as_the_reference
 from enso.solvers.jepa_langevin import JepaSettings, jepa_steps, run_jepa_chains
-from enso.solvers.sampler import SAMPLERS, Sampler
+from enso.solvers.sampler import SAMPLERS, Controls, Sampler
 from enso.solvers.selection import NEEDS_SELECTOR, by_energy, by_vote, chosen_answers
 from enso.solvers.settings import Answers
 from enso.solvers.trace import Moment
@@ -24,6 +25,10 @@ class JepaLangevin(JepaSettings, Sampler):
             model.rules or (self.consistency_weight and not self.constraint_weight),
             "This task has no rules, so solver.constraint_weight must be 0, and solver.consistency_weight above 0.",
         )
+
+    def _controls(self, model: ReferenceJepa) -> Controls:
+        alone = replace(self, constraint_weight=0.0, consistency_weight=self.consistency_weight or 1.0)
+        return Controls(as_the_reference(self), alone) if self.constraint_weight else Controls()
 
     def solve(self, model: ReferenceJepa, puzzles: Tensor, seed: int) -> Answers:
         chains = run_jepa_chains(model, puzzles, self, seed)

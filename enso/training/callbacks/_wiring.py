@@ -6,7 +6,8 @@ from typing import Any
 from lightning import Callback
 
 from enso.models._relations import RelationJepa
-from enso.results.runs import RunFolder
+from enso.results.runs import MARKS, RunFolder
+from enso.training.callbacks._marks import Marks
 from enso.training.callbacks._rule_reading import RuleReading
 from enso.training.callbacks.answer_rows import AnswerRows
 from enso.training.callbacks.curves import Curves
@@ -24,7 +25,7 @@ def for_any_trainer(module: Any, log_every: int, given: Sequence[Callback]) -> l
 
 
 def for_a_test(folder: RunFolder, write_answers: bool) -> list[Callback]:
-    return [AnswerRows(folder.answers)] if write_answers else []
+    return [Marks(folder.path / MARKS), *[AnswerRows(folder.answers)] * write_answers]
 
 
 def for_a_run(

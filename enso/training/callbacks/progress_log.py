@@ -34,4 +34,6 @@ class ProgressLog(Callback):
     def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
         if not trainer.sanity_checking:
             puzzles, cells = (pl_module.figures[f"val/{unit}_acc"] for unit in ("puzzle", "cell"))
-            self._say(trainer, f"{puzzles:.1%} of puzzles", f"{cells:.1%} of cells")
+            control = pl_module.figures.get("val/no_model_puzzle_acc")
+            beside = "" if control is None else f" ({control:.1%} with no model)"
+            self._say(trainer, f"{puzzles:.1%} of puzzles{beside}", f"{cells:.1%} of cells")

@@ -1,0 +1,16 @@
+# @package _global_
+defaults:
+  - override /loss: cell_jepa
+  - override /solver: cell_jepa
+  - override /optim: muon
+
+model:
+  name: cell_jepa
+  width: 32
+  layers: 1
+  heads: 4
+  feed_forward: 64
+  predictor_heads: 1
+  sees_own_cell: false
+  most_hidden: 0.0
+  own_chain_steps: 0

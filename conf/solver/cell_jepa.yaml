@@ -1,0 +1,11 @@
+steps: 50
+chains: 8
+select: energy
+step_size: 0.4
+gradient: natural
+momentum: 0.8
+sharpening: 0.08
+noise: 0.1
+noise_scale: 1.0
+start_scale: 0.3
+guess_scale: 1.0
