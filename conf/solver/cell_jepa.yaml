@@ -4,7 +4,7 @@ select: energy
 step_size: 0.4
 gradient: natural
 momentum: 0.8
-sharpening: 0.08
+sharpening: 0.15
 noise: 0.1
 noise_scale: 1.0
 start_scale: 0.3

@@ -73,13 +73,16 @@ def print_ranking(ranking: list[dict[str, Any]], saved_as: Path) -> None:
     if not ranking:
         return
     keys = list(ranking[0])[: list(ranking[0]).index("seeds")]
-    headings = map(escape, (*keys, "seeds", *FIGURES, "seconds", "val at equal FLOPs", "jobs"))
+    controls = [name for name in CONTROLS if f"test/{name}_mean" in ranking[0]]
+    beside = [f"test, {CONTROLS[name].lower()}" for name in controls]
+    headings = map(escape, (*keys, "seeds", *FIGURES, *beside, "seconds", "val at equal FLOPs", "jobs"))
     table = Table(*headings, title="Ranked on validation: mean ± deviation")
     for row in ranking:
         cells = [*map(row.get, keys), f"{row['seeds']}" + f" ({row['failed']} failed)" * bool(row["failed"])]
         for name in FIGURES:
             mean, spread = row[f"{name}_mean"], row[f"{name}_std"]
             cells.append("" if mean is None else f"{mean:.1%}" + ("" if spread is None else f" ± {100 * spread:.1f}"))
+        cells += ["" if (mean := row[f"test/{name}_mean"]) is None else f"{mean:.1%}" for name in controls]
         seconds, at_equal = row.get("seconds"), row.get("val/puzzle_acc_at_equal_flops")
         cells += ["" if seconds is None else f"{seconds:,.0f}", "" if at_equal is None else f"{at_equal:.1%}"]
         table.add_row(*(Text(str(cell)) for cell in (*cells, row["jobs"])))

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from enso.report.history import History
+from enso.report.history import History, best_of
 from enso.results.intervals import wilson_interval
 
 
@@ -50,10 +50,10 @@ def heat_map(histories: list[History], keys: Sequence[str]) -> tuple[str, Figure
         axes.text(x, y, text, ha="center", va="center", color=colour)
     axes.set_xticks(range(len(columns)), columns)
     axes.set_yticks(range(len(rows)), rows)
-    if np.isfinite(means).any():
-        best_y, best_x = divmod(int(np.nanargmax(means)), len(columns))
+    if best := best_of(histories):
+        best_y, best_x = rows.index(str(best.differences[keys[0]])), columns.index(str(best.differences[keys[1]]))
         axes.add_patch(
             Rectangle((best_x - 0.49, best_y - 0.48), 0.98, 0.96, fill=False, edgecolor="darkorange", linewidth=3)
         )
     what = "Mean and deviation over the runs in each cell" if has_repeats else "One run in each cell"
-    return f"{what}, with a 95% interval over the puzzles. The best cell is framed.", figure
+    return f"{what}, with a 95% interval over the puzzles. The cell of the best setting is framed.", figure

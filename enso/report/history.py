@@ -2,6 +2,7 @@
 
 import math
 import os
+import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 from enso.errors import ConfigError, require
 from enso.results.intervals import wilson_interval
 from enso.results.runs import RunFolder, read_curves
-from enso.results.sweeps import differing_settings, find_jobs
+from enso.results.sweeps import _swept_settings, find_jobs
 
 COLLAPSED_BELOW = 1e-4
 VARIANCES = ("val/z_context_variance", "val/z_target_variance", "val/latent_variance")
@@ -27,6 +28,13 @@ class History:
     differences: dict[str, Any] = field(default_factory=dict)
     is_stale: bool = False  # its sweep has since asked for another config or other data
     bearings: dict[str, Any] = field(default_factory=dict)  # of a model that learns from examples
+    parameters: int | None = None
+    marks: dict[str, bool] = field(default_factory=dict)  # whether each tested puzzle was right
+
+    @property
+    def setting(self) -> str:
+        """Runs that differ only in their seed share it."""
+        return ", ".join(f"{key}={value}" for key, value in self.differences.items() if key != "seed")
 
     def interval(self, stage: str) -> tuple[float, float] | None:
         """Wilson's, on the share of the stage's puzzles that were solved."""
@@ -86,16 +94,24 @@ def _read(folder: RunFolder, name: str) -> History:
         warnings,
         is_stale=is_stale,
         bearings=salvage(folder._bearings),
+        parameters=record.get("parameters"),
+        marks=salvage(folder._marks) if final else {},
     )
 
 
 def best_of(histories: list[History]) -> History | None:
-    """On validation, and only where there is a choice."""
+    """The best run of the setting whose seeds did best on validation, and only where there is a choice.
+
+    Ties go to the share of cells, and then to the earlier run.
+    """
     scored = [history for history in histories if "val/puzzle_acc" in history.figures and not history.is_stale]
-    best = max(
-        scored, key=lambda one: (one.figures["val/puzzle_acc"], one.figures.get("val/cell_acc", 0)), default=None
-    )
-    return best if len(histories) > 1 else None
+
+    def rank(history: History) -> list[float]:
+        seeds = [other for other in scored if other.setting == history.setting]
+        names = ("val/puzzle_acc", "val/cell_acc")
+        return [statistics.mean(one.figures.get(name, 0) for one in of) for of in (seeds, [history]) for name in names]
+
+    return max(scored, key=rank, default=None) if len(histories) > 1 else None
 
 
 def find_histories(paths: Sequence[Path]) -> list[History]:
@@ -109,9 +125,8 @@ def find_histories(paths: Sequence[Path]) -> list[History]:
         folders |= {folder.path.resolve(): folder for folder in found}
     root = Path(os.path.commonpath([path.parent for path in folders]))
     histories = [_read(folder, str(path.relative_to(root))) for path, folder in folders.items()]
-    readable = [history for history in histories if history.config]
-    for history, differences in zip(
-        readable, differing_settings([history.config for history in readable]), strict=True
-    ):
+    readable = [(one, folder) for one, folder in zip(histories, folders.values(), strict=True) if one.config]
+    swept = _swept_settings([folder for _, folder in readable], [one.config for one, _ in readable])
+    for (history, _), differences in zip(readable, swept, strict=True):
         history.differences = differences
     return histories

@@ -9,14 +9,15 @@ import matplotlib
 from jinja2 import Environment, PackageLoader
 
 from enso.errors import require
+from enso.report._summary import Summary
 from enso.report.history import History, best_of
 from enso.report.plots import make_plots
-from enso.results.compute import MEASURES, at_equal_compute
+from enso.results.compute import MEASURES, _at_common_compute
 from enso.system.atomic import write_bytes, write_text
 
 
 def write_report(histories: list[History], out: Path, heat_map_keys: Sequence[str] | None = None) -> Path:
-    """Gives the folder that the plots were also saved in."""
+    """Gives the folder that the plots were also saved in. The table of settings is saved beside it."""
     keys = list({key: None for history in histories for key in history.differences})
     for key in heat_map_keys or []:
         require(key in keys, f"The runs do not differ in {key}. They differ in: {', '.join(keys) or 'nothing'}.")
@@ -27,7 +28,10 @@ def write_report(histories: list[History], out: Path, heat_map_keys: Sequence[st
             plot.figure.savefig(png, format="png", dpi=110)
             write_bytes(folder / f"{plot.name}.png", png.getvalue())
             plots.append((plot, base64.b64encode(png.getvalue()).decode()))
-    equal = {measure: at_equal_compute([history.curves for history in histories], measure) for measure in MEASURES}
+    equal = {measure: _at_common_compute([history.curves for history in histories], measure) for measure in MEASURES}
     template = Environment(loader=PackageLoader("enso.report"), autoescape=True).get_template("report.html")
-    write_text(out, template.render(histories=histories, keys=keys, plots=plots, best=best_of(histories), equal=equal))
+    if (summary := Summary.of(histories)).rows:
+        summary.save(out.with_name(f"{out.stem}_table"))
+    parts = {"keys": keys, "plots": plots, "best": best_of(histories), "equal": equal, "summary": summary}
+    write_text(out, template.render(histories=histories, **parts))
     return folder

@@ -7,12 +7,13 @@ from typing import Any
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, PercentFormatter
 
 from enso.report._bearings import draw_bearings
 from enso.report.heat_map import heat_map
 from enso.report.history import COLLAPSED_BELOW, VARIANCES, History, best_of
 from enso.results.compute import MEASURES, validations
+from enso.results.sweeps import CONTROLS
 
 Series = Callable[[History], tuple[Sequence[Any], Sequence[float]]]
 _COLUMNS = 3
@@ -142,6 +143,12 @@ def _against_compute(histories: list[History]) -> Figure | None:
     figure = _panels(histories, {f"By {measure}": of(measure) for measure in MEASURES}, "", are_shares=True)
     for axes in figure.axes if figure else []:
         axes.set_xscale("log")
+        low, high = axes.get_xlim()
+        axes.xaxis.set_major_locator(
+            LogLocator(subs=(1, 3) if high < 300 * low else (1,), numticks=6) if high > 10 * low else MaxNLocator(4)
+        )
+        axes.xaxis.set_major_formatter(EngFormatter(sep="", usetex=False, useMathText=False))  # the default is TeX
+        axes.minorticks_off()
     return figure
 
 
@@ -160,7 +167,7 @@ def _against_difficulty(histories: list[History]) -> Figure | None:
 
 
 def make_plots(histories: list[History], heat_map_keys: Sequence[str]) -> Iterator[Plot]:
-    accuracies = ["val/puzzle_acc", "val/cell_acc", "val/oracle_cell_acc"]
+    accuracies = ["val/puzzle_acc", "val/cell_acc", "val/oracle_cell_acc", *(f"val/{name}" for name in CONTROLS)]
     accuracies += [name for kind in ("clue", "blank") for name in _logged(histories, f"val/{kind}_acc_")]
     accuracies += [name for name in _logged(histories, "val/family/") if name.endswith("/puzzle_acc")]
     weighted = [name for name in _logged(histories, "loss_weighted/") if any(any(h.series(name)[1]) for h in histories)]

@@ -5,13 +5,15 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from enso.results.compute import MEASURES, at_equal_compute
+from enso.errors import ConfigError
+from enso.results.compute import MEASURES, _at_common_compute
 from enso.results.runs import RunFolder, flatten, read_curves
 from enso.results.spreadsheets import as_text_cell
 from enso.system.atomic import _write_csv
 
 FIGURES = ("val/puzzle_acc", "val/cell_acc", "test/puzzle_acc", "test/cell_acc")
 CONTROLS = {"learned_energy_puzzle_acc": "By the learned energy alone", "no_model_puzzle_acc": "Control: no model"}
+_NOT_SETTINGS = ("hydra", "sweep.", "resume")
 
 
 def find_jobs(sweep: Path) -> list[RunFolder]:
@@ -32,6 +34,30 @@ def differing_settings(configs: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [{key: config.get(key) for key in keys} for config in flat]
 
 
+def _asked_for(job: RunFolder) -> dict[str, str]:
+    try:
+        given = [str(override).partition("=") for override in job.record().get("overrides", [])]
+    except ConfigError:
+        return {}
+    return {key.lstrip("+"): value for key, _, value in given if not key.startswith(_NOT_SETTINGS)}
+
+
+def _swept_settings(jobs: list[RunFolder], configs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """For each job, the choices in which the commands differ: `model=gnn`, and not every key that follows from it.
+
+    Where those do not tell the configs apart, they are the configs' own differences.
+    """
+    differences, asked = differing_settings(configs), list(map(_asked_for, jobs))
+    keys = [key for key in {key: None for one in asked for key in one} if len({one.get(key) for one in asked}) > 1]
+    swept = [
+        {key: flatten(config).get(key, one.get(key, "default")) for key in keys}
+        for config, one in zip(configs, asked, strict=True)
+    ]
+    named = {str(own): str(other) for own, other in zip(swept, differences, strict=True)}
+    is_clear = all(named[str(own)] == str(other) for own, other in zip(swept, differences, strict=True))
+    return swept if is_clear else differences
+
+
 def _mean(values: list[Any]) -> float | None:
     return statistics.mean(values) if values and None not in values else None
 
@@ -42,11 +68,13 @@ def rank_jobs(jobs: list[RunFolder]) -> list[dict[str, Any]]:
     The spread is the sample standard deviation over seeds.
     """
     groups = defaultdict(list)
-    for job, settings in zip(jobs, differing_settings([job.config() for job in jobs]), strict=True):
+    for job, settings in zip(jobs, _swept_settings(jobs, [job.config() for job in jobs]), strict=True):
         groups[tuple((key, str(value)) for key, value in settings.items() if key != "seed")].append(job)
     finished, rows = [job for job in jobs if job.figures() and not job.record().get("exit_status")], []
     curves = [read_curves(job.curves) for job in finished]
-    at_equal = {measure: dict(zip(finished, at_equal_compute(curves, measure)[1], strict=True)) for measure in MEASURES}
+    at_equal = {
+        measure: dict(zip(finished, _at_common_compute(curves, measure)[1], strict=True)) for measure in MEASURES
+    }
     for setting, members in groups.items():
         done = [job for job in members if job in finished]
         results = [job.figures() for job in done]
@@ -58,6 +86,9 @@ def rank_jobs(jobs: list[RunFolder]) -> list[dict[str, Any]]:
         for measure in MEASURES:
             row[measure] = _mean([job.record().get("compute", {}).get(measure) for job in done])
             row[f"val/puzzle_acc_at_equal_{measure}"] = _mean([at_equal[measure][job] for job in done])
+        for name in (f"test/{name}" for name in CONTROLS):
+            if any(name in job.figures() for job in finished):
+                row[f"{name}_mean"] = _mean([figures.get(name) for figures in results])
         rows.append(row | {"jobs": " ".join(job.path.name for job in members)})
     return sorted(
         rows, key=lambda row: (not row["seeds"], -(row["val/puzzle_acc_mean"] or 0), -(row["val/cell_acc_mean"] or 0))

@@ -41,7 +41,7 @@ class Descent(Sampler):
     step_size: Weight = 0.4
     gradient: Literal["natural", "plain"] = "natural"
     momentum: BelowOne = 0.8
-    sharpening: Weight = 0.08  # a push along the cell's own beliefs
+    sharpening: Weight = 0.15  # a push along the cell's own beliefs
     noise: Weight = 0.1
     noise_scale: Weight = 1.0
     start_scale: Weight = 0.3

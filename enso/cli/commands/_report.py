@@ -1,4 +1,4 @@
-"""Compare runs or a sweep in one HTML file, with the plots as PNG."""
+"""Compare runs or a sweep in one HTML file, with the plots as PNG, and a table as Markdown, LaTeX and CSV."""
 
 import argparse
 import sys
@@ -26,4 +26,6 @@ def run(options: argparse.Namespace) -> int:
     require(out.suffix.lower() in (".html", ".htm"), "--out must end in .html")
     plots = write_report(find_histories(options.folders), out, options.axes)
     print(f"Wrote {out}, and its plots in {plots}", file=sys.stderr)
+    if (table := out.with_name(f"{out.stem}_table.md")).exists():
+        print(f"Its table is in {table}, and beside that as .tex and .csv", file=sys.stderr)
     return 0
