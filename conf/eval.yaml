@@ -34,6 +34,7 @@ solver:  # null keeps the checkpoint's own value
   tp_iterations: null
   decode: null
   start_scale: null
+  longest_step: null
   gradient: null
   momentum: null
   sharpening: null

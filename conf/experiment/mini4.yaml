@@ -21,6 +21,8 @@ optim:
   lr: 4.0e-3
 solver:
   consistency_weight: 1.0
+  start_scale: 0.3
+  longest_step: 0.0
   chains: 4
   steps: 50
 trainer:

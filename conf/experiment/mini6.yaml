@@ -29,7 +29,8 @@ solver:
   steps: 100
   chains: 2
   step_size: 0.1
-  start_scale: 0.3
+  start_scale: 0.02  # training puts latents at length 1, and a trained decoder saturates far beyond that
+  longest_step: 0.15
   consistency_weight: 0.1
 trainer:
   max_epochs: 4

@@ -8,3 +8,4 @@ latent_energy: consistency
 consistency_weight: 1.0
 constraint_weight: 1.0
 start_scale: 1.0
+longest_step: 0.0

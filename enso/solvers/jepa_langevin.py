@@ -13,6 +13,8 @@ from enso.parts.bounds import Count, Weight
 from enso.solvers.decoding import best_digits
 from enso.solvers.settings import Chains, smaller_budgets
 
+_SHORTEST_SHARE = 0.2
+
 
 @dataclass(frozen=True)
 class JepaSettings:
@@ -26,6 +28,7 @@ class JepaSettings:
     consistency_weight: Weight = 0.0
     constraint_weight: Weight = 0.0
     start_scale: Weight = 1.0  # of the random start, in each direction
+    longest_step: Weight = 0.0  # at the start, and shrinking as the chain cools; 0 is no limit
 
 
 class JepaState(NamedTuple):
@@ -66,7 +69,10 @@ def jepa_steps(
         terms = {name: by_board(term) for name, term in terms.items()}
         yield JepaState(*map(by_board, (z, logits, energies))), terms, by_board(gradient)
         noise = torch.randn(z.shape, generator=generator, device=model.device)
-        z = z.detach() - settings.step_size * gradient + settings.noise_scale * settings.noise * temperature * noise
+        move = settings.step_size * gradient
+        if settings.longest_step:
+            move = move.renorm(2, 0, settings.longest_step * max(temperature, _SHORTEST_SHARE))
+        z = z.detach() - move + settings.noise_scale * settings.noise * temperature * noise
 
 
 def run_jepa_chains(model: ReferenceJepa, puzzles: Tensor, settings: JepaSettings, seed: int) -> Chains:
