@@ -2,20 +2,26 @@
 
 import io
 import json
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import fields, replace
+from importlib.util import find_spec
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Literal, cast
 
 import numpy as np
 
+from enso._results import InterruptedSearch, of_a_problem
+from enso._results import Result as Result
 from enso.errors import DataError, require
 from enso.files._decoding import MAX_DOCUMENT_BYTES, open_puzzle_file
-from enso.inference._backends import DEFAULT_STEPS, NO_STEP_LIMIT
+from enso.inference._backends import DEFAULT_SECONDS, DEFAULT_STEPS, NO_STEP_LIMIT, compile_simplifying
 from enso.inference._rule_files import as_problem
+from enso.inference._settling import Settled, settle
 from enso.inference.engines import _Engine
 from enso.problems.problem import Problem
 from enso.results.wording import counted
+from enso.solvers import _complete
 from enso.solvers.trace import Moment
 from enso.system.atomic import write_bytes
 from enso.tasks.base import Instance, Record
@@ -28,27 +34,8 @@ from enso.tasks.sudoku_boards import SUDOKU
 from enso.tasks.table import Question, Table, TableTask
 
 Fallback = Literal["exact"] | None
+_SHARE_BEFORE_EXACT = 0.05  # of the time, for a sampler that the exact solver cannot run beside
 _Budget = tuple[int | None, int, float | None]  # steps, a seed and seconds
-
-
-@dataclass(frozen=True)
-class Result:
-    """It is `solved` only after a check of the rules and clues. A table that has no checker is only `answered`."""
-
-    line: int  # in the text or file, or the place in the list, from 1
-    puzzle: str  # a symbol for each cell, on a board with 0 for a blank; empty if unreadable, or a problem
-    status: Literal["solved", "answered", "unsolved", "invalid"]
-    solution: str | None = None
-    solved_by: Literal["langevin", "exact", "model"] | None = None
-    steps: int = 0
-    reason: str | None = None
-    answer: Any = None  # as plain lists, in the family's terms. If unsolved, the best that was seen
-    broken_groups: int | None = None  # of a problem
-    chosen: frozenset[Hashable] | None = None  # from `solve_problem`
-
-    @property
-    def solved(self) -> bool:
-        return self.status == "solved"
 
 
 def _why_invalid(record: Record, counts_solutions: bool = True) -> str:
@@ -60,6 +47,13 @@ def _why_invalid(record: Record, counts_solutions: bool = True) -> str:
     clues, rules = np.asarray(puzzle.clues, np.uint8), puzzle.rules
     can_count = counts_solutions and rules.digits <= 9  # on a larger board, that could take longer than solving
     return rules.describe_clash(clues) or (can_count and solve_exactly(clues, rules).fault) or ""
+
+
+def _finished_exactly(result: Result, puzzle: Puzzle) -> Result:
+    if result.solved or not puzzle.obeys_rules(grid := solve_exactly(puzzle.clues, puzzle.rules).grid.tolist()):
+        return result
+    broken = None if result.broken_groups is None else 0
+    return Result(1, "", "solved", puzzle.line(grid), "exact", result.steps, None, grid, broken)
 
 
 def read_one(text: str, check: bool = True, rules: Rules = CLASSIC) -> Grids:
@@ -131,13 +125,14 @@ class Solver:
     def _settings(self, steps: int | None, seed: int, noise: float | None = None, seconds: float | None = None) -> Any:
         own = self.engine.settings
         require(
-            steps is None or (isinstance(steps, int) and 0 < steps < 2**62), "steps must be a whole number, from 1."
+            steps is None or (isinstance(steps, Integral) and 0 < steps < 2**62),
+            "steps must be a whole number, from 1.",
         )
-        require(isinstance(seed, int) and 0 <= seed < 2**62, "seed must be a whole number, from 0.")
+        require(isinstance(seed, Integral) and 0 <= seed < 2**62, "seed must be a whole number, from 0.")
         require(noise is None or 0 <= noise <= 100, "noise must lie between 0 and 100.")
-        require(seconds is None or (isinstance(seconds, int | float) and seconds > 0), "seconds must be above 0.")
+        require(seconds is None or (isinstance(seconds, Real) and seconds > 0), "seconds must be above 0.")
         changes = {
-            "steps": steps or (NO_STEP_LIMIT if seconds else own.steps),
+            "steps": int(steps or 0) or (NO_STEP_LIMIT if seconds else own.steps),
             "noise_scale": getattr(own, "noise_scale", 1) * (1 if noise is None else noise),
         }
         return replace(own, **{field.name: changes[field.name] for field in fields(own) if field.name in changes})
@@ -150,60 +145,93 @@ class Solver:
         seed: int = 0,
         fallback: Fallback = None,
         seconds: float | None = None,
+        simplify: bool = True,
     ) -> list[Result]:
         """One result for each puzzle, in order.
 
         `puzzles` is text in any form that the reader takes, a `Path`, one grid or row, or a list, array or DataFrame
-        of them. With `fallback="exact"`, the exact solver answers a Sudoku where the model did not.
+        of them. With `fallback="exact"`, an exact solver may answer. `simplify` is for the general model.
         """
         if isinstance(task := self.task, GridTask):
             records = list(map(task._record, _as_entries(puzzles, task.rules.digits)))
         else:
             records = _as_records(puzzles, cast(Table, task))
-        return list(self._solve(records, (steps, seed, seconds), fallback))
+        return list(self._solve(records, (steps, seed, seconds), fallback, simplifies=simplify))
 
-    def _attempts(self, posed: list[Any], *how: Any) -> Iterator[tuple[Any, int, int | None]]:
-        """Each instance's answer, its steps, and on a problem its broken groups."""
-        if not self.takes_problems:
-            attempts = self.engine.attempt([one.clues for one in posed], *how)
-            yield from ((grid.tolist(), steps, None) for grid, steps in attempts)
-        for one in posed if self.takes_problems else ():
-            ((flags, steps),) = self.engine.attempt([problem := one.problem()], *how)
-            yield one.answer(flags), steps, int(problem.broken_groups(flags).sum())
+    def _exact(self, fallback: Fallback) -> Any:
+        require(fallback in (None, "exact"), 'fallback must be None or "exact".')
+        return fallback and _complete.Fallback()
+
+    def _settle(
+        self, pose: Callable[[], Problem], budget: _Budget, place: int, fallback: Fallback, simplifies: bool
+    ) -> Settled:
+        steps, seed, seconds = budget
+        settings, backend = self._settings(steps, seed, None, seconds), cast(Any, self.engine._backend)
+        return backend.settle(
+            pose, settings, [int(seed), place], seconds and float(seconds), simplifies, self._exact(fallback)
+        )
+
+    def _by_search(self, posed: list[Any], budget: _Budget, fallback: Fallback, simplifies: bool) -> Iterator[Result]:
+        for place, one in enumerate(posed):
+            is_small = isinstance(one, Puzzle) and one.rules.digits <= 9  # Enso's own exact solver will do for it
+            beside = None if is_small and not find_spec("pysat") else fallback
+            settled = self._settle(one.problem, budget, place, beside, simplifies)
+            result = of_a_problem(settled, one)
+            if settled.is_interrupted:
+                raise InterruptedSearch(result)
+            yield _finished_exactly(result, one) if fallback and is_small and not result.impossible else result
+
+    def _by_sampler(self, posed: list[Any], budget: _Budget, fallback: Fallback) -> Iterator[Result]:
+        steps, seed, seconds = budget
+        settings, left = self._settings(steps, seed, None, seconds), seconds and float(seconds)
+        if has_learned_rules := bool(fallback) and isinstance(self.task, _Learned):
+            self._exact(fallback)
+            left = left or DEFAULT_SECONDS
+        share = left and left * (_SHARE_BEFORE_EXACT if has_learned_rules else 1)
+        attempts = self.engine.attempt([one.clues for one in posed], settings, int(seed), *[share] * bool(share))
+        for one, (grid, used) in zip(posed, attempts, strict=True):
+            answer, result = grid.tolist(), Result(1, "", "unsolved", steps=used, answer=grid.tolist())
+            if not one.is_checked:
+                yield replace(result, status="answered", solution=one.line(answer), solved_by="model")
+            elif one.obeys_rules(answer):
+                yield replace(result, status="solved", solution=one.line(answer), solved_by="langevin")
+            elif has_learned_rules and left and share:
+                compile_simplifying()
+                settled = settle(one.problem, None, [], left - share, exact=self._exact(fallback))
+                yield replace(of_a_problem(replace(settled, by="exact"), one), steps=used, broken_groups=None)
+            else:
+                result = replace(result, reason=f"no {one._right_answer} within {counted(used, 'step')}")
+                yield _finished_exactly(result, one) if fallback else result
 
     def _solve(
-        self, records: Sequence[Record], budget: _Budget, fallback: Fallback = None, counts_solutions: bool = True
+        self,
+        records: Sequence[Record],
+        budget: _Budget,
+        fallback: Fallback = None,
+        counts_solutions: bool = True,
+        simplifies: bool = True,
     ) -> Iterator[Result]:
-        steps, seed, seconds = budget
         require(fallback in (None, "exact"), 'fallback must be None or "exact".')
-        are_boards = all(isinstance(record.instance, Puzzle | None) for record in records)
-        require(are_boards or not fallback, "--fallback exact is only for Sudoku.")
+        self._settings(budget[0], budget[1], None, budget[2])
+        has_rules = self.takes_problems or isinstance(self.task, GridTask | _Learned)
+        require(has_rules or not fallback, "--fallback exact needs rules, and this table has none.")
         faults = [_why_invalid(record, counts_solutions) for record in records]
         posed = [record.instance for record, fault in zip(records, faults, strict=True) if not fault]
-        attempts = self._attempts(posed, self._settings(steps, seed, None, seconds), seed, *[seconds] * bool(seconds))
+        results = (
+            self._by_search(posed, budget, fallback, simplifies)
+            if self.takes_problems
+            else self._by_sampler(posed, budget, fallback)
+        )
         for (line, instance, _), fault in zip(records, faults, strict=True):
             one: Any = instance
-            asked = to_text(one.clues) if isinstance(one, Puzzle) else one.source() if isinstance(one, Question) else ""
-            if fault:
-                yield Result(line, asked, "invalid", reason=fault)
-                continue
-            answer, used, broken = next(attempts)
-            if not one.is_checked:
-                yield Result(line, asked, "answered", one.line(answer), "model", used, None, answer)
-            elif not broken and one.obeys_rules(answer):
-                yield Result(line, asked, "solved", one.line(answer), "langevin", used, None, answer, broken)
-            elif fallback and one.obeys_rules(grid := solve_exactly(one.clues, one.rules).grid.tolist()):
-                yield Result(line, asked, "solved", one.line(grid), "exact", used, None, grid, broken and 0)
-            else:
-                within = counted(used, "step")
-                what = "valid grid" if isinstance(one, Puzzle) else "valid answer"
-                reason = (
-                    f"no {'answer that fits the learned rules' if isinstance(one, _Partial) else what} within {within}"
-                )
-                if broken is not None:
-                    groups = counted(broken, "group")
-                    reason = f"the best assignment in {within} breaks {groups}; there may still be a solution"
-                yield Result(line, asked, "unsolved", None, None, used, reason, answer, broken)
+            asked = one.source() if isinstance(one, Question) else ""
+            if isinstance(one, Puzzle):
+                asked = one.line(one.clues.tolist()) if one._alphabet else to_text(one.clues)
+            try:
+                result = Result(line, asked, "invalid", reason=fault) if fault else next(results)
+            except InterruptedSearch as stop:
+                raise InterruptedSearch(replace(stop.result, line=line, puzzle=asked)) from None
+            yield replace(result, line=line, puzzle=asked)
 
     def _learned(self, blank: str | None = None) -> _Learned:
         require(isinstance(self.task, _Learned), "This model did not learn its rules from examples. See `enso learn`.")
@@ -254,24 +282,41 @@ class Solver:
         if isinstance(asked, Instance):
             asked = cast(Any, asked).clues if isinstance(asked, Puzzle | Question) else asked.problem()
         settings = self._settings(steps or min(DEFAULT_STEPS, self.engine.settings.steps), seed, noise)
-        return self.engine.trace(asked, settings, seed, *((settings.steps, True) if internals else (detail,)))
+        return self.engine.trace(asked, settings, int(seed), *((settings.steps, True) if internals else (detail,)))
 
     def solve_problem(
-        self, problem: Problem, seconds: float | None = None, seed: int = 0, *, steps: int | None = None
+        self,
+        problem: Problem,
+        seconds: float | None = None,
+        seed: int = 0,
+        *,
+        steps: int | None = None,
+        fallback: Fallback = None,
+        simplify: bool = True,
     ) -> Result:
-        """Chains on each core, for ten seconds unless a budget is given. It never shows that there is no solution."""
+        """Chains on each core, for ten seconds unless a budget is given.
+
+        Ctrl-C raises a `KeyboardInterrupt` whose `result` holds the best assignment so far.
+        """
         self._check_problem(problem)
-        ((flags, used),) = self.engine.attempt([problem], self._settings(steps, seed, None, seconds), seed, seconds)
-        broken = int(problem.broken_groups(flags).sum())
-        chosen = frozenset(problem.names[at] for at in np.flatnonzero(flags).tolist())
-        return Result(1, "", "unsolved" if broken else "solved", steps=used, broken_groups=broken, chosen=chosen)
+        settled = self._settle(lambda: problem, (steps, seed, seconds), 0, fallback, simplify)
+        if settled.is_interrupted:
+            raise InterruptedSearch(of_a_problem(settled, None))
+        return of_a_problem(settled, None)
 
     def solve_instance(
-        self, instance: Instance, seconds: float | None = None, seed: int = 0, *, steps: int | None = None
+        self,
+        instance: Instance,
+        seconds: float | None = None,
+        seed: int = 0,
+        *,
+        steps: int | None = None,
+        fallback: Fallback = None,
+        simplify: bool = True,
     ) -> Result:
         """The answer is checked against its family's own rules."""
         self._check_problem(Problem())
-        return next(self._solve([Record(1, instance)], (steps, seed, seconds), counts_solutions=False))
+        return next(self._solve([Record(1, instance)], (steps, seed, seconds), fallback, False, simplify))
 
     def trace_problem(
         self,

@@ -18,3 +18,5 @@ regime:  # where `python -m enso.tune` starts. The shipped weights hold what it 
   press: 1.5
   strain_time: 80.0
   limit: 60.0
+  lasting: [0.0, 0.0, 0.0]
+  lasting_time: 1000.0

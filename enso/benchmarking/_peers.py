@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import time
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
@@ -12,10 +13,12 @@ import numpy as np
 
 from enso.benchmarking import _complete_solvers as complete
 from enso.inference._backends import NO_STEP_LIMIT, MessageKernel
-from enso.inference.engines import _Engine
+from enso.inference.engines import _Engine, open_engine
+from enso.problems._simplifying._passes import simplify
 from enso.problems.problem import Problem
 from enso.problems.reduction import reduce_problem
 from enso.results.runs import SHIPPED_WEIGHTS
+from enso.solvers._complete import Fallback
 from enso.solvers.fused.chain import Board
 from enso.solvers.fused.solver import FusedSolver
 from enso.solvers.gibbs import GibbsChain
@@ -31,7 +34,8 @@ _MOVES_IN_A_TURN = 4096
 class Outcome(NamedTuple):
     found: Any  # a grid, a problem's flags, or None
     steps: int = 0
-    seconds: float | None = None  # where the solver has its own clock
+    seconds: float | None = None  # with its set-up left out: the reduction, and its own encoding or layout
+    by: str | None = None  # what solved it, where that can be other than the search
 
 
 Contender = Callable[[Any, list[int]], Outcome]  # from a 9 x 9 puzzle or a problem, and a seed
@@ -63,12 +67,33 @@ def _untrained(trial: Trial) -> Any:
     return fuse(FactorModel(len(like.readout), *like.factor_in.shape[1:]))
 
 
+def _settled(
+    trial: Trial,
+    kernel: MessageKernel,
+    settings: Any,
+    simplifies: bool,
+    has_exact: bool,
+    problem: Problem,
+    seed: list[int],
+) -> Outcome:
+    exact, start = Fallback() if has_exact else None, time.perf_counter()
+    settled = kernel.settle(lambda: problem, settings, seed, trial.seconds, simplifies, exact)
+    return Outcome(settled.is_chosen, settled.steps, time.perf_counter() - start - settled.set_up_seconds, settled.by)
+
+
+def _messages(trial: Trial, simplifies: bool = True, has_exact: bool = False, weights: str | None = None) -> Contender:
+    engine = open_engine(SHIPPED_WEIGHTS.with_stem(weights)) if weights else trial.engine
+    return partial(_settled, trial, MessageKernel(engine.weights, engine.task), engine.settings, simplifies, has_exact)
+
+
 def _ours(trial: Trial, is_trained: bool = True, **changes: float) -> Contender:
     weights = trial.engine.weights if is_trained else _untrained(trial)
     settings = replace(trial.engine.settings, steps=trial.steps, **changes)
     if trial.engine.takes_problems:
         kernel = MessageKernel(weights, trial.engine.task)
-        return lambda asked, seed: Outcome(*kernel.attempt_one(asked, settings, seed, trial.seconds))
+        if trial.seconds:
+            return partial(_settled, trial, kernel, settings, True, False)
+        return lambda asked, seed: Outcome(*kernel.attempt_one(asked, settings, seed))
     solver, every = FusedSolver(weights, settings), settings.check_every
 
     def attempt(puzzle: Grids, seed: list[int]) -> Outcome:
@@ -99,18 +124,25 @@ def _first_solution(trial: Trial, puzzle: Grids, _: list[int]) -> Outcome:
 
 
 def _local_search(trial: Trial, tactics: tuple[Tactic, ...], problem: Problem, seed: list[int]) -> Outcome:
-    deadline, reduced = Deadline(trial.seconds), reduce_problem(problem)
+    """It gets our simplification."""
+    deadline, start, simplified = Deadline(trial.seconds), time.perf_counter(), simplify(problem)
+    simplifying, reduced = time.perf_counter() - start, reduce_problem(simplified.problem)
     chains = [LocalSearchChain(reduced, tactics, [*seed, core], core) for core in range(trial.cores)]
+    start = time.perf_counter()
     race(chains, NO_STEP_LIMIT, 1, _MOVES_IN_A_TURN, trial.pool, deadline)
-    return Outcome(reduced.expand(min(chains, key=lambda chain: chain.fewest_broken).best_choices))
+    best = reduced.expand(min(chains, key=lambda chain: chain.fewest_broken).best_choices)
+    return Outcome(simplified.expand(best), 0, simplifying + time.perf_counter() - start)
 
 
-def _complete(trial: Trial, is_kissat: bool, problem: Problem, seed: list[int]) -> Outcome:
-    reduced, seconds = reduce_problem(problem), trial.seconds or 0
-    flags, used = (
-        complete.kissat(reduced, seconds) if is_kissat else complete.cp_sat(reduced, seconds, trial.cores, seed[0])
-    )
-    return Outcome(None if flags is None else reduced.expand(np.flatnonzero(flags)), 0, used)
+def _complete(trial: Trial, name: str | None, problem: Problem, seed: list[int]) -> Outcome:
+    """`name` is python-sat's for a solver. With none, it is CP-SAT."""
+    how = reduce_problem(problem), trial.seconds or 0, trial.cores
+    flags, used = complete.sat_solver(name, *how) if name else complete.cp_sat(*how, seed[0])
+    return Outcome(None if flags is None else how[0].expand(np.flatnonzero(flags)), 0, used)
+
+
+def _from_pysat(name: str) -> "Peer":
+    return Peer(lambda trial: partial(_complete, trial, name), _PROBLEMS, False, package="pysat")
 
 
 class Peer(NamedTuple):
@@ -134,7 +166,12 @@ PEERS = {
     "singles": Peer(lambda _: lambda puzzle, _: Outcome(fill_singles(puzzle)), _BOARDS, False),
     "gibbs": Peer(lambda trial: partial(_gibbs, trial, _tuned("gibbs")["temperature"]), _BOARDS),
     "exact": Peer(lambda trial: partial(_first_solution, trial), _BOARDS, False),
+    "no-simplify": Peer(partial(_messages, simplifies=False), _PROBLEMS, False, True),
+    "with-fallback": Peer(partial(_messages, has_exact=True), _PROBLEMS, False, package="pysat"),
+    "propagation": Peer(partial(_messages, weights="propagation"), _PROBLEMS, False, True),
     "local-search": Peer(lambda trial: partial(_local_search, trial, control_tactics()), _PROBLEMS, False, True),
-    "kissat": Peer(lambda trial: partial(_complete, trial, True), _PROBLEMS, False, package="pysat"),
-    "cp-sat": Peer(lambda trial: partial(_complete, trial, False), _PROBLEMS, False, True, "ortools"),
+    "minisat": _from_pysat("minisat22"),
+    "cadical": _from_pysat("cadical195"),
+    "kissat": _from_pysat("kissat404"),
+    "cp-sat": Peer(lambda trial: partial(_complete, trial, None), _PROBLEMS, False, True, "ortools"),
 }

@@ -3,6 +3,7 @@
 import argparse
 import gc
 import io
+import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -47,6 +48,10 @@ def run() -> None:
     gc.set_threshold(200_000)  # importing numba makes many objects, and no garbage
     if sys.stdout.encoding != "utf-8":  # the locale may lack one of a user's symbols
         cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
+    notices = logging.getLogger("enso.system.compiled")
+    notices.setLevel(logging.INFO)
+    notices.addHandler(logging.StreamHandler())
+    notices.propagate = False
     status = main()
     gc.freeze()  # nor need they be searched at exit
     sys.exit(status)

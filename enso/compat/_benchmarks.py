@@ -58,7 +58,7 @@ def contender(name: str, engine: Any, seconds: float, cores: int) -> Callable[[P
     def attempt(problem: Problem, seed: list[int]) -> tuple[Any, float]:
         with ThreadPoolExecutor(cores) as pool:
             ready, start = peer.ready(Trial(engine, cores, pool, seconds=seconds)), time.perf_counter()
-            found, _, used = ready(problem, seed)
+            found, _, used, _ = ready(problem, seed)
             return found, time.perf_counter() - start if used is None else used
 
     attempt(Problem([[0, 1], [2, 3]], [[0, 2]]), [0])  # compiles

@@ -1,21 +1,21 @@
 """Compressed files and archives, unpacked as they are read."""
 
-import bz2
-import gzip
 import io
-import lzma
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from lzma import LZMAError
 from pathlib import PurePosixPath
 from typing import Any, BinaryIO, cast
+
+import xopen
 
 from enso.errors import DataError
 from enso.files._decoding import MAX_DOCUMENT_BYTES, check_document_size, decode, too_large
 
 ZIP = b"PK\x03\x04"
-_COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ": lzma.open, b"BZh9": bz2.open}
+_OLD_LZMA = b"]\0\0"  # it has no signature that xopen could know it by, but this is how its writers begin
 _SIDE_FILES = ("readme", "license", "licence", ".", "desktop.ini", "thumbs.db")
 _TRIAL_BYTES = 2**26
 
@@ -32,17 +32,47 @@ def _seekable(stream: BinaryIO, max_bytes: int) -> BinaryIO:
     return io.BufferedReader(cast(io.RawIOBase, io.BytesIO(content)))
 
 
-def _decompressed(stream: BinaryIO, opener: Callable[[BinaryIO], Any], max_bytes: int) -> BinaryIO:
+class _Nameless(io.BufferedReader):
+    name = ""  # xopen would trust a suffix over the content
+
+
+class _Unpacking(io.RawIOBase):
+    """Whatever the format's own library raises, the cause is the file."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            return int(cast(Any, self._stream).readinto(buffer))
+        except Exception as error:
+            raise DataError(f"the compressed file is damaged or cut short: {error}") from None
+
+
+def _opened(stream: BinaryIO) -> BinaryIO:
+    """The stream itself, unless it is compressed."""
+    opened = xopen.xopen(stream, "rb", threads=0, format="xz" if magic(stream).startswith(_OLD_LZMA) else None)
+    return stream if opened is stream else io.BufferedReader(_Unpacking(opened), 2**16)
+
+
+def _is_compressed(start: bytes) -> bool:
+    sample = io.BufferedReader(cast(io.RawIOBase, io.BytesIO(start)))
+    return _opened(sample) is not sample
+
+
+def _check_unpacked_size(stream: BinaryIO, max_bytes: int) -> None:
     """These formats do not state their size, so it is judged from how the start unpacks."""
     size, unpacked = stream.seek(0, io.SEEK_END), 0
     stream.seek(0)
-    with opener(stream) as trial:
-        while unpacked <= _TRIAL_BYTES and (block := trial.read(2**20)):
-            unpacked += len(block)
+    trial = _opened(stream)
+    while unpacked <= _TRIAL_BYTES and (block := trial.read(2**20)):
+        unpacked += len(block)
     if unpacked * size / stream.tell() > max_bytes:
         raise DataError(f"unpacked, the input is {too_large(max_bytes)}")
     stream.seek(0)
-    return cast(BinaryIO, opener(stream))
 
 
 def _only_member(archive: zipfile.ZipFile) -> str:
@@ -57,17 +87,16 @@ def _only_member(archive: zipfile.ZipFile) -> str:
 def unpacked(raw: BinaryIO, max_bytes: int) -> Iterator[BinaryIO]:
     """What a compressed file or a zip of one file holds. A workbook, or anything else, comes as it is."""
     stream: BinaryIO = io.BufferedReader(cast(io.RawIOBase, raw), 2**16)
-    start, kind = magic(stream), "zip" if magic(stream).startswith(ZIP) else "compressed"
-    opener = next((opener for mark, opener in _COMPRESSIONS.items() if start.startswith(mark)), None)
-    if start.startswith((ZIP, b"PAR1", b"\x93NUMPY")) or opener:
+    start = magic(stream)
+    if (is_compressed := _is_compressed(start)) or start.startswith((ZIP, b"PAR1", b"\x93NUMPY")):
         stream = _seekable(stream, max_bytes)
-    if not opener and not start.startswith(ZIP):
-        yield stream
+    if is_compressed:
+        stream = _Nameless(cast(io.RawIOBase, stream), 2**16)
+        _check_unpacked_size(stream, max_bytes)
+    if not start.startswith(ZIP):
+        yield _opened(stream) if is_compressed else stream
         return
     try:
-        if opener:
-            yield _decompressed(stream, opener, max_bytes)
-            return
         archive = zipfile.ZipFile(stream)
         if sum(member.file_size for member in archive.infolist()) > max_bytes:
             raise DataError(f"unpacked, the input is {too_large(max_bytes)}")
@@ -80,8 +109,8 @@ def unpacked(raw: BinaryIO, max_bytes: int) -> Iterator[BinaryIO]:
             yield stream
         else:
             yield cast(BinaryIO, archive.open(_only_member(archive)))
-    except (zipfile.BadZipFile, gzip.BadGzipFile, lzma.LZMAError, zlib.error, EOFError, NotImplementedError) as error:
-        raise DataError(f"the {kind} file is damaged or cut short: {error}") from None
+    except (zipfile.BadZipFile, LZMAError, zlib.error, EOFError, NotImplementedError) as error:
+        raise DataError(f"the zip file is damaged or cut short: {error}") from None
 
 
 def read_document(raw: BinaryIO) -> str:

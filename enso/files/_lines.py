@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 
 from enso.errors import DataError
 
@@ -33,21 +34,28 @@ def whole_numbers(line: int, words: list[str]) -> list[int]:
     return numbers
 
 
+def _without_comment(words: list[str]) -> list[str]:
+    return list(takewhile(lambda word: not word.startswith(("c", "C", "#", "//")), words))
+
+
 def dimacs_lines(text: str, formats: tuple[str, ...], header: str) -> Iterator[tuple[int, list[str]]]:
     """The two counts of the `p` line, then each line that is no comment. A title may stand above."""
     has_header = False
     for number, words in worded_lines(text):
         first = words[0].lower()
         if first == "p":
+            words = words[:2] + _without_comment(words[2:])
             if has_header or len(words) != 4 or words[1].lower() not in formats:
                 raise DataError(f"line {number}: expected one header, of the form `{header}`")
             if min(whole_numbers(number, words[2:])) < 0:
                 raise DataError(f"line {number}: a count in the header is negative")
             has_header = True
             yield number, words[2:]
-        elif has_header and not first.startswith(("c", "#")):
+        elif not (words := _without_comment(words)):
+            continue
+        elif has_header:
             yield number, words
-        elif not has_header and all(map(is_whole_number, words[first == "e" :])) and len(words) > 1:
+        elif all(map(is_whole_number, words[first == "e" :])) and len(words) > 1:
             raise DataError(f"line {number}: the header `{header}` must come first")
     if not has_header:
         raise DataError(f"there is no header `{header}`")

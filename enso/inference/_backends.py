@@ -1,7 +1,7 @@
 """What an engine's chains run on: one of the three kernels, or the model's sampler in torch."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -11,8 +11,10 @@ from typing import Any, cast
 import numpy as np
 
 from enso.errors import require
+from enso.inference._settling import Settled, settle
 from enso.models.message_weights import COUNTS, UNIT, UNITS, MessageWeights
 from enso.problems._counts import Counts
+from enso.problems._simplifying._passes import simplify
 from enso.problems.layout import lay_out
 from enso.problems.problem import Flags, Problem
 from enso.problems.reduction import reduce_problem
@@ -109,6 +111,11 @@ def _compile_for(units: int) -> None:
     Search(blank, SearchSettings(steps=1)).run(reduce_problem(Problem([[0, 1]])), [0])
 
 
+@cache
+def compile_simplifying() -> None:
+    simplify(Problem([[0, 1], [2, 3]], at_least_one=[[0, 2], [1, 3, 4]])).expand(np.zeros(0, bool))
+
+
 class MessageKernel(Backend):
     """It takes a `Problem` in place of a grid too, and then gives flags."""
 
@@ -126,6 +133,24 @@ class MessageKernel(Backend):
         deadline = Deadline(seconds or (DEFAULT_SECONDS if settings.steps == NO_STEP_LIMIT else None))
         return Attempt._make(Search(self.weights, settings).run(reduce_problem(asked), seed, True, deadline))
 
+    def settle(
+        self,
+        pose: Callable[[], Problem],
+        settings: Any,
+        seed: list[int],
+        seconds: float | None,
+        simplifies: bool,
+        exact: Any = None,
+    ) -> Settled:
+        """An exact solver takes one of the cores, and is never left without a deadline."""
+        _compile_for(self.weights.units)
+        if simplifies:
+            compile_simplifying()
+        seconds = seconds or (DEFAULT_SECONDS if settings.steps == NO_STEP_LIMIT or exact else None)
+        if exact and settings.chains > CHAINS:
+            settings = replace(settings, chains=settings.chains - CHAINS)
+        return settle(pose, Search(self.weights, settings), seed, seconds, simplifies, exact)
+
     def attempt(self, puzzles: Sequence[Any], settings: Any, seed: int, seconds: float | None) -> Iterator[Attempt]:
         return (self.attempt_one(asked, settings, [seed, index], seconds) for index, asked in enumerate(puzzles))
 
@@ -133,7 +158,10 @@ class MessageKernel(Backend):
         shape = (-1,) if isinstance(puzzle, Problem) else (len(puzzle), -1)
         problem = puzzle if isinstance(puzzle, Problem) else self.task.instance(puzzle).problem()
         reduced = reduce_problem(problem)
-        chain, is_own = ChainBatch(Search(self.weights, settings), lay_out(reduced), [seed, 0], 1), reduced.origin >= 0
+        chain, is_own = (
+            ChainBatch(Search(self.weights, settings)._suited_to(reduced), lay_out(reduced), [seed, 0], 1),
+            reduced.origin >= 0,
+        )
         for step in thinning_steps(settings.steps, detail):
             chain.advance(step - chain.steps)
             is_chosen, logits = reduced.expand(chain.choices()), np.where(reduced.is_clue, 0, _RULED_OUT)

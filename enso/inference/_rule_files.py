@@ -8,6 +8,7 @@ from typing import Any
 from enso.problems._counts import Count
 from enso.problems.problem import KINDS, Problem
 from enso.results.wording import counted
+from enso.tasks._opb import Inequalities
 from enso.tasks.examples import _Learned
 
 _VERSION = 1
@@ -50,17 +51,11 @@ def as_json(task: _Learned) -> str:
 
 
 def as_opb(task: _Learned) -> str:
-    """The format has only = and >=."""
-    size, lines = len(task.symbols), []
-    for members, low, high in _all_rules(task):
-        plus, minus = (" ".join(f"{sign}1 x{member + 1}" for member in members) for sign in "+-")
-        lines += (
-            [f"{plus} = {low} ;"] if low == high else [f"{plus} >= {low} ;"] * (low > 0) + [f"{minus} >= {-high} ;"]
-        )
-    head = f"* #variable= {task.rules.cells * size} #constraint= {len(lines)}"
-    return "\n".join(
-        [head, f"* x({size} * (c - 1) + s) is true if cell c holds the s-th of {json.dumps(task.symbols)}", *lines]
-    )
+    size, rules = len(task.symbols), _all_rules(task)
+    names = [f"x{number + 1}" for number in range(task.rules.cells * size)]
+    written = Inequalities(names, [([member + 1 for member in members], low, high) for members, low, high in rules])
+    head, _, rest = written.source().partition("\n")
+    return f"{head}\n* x({size} * (c - 1) + s) is true if cell c holds the s-th of {json.dumps(task.symbols)}\n{rest}"
 
 
 def _listed(items: Iterable[Any], last: str = ", ") -> str:

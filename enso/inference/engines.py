@@ -24,6 +24,7 @@ class _Engine:
         self._backend = KERNELS.get(type(weights), InTorch)(weights, task)
         self.weights, self.settings, self.task = weights, self._backend.for_solving(settings), self._backend.task
         self.takes_problems = isinstance(self._backend, MessageKernel)
+        self.trained_on: dict[str, Any] = {}  # the `data` section of its run
 
     def attempt(
         self, puzzles: Sequence[Any], settings: Any, seed: int, seconds: float | None = None
@@ -40,6 +41,11 @@ def _task_of(path: Path, config: dict[str, Any]) -> TableTask:
     return task
 
 
+def _knowing_its_data(engine: _Engine, config: dict[str, Any]) -> _Engine:
+    engine.trained_on = config.get("data") or {}
+    return engine
+
+
 def _on_a_kernel(path: Path, weights: Any, config: dict[str, Any]) -> _Engine:
     backend = KERNELS[type(weights)]
     own = {field.name for field in fields(backend.settings_type)}
@@ -52,7 +58,7 @@ def _on_a_kernel(path: Path, weights: Any, config: dict[str, Any]) -> _Engine:
     size = [task.rules.cells, task.rules.digits] if isinstance(task, Examples) else None
     if size != (weights.shape.tolist() if backend is CountKernel else None):
         raise CheckpointError(f"{path} is damaged: its weights do not fit its task.")
-    return _Engine(weights, build(backend.settings_type, values, "solver"), task)
+    return _knowing_its_data(_Engine(weights, build(backend.settings_type, values, "solver"), task), config)
 
 
 def open_engine(source: str | Path) -> _Engine:
@@ -68,4 +74,4 @@ def open_engine(source: str | Path) -> _Engine:
     )
     if weights := fused_form(trained):
         return _on_a_kernel(path, weights, trained.config)
-    return _Engine(trained.model, trained.sampler, _task_of(path, trained.config))
+    return _knowing_its_data(_Engine(trained.model, trained.sampler, _task_of(path, trained.config)), trained.config)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import PurePath
 
-from enso.errors import DataError, require
+from enso.errors import ConfigError, DataError, require
 from enso.files._containers import read_document
 from enso.files._decoding import MAX_DOCUMENT_BYTES
 from enso.tasks.base import TASKS, Record, Task, build_task
@@ -53,7 +53,13 @@ def _read_as(content: bytes, name: str, task: Task, skipped: list[int]) -> list[
         return [task._record(entry) for entry in entries]
     if isinstance(task, Table):
         return list(task._records(task._reader(skipped).of_stream(_Named(content, name), MAX_DOCUMENT_BYTES)))
-    return list(task.read(read_document(io.BytesIO(content))))
+    try:
+        require(not name.lower().endswith(".col.b"), "it is in DIMACS's binary layout")
+        return list(task.read(read_document(io.BytesIO(content))))
+    except (DataError, ConfigError) as error:
+        if task._example and re.search("not text|layout|expected|no header|come first", str(error)):
+            raise DataError(f"{error}. Enso reads files such as:\n{task._example}") from None
+        raise
 
 
 def _fit(content: bytes, name: str, task: Sudoku) -> float:
@@ -74,11 +80,14 @@ def _read(
 
     That is 9 x 9 if any puzzle is, and else the size that reads best.
     """
+    is_open = not task
     if (task := task or _recognise(content, name) or "sudoku") == "sudoku":
         with suppress(DataError):
             records = _read_as(content, name, SUDOKU, skipped)
             if any(not record.fault for record in records):
                 return SUDOKU, records
+        if is_open and colours:  # a bare list of edges has no other sign
+            return _read(content, name, "colouring", colours, skipped)
         fits = {board: _fit(content, name, board) for board in map(Sudoku.of_side, _OTHER_SIDES)}
         task = max(fits, key=fits.__getitem__) if any(fits.values()) else SUDOKU
     task = task_named(task, colours) if isinstance(task, str) else task

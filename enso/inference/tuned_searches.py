@@ -1,4 +1,4 @@
-"""How each search is tuned: the general model's, and its two controls'."""
+"""How each search is tuned: the general model's, and its controls'."""
 
 import time
 from collections.abc import Sequence
@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from enso.inference.tuning import FINISHERS, Budget, Heat, Vector, fit
+from enso.models import message_weights as net
 from enso.models.message_weights import MessageWeights
 from enso.problems.layout import Layout, lay_out
 from enso.problems.reduction import Reduced
 from enso.solvers.gibbs import GibbsChain
 from enso.solvers.local_search import LocalSearchChain, Tactic
 from enso.solvers.messages.kernel import CHAINS
-from enso.solvers.messages.numbers import Regime, from_vector, shifted, spreads_of, to_vector
+from enso.solvers.messages.numbers import REPLIES, Regime, from_vector, shifted, spreads_of, to_vector
 from enso.solvers.messages.search import ChainBatch, Search, SearchSettings
 from enso.solvers.messages.spells import luby
 from enso.solvers.race import race
@@ -31,7 +32,12 @@ _GIBBS_STEPS, _GIBBS_CHAINS = 2**16, 2
 
 
 def tune_model(
-    weights: MessageWeights, settings: SearchSettings, families: Families, budget: Budget, random: np.random.Generator
+    weights: MessageWeights,
+    settings: SearchSettings,
+    families: Families,
+    budget: Budget,
+    random: np.random.Generator,
+    keeps_replies: bool = False,
 ) -> tuple[MessageWeights, Regime]:
     """The regime and the replies together. The eight settings of a heat are the lanes of one batch."""
     search, start = Search(weights, replace(settings, stop="rules")), to_vector(weights, settings.regime)
@@ -45,8 +51,18 @@ def tune_model(
         finished_at = np.where(batch.state.solved_at, batch.state.solved_at, np.inf)
         return Heat(finished_at, batch.fewest_faults, min(1, (time.thread_time() - began) / budget.heat))
 
-    layouts = [list(map(lay_out, family)) for family in families]
-    return from_vector(shifted(start, fit(run_heat, spreads_of(weights), layouts, budget, random)), weights)
+    layouts, spreads = [list(map(lay_out, family)) for family in families], spreads_of(weights)
+    spreads[REPLIES:] *= not keeps_replies
+    return from_vector(shifted(start, fit(run_heat, spreads, layouts, budget, random)), weights)
+
+
+def _as_belief_propagation(like: MessageWeights) -> MessageWeights:
+    """Its three replies, -rival, -softplus(rival) and softplus(-rival), each from straight pieces."""
+    replies = np.zeros((len(like.replies), net.UNITS + 2 * net.UNIT), np.float32)
+    replies[0, net.RIVAL] = -1
+    replies[1, net.UNITS :] = [1, 0, 2, -0.5, 1, 0, -2, -0.5]
+    replies[2, net.UNITS :] = [-1, 0, 2, 0.5, -1, 0, -2, 0.5]
+    return replace(like, replies=replies)
 
 
 def tune_tactic(start: Tactic, families: Families, budget: Budget, random: np.random.Generator) -> Tactic:

@@ -42,7 +42,7 @@ class ProblemOutputs(Outputs):
 
 
 class Modulation(NamedTuple):
-    """How the search bends the replies: see `Regime`. Each is [R]."""
+    """How the search bends the replies: see `Regime`. Each is [R], though the limit may be [F, R]."""
 
     gain: Tensor
     recoil: Tensor
@@ -61,7 +61,27 @@ def _log2(value: Tensor) -> Tensor:
     return whole + value * (-whole).exp2() - 1
 
 
-def reply(weights: Tensor, manner: Modulation, cavity: Tensor, groups: Tensor, shapes: Tensor, push: Tensor) -> Tensor:
+def _ranked_rivals(cavity: Tensor, groups: Tensor, quotas: Tensor) -> Tensor:  # [E, R], [E], [F] -> [E, R]
+    """In a count, a member's rival is the cavity at the quota's rank among the others'."""
+    by_value = cavity.argsort(0, descending=True)
+    ranked = cavity.gather(0, by_value.gather(0, groups[by_value].argsort(dim=0, stable=True)))
+    sizes = torch.zeros_like(quotas).index_add(0, groups, torch.ones_like(groups))
+    places = (sizes.cumsum(0) - sizes + quotas)[groups]
+    last_in, first_out = (ranked[(places - back).clamp(max=len(ranked) - 1)] for back in (1, 0))
+    return torch.where(
+        (sizes <= quotas)[groups, None], -net.LARGEST_POWER, torch.where(cavity < last_in, last_in, first_out)
+    )
+
+
+def reply(
+    weights: Tensor,
+    manner: Modulation,
+    cavity: Tensor,
+    groups: Tensor,
+    shapes: Tensor,
+    push: Tensor,
+    quotas: Tensor | None = None,
+) -> Tensor:
     """A layer's new messages, [E, R]. `weights` is [P, R], `cavity` [E, R], `shapes` [F, 4] and `push` [F, R]."""
     focus = manner.focus * _exp2(weights[net.SHARPNESS])
     weight = _exp2((cavity * focus).clamp(-net.LARGEST_POWER, net.LARGEST_POWER))
@@ -74,13 +94,16 @@ def reply(weights: Tensor, manner: Modulation, cavity: Tensor, groups: Tensor, s
     leads = weight > 0.75 * total
     others = torch.where(leads, of_group(weight * ~leads), total - weight)
     rival = _log2(others + 2**-net.LARGEST_POWER) / focus
+    if quotas is not None:
+        rival = torch.where((quotas > 1)[groups, None], _ranked_rivals(cavity, groups, quotas), rival)
 
     by_rival, by_own, bias, out = weights[net.UNITS :].unflatten(0, (-1, net.UNIT)).unbind(1)
     hidden = (rival[:, None] * by_rival + cavity[:, None] * by_own + bias).relu()
     scale, echo, offset = (shapes @ weights[net.GAIN_BY_SHAPE : net.UNITS].unflatten(0, (-1, SHAPES))).unbind()
     scale, echo = manner.gain * (1 + scale), weights[net.OWN] - manner.recoil + echo
     linear = (push + weights[net.BIAS] + offset)[groups] + echo[groups] * cavity + weights[net.RIVAL] * rival
-    return (scale[groups] * (linear + (hidden * out).sum(1))).clamp(-manner.limit, manner.limit)
+    limit = manner.limit[groups] if manner.limit.ndim > 1 else manner.limit
+    return (scale[groups] * (linear + (hidden * out).sum(1))).clamp(-limit, limit)
 
 
 def sweep(
@@ -94,9 +117,10 @@ def sweep(
 ) -> Tensor:
     """Each layer in turn replies to its members. Gives the new beliefs."""
     of_kind = weights.unbind()
-    for place, (kind, span, members, groups, shapes) in enumerate(graph.layers):
+    for place, (kind, span, members, groups, shapes, quotas) in enumerate(graph.layers):
         cavity = beliefs.index_select(0, members) - messages[place]
-        new = replying(of_kind[kind], manner, cavity, groups, shapes, push[span])
+        own = manner._replace(limit=manner.limit[span]) if manner.limit.ndim > 1 else manner
+        new = replying(of_kind[kind], own, cavity, groups, shapes, push[span], *[quotas] * (quotas is not None))
         beliefs, messages[place] = beliefs.index_add(0, members, new - messages[place]), new
     return beliefs
 
@@ -133,7 +157,7 @@ class GeneralModel(ReasoningModel):
         return logits - totals.log().index_select(0, graph.cell)
 
     def judge(self, is_chosen: Tensor, graph: ProblemGraph) -> Tensor:  # [N] -> [F]
-        counts = graph.counts(is_chosen).long().clamp(max=net.COUNTS - 1)
+        counts = graph._standings(is_chosen).long().clamp(0, net.COUNTS - 1)
         return self.verdicts.flatten().index_select(0, graph.kinds * net.COUNTS + counts)
 
     def plain_weights(self) -> MessageWeights:

@@ -36,4 +36,4 @@ class MessageWeights:
         return (self.verdicts - 1).clip(0, 1)
 
     def group_energies(self, problem: Problem, is_chosen: Flags) -> Floats:  # [N] -> [F]
-        return self.energies[problem.kinds, problem.counts(is_chosen).clip(max=COUNTS - 1)]
+        return self.energies[problem.kinds, (problem.counts(is_chosen) - problem.quotas + 1).clip(0, COUNTS - 1)]

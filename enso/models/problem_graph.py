@@ -21,6 +21,7 @@ class Layer(NamedTuple):
     members: Tensor  # [E]
     groups: Tensor  # [E], from the span's start
     shapes: Tensor  # [F, 4]
+    quotas: Tensor | None = None  # [F], where any is above 1
 
 
 class ProblemGraph(NamedTuple):
@@ -32,9 +33,15 @@ class ProblemGraph(NamedTuple):
     cell: Tensor  # [N]
     board: Tensor  # [N]
     board_of_cell: Tensor  # [C]
+    excess: Tensor | int = 0  # [F], of each group's quota over 1
 
     def counts(self, values: Tensor) -> Tensor:  # [N, ...] -> [F, ...], summed over each group
         return values.new_zeros(len(self.kinds), *values.shape[1:]).index_add(0, self.groups, values[self.members])
+
+    def _standings(self, values: Tensor) -> Tensor:  # [N, ...] -> [F, ...]
+        """The counts as groups of one would have them: 1 at the quota, less below it, and more above it."""
+        counts = self.counts(values)
+        return counts if isinstance(self.excess, int) else counts - self.excess.view(-1, *[1] * (values.ndim - 1))
 
     def best_in_cell(self, values: Tensor) -> Tensor:  # [N, R] -> [N, R]
         cells = values.new_zeros(len(self.board_of_cell), values.shape[1])
@@ -65,12 +72,22 @@ def pack_problems(problems: Sequence[Reduced], device: torch.device) -> ProblemG
     held, first = tensor(members[ranks.repeat(sizes).argsort(kind="stable")]), starts_of(sizes[order])
     groups = tensor(np.arange(len(order)).repeat(sizes[order]))
     shapes = torch.as_tensor(np.concatenate([one.shapes for one in layouts])[order], device=device)
+    quotas = np.concatenate([one.quotas if len(one.quotas) else np.ones_like(one.layers) for one in layouts])[order]
     layers = []
     for a, b in pairwise([*np.unique(ranks[order], return_index=True)[1].tolist(), len(order)]):
         own = slice(first[a], first[b])
-        layers.append(Layer(int(kinds[order[a]]), slice(a, b), held[own], groups[own] - a, shapes[a:b]))
+        layers.append(
+            Layer(
+                int(kinds[order[a]]),
+                slice(a, b),
+                held[own],
+                groups[own] - a,
+                shapes[a:b],
+                tensor(quotas[a:b]) if (quotas[a:b] > 1).any() else None,
+            )
+        )
     cell_sizes = np.concatenate([np.diff(one.first_of_cell) for one in layouts])
     board_of_group = boards.repeat([len(one.layers) for one in layouts])[order]
     cell, board_of_cell = np.arange(len(cell_sizes)).repeat(cell_sizes), boards.repeat([one.cells for one in problems])
     owners = kinds[order], board_of_group, cell, boards.repeat(counts), board_of_cell
-    return ProblemGraph(layers, held, groups, *map(tensor, owners))
+    return ProblemGraph(layers, held, groups, *map(tensor, owners), tensor(quotas - 1) if (quotas > 1).any() else 0)  # type: ignore[call-arg]

@@ -24,6 +24,7 @@ class Layout(NamedTuple):
     members: Numbers  # [E]
     shapes: Floats  # [F, 4], see `_shapes`
     layers: Numbers  # [F]
+    quotas: Numbers = np.zeros(0, np.int32)  # [F], or empty where all are 1
 
 
 @compiled
@@ -88,4 +89,7 @@ def lay_out(reduced: Reduced) -> Layout:
     members = problem.members[np.arange(first_member[-1]) + (starts[order] - first_member[:-1]).repeat(sizes)]
     end_of_kind = len(order) - starts_of(np.bincount(problem.kinds, minlength=len(KINDS)))
     shapes = _shapes(candidates, problem.kinds, starts, problem.members)[order]
-    return Layout(starts[: reduced.cells + 1], end_of_kind, first_member, members, shapes, layers[order])
+    quotas = problem.quotas[order] if (problem.quotas != 1).any() else np.zeros(0, np.int32)
+    if len(quotas):
+        shapes[:, 0] = (shapes[:, 0] * quotas).clip(max=1)
+    return Layout(starts[: reduced.cells + 1], end_of_kind, first_member, members, shapes, layers[order], quotas)

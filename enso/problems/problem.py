@@ -1,6 +1,7 @@
-"""Candidates, and groups of them of which exactly one, at most one or at least one is chosen."""
+"""Candidates, and groups of them of which exactly, at most or at least so many are chosen: one, but for counts."""
 
-from collections.abc import Hashable, Iterable, Sequence
+import warnings
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +16,7 @@ Groups = Iterable[Iterable[Hashable]]
 KINDS = ("exactly_one", "at_most_one", "at_least_one")
 EXACTLY_ONE, AT_MOST_ONE, AT_LEAST_ONE = range(3)
 ALLOWED_COUNTS = np.array([[1, 1], [0, 1], [1, 2**30]], np.int32)  # the least and the most, for each kind
+_WORDS, _NAMES_SHOWN = ("exactly", "at most", "at least"), 8
 MAX_CANDIDATES = 5_000_000
 MAX_MEMBERSHIPS = 50_000_000
 
@@ -33,6 +35,39 @@ def starts_of(sizes: NDArray[np.integer]) -> Numbers:  # [F] -> [F + 1]
     return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int32)
 
 
+class Group(tuple[Hashable, ...]):
+    """A group's members, of which `low` to `high` may be chosen. Printed, it says which rule it is."""
+
+    low: int
+    high: int
+    label: str
+
+    def __str__(self) -> str:
+        return self.label
+
+
+def _listed(groups: object, name: str) -> Iterable[Any]:
+    if groups is not None and (isinstance(groups, Mapping | str | bytes) or not isinstance(groups, Iterable)):
+        hint = " Give its .values()." * isinstance(groups, Mapping)
+        raise DataError(f"{name} must be a list of groups, not a {type(groups).__name__}.{hint}")
+    return () if groups is None else groups
+
+
+def _looks_like_a_name(group: object) -> bool:
+    """Such as ("a", 1) or (0, 0), where a pair of brackets was left out."""
+    if not isinstance(group, tuple) or not 2 <= len(group) <= 4:
+        return False
+    are_text = {isinstance(part, str) for part in group if not isinstance(part, tuple)}
+    return len(are_text) > 1 or len(set(group)) < len(group)
+
+
+def _sides(size: int, low: int, high: int) -> list[tuple[int, int]]:
+    """A count as the kinds and quotas of up to two groups. A quota past the size says no more than one just past it."""
+    if low == high <= size:
+        return [(EXACTLY_ONE, low)]
+    return [(AT_MOST_ONE, high)] * (high < size) + [(AT_LEAST_ONE, min(low, size + 1))] * (low > 0)
+
+
 class Problem:
     """A candidate is any hashable name. Inside, candidates are numbered, and groups are sorted by kind."""
 
@@ -40,77 +75,72 @@ class Problem:
     kinds: Numbers  # [F]
     sizes: Numbers  # [F]
     members: Numbers  # [E], group after group
-
-    _bounded: Sequence[tuple[list[int], int, int]] = ()  # the `counts`
+    quotas: Numbers  # [F], which stand for the "one" of each kind
 
     def __init__(
         self,
-        exactly_one: Groups = (),
-        at_most_one: Groups = (),
-        at_least_one: Groups = (),
-        counts: Iterable[tuple[Iterable[Hashable], int, int]] = (),
+        exactly_one: Groups | None = (),
+        at_most_one: Groups | None = (),
+        at_least_one: Groups | None = (),
+        counts: Iterable[tuple[Iterable[Hashable], int, int]] | None = (),
     ) -> None:
         """Each of `counts` is its members, and the fewest and the most of them that may be chosen."""
         numbers: dict[Hashable, int] = {}
-        kinds, sizes, members, bounded = [], [], list[int](), []
+        of_kind: list[list[tuple[list[int], int]]] = [[] for _ in KINDS]
+        slips, memberships = list[str](), 0
 
         def numbered(group: Iterable[Hashable], where: str) -> list[int]:
+            nonlocal memberships
             try:
-                if isinstance(group, str | bytes):
+                if isinstance(group, str | bytes | Mapping):
                     raise TypeError
                 # A set's order changes from one process to the next, and a seed should fix the answer.
                 distinct = dict.fromkeys(sorted(group, key=repr) if isinstance(group, set | frozenset) else group)
             except TypeError:
                 raise DataError(f"{where} must be a list of hashable names: {group!r:.60}") from None
-            check_size(len(numbers), len(members) + len(distinct))
+            if not slips and _looks_like_a_name(group):
+                slips.append(f"{where} is {group!r:.60}, which is read as a group of {len(distinct)} candidates.")
+            check_size(len(numbers), memberships := memberships + len(distinct))
             return [numbers.setdefault(name, len(numbers)) for name in distinct]
 
         for kind, groups in enumerate((exactly_one, at_most_one, at_least_one)):
-            for place, group in enumerate(groups):
-                members += (own := numbered(group, f"{KINDS[kind]}[{place}]"))
-                kinds.append(kind)
-                sizes.append(len(own))
-        for place, count in enumerate(counts):
+            for place, group in enumerate(_listed(groups, KINDS[kind])):
+                of_kind[kind].append((numbered(group, f"{KINDS[kind]}[{place}]"), 1))
+        for place, count in enumerate(_listed(counts, "counts")):
             match count:
                 case (group, int() | np.integer() as low, int() | np.integer() as high) if 0 <= low <= high:
-                    bounded.append((numbered(group, f"the members of counts[{place}]"), int(low), int(high)))
+                    own = numbered(group, f"the members of counts[{place}]")
+                    for kind, quota in _sides(len(own), int(low), int(high)):
+                        of_kind[kind].append((own, quota))
                 case _:
                     raise DataError(
                         f"counts[{place}] must be (members, low, high), with 0 <= low <= high: {count!r:.60}"
                     )
-        self._bounded = bounded
-        self._fill(list(numbers), kinds, sizes, members)
-
-    def _without_counts(self) -> "Problem":
-        """A count gets a slot for each member that it allows. Further candidates put the chosen members in them."""
-        tables, end = [list[Any]() for _ in KINDS], len(self.names)
-        for kind, group in zip(self.kinds, np.split(self.members, np.cumsum(self.sizes)), strict=False):
-            tables[kind].append(group)
-        for members, low, high in self._bounded:
-            size, slots = len(members), max(min(low, len(members) + 1), min(high, len(members)))
-            check_size(end + size * (slots + 1), 0)
-            places = end + np.arange(size * (slots + 1)).reshape(size, slots + 1)  # the last is for "not chosen"
-            tables[EXACTLY_ONE] += [
-                places,
-                np.column_stack([np.array(members, int), places[:, -1]]),
-                places.T[: min(low, slots)],
-            ]
-            tables[AT_MOST_ONE].append(places.T[low:slots])
-            end += places.size
-        return Problem.from_tables(end, *tables)
+        for slip in slips:
+            warnings.warn(
+                f"{slip} If it names one candidate, its group needs brackets: [[(...), (...)]].", stacklevel=2
+            )
+        held = [group for groups in of_kind for group in groups]
+        kinds, members = np.arange(len(KINDS)).repeat(list(map(len, of_kind))), [at for own, _ in held for at in own]
+        self._fill(list(numbers), kinds, [len(own) for own, _ in held], members, [quota for _, quota in held])
 
     def _fill(self, names: Sequence[Hashable], *arrays: Sequence[int] | NDArray[np.integer]) -> None:
         self.names = names
-        self.kinds, self.sizes, self.members = (np.asarray(array, np.int32) for array in arrays)
+        self.kinds, self.sizes, self.members, self.quotas = (np.asarray(array, np.int32) for array in arrays)
         check_size(len(names), len(self.members))
 
     @classmethod
     def from_arrays(
-        cls, candidates: int, kinds: NDArray[np.integer], sizes: NDArray[np.integer], members: NDArray[np.integer]
+        cls,
+        candidates: int,
+        kinds: NDArray[np.integer],
+        sizes: NDArray[np.integer],
+        members: NDArray[np.integer],
+        quotas: NDArray[np.integer] | None = None,
     ) -> "Problem":
         """Candidates are named by their numbers. `kinds` is sorted, and no group repeats a member."""
         problem = cls.__new__(cls)
-        problem._fill(range(candidates), kinds, sizes, members)
+        problem._fill(range(candidates), kinds, sizes, members, np.ones_like(kinds) if quotas is None else quotas)
         return problem
 
     @classmethod
@@ -123,7 +153,7 @@ class Problem:
         return cls.from_arrays(candidates, kinds, sizes, members)
 
     def __repr__(self) -> str:
-        return f"<Problem of {len(self.names):,} candidates in {len(self.kinds) + len(self._bounded):,} groups>"
+        return f"<Problem of {len(self.names):,} candidates in {len(self.kinds):,} groups>"
 
     @cached_property
     def group_of_member(self) -> Numbers:  # [E]
@@ -132,10 +162,29 @@ class Problem:
     def counts(self, is_chosen: Flags) -> NDArray[np.int64]:  # [N] -> [F]
         return np.bincount(self.group_of_member[is_chosen[self.members]], minlength=len(self.sizes))
 
-    def broken_groups(self, is_chosen: Flags) -> Flags:  # [N] -> [F], and then the counts
-        (least, most), counts = ALLOWED_COUNTS[self.kinds].T, self.counts(is_chosen)
-        bounded = [not low <= is_chosen[members].sum() <= high for members, low, high in self._bounded]
-        return np.append((counts < least) | (counts > most), np.array(bounded, bool))
+    @cached_property
+    def _bounds(self) -> tuple[Numbers, Numbers]:  # [F] twice
+        """The fewest and the most that may be chosen."""
+        low = np.where(self.kinds == AT_MOST_ONE, 0, self.quotas)
+        return low.astype(np.int32), np.where(self.kinds == AT_LEAST_ONE, 2**30, self.quotas).astype(np.int32)
+
+    def broken_groups(self, is_chosen: Flags) -> Flags:  # [N] -> [F]
+        (least, most), counts = self._bounds, self.counts(is_chosen)
+        return np.asarray((counts < least) | (counts > most))
+
+    @cached_property
+    def _starts(self) -> Numbers:  # [F + 1]
+        return starts_of(self.sizes)
+
+    def _members_of(self, group: int) -> list[int]:
+        return self.members[self._starts[group] : self._starts[group + 1]].tolist()
+
+    def _group(self, number: int, label: str | None = None) -> Group:
+        group, (low, high) = Group(self.names[at] for at in self._members_of(number)), self._bounds
+        group.low, group.high = int(low[number]), int(min(high[number], max(len(group), low[number])))
+        shown = ", ".join(f"{name!r:.40}" for name in group[:_NAMES_SHOWN]) + ", ..." * (len(group) > _NAMES_SHOWN)
+        group.label = label or f"{_WORDS[self.kinds[number]]} {self.quotas[number]} of [{shown}]"
+        return group
 
     def flags(self, chosen: Iterable[Hashable]) -> Flags:  # -> [N]
         wanted = set(chosen)
@@ -143,6 +192,12 @@ class Problem:
         if is_chosen.sum() < len(wanted):
             raise DataError(f"{next(iter(wanted - set(self.names)))!r} is not a candidate of this problem")
         return is_chosen
+
+    def to_opb(self) -> str:
+        """`xN` is the N-th of `names`."""
+        from enso.tasks._opb import Inequalities
+
+        return Inequalities.of(self).source()
 
     def is_solution(self, chosen: Iterable[Hashable]) -> bool:
         return not self.broken_groups(self.flags(chosen)).any()

@@ -1,14 +1,14 @@
 """A problem as a chain sees it: its open candidates, sorted into cells that each choose one.
 
-A group of one is a clue. What a clue rules out directly is dropped, and nothing is propagated.
+A group that needs all its members makes them clues. What they rule out is dropped, and nothing is propagated.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from enso.problems.problem import AT_LEAST_ONE, AT_MOST_ONE, EXACTLY_ONE, Flags, Numbers, Problem, starts_of
+from enso.problems.problem import AT_MOST_ONE, EXACTLY_ONE, Flags, Numbers, Problem, starts_of
 from enso.system.compiled import compiled
 
 
@@ -27,14 +27,16 @@ class Reduced:
         """As plain numbers, for stores and batches. The way back to the whole problem is left out."""
         problem = self.problem
         counts = [len(self.origin), len(problem.kinds), len(problem.members), self.cells]
-        return np.concatenate([counts, problem.kinds, problem.sizes, problem.members]).astype(np.int32)
+        above_one = np.trim_zeros(problem.quotas - 1, "b")  # so that padding reads as quotas of one
+        return np.concatenate([counts, problem.kinds, problem.sizes, problem.members, above_one]).astype(np.int32)
 
     @classmethod
     def from_row(cls, row: Numbers) -> "Reduced":
         """The row may be padded."""
         candidates, groups, members, cells = row[:4].tolist()
-        _, kinds, sizes, held, _ = np.split(row, np.cumsum([4, groups, groups, members]))
+        _, kinds, sizes, held, rest = np.split(row, np.cumsum([4, groups, groups, members]))
         problem = Problem.from_arrays(candidates, kinds, sizes, held)
+        problem.quotas[: len(rest)] += rest[:groups]
         return cls(problem, cells, np.arange(candidates, dtype=np.int32), np.zeros(candidates, bool))
 
     def expand(self, choices: NDArray[np.integer]) -> Flags:  # [C] -> the whole problem's flags
@@ -73,19 +75,20 @@ def _disjoint_groups(sizes: Numbers, members: Numbers, candidates: int) -> tuple
 
 
 def reduce_problem(problem: Problem) -> Reduced:
-    if problem._bounded:
-        wider, own = reduce_problem(problem._without_counts()), len(problem.names)
-        return replace(wider, origin=np.where(wider.origin < own, wider.origin, -1), is_clue=wider.is_clue[:own])
-    kinds, members, group = problem.kinds, problem.members, problem.group_of_member
+    kinds, members, group, (low, high) = problem.kinds, problem.members, problem.group_of_member, problem._bounds
     is_clue = np.zeros(len(problem.names), bool)
-    is_clue[members[((problem.sizes == 1) & (kinds != AT_MOST_ONE))[group]]] = True
-    is_met, is_open = problem.counts(is_clue) > 0, ~is_clue
-    is_open[members[(is_met & (kinds != AT_LEAST_ONE))[group]]] = False
-    sizes = problem.counts(is_open)
-    is_kept = ~is_met & (sizes > (kinds == AT_MOST_ONE))
-    kinds, sizes, members = kinds[is_kept], sizes[is_kept], members[is_kept[group] & is_open[members]]
+    is_clue[members[(problem.sizes == low)[group]]] = True
+    given, is_open = problem.counts(is_clue), ~is_clue
+    is_open[members[(given >= high)[group]]] = False
+    sizes, quotas = problem.counts(is_open), problem.quotas - given
+    is_kept = (quotas > 0) & (sizes > quotas * (kinds == AT_MOST_ONE))
+    kinds, sizes, quotas = kinds[is_kept], sizes[is_kept], quotas[is_kept]
+    members = members[is_kept[group] & is_open[members]]
 
-    cells, in_cells = _disjoint_groups(sizes[kinds == EXACTLY_ONE].astype(np.int32), members, len(is_open))
+    is_single = (kinds == EXACTLY_ONE) & (quotas == 1)
+    singles = members if is_single.all() else members[is_single.repeat(sizes)]
+    cells, in_cells = _disjoint_groups(sizes[is_single].astype(np.int32), singles, len(is_open))
+    cells = np.flatnonzero(is_single)[cells]
     is_open[in_cells] = False
     left_out = np.flatnonzero(is_open)
     origin = np.concatenate([in_cells, np.column_stack([left_out, np.full_like(left_out, -1)]).ravel()])
@@ -97,5 +100,6 @@ def reduce_problem(problem: Problem) -> Reduced:
     cell_sizes = np.concatenate([sizes[cells], np.full_like(left_out, 2)])
     kinds = np.concatenate([np.full_like(cell_sizes, EXACTLY_ONE), kinds[is_other]])
     members = np.concatenate([np.arange(len(origin)), renumbered[members[np.repeat(is_other, sizes)]]])
-    reduced = Problem.from_arrays(len(origin), kinds, np.concatenate([cell_sizes, sizes[is_other]]), members)
+    quotas = np.concatenate([np.ones_like(cell_sizes), quotas[is_other]])
+    reduced = Problem.from_arrays(len(origin), kinds, np.concatenate([cell_sizes, sizes[is_other]]), members, quotas)
     return Reduced(reduced, len(cell_sizes), origin.astype(np.int32), is_clue)

@@ -16,7 +16,6 @@ from enso.results.wording import counted
 from enso.solvers.trace import Moment
 from enso.system.atomic import atomic_writer
 from enso.tasks.base import Instance
-from enso.tasks.examples import _Partial
 from enso.tasks.grid import Puzzle
 from enso.tasks.sudoku.rules import CLASSIC, Rules
 from enso.tasks.table import Question
@@ -61,7 +60,7 @@ class Trajectory:
     @property
     def verdict(self) -> str:
         outcome = "Solved in" if self.is_solved else "Unsolved after" if self.instance.is_checked else "Answered in"
-        outcome = "Fits learned rules in" if self.is_solved and isinstance(self.instance, _Partial) else outcome
+        outcome = "Fits learned rules in" if self.is_solved and self.instance._is_learned else outcome
         return f"{outcome} {counted(self.moments[-1].step, 'step')}"
 
     def sample(self, count: int) -> list[Moment]:
@@ -119,7 +118,7 @@ def _compose(trajectory: Trajectory, shown: list[Any]) -> Image.Image:
         draw.text((_GAP + place * (across + _GAP), _GAP), title, INK, font(16))
         image.paste(panel, (_GAP + place * (across + _GAP), _GAP + _TITLE))
     legend = (
-        _ROW_LEGEND if isinstance(trajectory.instance, _Partial) else _LEGEND * trajectory.instance.is_checked
+        _ROW_LEGEND if trajectory.instance._is_learned else _LEGEND * trajectory.instance.is_checked
     ) + " Orange: energy." * (shown[0].group_energies is not None)
     draw.text((width - _GAP, _GAP + _TITLE + down + 6), legend, GREY, font(13), "ra")
     for place, term in enumerate(terms):

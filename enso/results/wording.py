@@ -1,5 +1,9 @@
 """Counts and durations, as messages give them."""
 
+from collections.abc import Sequence
+
+_MOST_SHOWN = 10
+
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + "s" * (count != 1)
@@ -9,3 +13,9 @@ def describe_duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def _some(items: Sequence[object], noun: str, plural: str | None = None) -> str:
+    """Such as "cells 1, 2, 3", cut short if they are many."""
+    shown = ", ".join(map(str, items[:_MOST_SHOWN])) + ", ..." * (len(items) > _MOST_SHOWN)
+    return f"{noun if len(items) == 1 else plural or noun + 's'} {shown}"

@@ -11,7 +11,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from enso.parts.bounds import Positive
-from enso.problems.problem import ALLOWED_COUNTS, Numbers, starts_of
+from enso.problems.problem import Numbers, starts_of
 from enso.problems.reduction import Reduced
 from enso.system.compiled import compiled
 
@@ -122,7 +122,7 @@ class LocalSearchChain:
         tables = (
             *(first_of_cell, problem.group_of_member[:candidates], starts_of(problem.sizes), problem.members),
             *(starts_of(np.bincount(members, minlength=candidates)), groups[members.argsort(kind="stable")]),
-            *ALLOWED_COUNTS[problem.kinds].T,
+            *problem._bounds,
         )
         choices = first_of_cell[:-1] + self._random.integers(np.diff(first_of_cell))
         is_chosen = np.bincount(choices, minlength=candidates) > 0

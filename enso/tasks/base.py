@@ -1,6 +1,6 @@
 """What a family of problems provides."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -20,6 +20,9 @@ class Instance:
     """One problem of a family."""
 
     is_checked = True  # whether `obeys_rules` can tell
+    _right_answer = "valid answer"  # what messages call one
+    _is_learned = False  # whether its rules were learned from examples
+    _notes: Sequence[str] = ()  # on what its reader left out of the file
 
     def problem(self) -> Problem:
         raise NotImplementedError
@@ -42,6 +45,13 @@ class Instance:
         """As the family's own solvers would print it."""
         return f"# {remark}\n{self.text(answer)}"
 
+    def _name_group(self, problem: Problem, group: int) -> str | None:
+        """A group of `problem()` in the family's terms, if it has any for that."""
+        return None
+
+    def _report_impossible(self, remark: str) -> str:
+        return f"# {remark}"
+
     def source(self) -> str:
         """The instance as its task's reader takes it."""
         raise ConfigError("This task cannot be written.")
@@ -63,6 +73,7 @@ class Task:
     """Its fields are plain values, which travel with data and checkpoints."""
 
     suffixes: ClassVar[tuple[str, ...]] = ()
+    _example: ClassVar[str] = ""  # a layout that it reads, for a user whose file is in another
 
     @property
     def spec(self) -> dict[str, Any]:

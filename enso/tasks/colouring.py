@@ -1,20 +1,23 @@
-"""Graph colouring, in DIMACS `.col`."""
+"""Graph colouring, in DIMACS `.col` or as a list of edges."""
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 
-from enso.errors import DataError, require
-from enso.files._lines import dimacs_lines, whole_numbers
+from enso.errors import require
 from enso.parts.bounds import Count
 from enso.problems.problem import Flags, Problem, check_size
+from enso.results.wording import _some
+from enso.tasks._graph_files import read_dimacs, read_edge_list
 from enso.tasks.base import TASKS, Instance, Record, Task
 from enso.tasks.pictures import Sketch
 
+_MOST_COMPARED = 64  # of the vertices that would cover equally many new edges
+_ANY_HEADER = r"""(?im)(^|\r)[ \t"]*p[\s,;"]+\w+[ \t,;"]+\d+[ \t,;"]+\d"""
 _GENERATED_COLOURS = (3, 3, 4, 5, 5, 6, 8, 10, 12)
 
 
@@ -26,11 +29,17 @@ def _cliques(vertices: int, edges: list[tuple[int, int]]) -> Iterator[list[int]]
         neighbours[second].add(first)
     uncovered = [set(near) for near in neighbours]
     for vertex in sorted(range(vertices), key=lambda vertex: -len(neighbours[vertex])):
-        while uncovered[vertex]:
-            clique, gains = [vertex], {near: int(near in uncovered[vertex]) for near in sorted(neighbours[vertex])}
+        own = neighbours[vertex]
+        shared = {near: own & neighbours[near] for near in sorted(uncovered[vertex])}  # it costs the smaller degree
+        for first in sorted(shared, key=lambda near: -len(shared[near])):
+            if first not in uncovered[vertex]:
+                continue
+            clique = [vertex, first]
+            gains = {near: (near in uncovered[vertex]) + (near in uncovered[first]) for near in sorted(shared[first])}
             while gains:
-                new = max(gains, key=lambda near: (gains[near], len(gains.keys() & neighbours[near])))
-                clique.append(new)
+                most = max(gains.values())
+                leaders = islice((near for near, gain in gains.items() if gain == most), _MOST_COMPARED)
+                clique.append(new := max(leaders, key=lambda near: len(gains.keys() & neighbours[near])))
                 gains = {
                     near: gain + (near in uncovered[new]) for near, gain in gains.items() if near in neighbours[new]
                 }
@@ -46,6 +55,11 @@ class Graph(Instance):
     vertices: int
     edges: list[tuple[int, int]]
     colours: int
+    names: Sequence[str] = ()  # the file's own, where they are not 1, 2, 3 and so on
+    _notes: Sequence[str] = ()
+
+    def _name(self, vertex: int) -> str:
+        return self.names[vertex] if self.names else str(vertex + 1)
 
     def problem(self) -> Problem:
         candidates = np.arange(self.vertices * self.colours).reshape(self.vertices, self.colours)
@@ -70,8 +84,17 @@ class Graph(Instance):
 
     def report(self, answer: list[int], solved: bool, remark: str) -> str:
         """DIMACS's solution format: `l VERTEX COLOUR`."""
-        labels = (f"{'l' if solved else 'c l'} {vertex} {colour}" for vertex, colour in enumerate(answer, 1))
+        labels = (f"{'l' if solved else 'c l'} {self._name(vertex)} {colour}" for vertex, colour in enumerate(answer))
         return "\n".join([f"c {remark}", f"s col {len(set(answer))}" if solved else "s UNKNOWN", *labels])
+
+    def _name_group(self, problem: Problem, group: int) -> str:
+        places = [divmod(member, self.colours) for member in problem._members_of(group)]
+        if group < self.vertices:
+            return f"one colour for vertex {self._name(group)}"
+        return f"colour {places[0][1] + 1} among {_some([self._name(vertex) for vertex, _ in places], 'vertex', 'vertices')}"
+
+    def _report_impossible(self, remark: str) -> str:
+        return f"c {remark}\ns UNSATISFIABLE"
 
     def source(self) -> str:
         return "\n".join([f"p edge {self.vertices} {len(self.edges)}", *(f"e {u + 1} {v + 1}" for u, v in self.edges)])
@@ -79,15 +102,14 @@ class Graph(Instance):
     def sketch(self, answer: list[int]) -> Sketch:
         blamed = set(chain.from_iterable(self._clashes(answer)))
         faulty = [vertex in blamed for vertex in range(self.vertices)]
-        return Sketch(
-            0, [str(vertex + 1) for vertex in range(self.vertices)], is_faulty=faulty, hues=answer, edges=self.edges
-        )
+        return Sketch(0, list(map(self._name, range(self.vertices))), is_faulty=faulty, hues=answer, edges=self.edges)
 
 
 @TASKS.register("colouring")
 @dataclass(frozen=True)
 class Colouring(Task):
-    suffixes = (".col",)
+    suffixes = (".col", ".edgelist", ".edges")
+    _example = "p edge 3 2\ne 1 2\ne 2 3\nor just two vertices on each line"
 
     colours: Count | None = None
 
@@ -98,27 +120,15 @@ class Colouring(Task):
     def read(self, text: str) -> Iterator[Record]:
         require(self.colours, "a graph needs the number of colours: --colours N")
         assert self.colours
-        lines = dimacs_lines(text, ("edge", "edges", "col"), "p edge VERTICES EDGES")
-        start, counts = next(lines)
-        vertices, promised = whole_numbers(start, counts)
-        colours = min(self.colours, max(1, vertices))
-        check_size(vertices * colours, promised)
-        listed = []
-        for number, (mark, *words) in lines:
-            if mark.lower() == "n":  # a vertex's weight
-                continue
-            if mark.lower() != "e" or len(words) != 2:
-                raise DataError(f"line {number}: expected an edge, `e VERTEX VERTEX`")
-            low, high = sorted(whole_numbers(number, words))
-            if low < 1 or high > vertices:
-                raise DataError(f"line {number}: vertex {low if low < 1 else high} is not among 1 to {vertices}")
-            if low == high:
-                raise DataError(f"line {number}: vertex {low} is joined to itself")
-            listed.append((low - 1, high - 1))
-        edges = list(dict.fromkeys(listed))
-        if promised not in (len(listed), len(edges), 2 * len(edges)):  # published files count in all three ways
-            raise DataError(f"line {start}: the header promises {promised:,} edges, and the file has {len(listed):,}")
-        yield Record(start, Graph(vertices, edges, colours))
+        has_header = self.recognises(text) or re.search(_ANY_HEADER, text)
+        start, vertices, names, listed, notes = (read_dimacs if has_header else read_edge_list)(text)
+        check_size(vertices * (colours := min(self.colours, max(1, vertices))), len(listed))
+        edges = [(low, high) for low, high in dict.fromkeys(listed) if low != high]
+        if loops := list(dict.fromkeys(names[low] if names else low + 1 for low, high in listed if low == high)):
+            notes.append(
+                f"dropped the self-loops at {_some(loops, 'vertex', 'vertices')}, which no colouring could meet"
+            )
+        yield Record(start, Graph(vertices, edges, colours, names, notes))
 
     def generate(self, random: np.random.Generator, size: int, density: float) -> tuple[Graph, Flags]:
         """About `size` candidates, with a planted colouring. Near a `density` of 1, random graphs have none."""

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -44,6 +45,13 @@ class Cover(Instance):
     def report(self, answer: list[int], solved: bool, remark: str) -> str:
         return "\n".join([f"| {remark}", *(" ".join(self.options[number - 1]) for number in answer)])
 
+    def _name_group(self, problem: Problem, group: int) -> str:
+        item = self.primary[group] if group < len(self.primary) else self.secondary[group - len(self.primary)]
+        return f"the item {item!r}" + ", which is in no option," * (not problem.sizes[group])
+
+    def _report_impossible(self, remark: str) -> str:
+        return f"| {remark}"
+
     def source(self) -> str:
         return "\n".join(map(" ".join, [self.primary + ["|"] * bool(self.secondary) + self.secondary, *self.options]))
 
@@ -61,14 +69,27 @@ def _names(line: str) -> list[str]:
     return [quoted or bare for quoted, bare in re.findall(r'"([^"]+)"|((?:\([^)]*\)|[^\s,;"])+)', line)]
 
 
+def _whole_lines(text: str) -> Iterator[tuple[int, str]]:
+    """With no `//` comments, and with those that end in a backslash joined to the next."""
+    start, parts = 0, list[str]()
+    for number, line in chain(numbered_lines(text), [(0, "")]):
+        line, start = re.sub(r"""(^|(?<=[\s,;"]))//.*|//\s.*""", "", line), start if parts else number
+        goes_on = re.search(r"""\\[\s,;"]*$""", line) if parts or not line.lstrip().startswith("|") else None
+        parts.append(line[: goes_on.start()] if goes_on else line)
+        if not goes_on:
+            yield start, " ".join(parts)
+            parts = []
+
+
 @TASKS.register("exact_cover")
 @dataclass(frozen=True)
 class ExactCover(Task):
     suffixes = (".xc", ".dlx")
+    _example = "a b c | d\na b\nc d"
 
     def read(self, text: str) -> Iterator[Record]:
-        named = ((number, _names(line)) for number, line in numbered_lines(text))
-        lines = [(number, names) for number, names in named if names and not names[0].startswith(("|", "//"))]
+        named = ((number, _names(line)) for number, line in _whole_lines(text))
+        lines = [(number, names) for number, names in named if names and not names[0].startswith("|")]
         if not lines:
             raise DataError("no line names the items")
         (start, names), *options = lines

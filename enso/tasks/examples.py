@@ -10,7 +10,8 @@ import numpy as np
 from enso.errors import DataError
 from enso.files._rows import HIDDEN, Row
 from enso.problems._counts import Counts
-from enso.problems.problem import Flags
+from enso.problems.problem import Flags, Problem
+from enso.results.wording import _some
 from enso.tasks.base import TASKS
 from enso.tasks.pictures import Sketch
 from enso.tasks.sudoku.rules import Grids
@@ -72,7 +73,20 @@ class Examples(Table):
 class _Partial(Question):
     task: "_Learned"
 
-    is_checked = True
+    is_checked, _is_learned, _right_answer = True, True, "answer that fits the learned rules"
+
+    def problem(self) -> Problem:
+        size, learned = len(self.task.symbols), self.task.learned
+        cells = np.arange(learned.cells * size).reshape(-1, size).tolist()
+        given = [[own[clue - 1]] for own, clue in zip(cells, self.clues.tolist(), strict=True) if clue]
+        return Problem(cells + given, counts=learned)
+
+    def answer(self, is_chosen: Flags) -> list[int]:
+        return (is_chosen.reshape(len(self.clues), -1).argmax(1) + 1).tolist()
+
+    def _name_group(self, problem: Problem, group: int) -> str:
+        cells = dict.fromkeys(member // len(self.task.symbols) for member in problem._members_of(group))
+        return f"the learned rule on {_some([self.task.cell_names[cell] for cell in cells], 'cell')}"
 
     def sketch(self, answer: list[int]) -> Sketch:
         row, learned = np.array(answer), self.task.learned

@@ -17,13 +17,15 @@ if TYPE_CHECKING:
 
 
 def format_board(symbols: str, rules: Rules) -> str:
+    return _framed(symbols.replace("0", "."), rules)
+
+
+def _framed(symbols: str, rules: Rules) -> str:
     side, (height, width) = rules.digits, rules.box or (rules.digits, rules.digits)
     starts = range(0, rules.cells, side)
     rows = [" | ".join(" ".join(symbols[at : at + width]) for at in range(row, row + side, width)) for row in starts]
     rule = "".join("+" if mark == "|" else "-" for mark in rows[0])
-    return f"\n{rule}\n".join("\n".join(rows[band : band + height]) for band in range(0, side, height)).replace(
-        "0", "."
-    )
+    return f"\n{rule}\n".join("\n".join(rows[band : band + height]) for band in range(0, side, height))
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,18 +33,25 @@ class Puzzle(Square):
     rules: Rules
     entry: "Entry | None" = None  # as it was read, with any solution
 
+    _right_answer = "valid grid"
+
     @classmethod
     def of(cls, clues: Grids, rules: Rules) -> "Puzzle":
         return cls(clues, rules.groups, rules)
 
+    @property
+    def _alphabet(self) -> str | None:
+        """The file's own, where that is not Enso's."""
+        return getattr(self.entry and self.entry.puzzle, "alphabet", None)
+
     def label(self, digit: int) -> str:
-        return SYMBOLS[digit] if digit else "."
+        return (self._alphabet or SYMBOLS[1:])[digit - 1] if digit else "."
 
     def line(self, answer: list[int]) -> str:
         return "".join(map(self.label, answer))
 
     def text(self, answer: list[int]) -> str:
-        return format_board(self.line(answer), self.rules)
+        return _framed(self.line(answer), self.rules)
 
 
 @dataclass(frozen=True)

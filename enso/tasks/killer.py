@@ -1,23 +1,20 @@
-"""Killer Sudoku, as JSON Lines: `{"cages": [{"sum": 16, "cells": [0, 1, 2]}, ...]}`, with cells from 0."""
+"""Killer Sudoku: cages of different digits, with a sum for each."""
 
 import json
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from enso.errors import DataError
-from enso.files._json_values import Broken, json_values
-from enso.files._lines import whole_numbers
 from enso.problems.problem import Flags, Problem
+from enso.tasks._killer_files import Described, killers_in, looks_like_a_killer
 from enso.tasks.base import TASKS, Record, Task
 from enso.tasks.pictures import Sketch
 from enso.tasks.squares import Square, one_hot
-from enso.tasks.sudoku.reader.cells import parse_cells
 from enso.tasks.sudoku.rules import CLASSIC, from_text
 
 _SIDE, _CELLS = CLASSIC.digits, CLASSIC.cells
@@ -38,6 +35,7 @@ class Killer(Square):
     """After the cells' candidates come each cage's sets of digits."""
 
     cages: tuple[Cage, ...] = ()
+    _notes: Sequence[str] = ()
 
     def problem(self) -> Problem:
         """A cage picks one set. For each digit, either one of its cells holds it, or the set lacks it."""
@@ -75,52 +73,37 @@ class Killer(Square):
         return replace(plain, is_faulty=is_faulty, cages=[cage_of.get(cell, 0) for cell in range(_CELLS)], notes=notes)
 
 
-def _lowered(value: Any) -> dict[str, Any]:
-    return {key.lower(): item for key, item in value.items()} if isinstance(value, dict) else {}
-
-
-def _parse(value: Any) -> Killer:
-    record, cages = _lowered(value), []
+def _checked(described: Described) -> Killer:
     owners: dict[int, int] = {}
-    if not isinstance(record.get("cages"), list):
-        raise DataError('expected an object with a list of "cages"')
-    for number, given in enumerate(map(_lowered, record["cages"]), 1):
-        try:
-            if not isinstance(given["cells"], list):
-                raise TypeError
-            total, *cells = whole_numbers(0, list(map(str, [given["sum"], *given["cells"]])))
-            cage = Cage(total, tuple(cells))
-        except (KeyError, TypeError, ValueError):
-            raise DataError(f'cage {number} needs a whole "sum" and a list of "cells"') from None
-        for cell in cage.cells:
+    for number, (total, cells) in enumerate(described.cages, 1):
+        for cell in cells:
             if not 0 <= cell < _CELLS:
                 raise DataError(f"cage {number} has cell {cell}, which is not among 0 to {_CELLS - 1}")
             if cell in owners:
                 raise DataError(f"cages {owners[cell]} and {number} overlap in cell {cell}")
             owners[cell] = number
-        if not cage.cells or not _digit_sets(len(cage.cells), cage.total):
-            raise DataError(f"cage {number}: no {len(cage.cells)} different digits add up to {cage.total}")
-        cages.append(cage)
-    digits, fault = parse_cells(str(record.get("puzzle") or record.get("givens") or "0" * _CELLS))
-    if fault or (fault := CLASSIC.describe_clash(from_text(digits)) or ""):
-        raise DataError(f"in the givens, {fault}")
-    return Killer(from_text(digits), CLASSIC.groups, tuple(cages))
+        if not cells or not _digit_sets(len(cells), total):
+            raise DataError(f"cage {number}: no {len(cells)} different digits add up to {total}")
+    if clash := CLASSIC.describe_clash(givens := from_text(described.givens)):
+        raise DataError(f"in the givens, {clash}")
+    return Killer(givens, CLASSIC.groups, tuple(map(Cage._make, described.cages)), described.notes)
 
 
 @TASKS.register("killer")
 @dataclass(frozen=True)
 class KillerSudoku(Task):
+    _example = '{"cages": [{"sum": 3, "cells": ["R1C1", "R1C2"]}, {"sum": 15, "cells": ["R1C3", "R2C3"]}]}'
+
     @classmethod
     def recognises(cls, text: str) -> bool:
-        return bool(re.search(r'(?i)"cages"\s*:', text))
+        return looks_like_a_killer(text)
 
     def read(self, text: str) -> Iterator[Record]:
-        for line, value in json_values(text):
-            for item in value if isinstance(value, list) else [value]:
-                try:
-                    yield Record(line, fault=item.fault) if isinstance(item, Broken) else Record(line, _parse(item))
-                except DataError as error:
-                    yield Record(line, fault=str(error))
+        for line, describe in killers_in(text):
+            try:
+                yield Record(line, _checked(describe()))
+            except DataError as error:
+                yield Record(line, fault=str(error))
 
     def generate(self, random: np.random.Generator, size: int, density: float) -> tuple[Killer, Flags]:
         """Cages of 2 to `size` cells, of which a share `density` are kept."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import chain, combinations
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from enso.errors import ConfigError, DataError, require
 from enso.files._lines import dimacs_lines, whole_numbers
 from enso.parts.bounds import Count
 from enso.problems.problem import AT_LEAST_ONE, AT_MOST_ONE, EXACTLY_ONE, Flags, Numbers, Problem, check_size
+from enso.tasks._formulas import STRUCTURES, Writer
 from enso.tasks.base import TASKS, Instance, Record, Task
 from enso.tasks.pictures import Sketch
 
@@ -30,6 +32,7 @@ class Formula(Instance):
     @classmethod
     def of(cls, problem: Problem) -> "Formula":
         """A variable for each candidate, and a clause for each pair that may not both be chosen."""
+        require((problem.quotas == 1).all(), "Counts are not written as clauses. Use OPB.")
         clauses = []
         for kind, held in zip(problem.kinds, np.split(problem.members + 1, problem.sizes.cumsum()[:-1]), strict=False):
             clauses += [held.tolist()] * int(kind != AT_MOST_ONE)
@@ -61,6 +64,19 @@ class Formula(Instance):
         starts = range(0, len(words), _LITERALS_IN_A_LINE)
         values = (f"{mark} {self.line(words[at : at + _LITERALS_IN_A_LINE])}" for at in starts)
         return "\n".join([f"c {remark}", "s SATISFIABLE" if solved else "s UNKNOWN", *values])
+
+    def _name_group(self, problem: Problem, group: int) -> str:
+        literals = [(member // 2 + 1) * (-1 if member % 2 else 1) for member in problem._members_of(group)]
+        if group < self.variables:
+            return f"variable {literals[0]}"
+        return (
+            f"the clause `{self.line(literals[:_LITERALS_IN_A_LINE])}{' ...' * (len(literals) > _LITERALS_IN_A_LINE)}`"
+            if literals
+            else "the empty clause"
+        )
+
+    def _report_impossible(self, remark: str) -> str:
+        return f"c {remark}\ns UNSATISFIABLE"
 
     def source(self) -> str:
         return "\n".join(
@@ -108,12 +124,20 @@ def _uniform(random: np.random.Generator, size: int, count: int, width: int) -> 
 @dataclass(frozen=True)
 class Sat(Task):
     suffixes = (".cnf",)
+    _example = "p cnf 3 2\n1 -2 0\n2 3 0"
 
     planted: bool = True  # else formulas are drawn until python-sat finds a model of one. They are harder
     width: Count = 3  # of a generated clause
+    structure: str | None = None  # one of `STRUCTURES`, in place of random clauses
 
     def __post_init__(self) -> None:
         require(self.width <= _WIDEST, f"A generated clause has at most {_WIDEST} literals.")
+        require(self.structure in (None, *STRUCTURES), f"task.structure is one of: {', '.join(STRUCTURES)}.")
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        """Seeds and caches follow from it, so it leaves out a `structure` that is not set."""
+        return {key: value for key, value in super().spec.items() if value is not None}
 
     @classmethod
     def recognises(cls, text: str) -> bool:
@@ -144,8 +168,11 @@ class Sat(Task):
         yield Record(start, Formula(variables, clauses))
 
     def generate(self, random: np.random.Generator, size: int, density: float) -> tuple[Formula, Flags]:
-        """A random formula with a solution: `size` variables, and `density` clauses for each."""
+        """A formula with a solution. A random one has `size` variables, and `density` clauses for each."""
         require(size >= self.width, f"A formula needs at least {self.width} variables.")
-        count = round(density * size)
-        formula, truth = (_planted if self.planted else _uniform)(random, size, count, self.width)
+        if self.structure:
+            STRUCTURES[self.structure](written := Writer(), random, size, density)
+            formula, truth = Formula(len(written.truth), written.clauses), np.array(written.truth)
+        else:
+            formula, truth = (_planted if self.planted else _uniform)(random, size, round(density * size), self.width)
         return formula, np.column_stack([truth, ~truth]).ravel()

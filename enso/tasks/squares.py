@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from enso.problems.problem import Flags, Problem
+from enso.results.wording import _some
 from enso.tasks.base import Instance
 from enso.tasks.pictures import Sketch
 
@@ -54,6 +55,16 @@ class Square(Instance):
         digits = np.array(answer)
         keeps_clues = ((self.clues == 0) | (self.clues == digits)).all()
         return bool(keeps_clues and (np.sort(digits[self.groups]) == np.arange(1, self.side + 1)).all())
+
+    def _name_group(self, problem: Problem, group: int) -> str | None:
+        members = [member for member in problem._members_of(group) if member < self.side**3]
+        cells, digits = (list(dict.fromkeys(part)) for part in np.divmod(np.array(members, int), self.side))
+        places = _some([f"r{cell // self.side + 1}c{cell % self.side + 1}" for cell in cells], "cell")
+        return (
+            (f"digit {self.label(digits[0] + 1)} in {places}" if len(digits) == 1 else f"one digit in {places}")
+            if members
+            else None
+        )
 
     def label(self, digit: int) -> str:
         return str(digit) if digit else "."

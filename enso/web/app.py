@@ -1,7 +1,6 @@
 """The demo page, and the routes that it calls."""
 
 import json
-import secrets
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -14,15 +13,16 @@ from pydantic import BaseModel, Field, ValidationError
 from werkzeug.exceptions import HTTPException
 
 from enso.api import Solver, read_one
-from enso.errors import DataError, EnsoError, require
+from enso.errors import DataError, EnsoError
 from enso.inference._backends import DEFAULT_STEPS, KERNELS, NO_STEP_LIMIT
 from enso.inference.problem_files import task_named
 from enso.tasks.base import Instance, Task
 from enso.tasks.grid import GridTask
-from enso.tasks.sudoku.generator import DIFFICULTIES, generate_one
+from enso.tasks.sudoku.generator import DIFFICULTIES
 from enso.tasks.sudoku.rules import from_text, to_text
-from enso.tasks.sudoku_boards import SUDOKU, Sudoku
+from enso.tasks.sudoku_boards import Sudoku
 from enso.tasks.table import Table, TableTask
+from enso.web._draws import AS_TRAINED, OTHER_TASKS, draw, trained_on
 from enso.web.frames import Frame, _frames, describe_board
 
 MAX_REQUEST_BYTES = 16 * 1024
@@ -33,12 +33,6 @@ _POLICY = "default-src 'self'; img-src data:; frame-ancestors 'none'"
 
 
 _SIDES = (4, 6, 9, 12, 16, 25)
-# The label of each task that has no fixed board, and its size and density at the easiest level and the hardest.
-_OTHER_TASKS = {
-    "killer": ("Killer Sudoku", (3, 1.0), (6, 1.0)),
-    "latin": ("Latin square", (8, 1.8), (20, 1.8)),
-    "queens": ("Queens", (8, 0.1), (24, 0.1)),
-}
 
 
 class _OfTask(BaseModel, strict=True):
@@ -72,7 +66,7 @@ def _paced(frames: Iterator[Frame], on_step: Callable[[], None]) -> Iterator[str
 def _tasks(own: TableTask) -> dict[str, tuple[str, Task]]:
     """By key, a label and the task. The first is the served model's own."""
     tasks: dict[str, tuple[str, Task]] = {f"sudoku{n}": (f"Sudoku {n} x {n}", Sudoku.of_side(n)) for n in _SIDES}
-    tasks |= {name: (label, task_named(name)) for name, (label, *_) in _OTHER_TASKS.items()}
+    tasks |= {name: (label, task_named(name)) for name, (label, *_) in OTHER_TASKS.items()}
     first = next((key for key, (_, task) in tasks.items() if task == own), "own")
     return {first: tasks.get(first, (f"{own.spec['name']} of {own.rules.cells} cells", own))} | tasks
 
@@ -83,19 +77,6 @@ def _read_instance(task: Task, text: str) -> Instance:
     if records[0].instance is None:
         raise DataError(records[0].fault)
     return records[0].instance
-
-
-def _draw(key: str, task: Task, level: str) -> str:
-    random, share = np.random.default_rng(), list(DIFFICULTIES).index(level) / (len(DIFFICULTIES) - 1)
-    require(not isinstance(task, Table), "This table has no generator. Paste a row.")
-    if not isinstance(task, GridTask):
-        _, (smallest, density), (largest, _) = _OTHER_TASKS[key]
-        return task.generate(random, round(smallest + share * (largest - smallest)), density)[0].source()
-    if task.rules.digits > 9 and task.rules.box:  # proving a large one unique is slow
-        puzzle: Any = task.generate(random, 0, 0.65 - 0.2 * share)[0]
-        return to_text(puzzle.clues)
-    mined = DIFFICULTIES[level] if task == SUDOKU or not DIFFICULTIES[level].min_nodes else DIFFICULTIES["minimal"]
-    return to_text(generate_one(mined.scaled_to(task.rules), secrets.randbits(32), 0, task.rules).puzzle)
 
 
 def _takes(model: Solver, task: Task) -> bool:
@@ -110,11 +91,17 @@ def _most_steps(model: Solver) -> int:
     )
 
 
+def _why_hard(puzzle: Any, model: Solver) -> str:
+    if (difficulty := trained_on(model)) and (clues := np.count_nonzero(puzzle.clues)) < difficulty.min_clues:
+        return f"This puzzle has {clues} clues, and the model was trained on {difficulty.min_clues} or more."
+    return ""
+
+
 def _empty_board(task: Task) -> Frame | None:
     """Only a fixed board can be typed into."""
     if not isinstance(task, GridTask):
         return None
-    return describe_board(task.instance(np.zeros(task.rules.cells, np.uint8)))
+    return describe_board(task.instance(np.zeros(task.rules.cells, np.uint8))) | {"groups": task.rules.groups.tolist()}
 
 
 def _guard(app: Flask, hosts: set[str] | None) -> None:
@@ -154,6 +141,7 @@ def create_app(
     models, tasks = {model_name: solver} | (others or {}), _tasks(solver.task)
     tasks = {key: entry for key, entry in tasks.items() if any(_takes(model, entry[1]) for model in models.values())}
     has_run: set[str] = set()
+    levels = [AS_TRAINED] * bool(trained_on(solver)) + list(DIFFICULTIES)
     _guard(app, hosts)
 
     def task_of(asked: _OfTask) -> tuple[str, Task]:
@@ -174,11 +162,19 @@ def create_app(
             for name, model in models.items()
         ]
         boards = {key: _empty_board(task) for key, (_, task) in tasks.items()}
-        return render_template("index.html", models=offered, tasks=tasks, boards=boards, levels=DIFFICULTIES)
+        return render_template(
+            "index.html",
+            models=offered,
+            tasks=tasks,
+            boards=boards,
+            levels=levels,
+            level=levels[0] if AS_TRAINED in levels else "hard",
+        )
 
     def described(task: Task, text: str) -> dict[str, Any]:
         if not isinstance(task, GridTask):
-            return {"puzzle": text, "board": describe_board(_read_instance(task, text))}
+            instance = _read_instance(task, text)
+            return {"puzzle": text, "board": describe_board(instance), "notes": list(instance._notes)}
         puzzle = read_one(text, False, task.rules)
         return {"puzzle": to_text(puzzle), "clashes": task.rules.clashing_cells(puzzle).nonzero()[0].tolist()}
 
@@ -189,10 +185,10 @@ def create_app(
 
     @app.post("/api/generate")
     def generate() -> dict[str, Any]:
-        if (asked := _Level.model_validate(request.json)).difficulty not in DIFFICULTIES:
-            abort(400, f"Choose a difficulty from: {', '.join(DIFFICULTIES)}.")
+        if (asked := _Level.model_validate(request.json)).difficulty not in levels:
+            abort(400, f"Choose a difficulty from: {', '.join(levels)}.")
         key, task = task_of(asked)
-        return described(task, _draw(key, task, asked.difficulty))
+        return described(task, draw(key, task, asked.difficulty, solver))
 
     @app.post("/api/solve")
     def solve() -> Response | tuple[dict[str, Any], int]:
@@ -210,8 +206,9 @@ def create_app(
             return {"error": f"Check the puzzle: {clash}.", "clashes": board["clashes"]}, 422
         else:
             model = model.for_task(task)
-            instance = task.instance(read_one(asked.puzzle, not model.takes_problems, task.rules))
-        frames = _frames(instance, model._trace(instance, asked.steps, asked.seed, asked.noise, _DETAIL))
+            instance = task.instance(read_one(asked.puzzle, True, task.rules))
+        moments = model._trace(instance, asked.steps, asked.seed, asked.noise, _DETAIL)
+        frames = _frames(instance, moments, _why_hard(instance, model))
         if not slots.acquire(timeout=1):
             abort(429, "Too many chains are running. Stop one, and try again.")
         response = Response(_paced(frames, lambda: has_run.add(name)), mimetype="application/x-ndjson")

@@ -9,18 +9,17 @@ from enso.errors import DataError
 from enso.solvers.settings import Floats
 from enso.solvers.trace import Moment
 from enso.tasks.base import Instance
-from enso.tasks.examples import _Partial
 from enso.tasks.grid import Puzzle
-from enso.tasks.table import Question
 
 Frame = dict[str, Any]
 _MOST_COLUMNS = 40
 
 
 def describe_board(instance: Instance) -> Frame:
-    is_row = isinstance(instance, Question)
     one: Any = instance
-    sketch = one.sketch(one.clues.tolist() if is_row else one.answer(np.zeros(len(one.problem().names), bool)))
+    sketch = one.sketch(
+        one.clues.tolist() if hasattr(one, "clues") else one.answer(np.zeros(len(one.problem().names), bool))
+    )
     if sketch.columns > _MOST_COLUMNS:
         raise DataError(f"the page draws at most {_MOST_COLUMNS} columns; use `enso solve`")
     return {name: getattr(sketch, name) for name in ("columns", "labels", "regions", "cages", "notes")}
@@ -43,7 +42,8 @@ class _Heat:
         return (100 * above / (above.max() or 1)).round().astype(int).tolist()
 
 
-def _frames(instance: Any, moments: Iterator[Moment]) -> Iterator[Frame]:
+def _frames(instance: Any, moments: Iterator[Moment], why_hard: str = "") -> Iterator[Frame]:
+    """They end with the first answer that obeys the rules."""
     heat, is_board = _Heat(), isinstance(instance, Puzzle)
     for now in moments:
         sketch = instance.sketch(answer := now._answer_to(instance))
@@ -52,6 +52,8 @@ def _frames(instance: Any, moments: Iterator[Moment]) -> Iterator[Frame]:
             "clashes": np.flatnonzero(sketch.is_faulty).tolist(),
             "heat": heat(now.by_place(sketch.place_of_candidate), now.group_energies is not None),
         }
+        if instance.is_checked and not any(sketch.is_faulty) and instance.obeys_rules(answer):
+            break
     status = "solved" if instance.obeys_rules(answer) else "unsolved" if instance.is_checked else "answered"
     last = {"status": status, "step": now.step, "grid": instance.line(answer) if is_board else sketch.labels}
-    yield last | ({"isLearned": True} if isinstance(instance, _Partial) else {})
+    yield last | ({"isLearned": True} if instance._is_learned else {}) | ({"why": why_hard} if why_hard else {})

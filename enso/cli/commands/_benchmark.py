@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--seconds", type=flags.seconds, metavar="S", help="for each problem of the general model (default: 10)"
     )
-    flags.add_count(parser, "--slow-rows", "run local-search and cp-sat on only a set's first N")
+    flags.add_count(parser, "--slow-rows", "run the solvers that often use up their time on only a set's first N")
     flags.add_seed(parser)
     parser.add_argument("--out", type=Path, metavar="FILE", help="also save the figures as JSON")
 
@@ -98,6 +98,8 @@ def _print_set(title: str, results: dict[str, dict[str, Any]]) -> None:
         times = (f"{result[f'{kind}_ms']:,.2f}" for kind in ("mean", "median", "p95"))
         steps, interval = result["step_budget"], "{:.2%} to {:.2%}".format(*result["interval_95"])
         solved = f"{result['accuracy']:.2%} ({result['right']} of {len(result['solved'])})"
+        others = {by: count for by, count in result.get("solved_by", {}).items() if by != "langevin"}
+        solved += "".join(f"; {count} by {by}" for by, count in others.items())
         table.add_row(solver, f"{steps:,}" if steps else "", solved, interval, *times)
         if within := result["within_steps"]:
             by_steps.add_row(solver, *(f"{within[steps]:.1%}" if steps in within else "" for steps in budgets))
@@ -115,7 +117,7 @@ def _peers(asked: list[str] | None, kind: str) -> "dict[str, Peer]":
         require(name in able, f"On {kind}, --solvers takes: {', '.join(able)}.")
         require(PEERS[name].is_installed, f"{name} needs {advice}")
     if not asked and not all(PEERS[name].is_installed for name in able):
-        print(f"Kissat and CP-SAT need {advice}")
+        print(f"The complete solvers need {advice}")
     return {name: PEERS[name] for name in asked or able if PEERS[name].is_installed}
 
 
@@ -158,7 +160,7 @@ def compare(sets: "dict[str, list[tuple[str, Record]]]", options: argparse.Names
                 contender = peer.ready(Trial(engine, cores, pool, options.seed, budget, seconds))
                 counted = budget if peer.counts_steps and not as_problems else None
                 results.setdefault(name, {})[solver] = measure(contender, some, counted, options.seed, advance)
-        each = f"{seconds:g} s a problem. Kissat uses one core. " if seconds else ""
+        each = f"{seconds:g} s a problem, with set-up left out for all. " if seconds else ""
         _print_set(f"{name}: {len(posed):,} puzzles. {each}Each sampler uses {cores} core(s).", results[name])
         if options.out:
             write_json(options.out, {"cores": cores, "seed": options.seed, "seconds": seconds, "sets": results})

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from enso.api import Solver
     from enso.tasks.base import Record, Task
 
+_BOARD_SIDES = (4, 6, 8, 10, 12, 14, 15, 16, 18, 20, 21, 22, 24, 25)
+
 
 def whole_number(least: int, most: int = 2**62 - 1) -> Callable[[str], int]:
     def parse(text: str) -> int:
@@ -41,7 +43,9 @@ def add_checkpoint(parser: argparse.ArgumentParser) -> None:
 
 
 def add_task(parser: argparse.ArgumentParser) -> None:
-    choices = "sudoku, sudokuN, sudokuHxW, killer, latin, sat, colouring, queens, exact_cover (default: from the file)"
+    choices = (
+        "sudoku, sudokuN, sudokuHxW, killer, latin, sat, opb, colouring, queens, exact_cover (default: from the file)"
+    )
     parser.add_argument("--task", metavar="NAME", help=choices)
     parser.add_argument("--colours", "--colors", type=whole_number(1), metavar="N", help="for a graph")
 
@@ -67,7 +71,7 @@ def add_steps(parser: argparse.ArgumentParser) -> None:
 def _names_a_file(source: str) -> bool:
     """A missing file should be reported as one, and not as a bad puzzle."""
     has_cells = len(re.findall(r"[\d._*?xXo-]", source)) >= max(20, len(source) / 4)
-    if re.fullmatch(r"\d+x\d+\w*:\w+|(?i:queens \d+|\d+ queens)|[\d.]{16}", source):
+    if re.fullmatch(r"\d+x\d+\w*:[\w:]+|(?i:queens \d+|\d+ queens)|[\d.]{16}", source):
         return os.path.exists(source)
     return os.path.exists(source) or not has_cells or bool(re.search(r"\.[a-w]\w+$", source))
 
@@ -111,7 +115,12 @@ def read_input(
     if all(record.fault for record in records):
         line, _, fault = records[0]
         place = "" if fault.startswith("line ") else f"line {line}: "
-        raise DataError(f"no puzzle could be read from {name}; {place}{fault}")
+        cells = int(count[1]) if (count := re.match(r"(\d+) cells, not", fault)) and not task else 0
+        side = next((side for side in _BOARD_SIDES if side**2 == cells), None)
+        advice = f". For a {side} x {side} board, add --task sudoku{side}" * bool(side)
+        raise DataError(f"no puzzle could be read from {name}; {place}{fault}{advice}")
+    for note in dict.fromkeys(note for record in records if record.instance for note in record.instance._notes):
+        print(f"Note: {note}", file=sys.stderr)
     if skipped:
         print(describe_skipped(skipped), file=sys.stderr)
     return found, records

@@ -18,7 +18,19 @@ if TYPE_CHECKING:
     from enso.api import Result
 
 _OF_A_ROW = ("line", "puzzle", "status", "solution", "solved_by", "steps", "reason")
-_OF_A_PROBLEM = ("line", "status", "solution", "best", "broken_groups", "solved_by", "steps", "reason")
+_OF_A_PROBLEM = (
+    "line",
+    "status",
+    "solution",
+    "best",
+    "broken_groups",
+    "solved_by",
+    "steps",
+    "reason",
+    "impossible",
+    "broken",
+)
+_BY = {"exact": "by the exact solver", "simplification": "by simplification alone"}
 _LONG_ENOUGH_FOR_A_BAR = 50  # puzzles
 
 
@@ -37,14 +49,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_seed(parser)
     parser.add_argument("--format", choices=("grid", "line", "json", "csv"), default="grid", help="default: grid")
     parser.add_argument(
-        "--fallback", choices=["exact"], help="let the exact solver finish a Sudoku that the model cannot, and mark it"
+        "--fallback", choices=["exact"], help="let an exact solver help, and mark the answers that it gives"
     )
+    parser.add_argument("--no-simplify", action="store_true", help="give the general model each problem as it is")
     parser.epilog = "Exit status 0: all solved. 1: some were not. 2: wrong usage, or no puzzle could be read."
 
 
 def _fields(result: "Result", instance: Any, of_a_problem: bool) -> dict[str, Any]:
     fields = {name: getattr(result, name, None) for name in (_OF_A_PROBLEM if of_a_problem else _OF_A_ROW)}
-    return fields | ({"best": instance.line(result.answer)} if of_a_problem and result.status == "unsolved" else {})
+    fields |= {"broken": list(map(str, result.broken))} if of_a_problem else {}
+    has_best = of_a_problem and result.status == "unsolved" and result.answer is not None
+    return fields | ({"best": instance.line(result.answer)} if has_best else {})
 
 
 def _line(result: "Result", instance: Any) -> str:
@@ -52,14 +67,16 @@ def _line(result: "Result", instance: Any) -> str:
         return f"invalid line {result.line}: {result.reason}"
     if result.solution is not None:
         return result.solution + " exact" * (result.solved_by == "exact")
-    return "unsolved" + f" {result.broken_groups} broken: {instance.line(result.answer)}" * (
-        result.broken_groups is not None
-    )
+    if result.broken_groups is not None:
+        return f"unsolved {result.broken_groups} broken: {instance.line(result.answer)}"
+    return "unsolved" + f" impossible: {result.reason}" * result.impossible
 
 
 def _report(result: "Result", instance: Any) -> str:
-    how = "by the exact solver" if result.solved_by == "exact" else f"in {counted(result.steps, 'step')}"
+    how = _BY.get(result.solved_by or "", f"in {counted(result.steps, 'step')}")
     remark = f"line {result.line}: {result.status}" + (f": {result.reason}" if result.reason else f" {how}")
+    if result.impossible:
+        return instance._report_impossible(remark)
     has_answer = result.solution is not None or result.broken_groups is not None
     return instance.report(result.answer, result.solved, remark) if has_answer else f"# {remark}"
 
@@ -71,8 +88,9 @@ def _write(outcomes: Iterable[tuple["Result", Any]], form: str, of_problems: boo
     writer = csv.writer(sys.stdout, lineterminator="\n")
     for place, (result, instance) in enumerate(outcomes):
         if form == "csv":
-            shown = replace(result, puzzle=result.puzzle.replace("0", ".")) if of_boards else result
+            shown = replace(result, puzzle=instance.line(instance.clues.tolist())) if of_boards and instance else result
             cells = _fields(shown, instance, of_problems)
+            cells |= {"broken": "; ".join(cells["broken"])} if of_problems else {}
             row = [as_text_cell(cell) if isinstance(cell, str) else cell for cell in cells.values()]
             writer.writerows([row] if place else [list(cells), row])
         else:
@@ -81,6 +99,7 @@ def _write(outcomes: Iterable[tuple["Result", Any]], form: str, of_problems: boo
 
 
 def run(options: argparse.Namespace) -> int:
+    from enso._results import InterruptedSearch
     from enso.tasks.examples import Examples
     from enso.tasks.grid import GridTask
 
@@ -88,7 +107,8 @@ def run(options: argparse.Namespace) -> int:
         raise ConfigError("give a file or a puzzle, or - to type one. See `enso solve --help`.")
     task, records, solver = flags.open_input("-" if options.source is None else options.source, options)
     budget = options.steps, options.seed, getattr(options, "seconds", None)
-    results = solver._solve(records, budget, options.fallback, counts_solutions=not solver.takes_problems)
+    simplifies = not getattr(options, "no_simplify", False)
+    results = solver._solve(records, budget, options.fallback, not solver.takes_problems, simplifies)
     if len(records) >= _LONG_ENOUGH_FOR_A_BAR and not sys.stdout.isatty():
         from enso.system.progress import _tracked
 
@@ -96,11 +116,20 @@ def run(options: argparse.Namespace) -> int:
     tally: Counter[str] = Counter()
 
     def tallied() -> Iterator[tuple["Result", Any]]:
-        for result, record in zip(results, records, strict=True):
-            tally["solved by the exact solver" if result.solved_by == "exact" else result.status] += 1
+        for record in records:
+            try:
+                result = next(results)
+            except InterruptedSearch as stop:
+                result, tally["interrupted"] = stop.result, 1
+            tally[f"solved {_BY[result.solved_by]}" if result.solved_by in _BY else result.status] += 1
             yield result, record.instance
+            if "interrupted" in tally:
+                return
+        next(results, None)  # which closes the progress bar
 
     _write(tallied(), options.format, solver.takes_problems, isinstance(task, GridTask))
+    if "interrupted" in tally:
+        raise KeyboardInterrupt
     if len(records) > 1:
         print(", ".join(f"{count:,} {status}" for status, count in tally.items()), file=sys.stderr)
     if isinstance(task, Examples) and tally["solved"] and (options.format != "grid" or len(records) > 1):

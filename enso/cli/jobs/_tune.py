@@ -13,7 +13,7 @@ from omegaconf import DictConfig
 
 from enso.cli.jobs._hydra_app import logging_to, to_plain
 from enso.errors import ConfigError, require
-from enso.parts.bounds import Count, Positive, Seed, Whole
+from enso.parts.bounds import Count, Positive, Seed, Weight, Whole
 from enso.parts.validation import build
 from enso.system.atomic import write_json
 from enso.system.machine import default_cache_folder, usable_cores
@@ -24,7 +24,7 @@ _SHARES_OF_TRAPS = 2  # of the time, where each family has one
 
 @dataclass(frozen=True)
 class _Sections:
-    search: Literal["model", "control", "gibbs"]
+    search: Literal["model", "propagation", "control", "gibbs"]
     checkpoint: str
     out: Path
     seed: Seed
@@ -37,24 +37,25 @@ class _Sections:
     tactics: list[list[str]]
     data: dict[str, Any]
     plugins: list[str]
+    specialist: Literal["uniform", "structured"] | None = None
+    spell: Count = 256
+    lasting: tuple[Weight, Weight, Weight] | None = None
 
 
 def _tune(asked: _Sections) -> None:
     import numpy as np
-    import torch
 
     from enso.benchmarking._peers import control_tactics
     from enso.data.mixture import MixtureSource
-    from enso.inference.trained import export_weights, load_trained
-    from enso.inference.traps import mine_traps
-    from enso.inference.tuned_searches import tune_gibbs, tune_model, tune_tactic
+    from enso.inference.trained import load_trained
+    from enso.inference.tuned_searches import tune_gibbs, tune_tactic
     from enso.inference.tuning import Budget
     from enso.models.general import GeneralModel
     from enso.problems.reduction import Reduced
-    from enso.solvers.messages.search import Search, SearchSettings
+    from enso.solvers.messages.search import SearchSettings
     from enso.training.recipe import build_data
 
-    suffix = ".safetensors" if asked.search == "model" else ".json"
+    suffix = ".safetensors" if asked.search in ("model", "propagation") else ".json"
     require(asked.out.suffix == suffix, f"With search={asked.search}, out= must end in {suffix}.")
     trained, (source, settings) = load_trained(asked.checkpoint), build_data(asked.data)
     model, sampler = trained.model, trained.sampler
@@ -81,15 +82,49 @@ def _tune(asked: _Sections) -> None:
         fitted = [tune_tactic(start, [families[name] for name in names], share, random) for start, names in starts]
         write_json(asked.out, list(map(asdict, fitted)))
     else:
-        mine = partial(mine_traps, Search(model.plain_weights(), sampler), asked.trap_neighbours)
-        with ThreadPoolExecutor(threads) as pool:
-            traps = list(chain.from_iterable(pool.map(mine, ([asked.seed, at] for at in range(asked.traps)))))
-        log.info("Mined %d traps", len(traps))
-        tuned_on = [*families.values(), *[traps] * _SHARES_OF_TRAPS * bool(traps)]
-        weights, regime = tune_model(model.plain_weights(), sampler, tuned_on, budget, random)
-        model.replies.data = torch.tensor(weights.replies)
-        solver = trained.config["solver"] | {"regime": asdict(regime)}
-        export_weights(replace(trained, config=trained.config | {"solver": solver}), asked.out)
+        _tune_messages(asked, trained, list(families.values()), budget, random)
+
+
+def _tune_messages(asked: _Sections, trained: Any, families: list[Any], budget: Any, random: Any) -> None:
+    """The model's search, or the same search with belief propagation's replies, which stay as they are."""
+    import torch
+
+    from enso.inference.trained import export_weights
+    from enso.inference.traps import mine_traps
+    from enso.inference.tuned_searches import _as_belief_propagation, tune_model
+    from enso.models.general import GeneralModel
+    from enso.problems._simplifying._passes import simplify
+    from enso.problems.reduction import reduce_problem
+    from enso.solvers.messages.search import Search, _Specialist
+
+    weights, sampler, is_peer = trained.model.plain_weights(), trained.sampler, asked.search == "propagation"
+    if is_peer and (written := _as_belief_propagation(weights)).replies.tolist() != weights.replies.tolist():
+        weights, sampler = written, replace(sampler, specialists=())
+    start = Search(weights, sampler)._of_form(asked.specialist)
+    settings = start.settings
+    if asked.specialist:  # it meets problems that have been simplified
+        simpler = ([reduce_problem(simplify(one.problem).problem) for one in family] for family in families)
+        families = [left for family in simpler if (left := [one for one in family if one.cells > 1])]
+        require(families, "Simplification alone solves these problems, so there is nothing to tune on.")
+        settings = replace(settings, spell=asked.spell)
+    if asked.lasting:
+        settings = replace(settings, regime=replace(settings.regime, lasting=asked.lasting))
+    with ThreadPoolExecutor(budget.threads) as pool:
+        mine = partial(mine_traps, start, asked.trap_neighbours)
+        traps = list(chain.from_iterable(pool.map(mine, ([asked.seed, at] for at in range(asked.traps)))))
+    log.info("Mined %d traps", len(traps))
+    tuned_on = [*families, *[traps] * _SHARES_OF_TRAPS * bool(traps)]
+    tuned, regime = tune_model(start.weights, settings, tuned_on, budget, random, keeps_replies=is_peer)
+    specialists = [one for one in sampler.specialists if one.form != asked.specialist]
+    if asked.specialist:
+        replies = tuple(round(value, 4) for value in tuned.replies.ravel().tolist())
+        specialists.append(_Specialist(asked.specialist, regime, replies, asked.spell))
+        tuned, regime = weights, sampler.regime
+    model = GeneralModel(tuned.units)
+    model.replies.data, model.verdicts.data = torch.tensor(tuned.replies), torch.tensor(tuned.verdicts)
+    solver = trained.config["solver"] | {"regime": asdict(regime), "specialists": list(map(asdict, specialists))}
+    config = trained.config | {"solver": solver, "model": trained.config["model"] | {"units": tuned.units}}
+    export_weights(replace(trained, model=model, config=config), asked.out)
 
 
 def run_job(composed: DictConfig) -> None:

@@ -12,6 +12,7 @@ from enso.problems.problem import ALLOWED_COUNTS
 def compute(outputs: Outputs, reduction: Reduction) -> Tensor | None:
     if not isinstance(outputs, ProblemOutputs):
         return None
-    graph, counts = outputs.graph, outputs.graph.counts(outputs.logits.exp())
+    graph, counts = outputs.graph, outputs.graph._standings(outputs.logits.exp())
     least, most = torch.as_tensor(ALLOWED_COUNTS).to(counts)[graph.kinds].T
+    least = torch.where(least > 0, least, -torch.inf)  # a count may lie far below its quota
     return outputs.reduce((counts - counts.clamp(least, most)).square(), graph.board_of_group, reduction)

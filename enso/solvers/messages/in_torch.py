@@ -11,10 +11,10 @@ from torch import Tensor
 from enso.models import message_weights as net
 from enso.models.general import Modulation, no_messages, reply, sweep
 from enso.models.problem_graph import ProblemGraph, pack_problems
-from enso.problems.problem import ALLOWED_COUNTS, KINDS
+from enso.problems.problem import ALLOWED_COUNTS, AT_LEAST_ONE, AT_MOST_ONE, KINDS
 from enso.problems.reduction import Reduced
 from enso.solvers.messages import numbers as at
-from enso.solvers.messages.search import Found, Search
+from enso.solvers.messages.search import Found, Search, _form
 
 _STEPS_BETWEEN_LOOKS = 16  # a look at the results makes a GPU wait
 
@@ -30,6 +30,7 @@ class Spell:
     def __init__(self, graph: ProblemGraph, numbers: Tensor, start: Tensor, is_compiled: bool = False) -> None:
         self.graph, self.numbers, self.beliefs, self._bias = graph, numbers, start, start
         self._messages, self._strain = no_messages(graph, start), start.new_zeros(len(graph.kinds), start.shape[1])
+        self.weights: Tensor | None = None  # [F, R], the groups' lasting ones, if the regime has them
         self._reply = _compiled_reply() if is_compiled else reply
 
     def step(self, progress: float, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -40,14 +41,27 @@ class Spell:
             return numbers[row].lerp(numbers[row + 1], progress)
 
         chosen = graph.choose(self.beliefs)
-        bias, counts = ramp(at.NOISE) * noise + ramp(at.HOLD) * chosen, graph.counts(chosen).clamp(max=net.COUNTS - 1)
+        bias, counts = (
+            ramp(at.NOISE) * noise + ramp(at.HOLD) * chosen,
+            graph._standings(chosen).clamp(0, net.COUNTS - 1),
+        )
         energies = numbers[at.ENERGIES : at.REPLIES].gather(0, net.COUNTS * graph.kinds[:, None] + counts.long())
         direction = (counts < 1).float() - numbers[at.PRESS] * (counts > 1)
         kept = (1 - 1 / numbers[at.STRAIN_TIME]).relu()
-        self._strain = kept * self._strain + numbers[at.STRAIN + graph.kinds] * energies * direction
-        modulation = Modulation(ramp(at.GAIN), ramp(at.RECOIL), ramp(at.FOCUS), numbers[at.LIMIT])
+        growth, limit, standing = (
+            numbers[at.STRAIN + graph.kinds] * energies * direction,
+            numbers[at.LIMIT],
+            0 * energies,
+        )
+        if self.weights is not None:
+            self.weights = (1 - 1 / numbers[at._LASTING_TIME]).relu() * self.weights + energies * (counts != 1)
+            to_limit, to_growth, to_push = numbers[at._LASTING : at._LASTING_TIME, None] * self.weights
+            leans = (graph.kinds == AT_LEAST_ONE).float() - (graph.kinds == AT_MOST_ONE).float()
+            growth, limit, standing = growth * (1 + to_growth), limit * (1 + to_limit), leans[:, None] * to_push
+        self._strain = kept * self._strain + growth
+        modulation = Modulation(ramp(at.GAIN), ramp(at.RECOIL), ramp(at.FOCUS), limit)
         weights, beliefs = numbers[at.REPLIES :].unflatten(0, (len(KINDS), -1)), self.beliefs + bias - self._bias
-        self.beliefs = sweep(weights, modulation, graph, beliefs, self._messages, self._strain, self._reply)
+        self.beliefs = sweep(weights, modulation, graph, beliefs, self._messages, self._strain + standing, self._reply)
         self._bias = bias
         return chosen, counts, energies
 
@@ -56,12 +70,26 @@ class Spell:
 def search_in_torch(
     search: Search, problems: Sequence[Reduced], seed: int, device: torch.device, is_compiled: bool
 ) -> list[Found]:
+    """Problems that share their numbers run together."""
+    found: dict[int, Found] = {}
+    forms = [_form(one.problem) if search.settings.specialists else None for one in problems]
+    for form in dict.fromkeys(forms):
+        places = [place for place, own in enumerate(forms) if own == form]
+        some = _search_together(search._of_form(form), [problems[place] for place in places], seed, device, is_compiled)
+        found |= dict(zip(places, some, strict=True))
+    return [found[place] for place in range(len(problems))]
+
+
+def _search_together(
+    search: Search, problems: Sequence[Reduced], seed: int, device: torch.device, is_compiled: bool
+) -> list[Found]:
     settings, graph, random = search.settings, pack_problems(problems, device), np.random.default_rng(seed)
     generator, shape = torch.Generator(device).manual_seed(seed), (len(graph.cell), settings.chains)
     fewest = torch.full((len(problems),), torch.inf, device=device)
     steps, best = torch.zeros_like(fewest, dtype=torch.long), torch.zeros(len(graph.cell), device=device)
     spells, end = search.spells(len(graph.members) // len(problems), settings.chains, random), 0
     lately = fewest[:, None].repeat(1, settings.chains)
+    weights = lately.new_zeros(len(graph.kinds), settings.chains) if search._has_lasting_weights else None
     for step in range(settings.steps):
         if step == end:
             # The problems share their numbers, so all that are unsolved have a say in where exploring goes.
@@ -69,8 +97,10 @@ def search_in_torch(
             start, end, lately = step, step + length, torch.full_like(lately, torch.inf)
             numbers = torch.as_tensor(drawn.T.copy(), device=device)
             spell = Spell(graph, numbers, torch.rand(shape, generator=generator, device=device), is_compiled)
+            spell.weights = weights
         noise = torch.randn(shape, generator=generator, device=device)
         chosen, counts, faults = spell.step((step - start + 0.5) / (end - start), noise)
+        weights = spell.weights
         if settings.stop == "rules":
             allowed = torch.as_tensor(ALLOWED_COUNTS, device=device)[graph.kinds]
             faults = ((counts < allowed[:, :1]) | (counts > allowed[:, 1:])).float()

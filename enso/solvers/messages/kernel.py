@@ -19,7 +19,8 @@ from enso.solvers.settings import Floats
 from enso.system.compiled import compiled
 
 CHAINS = 8
-_KINDS = len(KINDS)
+_KINDS, _DEEPEST_RANKING = len(KINDS), 96  # past that depth, a selection for each chain is quicker
+_LEANS = at._LEANS
 _load, _load_spread, _spread = makers(CHAINS)
 _inline = njit(inline="always", error_model="numpy")
 
@@ -35,6 +36,7 @@ class State(NamedTuple):
     solved_at: NDArray[np.int64]
     best_choices: Numbers  # [C], of whichever chain had the fewest faults
     random_state: NDArray[np.uint64]
+    weights: Floats = np.zeros((0, CHAINS), np.float32)  # [F], or empty if the regime has no lasting weights
 
 
 @_inline
@@ -74,6 +76,35 @@ def _choose(first_of_cell: Numbers, state: State, normals: Floats, progress: flo
 
 
 @compiled
+def _rank_rivals(scratch: Floats, size: int, quota: int) -> None:
+    """In a count, a member's rival is the cavity at rank `quota` among the others'. It goes to the third of its rows.
+
+    The ranking is kept in the second rows, from whichever end is nearer.
+    """
+    if size <= quota:
+        scratch[2 : 3 * size : 3] = -net.LARGEST_POWER
+        return
+    sign = _spread(1.0 if 2 * quota <= size else -1.0)
+    depth = min(quota, size - quota)
+    if depth > _DEEPEST_RANKING:
+        for chain in range(CHAINS):
+            ranked = np.partition(scratch[: 3 * size : 3, chain] * (-1 if 2 * quota <= size else 1), depth)
+            scratch[3 * depth - 2, chain], scratch[3 * depth + 1, chain] = -ranked[:depth].max(), -ranked[depth]
+    else:
+        scratch[1 : 3 * depth + 2 : 3] = -np.inf
+        for place in range(size):
+            moving = sign * _row(scratch, 3 * place)
+            for rank in range(min(place, depth) + 1):
+                held = _row(scratch, 3 * rank + 1)
+                _put(scratch, 3 * rank + 1, larger(held, moving))
+                moving = smaller(held, moving)
+    one, other = sign * _row(scratch, 3 * depth - 2), sign * _row(scratch, 3 * depth + 1)
+    last_in, first_out = larger(one, other), smaller(one, other)
+    for place in range(size):
+        _put(scratch, 3 * place + 2, first_out + is_above(last_in, _row(scratch, 3 * place)) * (last_in - first_out))
+
+
+@compiled
 def _sweep(layout: Layout, state: State, units: tuple[int, ...], kind: int, progress: float, by_energy: bool) -> None:
     """Each group of this kind in turn replies to its members. Their faults are added to the tally."""
     numbers, outer, messages, strain, scratch = state.numbers, state.outer, state.messages, state.strain, state.scratch
@@ -84,7 +115,8 @@ def _sweep(layout: Layout, state: State, units: tuple[int, ...], kind: int, prog
     blur, gain = one / focus, _ramp(numbers, at.GAIN, phase)
     by_own = _row(numbers, own + net.OWN) - _ramp(numbers, at.RECOIL, phase)
     limit, kept = _row(numbers, at.LIMIT), larger(one - one / _row(numbers, at.STRAIN_TIME), zero)
-    floor = zero - limit
+    lasts, has_quotas = len(state.weights) > 0, len(layout.quotas) > 0
+    remembered = larger(one - one / _row(numbers, at._LASTING_TIME), zero)
 
     energies, strength = at.ENERGIES + kind * net.COUNTS, _row(numbers, at.STRAIN + kind)
     lift, press = strength * _row(numbers, energies), strength * _row(numbers, at.PRESS) * _row(numbers, energies + 2)
@@ -109,10 +141,23 @@ def _sweep(layout: Layout, state: State, units: tuple[int, ...], kind: int, prog
             _put(scratch, 3 * place + 2, before)
             before, count = before + weight, count + _row(outer, member + 1)
 
+        quota = layout.quotas[group] if has_quotas else 1
+        if quota > 1:
+            _rank_rivals(scratch, size, quota)
+            count = count - _spread(quota - 1)
         none, more = is_above(one, count), is_above(count, one)
         nones, mores = nones + none, mores + more
-        push = _spread(1e-20) + kept * _row(strain, group) + lift * none - press * more  # clear of subnormal numbers
+        growth, ceiling, standing = lift * none - press * more, limit, zero
+        if lasts:
+            energy = none * _row(numbers, energies) + more * _row(numbers, energies + 2)
+            weight = _spread(1e-20) + remembered * _row(state.weights, group) + energy
+            _put(state.weights, group, weight)
+            ceiling = limit + limit * weight * _row(numbers, at._LASTING)
+            growth = growth + growth * weight * _row(numbers, at._LASTING + 1)
+            standing = weight * _row(numbers, at._LASTING + 2) * _spread(_LEANS[kind])
+        push = _spread(1e-20) + kept * _row(strain, group) + growth  # clear of subnormal numbers
         _put(strain, group, push)
+        push, floor = push + standing, zero - ceiling
         scale, echo, bias = one, by_own, push + _row(numbers, own + net.BIAS)
         for place in range(SHAPES):
             shape = _load_spread(shapes, SHAPES * group + place)
@@ -124,13 +169,15 @@ def _sweep(layout: Layout, state: State, units: tuple[int, ...], kind: int, prog
         after = zero  # the others are summed from both ends, since total less own would lose them to rounding
         for place in range(size - 1, -1, -1):
             cavity, rival = _row(scratch, 3 * place), blur * rough_log2(_row(scratch, 3 * place + 2) + after)
+            if quota > 1:
+                rival = _row(scratch, 3 * place + 2)
             after = after + _row(scratch, 3 * place + 1)
             reply = bias + echo * cavity + _row(numbers, own + net.RIVAL) * rival
             for unit in range(len(units)):
                 row = own + net.UNITS + net.UNIT * unit
                 inside = _row(numbers, row + 2) + _row(numbers, row + 1) * cavity + _row(numbers, row) * rival
                 reply = reply + _row(numbers, row + 3) * larger(inside, zero)
-            message = larger(smaller(scale * reply, limit), floor)
+            message = larger(smaller(scale * reply, ceiling), floor)
             _put(messages, first + place, message)
             _put(outer, 2 * np.int64(members[np.uint32(first + place)]), cavity + message)
 

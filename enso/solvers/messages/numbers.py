@@ -13,10 +13,33 @@ from enso.problems.problem import KINDS
 from enso.solvers.settings import Floats
 
 # The places in the vector of `Regime`'s numbers, of the energies and of the replies.
-NOISE, HOLD, GAIN, RECOIL, FOCUS, STRAIN, PRESS, STRAIN_TIME, LIMIT, ENERGIES = 0, 2, 4, 6, 8, 10, 13, 14, 15, 16
+NOISE, HOLD, GAIN, RECOIL, FOCUS, STRAIN, PRESS, STRAIN_TIME, LIMIT = 0, 2, 4, 6, 8, 10, 13, 14, 15
+_LASTING, _LASTING_TIME, ENERGIES = 16, 19, 20
 REPLIES = ENERGIES + len(KINDS) * COUNTS
+_LEANS = (0.0, -1.0, 1.0)  # the way in which a lasting weight pushes each kind's members
 # How far tuning and variety move a number. The regime's are spreads of logarithms.
-_REGIME_SPREADS = (0.3, 0.3, 0.3, 0.3, 0.02, 0.02, 0.2, 0.2, 0.14, 0.14, 0.25, 0.25, 0.25, 0.25, 0.3, 0.2)
+_REGIME_SPREADS = (
+    0.3,
+    0.3,
+    0.3,
+    0.3,
+    0.02,
+    0.02,
+    0.2,
+    0.2,
+    0.14,
+    0.14,
+    0.25,
+    0.25,
+    0.25,
+    0.25,
+    0.3,
+    0.2,
+    0.4,
+    0.4,
+    0.4,
+    0.4,
+)
 _LINEAR_SPREADS = (0.014, 0.014, 0.14, 0.14) + (0.028,) * SHAPES + (0.02,) * SHAPES + (0.2,) * SHAPES
 _UNIT_SPREADS = (0.017, 0.017, 0.2, 0.014)
 
@@ -36,6 +59,10 @@ class Regime:
     press: Weight = 1.5
     strain_time: Positive = 80.0
     limit: Positive = 60.0
+    # A group's weight grows by its energy in each step, and outlasts restarts. Each unit of it adds
+    # these shares to its limit and to its strain's growth, and this much to its push.
+    lasting: tuple[Weight, Weight, Weight] = (0.0, 0.0, 0.0)
+    lasting_time: Positive = 1000.0
 
     @property
     def values(self) -> Floats:  # [ENERGIES]
@@ -45,7 +72,8 @@ class Regime:
     def of(cls, values: Floats) -> Self:
         rounded = [float(f"{value:.3g}") for value in values]
         parts: list[Any] = [tuple(rounded[at : at + 2]) for at in range(0, STRAIN, 2)]
-        parts += [tuple(rounded[STRAIN:PRESS]), *rounded[PRESS:ENERGIES]]
+        parts += [tuple(rounded[STRAIN:PRESS]), *rounded[PRESS:_LASTING]]
+        parts += [tuple(rounded[_LASTING:_LASTING_TIME]), rounded[_LASTING_TIME]]
         return cls(*parts)
 
 

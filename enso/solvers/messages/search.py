@@ -2,15 +2,16 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from enso.errors import require
 from enso.models.message_weights import MessageWeights
 from enso.parts.bounds import Count, Weight
 from enso.problems.layout import Layout, lay_out
-from enso.problems.problem import Flags, Numbers
+from enso.problems.problem import AT_LEAST_ONE, Flags, Numbers, Problem
 from enso.problems.reduction import Reduced
 from enso.solvers.fused.chain import normal_table
 from enso.solvers.fused.kernel import aligned_zeros
@@ -22,7 +23,28 @@ from enso.solvers.settings import Floats
 
 _MEMBERS_IN_A_TURN = 40_000  # stepped between two looks at the clock: a third of a millisecond
 _FEWEST_STEPS = 16
+_FEWEST_IN_CLAUSES, _MOST_OF_ONE_SIZE = 0.05, 0.85
 _MOST_MEMBERS = 100_000_000  # in all batches together, which is some 4 GB
+
+
+@dataclass(frozen=True)
+class _Specialist:
+    """Numbers that were tuned on one form of problem, and stand in for the usual ones there."""
+
+    form: Literal["uniform", "structured"]
+    regime: Regime
+    replies: tuple[float, ...]  # flattened
+    spell: Count = 256
+
+
+def _form(problem: Problem) -> str | None:
+    """Of a reduced problem. With few clauses it has none. It is uniform if it has only clauses, mostly of one size."""
+    is_clause = (problem.kinds == AT_LEAST_ONE) & (problem.quotas == 1)
+    sizes, others = problem.sizes[is_clause], len(problem.members) - len(problem.names)
+    if sizes.sum() <= _FEWEST_IN_CLAUSES * others:
+        return None
+    is_uniform = sizes.sum() == others and np.bincount(sizes)[3:].max(initial=0) >= _MOST_OF_ONE_SIZE * len(sizes)
+    return "uniform" if is_uniform else "structured"
 
 
 @dataclass(frozen=True)
@@ -37,6 +59,7 @@ class SearchSettings:
     spell: Count = 256  # steps in the shortest, on a large problem
     members_per_step: Count = 48  # on a small one, it has a step for each so many group members
     regime: Regime = field(default_factory=Regime)
+    specialists: tuple[_Specialist, ...] = ()
 
 
 class Found(NamedTuple):
@@ -52,6 +75,22 @@ class Search:
         self.centre[HOLD:GAIN] *= settings.feedback_scale
         self.centre[STRAIN:PRESS] *= settings.feedback_scale
 
+    def _of_form(self, form: str | None) -> "Search":
+        for one in self.settings.specialists:
+            if one.form == form:
+                require(len(one.replies) == self.weights.replies.size, "solver.specialists do not fit this model.")
+                replies = np.array(one.replies, np.float32).reshape(self.weights.replies.shape)
+                settings = replace(self.settings, regime=one.regime, spell=one.spell, specialists=())
+                return Search(replace(self.weights, replies=replies), settings)
+        return self
+
+    def _suited_to(self, reduced: Reduced) -> "Search":
+        return self._of_form(_form(reduced.problem)) if self.settings.specialists else self
+
+    @property
+    def _has_lasting_weights(self) -> bool:
+        return any(self.settings.regime.lasting)
+
     def shortest_spell(self, members: int) -> int:
         return min(self.settings.spell, max(_FEWEST_STEPS, members // self.settings.members_per_step))
 
@@ -64,14 +103,25 @@ class Search:
         self, reduced: Reduced, seed: list[int], side_by_side: bool = False, cancelled: threading.Event | None = None
     ) -> Found:
         """The first assignment with no fault or, once out of steps or `cancelled`, the best one seen."""
-        settings, layout = self.settings, lay_out(reduced)
-        size = 1 + len(layout.members)
-        firsts = range(0, settings.chains, CHAINS)[: max(1, _MOST_MEMBERS // size)]
-        batches = [ChainBatch(self, layout, [*seed, first], min(CHAINS, settings.chains - first)) for first in firsts]
+        return self._finish(reduced, self._batches(reduced, seed), side_by_side, cancelled)
+
+    def _batches(self, reduced: Reduced, seed: list[int]) -> "list[ChainBatch]":
+        search, chains, layout = self._suited_to(reduced), self.settings.chains, lay_out(reduced)
+        firsts = range(0, chains, CHAINS)[: max(1, _MOST_MEMBERS // (1 + len(layout.members)))]
+        return [ChainBatch(search, layout, [*seed, first], min(CHAINS, chains - first)) for first in firsts]
+
+    def _finish(
+        self, reduced: Reduced, batches: "list[ChainBatch]", side_by_side: bool, cancelled: threading.Event | None
+    ) -> Found:
+        stride = -(-_MEMBERS_IN_A_TURN // (1 + len(reduced.problem.members)))
         with ThreadPoolExecutor(max(1, len(batches) - 1)) as pool:
-            race(batches, settings.steps, 1, -(-_MEMBERS_IN_A_TURN // size), pool if side_by_side else None, cancelled)
-        best = min(batches, key=lambda batch: (batch.fewest_faults.min(), batch.steps))
+            race(batches, self.settings.steps, 1, stride, pool if side_by_side else None, cancelled)
+        best = _leader(batches)
         return Found(reduced.expand(best.best_choices), best.steps)
+
+
+def _leader(batches: "list[ChainBatch]") -> "ChainBatch":
+    return min(batches, key=lambda batch: (batch.fewest_faults.min(), batch.steps))
 
 
 class ChainBatch:
@@ -99,6 +149,7 @@ class ChainBatch:
             solved_at=np.zeros(CHAINS, np.int64),
             best_choices=layout.first_of_cell[:-1].copy(),
             random_state=self._random.integers(2**63, size=1, dtype=np.uint64),
+            weights=aligned_zeros(len(layout.layers) * search._has_lasting_weights, CHAINS),
         )
         self.state.tally[1] = np.inf
         self.steps, self.is_clash_free = 0, False

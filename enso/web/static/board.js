@@ -9,8 +9,8 @@ export class Board {
   }
 
   // `labels` are the clues. Without `editable`, they come only from the text.
-  lay({ columns, labels, regions, cages, notes }, editable) {
-    Object.assign(this, { columns, symbols: SYMBOLS.slice(0, columns), typedLast: false });
+  lay({ columns, labels, regions, cages, notes, groups }, editable) {
+    Object.assign(this, { columns, editable, groups: groups ?? [], symbols: SYMBOLS.slice(0, columns), typed: [] });
     this.element.style.setProperty("--columns", columns);
     this.element.style.setProperty("--marks", Math.ceil(Math.sqrt(columns)));
     this.element.replaceChildren();
@@ -33,10 +33,11 @@ export class Board {
       input.setAttribute("aria-describedby", beliefs.id);
       input.addEventListener("focus", () => {
         this.cells.forEach((cell) => (cell.input.tabIndex = cell.input === input ? 0 : -1));
-        this.typedLast = false;
+        if (!this.movesItself) this.typed = [];
         input.select();
       });
       input.addEventListener("keydown", (event) => this.press(event, index));
+      input.addEventListener("pointerdown", () => (this.typed = []));
       input.addEventListener("input", (event) => this.type(event.data, index));
       return { box, beliefs, input, clue: label };
     });
@@ -46,26 +47,50 @@ export class Board {
   press(event, index) {
     const { input, clue } = this.cells[index];
     const move = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -this.columns, ArrowDown: this.columns }[event.key];
-    // As in text, Backspace takes back what was just typed, or else what stands before an empty cell.
-    const stepsBack = event.key === "Backspace" && !input.readOnly && index && (this.typedLast || !clue);
-    if (!move && !stepsBack) return;
+    if (move) {
+      event.preventDefault();
+      this.typed = [];
+      this.cells[index + move]?.input.focus();
+    }
+    // As in text, Backspace takes back the last key, or else what stands before an empty cell.
+    if (event.key !== "Backspace" || input.readOnly || (!this.typed.length && (clue || !index))) return;
     event.preventDefault();
-    this.cells[index + (move ?? -1)]?.input.focus();
-    if (stepsBack) this.type(null, index - 1);
+    const undone = this.typed.length ? this.typed.pop() : index - 1;
+    if (undone === null) return;
+    this.goTo(undone);
+    this.type(null, undone);
   }
 
+  goTo(index) {
+    this.movesItself = true;
+    this.cells[index].input.focus();
+    this.cells[index].input.select();
+    this.movesItself = false;
+  }
+
+  // `typed` holds the cell that each key went into, or null for a key that was no digit.
   type(text, index) {
     const cell = this.cells[index];
     const key = text?.slice(-1).toUpperCase();
     const isDigit = key && this.symbols.includes(key);
-    if (key && !isDigit && !"0. ".includes(key)) return void (cell.input.value = cell.clue);
-    cell.input.value = cell.clue = isDigit ? key : "";
-    if (key && this.cells[index + 1]) {
-      this.cells[index + 1].input.focus();
-      this.typedLast = true;
-    }
+    const isTypo = key && !isDigit && !"0. ".includes(key);
+    cell.input.value = cell.clue = isTypo ? cell.clue : isDigit ? key : "";
+    if (key) this.typed.push(isTypo ? null : index);
+    if (key) this.goTo(isTypo ? index : Math.min(index + 1, this.cells.length - 1));
+    if (isTypo) return;
     this.forget();
     this.onEdit();
+  }
+
+  // A digit or a row, from this cell on.
+  pasteInto(input, marks) {
+    const first = this.cells.findIndex((cell) => cell.input === input);
+    marks.slice(0, this.cells.length - first).forEach((mark, at) => this.type(/[-_*?x]/i.test(mark) ? "." : mark, first + at));
+  }
+
+  clashingClues() {
+    const clue = (index) => this.cells[index].clue;
+    return this.groups.flatMap((group) => group.filter((one) => clue(one) && group.some((other) => other !== one && clue(other) === clue(one))));
   }
 
   get puzzle() {
@@ -83,7 +108,7 @@ export class Board {
       beliefs.className = "beliefs";
       beliefs.replaceChildren();
     }
-    this.markClashes([]);
+    this.markClashes(this.clashingClues());
     this.showHeat([]);
   }
 
@@ -92,8 +117,9 @@ export class Board {
     this.cells.forEach(({ box }, index) => box.classList.toggle("clash", marked.has(index)));
   }
 
-  showHeat(percents) {
-    this.cells.forEach(({ box }, index) => box.style.setProperty("--heat", (percents[index] ?? 0) / 100));
+  showHeat(percents, showsHeat = this.showsHeat) {
+    Object.assign(this, { heat: percents, showsHeat });
+    this.cells.forEach(({ box }, index) => box.style.setProperty("--heat", showsHeat ? (percents[index] ?? 0) / 100 : 0));
   }
 
   showDigit(index, digit) {

@@ -9,6 +9,8 @@ const NO_BOARD = { columns: 9, labels: Array(81).fill(""), regions: null, cages:
 let running = null; // the AbortController of the current request
 let pending = Promise.resolve(); // a read or a draw
 let holdsPuzzle = false; // whether the text is the puzzle on the board
+let chosenModels = {}; // by task, where the user chose one
+let chosenSteps = null;
 
 const model = () => models.find(({ name }) => name === $("model").value);
 const fixedBoard = () => boards[$("task").value];
@@ -26,7 +28,7 @@ function say(message, kind = "") {
 }
 
 function remember() {
-  history.replaceState(Object.fromEntries(CONTROLS.map((id) => [id, $(id).value])), "");
+  history.replaceState(Object.fromEntries(CONTROLS.map((id) => [id, $(id).value]).concat([["chosen", [chosenModels, chosenSteps]]])), "");
 }
 
 function showCourse(frames) {
@@ -81,12 +83,12 @@ async function watch(response, signal) {
       return say(`Solved in ${counted(frame.step, "step")}, and checked against the ${rules}.`, "solved");
     }
     if (frame.status === "answered") return say(`Answered in ${counted(frame.step, "step")}. This task has no checker.`);
-    if (frame.status) return say(`Unsolved after ${counted(frame.step, "step")}. Try again, or raise the budget.`, "error");
+    if (frame.status) return say(`Unsolved after ${counted(frame.step, "step")}. ${frame.why ?? "Try again, or raise the budget."}`, "error");
     course.push(frame);
     if (frame.beliefs) board.showBeliefs(frame.beliefs);
     else frame.labels.forEach((label, index) => board.showDigit(index, label));
     board.markClashes(frame.clashes);
-    board.showHeat($("heat").checked ? frame.heat : []);
+    board.showHeat(frame.heat);
     showCourse(course);
   }
   throw new Error("the stream was cut");
@@ -117,11 +119,12 @@ function stop() {
   say("Stopped.");
 }
 
-function showPuzzle({ puzzle, board: laid, clashes }) {
+function showPuzzle({ puzzle, board: laid, clashes, notes }) {
   if (laid) board.lay(laid, false);
   else board.puzzle = puzzle;
   board.markClashes(clashes ?? []);
   holdsPuzzle = true;
+  if (notes?.length) say(`Note: ${notes.join("; ")}.`);
 }
 
 function readText() {
@@ -134,33 +137,43 @@ function readText() {
 }
 
 function offerModels() {
-  const before = $("model").value;
+  const before = chosenModels[$("task").value];
   const able = models.filter(({ tasks }) => tasks.includes($("task").value));
   $("model").replaceChildren(...able.map(({ name }) => new Option(name, name, false, name === before)));
 }
 
 function useModel() {
-  Object.assign($("steps"), { max: model().mostSteps, value: model().steps });
+  Object.assign($("steps"), { max: model().mostSteps, value: Math.min(chosenSteps ?? model().steps, model().mostSteps) });
 }
 
-function pasteOver(event) {
-  event.preventDefault();
-  $("text").value = event.clipboardData.getData("text");
-  readText();
+const marksIn = (text) => text.match(/[\dA-Za-z.*?_-]/g) ?? [];
+
+// Less than most of a puzzle changes only the place where it is pasted.
+function isWhole(text) {
+  const enough = fixedBoard() ? 0.75 * fixedBoard().labels.length : Math.max(4, marksIn($("text").value).length / 2);
+  return marksIn(text).length >= enough || (!fixedBoard() && /^\s*(\{\s*"(?!sum|cells)|3x3:|order|queens)/i.test(text)) || /^\s*\dx\d:/.test(text);
 }
 
 $("stop").addEventListener("click", stop);
 document.addEventListener("keydown", (event) => event.key === "Escape" && stop());
 $("text").addEventListener("input", readText);
-$("text").addEventListener("paste", (event) => holdsPuzzle && event.clipboardData.getData("text").length > 3 && pasteOver(event));
+// The browser then does the pasting, so that it can be undone.
+$("text").addEventListener("paste", (event) => isWhole(event.clipboardData.getData("text")) && $("text").select());
 $("board").addEventListener("paste", (event) => {
-  pasteOver(event);
+  const text = event.clipboardData.getData("text");
+  event.preventDefault();
+  if (!isWhole(text)) return board.editable ? board.pasteInto(event.target, marksIn(text)) : say("Change this puzzle in the text box.");
+  $("text").value = text;
+  readText();
   $("solve").focus();
 });
 $("noise").addEventListener("input", () => ($("noise-value").textContent = $("noise").value));
+$("steps").addEventListener("input", () => (chosenSteps = $("steps").valueAsNumber || null));
+$("heat").addEventListener("change", () => board.showHeat(board.heat, $("heat").checked));
 for (const id of ["noise", "steps", "difficulty"]) $(id).addEventListener("input", remember);
 
 $("model").addEventListener("change", () => {
+  chosenModels[$("task").value] = $("model").value;
   useModel();
   readText();
 });
@@ -187,6 +200,8 @@ $("draw").addEventListener("click", () => {
     $("text").value = fixedBoard() ? board.puzzle : drawn.puzzle;
     remember();
     say("Ready. Press Solve.");
+    $("run").scrollIntoView({ block: "nearest" });
+    $("solve").scrollIntoView({ block: "nearest" });
   });
 });
 
@@ -194,6 +209,8 @@ $("draw").addEventListener("click", () => {
 function restore() {
   const saved = history.state?.task in boards ? history.state : null;
   if (saved) $("task").value = saved.task;
+  board.showsHeat = $("heat").checked;
+  [chosenModels, chosenSteps] = saved?.chosen ?? [{}, null];
   offerModels();
   if (saved && [...$("model").options].some(({ value }) => value === saved.model)) $("model").value = saved.model;
   useModel();

@@ -1,7 +1,10 @@
 """What a cell looks like, and the entry that each puzzle in a file becomes."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 from functools import cache
+from string import ascii_uppercase
 from typing import NamedTuple
 
 from enso.tasks.sudoku.rules import CLASSIC, SYMBOLS
@@ -26,6 +29,50 @@ def symbols_of(side: int) -> dict[str, str]:
         text: SYMBOLS[n] for n in range(1, side + 1) for text in (SYMBOLS[n], SYMBOLS[n].lower(), str(n), f"{n:02}")
     }
     return dict.fromkeys([*BLANK_MARKS, "00", "..", "__", "--"], "0") | digits
+
+
+@cache
+def _any_symbols(side: int) -> frozenset[str]:
+    """With those of the other alphabets that a large board may be written in."""
+    letters = ascii_uppercase[:side] if side > SIDE else ""
+    return frozenset([*symbols_of(side), *letters, *letters.lower()])
+
+
+class _Spelled(str):
+    """Cells in Enso's symbols, which the file wrote in another `alphabet`."""
+
+    alphabet: str
+
+
+def _alphabet_of(cells: Sequence[str], side: int) -> str | None:
+    """Of a large board: letters from A, or digits from 0, as in hexadecimal. None is the usual one, from 1."""
+    marks = Counter(cell.upper() for cell in cells)
+    letters, from_zero = ascii_uppercase[:side], SYMBOLS[:side]
+    has_digits = any(mark.strip("0")[:1].isdigit() for mark in marks)
+    if not has_digits and any(mark in letters and mark not in "OX" for mark in marks):
+        alphabet = letters
+    else:
+        zeros, blanks = marks["0"] + marks["00"], sum(symbols_of(side).get(cell) == "0" for cell in cells)
+        lacks_top = not marks[SYMBOLS[side]] and not marks[str(side)]
+        if not (0 < zeros <= side and lacks_top and (blanks > zeros or zeros == side)):
+            return None
+        alphabet = from_zero
+    return (
+        alphabet.lower()
+        if not any(cell.isupper() and cell != "X" for cell in cells)
+        and any(cell.islower() and cell != "x" for cell in cells)
+        else alphabet
+    )
+
+
+@cache
+def _meanings(alphabet: str) -> dict[str, str]:
+    """As `symbols_of`, for another alphabet."""
+    meanings = {mark: symbol for mark, symbol in symbols_of(len(alphabet)).items() if symbol == "0"}
+    for place, mark in enumerate(alphabet):
+        numbers = (str(place), f"{place:02}") if alphabet[0] == "0" else ()
+        meanings |= dict.fromkeys((mark.upper(), mark.lower(), *numbers), SYMBOLS[place + 1])
+    return meanings
 
 
 @cache
@@ -55,17 +102,27 @@ def parse_cells(field: str, side: int = SIDE) -> tuple[str, str]:
         return "", f"the spreadsheet's error {field.strip()} stands in place of the cells"
     words = _DECORATION.sub(" ", field.replace("…", "...")).split()
     cells = words if side > SIDE and words and max(map(len, words)) <= 2 else "".join(words)
-    text = cells.translate(_to_symbols(side)) if isinstance(cells, str) else ""
+    if alphabet := _alphabet_of(cells, side) if side > SIDE else None:
+        symbols = _meanings(alphabet)
+    text = cells.translate(_to_symbols(side)) if isinstance(cells, str) and not alphabet else ""
     if not text or not set(text) <= set(SYMBOLS[: side + 1]):
         for place, cell in enumerate(cells, 1):
             if cell not in symbols:
-                digits = "a digit" if side == SIDE else f"among 1 to {SYMBOLS[side]}"
+                digits = (
+                    "a digit"
+                    if side == SIDE
+                    else "among {} to {}".format(*(alphabet or SYMBOLS[1 : side + 1])[:: side - 1])
+                )
                 return "", f"{cell!r} at cell {place} is neither {digits} nor a blank mark"
         text = "".join(map(symbols.__getitem__, cells))
     if len(text) != count:
         return "", f"{len(text)} cells, not {count}"
-    if side > SIDE and "0" in cells and "." in cells:
-        return "", f"there are both 0 and . among the cells; write the digits from 1 to {SYMBOLS[side]}"
+    if alphabet:
+        (spelled := _Spelled(text)).alphabet = alphabet
+        return spelled, ""
+    if side > SIDE and 0 < (zeros := cells.count("0")) <= side and zeros < text.count("0"):
+        advice = f"write the digits from 1 to {SYMBOLS[side]}, or from 0 to {SYMBOLS[side - 1]}"
+        return "", f"there are both 0 and {SYMBOLS[side]} among the cells, and another mark for blanks; {advice}"
     return text, ""
 
 
@@ -79,7 +136,7 @@ def make_entry(line: int, puzzle_field: str, solution_field: str = "", side: int
 
 def is_attempt(word: str, side: int = SIDE, shortest: int = 30) -> bool:
     """Whether a word was meant as a puzzle, even if it is damaged. A shorter run of digits is an id or a rating."""
-    word, symbols = word.replace("+", "") if word.count("+") > 1 else word, symbols_of(side)
+    word, symbols = word.replace("+", "") if word.count("+") > 1 else word, _any_symbols(side)
     if len(word) < min(shortest, 3 * side * side // 4):
         return bool(SCIENTIFIC.fullmatch(word))
     is_underline = len(set(word)) == 1 and word[0] != "0" and len(word) != side * side

@@ -29,7 +29,8 @@ def _is_cell(value: Any) -> bool:
 
 
 def _cell_text(value: Any) -> str:
-    return (f"{value:g}" if isinstance(value, float) else str(value or "").strip()) or "0"
+    is_blank = value is None or value is False
+    return (f"{value:g}" if isinstance(value, float) else "" if is_blank else str(value).strip()) or "."
 
 
 def _is_row(value: Any, side: int) -> bool:

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
+from string import ascii_uppercase
 
-from enso.tasks.sudoku.reader.cells import SIDE, Entry, make_entry, symbols_of
+from enso.tasks.sudoku.reader.cells import SIDE, Entry, _any_symbols, make_entry, symbols_of
 
 _FRAME = re.compile(r"[|!:+\[\]\u2500-\u257f]")
 _RULE = re.compile(r"[\s|!:+*=_.',;~\u2013\u2014\u2500-\u257f-]+")
@@ -53,10 +54,10 @@ def parse_row(line: int, text: str, side: int = SIDE) -> Row | None:
         if DATE.fullmatch(text.strip()):
             return None
     elif not any(fields):
-        return Row(line, "0" * side, filler="")
-    cells = [field or "0" for field in fields]
+        return Row(line, "." * side, filler="")
+    cells = [field or "." for field in fields]
     symbols = symbols_of(side)
-    strangers = [cell for cell in cells if cell not in symbols]
+    strangers = [cell for cell in cells if cell not in _any_symbols(side)]
     if len(cells) == side and not strangers:
         is_filler = len(set(cells)) == 1 and cells[0] in "-_*"
         marks = "".join(symbols[cell] if cell[0].isalnum() and len(cell) > 1 else cell[0] for cell in cells)
@@ -114,8 +115,12 @@ class GridCollector:
             else:
                 self.skipped += [row.line for row in block]
             return
-        if len(block) % self.side == 1 and len(block) > self.side and block[0].fault:
-            self.skipped.append(block.pop(0).line)  # a title made of digits
+        if (
+            len(block) % self.side == 1
+            and len(block) > self.side
+            and (block[0].fault or block[0].cells.upper() == ascii_uppercase[: self.side])
+        ):
+            self.skipped.append(block.pop(0).line)  # a title made of digits, or the columns' letters
         joined = [row for part in (*self._parts, block) for row in part]
         completes_a_grid = len(joined) == self.side and not any(row.fault for row in joined)
         is_uneven = self._parts and len(block) != len(self._parts[0]) and len(block) > _BAND

@@ -117,10 +117,14 @@ def _read_spaced_cells(line: int, text: str, side: int) -> Entry | None:
     """A field for each cell, or rows and boxes set apart by spaces or bars."""
     count, fields = side * side, [field.strip() for field in _split(text, max(",;\t", key=text.count))]
     if len(fields) > count - side and all(len(field) <= len(str(side)) for field in fields) and any(fields):
-        return make_entry(line, " ".join(field or "0" for field in fields), side=side)
+        return make_entry(line, " ".join(field or "." for field in fields), side=side)
     words = WORD.findall(text)
     cells = "".join(words)
-    if len(cells) > max(count - 2 * side, 3 * side) and is_attempt(cells, side) and any(map(str.isdigit, cells)):
+    if (
+        len(cells) > max(count - 2 * side, 3 * side)
+        and is_attempt(cells, side)
+        and (any(map(str.isdigit, cells)) or (side > SIDE and len(cells) == count))
+    ):
         is_pencil_row = (
             len(words) == side and len({len(word) for word in words}) > 2 and not set(cells) - set("123456789")
         )

@@ -1,0 +1,88 @@
+"""A reduced problem as python-sat takes it, and the exact fallback. Nothing that is called learned uses this."""
+
+import threading
+from collections.abc import Callable, Iterator
+from importlib.util import find_spec
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from enso.errors import require
+from enso.problems.problem import Flags, Numbers
+from enso.problems.reduction import Reduced
+
+_LARGEST_PAIRWISE = 32  # a larger at-most-one group gets a counter
+_FIRST_CONFLICTS = 2000  # before the model's best assignment is taken up again; they double each time
+
+
+class Encoded(NamedTuple):
+    literals: Numbers  # [N], from 1 and signed. A cell of two is one variable
+    groups: list[tuple[list[int], int, int]]  # literals, and the fewest and the most that may be true
+
+    @classmethod
+    def of(cls, reduced: Reduced) -> "Encoded":
+        problem, literals = reduced.problem, np.arange(1, len(reduced.origin) + 1, dtype=np.int32)
+        is_pair, starts = (np.arange(len(problem.kinds)) < reduced.cells) & (problem.sizes == 2), problem._starts
+        literals[starts[:-1][is_pair] + 1] = -literals[starts[:-1][is_pair]]
+        held, spans = literals[problem.members].tolist(), np.column_stack([starts[:-1], starts[1:], *problem._bounds])
+        return cls(literals, [(held[start:end], low, high) for start, end, low, high in spans[~is_pair].tolist()])
+
+    def clauses(self, natively: Callable[[list[int], int], object] | None = None) -> Iterator[list[int]]:
+        """A solver with counts of its own takes each "at most so many" through `natively`."""
+        from pysat.card import CardEnc, EncType
+
+        top = len(self.literals)
+        for held, low, high in self.groups:
+            limits = [([-literal for literal in held], len(held) - low)] if 1 < low <= len(held) else []
+            if low > len(held):
+                yield from ([1], [-1])
+            elif low == 1:
+                yield held
+            if high == 1 and len(held) <= _LARGEST_PAIRWISE:
+                yield from ([-first, -second] for first, second in combinations(held, 2))
+            elif high < len(held):
+                limits.append((held, high))
+            for literals, most in limits:
+                if natively:
+                    natively(literals, most)
+                else:
+                    counter = CardEnc.atmost(literals, most, top, encoding=EncType.seqcounter)
+                    top = max(top, counter.nv)
+                    yield from counter.clauses
+
+    def flags(self, model: list[int]) -> Flags:  # -> [N]
+        true = np.array(model, int)
+        return np.asarray(np.isin(abs(self.literals), true[true > 0]) == (self.literals > 0))
+
+
+class Fallback:
+    """Glucose with native counts. It lets go of the interpreter while it works, so a search can run beside it."""
+
+    def __init__(self) -> None:
+        require(find_spec("pysat"), "--fallback exact needs the extra `exact`: pip install python-sat")
+        from pysat.solvers import Solver
+
+        self._solver: Any = Solver("gluecard4")
+
+    def interrupt(self) -> None:
+        self._solver.interrupt()
+
+    def decide(self, reduced: Reduced, best: Callable[[], Numbers | None], cancelled: threading.Event) -> Flags | bool:
+        """The reduced problem's flags, False if it has no solution, or True if cancelled before that was known.
+
+        `best` gives the candidates of the model's best assignment so far, which each round starts from.
+        """
+        encoded, solver, conflicts = Encoded.of(reduced), self._solver, _FIRST_CONFLICTS
+        for number, clause in enumerate(encoded.clauses(solver.add_atmost)):
+            solver.add_clause(clause)
+            if not number % 2**12 and cancelled.is_set():
+                return True
+        while not cancelled.is_set():
+            if (choices := best()) is not None:
+                is_chosen = np.bincount(choices, minlength=len(encoded.literals)) > 0
+                solver.set_phases(np.where(is_chosen, encoded.literals, -encoded.literals).tolist())
+            solver.conf_budget(conflicts := 2 * conflicts)
+            if (is_solved := solver.solve_limited(expect_interrupt=True)) is not None:
+                return is_solved and encoded.flags(solver.get_model())
+        return True
