@@ -4,11 +4,12 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-search: model        # or a peer: propagation, control (the local search) or gibbs
+search: model        # or repair, or a peer: propagation, control (the local search) or gibbs
 checkpoint: general  # where the model's tuning starts
 out: null
 specialist: null     # uniform or structured: tune numbers for that form of formula alone, and keep the others
 spell: 256           # a specialist's shortest
+repair: null         # where the repair's numbers start, such as {jitter: 2.4, credit: 0.3}
 lasting: null        # where the lasting weights' three numbers start; at 0 they stay
 plugins: []
 seed: 0

@@ -22,7 +22,7 @@ class Result:
     puzzle: str  # a symbol for each cell, on a board with 0 for a blank; empty if unreadable, or a problem
     status: Literal["solved", "answered", "unsolved", "invalid"]
     solution: str | None = None
-    solved_by: Literal["langevin", "simplification", "exact", "model"] | None = None
+    solved_by: Literal["langevin", "repair", "simplification", "exact", "model"] | None = None
     steps: int = 0
     reason: str | None = None
     answer: Any = None  # as plain lists, in the family's terms. If unsolved, the best that was seen

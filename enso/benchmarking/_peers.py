@@ -23,6 +23,7 @@ from enso.solvers.fused.chain import Board
 from enso.solvers.fused.solver import FusedSolver
 from enso.solvers.gibbs import GibbsChain
 from enso.solvers.local_search import LocalSearchChain, Tactic
+from enso.solvers.messages.search import Search
 from enso.solvers.race import Deadline, race
 from enso.tasks.sudoku.exact import NO_LIMIT, fill_singles, search_board, tables_of
 from enso.tasks.sudoku.rules import Grids
@@ -81,9 +82,18 @@ def _settled(
     return Outcome(settled.is_chosen, settled.steps, time.perf_counter() - start - settled.set_up_seconds, settled.by)
 
 
-def _messages(trial: Trial, simplifies: bool = True, has_exact: bool = False, weights: str | None = None) -> Contender:
+def _messages(
+    trial: Trial, simplifies: bool = True, has_exact: bool = False, weights: str | None = None, **changes: float
+) -> Contender:
     engine = open_engine(SHIPPED_WEIGHTS.with_stem(weights)) if weights else trial.engine
-    return partial(_settled, trial, MessageKernel(engine.weights, engine.task), engine.settings, simplifies, has_exact)
+    return partial(
+        _settled,
+        trial,
+        MessageKernel(engine.weights, engine.task),
+        replace(engine.settings, **changes),
+        simplifies,
+        has_exact,
+    )
 
 
 def _ours(trial: Trial, is_trained: bool = True, **changes: float) -> Contender:
@@ -124,9 +134,11 @@ def _first_solution(trial: Trial, puzzle: Grids, _: list[int]) -> Outcome:
 
 
 def _local_search(trial: Trial, tactics: tuple[Tactic, ...], problem: Problem, seed: list[int]) -> Outcome:
-    """It gets our simplification."""
+    """It gets our simplification, and on a formula the tactic that was tuned for our repair."""
     deadline, start, simplified = Deadline(trial.seconds), time.perf_counter(), simplify(problem)
     simplifying, reduced = time.perf_counter() - start, reduce_problem(simplified.problem)
+    repair = Search(trial.engine.weights, trial.engine.settings)._suited_to(reduced).settings.repair
+    tactics = (repair,) if repair else tactics
     chains = [LocalSearchChain(reduced, tactics, [*seed, core], core) for core in range(trial.cores)]
     start = time.perf_counter()
     race(chains, NO_STEP_LIMIT, 1, _MOVES_IN_A_TURN, trial.pool, deadline)
@@ -167,6 +179,7 @@ PEERS = {
     "gibbs": Peer(lambda trial: partial(_gibbs, trial, _tuned("gibbs")["temperature"]), _BOARDS),
     "exact": Peer(lambda trial: partial(_first_solution, trial), _BOARDS, False),
     "no-simplify": Peer(partial(_messages, simplifies=False), _PROBLEMS, False, True),
+    "no-repair": Peer(partial(_messages, repair_share=0.0), _PROBLEMS, False, True),
     "with-fallback": Peer(partial(_messages, has_exact=True), _PROBLEMS, False, package="pysat"),
     "propagation": Peer(partial(_messages, weights="propagation"), _PROBLEMS, False, True),
     "local-search": Peer(lambda trial: partial(_local_search, trial, control_tactics()), _PROBLEMS, False, True),

@@ -23,6 +23,7 @@ from enso.solvers.fused.chain import Board
 from enso.solvers.fused.simd import LANES
 from enso.solvers.fused.solver import FusedSolver
 from enso.solvers.fused.weights import FusedWeights
+from enso.solvers.local_search import LocalSearchChain, Tactic
 from enso.solvers.messages.kernel import CHAINS
 from enso.solvers.messages.search import ChainBatch, Search, SearchSettings
 from enso.solvers.race import Attempt, Deadline
@@ -108,7 +109,8 @@ def _shares(problem: Problem, energies: Floats, is_chosen: Flags, is_open: Flags
 @cache
 def _compile_for(units: int) -> None:
     blank = MessageWeights(np.zeros((3, UNITS + UNIT * units), np.float32), np.zeros((3, COUNTS), np.float32))
-    Search(blank, SearchSettings(steps=1)).run(reduce_problem(Problem([[0, 1]])), [0])
+    Search(blank, SearchSettings(steps=1)).run(reduced := reduce_problem(Problem([[0, 1]])), [0])
+    LocalSearchChain(reduced, (Tactic(),), [0]).advance(1)
 
 
 @cache

@@ -26,7 +26,7 @@ class Settled:
     problem: Problem | None = None  # None if the time ran out while it was being encoded
     is_chosen: Flags | None = None  # None if no step was run, or there is no solution
     steps: int = 0
-    by: Literal["langevin", "simplification", "exact"] = "langevin"
+    by: Literal["langevin", "repair", "simplification", "exact"] = "langevin"
     is_impossible: bool = False
     culprit: int | None = None  # a group that simplification showed cannot be met
     is_interrupted: bool = False
@@ -82,13 +82,14 @@ class _Contest:
         if self.exact:
             self.start(self._run_exact, self.reduced)
         if self.search and not self.deadline.is_set():
-            self.batches = self.search._batches(self.reduced, self.seed)
+            self.batches = self.search._batches(self.reduced, self.seed, repairs=True)
             with self._lock:
                 self.result = replace(self.result, set_up_seconds=time.perf_counter() - began)
             found = self.search._finish(self.reduced, self.batches, True, self.deadline)
             is_chosen = self._whole(found.is_chosen)
             if found.steps and (not self.exact or self._holds(is_chosen)):
-                self._decide(is_chosen=is_chosen, steps=found.steps)
+                by = "repair" if _leader(self.batches).is_repaired else "langevin"
+                self._decide(is_chosen=is_chosen, steps=found.steps, by=by)
         return None
 
     def _best(self) -> Numbers | None:

@@ -27,9 +27,14 @@ class _Notice(event.Listener):
 event.register("numba:compile", _Notice())
 
 
-def compiled(function: Callable[..., Any]) -> Any:
+def compiled(function: Callable[..., Any], **options: Any) -> Any:
     """Cached on disk if there is anywhere to write, and else compiled in each process."""
     try:
-        return njit(function, cache=True, nogil=True, error_model="numpy")
+        return njit(function, cache=True, nogil=True, error_model="numpy", **options)
     except RuntimeError:  # neither the install nor the home folder can be written
-        return njit(function, nogil=True, error_model="numpy")
+        return njit(function, nogil=True, error_model="numpy", **options)
+
+
+def _without_allocating(function: Callable[..., Any]) -> Any:
+    """For a kernel that makes no array. numba then counts no references, which in a tight loop is most of the work."""
+    return compiled(function, _nrt=False)

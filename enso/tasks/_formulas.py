@@ -1,11 +1,12 @@
 """Generated formulas with structure, each with a model: circuits, multipliers, counters, plans and matchings."""
 
-from collections.abc import Callable, Hashable, Iterable
-from itertools import combinations, product
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from itertools import combinations, permutations, product
 
 import numpy as np
 
 Random = np.random.Generator
+_TABLE = -1
 
 
 class Writer:
@@ -118,34 +119,74 @@ def counter(out: Writer, random: Random, size: int, density: float) -> None:
             out.clauses.append(clause)
 
 
+def _stacks(random: Random, size: int) -> dict[int, int]:
+    """What each block stands on."""
+    order = random.permutation(size).tolist()
+    return {
+        block: base if random.random() < 0.75 else _TABLE for block, base in zip(order, [_TABLE, *order], strict=False)
+    }
+
+
+def _plan(below: dict[int, int], goal: dict[int, int], at_once: int) -> Iterator[dict[int, int]]:
+    """Each turn's moves. A block goes to its place if it can, and else to the table, which is seldom far from best."""
+
+    def is_settled(block: int) -> bool:
+        return block == _TABLE or (below[block] == goal[block] and is_settled(below[block]))
+
+    while below != goal:
+        free = [block for block in below if block not in below.values()]
+        waiting = [block for block in free if not is_settled(block)]
+        ready = {one: goal[one] for one in waiting if goal[one] in (_TABLE, *free) and is_settled(goal[one])}
+        aside = {one: _TABLE for one in waiting if one not in ready and below[one] != _TABLE}
+        yield (moves := dict(list((ready | aside).items())[:at_once]))
+        below = below | moves
+
+
 def planning(out: Writer, random: Random, size: int, density: float) -> None:
-    """Blocks, `size` of them, to restack in `density * size` turns. Moves that share no block go at once."""
-    blocks, turns, table = range(size), max(1, round(density * size)), -1
-    facts = [(block, base) for block in blocks for base in (table, *blocks) if base != block]
-    below = {block: block - 1 if random.random() < 0.75 else table for block in blocks}
+    """Blocks, `size` of them, to restack in few turns. At a `density` of 1 or more, one moves at a time."""
+    blocks, below, is_serial = range(size), _stacks(random, size), density >= 1
+    facts = [(block, base) for block in blocks for base in (_TABLE, *blocks) if base != block]
     now = out.named(facts, set(below.items()))
     out.fix(now.values())
-    for _ in range(turns):
-        free, made = [int(block) for block in random.permutation(size) if block not in below.values()], set()
-        while free:
-            block = free.pop()
-            base = free.pop() if free and (below[block] == table or random.random() < 0.5) else table
-            if base != below[block]:
-                made.add((block, base))
-        moves, after = out.named(facts, made), out.named(facts, set((below := below | dict(made)).items()))
+    for made in _plan(below, _stacks(random, size), 1 if is_serial else size):
+        moves, after = out.named(facts, set(made.items())), out.named(facts, set((below := below | made).items()))
+        lifted = out.named(blocks, made)
+        out.at_most_one(lifted.values() if is_serial else ())
         for block in blocks:
-            out.exactly_one([after[fact] for fact in facts if fact[0] == block])
+            out.at_most_one(after[fact] for fact in facts if fact[0] == block)
             out.at_most_one(after[fact] for fact in facts if fact[1] == block)
             out.at_most_one(moves[fact] for fact in facts if block in fact)
         for fact in facts:
+            move, old, new = moves[fact], now[fact], after[fact]
             out.clauses += [
-                [-moves[fact], after[fact]],
-                [-moves[fact], -now[fact]],
-                [-after[fact], now[fact], moves[fact]],
+                [-move, new],
+                [-move, -old],
+                [-move, lifted[fact[0]]],
+                [-new, old, move],
+                [-old, new, lifted[fact[0]]],
             ]
-            out.clauses += [[-moves[fact], -now[other]] for other in facts if other[1] != table and other[1] in fact]
+            out.clauses += [[-move, -now[other]] for other in facts if other[1] != _TABLE and other[1] in fact]
+        out.clauses += [[-lifted[block], *(moves[fact] for fact in facts if fact[0] == block)] for block in blocks]
         now = after
     out.fix(now.values())
+
+
+def labelling(out: Writer, random: Random, size: int, density: float) -> None:
+    """A graph of `size` edges, whose vertices need labels such that every edge has another difference."""
+    edges = [(low := int(random.integers(size - gap + 1)), low + gap) for gap in range(1, size + 1)]
+    vertices, labels = sorted({end for edge in edges for end in edge}), range(size + 1)
+    label = out.named(product(vertices, labels), {(vertex, vertex) for vertex in vertices})
+    gap = out.named(product(edges, labels[1:]), {(edge, edge[1] - edge[0]) for edge in edges})
+    for vertex in vertices:
+        out.exactly_one([label[vertex, value] for value in labels])
+    for value in labels:
+        out.at_most_one(label[vertex, value] for vertex in vertices)
+        out.at_most_one(gap[edge, value] for edge in edges if value)
+    for edge in edges:
+        out.exactly_one([gap[edge, value] for value in labels[1:]])
+        for one, other in permutations(labels, 2):
+            out.clauses.append([-label[edge[0], one], -label[edge[1], other], gap[edge, abs(one - other)]])
+    out.fix(label[vertex, vertex] for vertex in vertices if random.random() < density)
 
 
 def delivery(out: Writer, random: Random, size: int, density: float) -> None:
@@ -200,5 +241,5 @@ def isotopy(out: Writer, random: Random, size: int, density: float) -> None:
 
 
 STRUCTURES: dict[str, Callable[[Writer, Random, int, float], None]] = {
-    one.__name__: one for one in (circuit, multiplier, counter, planning, delivery, isotopy)
+    one.__name__: one for one in (circuit, multiplier, counter, planning, delivery, labelling, isotopy)
 }

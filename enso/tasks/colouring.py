@@ -125,9 +125,7 @@ class Colouring(Task):
         check_size(vertices * (colours := min(self.colours, max(1, vertices))), len(listed))
         edges = [(low, high) for low, high in dict.fromkeys(listed) if low != high]
         if loops := list(dict.fromkeys(names[low] if names else low + 1 for low, high in listed if low == high)):
-            notes.append(
-                f"dropped the self-loops at {_some(loops, 'vertex', 'vertices')}, which no colouring could meet"
-            )
+            notes.append(f"dropped the self-loops at {_some(loops, 'vertex', 'vertices')}")
         yield Record(start, Graph(vertices, edges, colours, names, notes))
 
     def generate(self, random: np.random.Generator, size: int, density: float) -> tuple[Graph, Flags]:

@@ -30,7 +30,7 @@ _OF_A_PROBLEM = (
     "impossible",
     "broken",
 )
-_BY = {"exact": "by the exact solver", "simplification": "by simplification alone"}
+_BY = {"exact": "by the exact solver", "simplification": "by simplification alone", "repair": "by local repair"}
 _LONG_ENOUGH_FOR_A_BAR = 50  # puzzles
 
 

@@ -24,7 +24,7 @@ _SHARES_OF_TRAPS = 2  # of the time, where each family has one
 
 @dataclass(frozen=True)
 class _Sections:
-    search: Literal["model", "propagation", "control", "gibbs"]
+    search: Literal["model", "propagation", "repair", "control", "gibbs"]
     checkpoint: str
     out: Path
     seed: Seed
@@ -39,6 +39,7 @@ class _Sections:
     plugins: list[str]
     specialist: Literal["uniform", "structured"] | None = None
     spell: Count = 256
+    repair: dict[str, Positive] | None = None
     lasting: tuple[Weight, Weight, Weight] | None = None
 
 
@@ -55,7 +56,7 @@ def _tune(asked: _Sections) -> None:
     from enso.solvers.messages.search import SearchSettings
     from enso.training.recipe import build_data
 
-    suffix = ".safetensors" if asked.search in ("model", "propagation") else ".json"
+    suffix = ".safetensors" if asked.search in ("model", "propagation", "repair") else ".json"
     require(asked.out.suffix == suffix, f"With search={asked.search}, out= must end in {suffix}.")
     trained, (source, settings) = load_trained(asked.checkpoint), build_data(asked.data)
     model, sampler = trained.model, trained.sampler
@@ -91,10 +92,11 @@ def _tune_messages(asked: _Sections, trained: Any, families: list[Any], budget: 
 
     from enso.inference.trained import export_weights
     from enso.inference.traps import mine_traps
-    from enso.inference.tuned_searches import _as_belief_propagation, tune_model
+    from enso.inference.tuned_searches import _as_belief_propagation, tune_model, tune_tactic
     from enso.models.general import GeneralModel
     from enso.problems._simplifying._passes import simplify
     from enso.problems.reduction import reduce_problem
+    from enso.solvers.local_search import Tactic
     from enso.solvers.messages.search import Search, _Specialist
 
     weights, sampler, is_peer = trained.model.plain_weights(), trained.sampler, asked.search == "propagation"
@@ -114,11 +116,17 @@ def _tune_messages(asked: _Sections, trained: Any, families: list[Any], budget: 
         traps = list(chain.from_iterable(pool.map(mine, ([asked.seed, at] for at in range(asked.traps)))))
     log.info("Mined %d traps", len(traps))
     tuned_on = [*families, *[traps] * _SHARES_OF_TRAPS * bool(traps)]
-    tuned, regime = tune_model(start.weights, settings, tuned_on, budget, random, keeps_replies=is_peer)
+    tuned, regime = start.weights, settings.regime
+    repair = build(Tactic, asked.repair, "repair") if asked.repair else settings.repair
+    if asked.search == "repair":
+        require(asked.specialist, "search=repair needs specialist=uniform or specialist=structured.")
+        repair = tune_tactic(repair or Tactic(), families, budget, random)
+    else:
+        tuned, regime = tune_model(start.weights, settings, tuned_on, budget, random, keeps_replies=is_peer)
     specialists = [one for one in sampler.specialists if one.form != asked.specialist]
     if asked.specialist:
         replies = tuple(round(value, 4) for value in tuned.replies.ravel().tolist())
-        specialists.append(_Specialist(asked.specialist, regime, replies, asked.spell))
+        specialists.append(_Specialist(asked.specialist, regime, replies, asked.spell, repair))
         tuned, regime = weights, sampler.regime
     model = GeneralModel(tuned.units)
     model.replies.data, model.verdicts.data = torch.tensor(tuned.replies), torch.tensor(tuned.verdicts)

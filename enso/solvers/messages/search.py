@@ -1,9 +1,11 @@
 """The general model's search: chains on any problem, in spells that each start afresh."""
 
+import math
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from functools import cached_property, partial
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from enso.problems.problem import AT_LEAST_ONE, Flags, Numbers, Problem
 from enso.problems.reduction import Reduced
 from enso.solvers.fused.chain import normal_table
 from enso.solvers.fused.kernel import aligned_zeros
+from enso.solvers.local_search import LocalSearchChain, Tactic
 from enso.solvers.messages.kernel import CHAINS, State, advance
 from enso.solvers.messages.numbers import ENERGIES, GAIN, HOLD, NOISE, PRESS, STRAIN, Regime, spreads_of, to_vector
 from enso.solvers.messages.spells import Spells, spells
@@ -24,6 +27,7 @@ from enso.solvers.settings import Floats
 _MEMBERS_IN_A_TURN = 40_000  # stepped between two looks at the clock: a third of a millisecond
 _FEWEST_STEPS = 16
 _FEWEST_IN_CLAUSES, _MOST_OF_ONE_SIZE = 0.05, 0.85
+_MEMBERS_FOR_A_MOVE = 48  # a step over so many costs about as much as one move of the repair
 _MOST_MEMBERS = 100_000_000  # in all batches together, which is some 4 GB
 
 
@@ -35,6 +39,7 @@ class _Specialist:
     regime: Regime
     replies: tuple[float, ...]  # flattened
     spell: Count = 256
+    repair: Tactic | None = None
 
 
 def _form(problem: Problem) -> str | None:
@@ -60,6 +65,8 @@ class SearchSettings:
     members_per_step: Count = 48  # on a small one, it has a step for each so many group members
     regime: Regime = field(default_factory=Regime)
     specialists: tuple[_Specialist, ...] = ()
+    repair: Tactic | None = None  # of the local search that follows each spell, where a problem is solved for a user
+    repair_share: Weight = 1.0  # its time, over the spell's
 
 
 class Found(NamedTuple):
@@ -80,7 +87,7 @@ class Search:
             if one.form == form:
                 require(len(one.replies) == self.weights.replies.size, "solver.specialists do not fit this model.")
                 replies = np.array(one.replies, np.float32).reshape(self.weights.replies.shape)
-                settings = replace(self.settings, regime=one.regime, spell=one.spell, specialists=())
+                settings = replace(self.settings, regime=one.regime, spell=one.spell, repair=one.repair, specialists=())
                 return Search(replace(self.weights, replies=replies), settings)
         return self
 
@@ -105,10 +112,13 @@ class Search:
         """The first assignment with no fault or, once out of steps or `cancelled`, the best one seen."""
         return self._finish(reduced, self._batches(reduced, seed), side_by_side, cancelled)
 
-    def _batches(self, reduced: Reduced, seed: list[int]) -> "list[ChainBatch]":
+    def _batches(self, reduced: Reduced, seed: list[int], repairs: bool = False) -> "list[ChainBatch]":
         search, chains, layout = self._suited_to(reduced), self.settings.chains, lay_out(reduced)
         firsts = range(0, chains, CHAINS)[: max(1, _MOST_MEMBERS // (1 + len(layout.members)))]
-        return [ChainBatch(search, layout, [*seed, first], min(CHAINS, chains - first)) for first in firsts]
+        settings = search.settings
+        repairs = repairs and bool(settings.repair and settings.repair_share) and settings.stop == "rules"
+        batch = partial(_RepairedBatch, reduced) if repairs else ChainBatch
+        return [batch(search, layout, [*seed, first], min(CHAINS, chains - first)) for first in firsts]
 
     def _finish(
         self, reduced: Reduced, batches: "list[ChainBatch]", side_by_side: bool, cancelled: threading.Event | None
@@ -126,6 +136,8 @@ def _leader(batches: "list[ChainBatch]") -> "ChainBatch":
 
 class ChainBatch:
     """Up to eight chains that step together. It is done when `enough` of them have reached a state with no fault."""
+
+    is_repaired = False
 
     def __init__(
         self,
@@ -190,3 +202,36 @@ class ChainBatch:
     def choices(self, chain: int = 0) -> Numbers:  # [C]
         cells = np.arange(len(self.best_choices)).repeat(np.diff(self._layout.first_of_cell))
         return np.lexsort((-self.beliefs[:, chain], cells))[self._layout.first_of_cell[:-1]].astype(np.int32)
+
+
+class _RepairedBatch(ChainBatch):
+    """After each spell, a local search goes on from the best assignment so far. Its moves count as steps too."""
+
+    def __init__(self, reduced: Reduced, *given: Any) -> None:
+        super().__init__(*given)
+        self._reduced, self._moves = reduced, 1 + len(self._layout.members) // _MEMBERS_FOR_A_MOVE
+
+    @cached_property
+    def _repair(self) -> LocalSearchChain:
+        tactics: Any = (self._search.settings.repair,)
+        return LocalSearchChain(self._reduced, tactics, [int(self._random.integers(2**32))])
+
+    def _repair_until(self, end: int) -> None:
+        repair, fewest = self._repair, self.fewest_faults.min()
+        if fewest < repair.fewest_broken:
+            repair._go_to(self.best_choices)
+        repair.advance((end - self.steps) * self._moves)
+        self.steps, self.is_clash_free, self.is_repaired = end, repair.is_clash_free, repair.is_clash_free
+        if repair.fewest_broken < fewest:
+            self.best_choices[:], self.fewest_faults[0] = repair.best_choices, repair.fewest_broken
+
+    def advance(self, steps: int, check_every: int = 1) -> None:
+        end, share = self.steps + steps, self._search.settings.repair_share
+        while self.steps < end and not self.is_clash_free:
+            repair_ends = self._spell_ends + math.ceil(share * (self._spell_ends - self._spell_starts))
+            if self.steps < self._spell_ends:
+                super().advance(min(end, self._spell_ends) - self.steps)
+            elif self.steps < repair_ends:
+                self._repair_until(min(end, repair_ends))
+            else:
+                self._begin_spell(*self._spells.send(self.state.tally[2, : self._chains]))
