@@ -15,7 +15,7 @@ import torch
 from enso.cli.jobs._compose import compose
 from enso.data.mixture import MixtureSource
 from enso.inference.engines import open_engine
-from enso.models import message_weights as net
+from enso.inference.tuned_searches import _as_belief_propagation
 from enso.models.general import GeneralModel
 from enso.problems.reduction import Reduced
 from enso.solvers.messages import numbers as at
@@ -27,18 +27,9 @@ from enso.training.recipe import build_data
 SEEDS = 3
 
 
-def belief_propagation() -> np.ndarray:
-    """Its three replies, -rival, -softplus(rival) and softplus(-rival), each from straight pieces."""
-    replies = np.zeros((3, net.UNITS + 2 * net.UNIT), np.float32)
-    replies[0, net.RIVAL] = -1
-    replies[1, net.UNITS :] = [1, 0, 2, -0.5, 1, 0, -2, -0.5]
-    replies[2, net.UNITS :] = [-1, 0, 2, 0.5, -1, 0, -2, 0.5]
-    return replies
-
-
 def variants(untuned: str | None) -> dict[str, Search]:
     engine = open_engine("general")
-    weights, settings = engine.weights, replace(engine.settings, chains=8)
+    weights, settings = engine.weights, replace(engine.settings, chains=8, specialists=())
     regime, first = settings.regime, replace(settings, regime=at.Regime())
     changed = {
         "As shipped": settings,
@@ -48,7 +39,7 @@ def variants(untuned: str | None) -> dict[str, Search]:
         "No noise": replace(settings, noise_scale=0),
         "No exploring": replace(settings, exploration=0),
     }
-    others = {"Belief propagation, first regime": replace(weights, replies=belief_propagation())}
+    others = {"Belief propagation, first regime": _as_belief_propagation(weights)}
     others |= {"Trained, first regime": open_engine(untuned).weights} if untuned else {}
     others |= {"Untrained": GeneralModel().plain_weights()}
     return {name: Search(weights, one) for name, one in changed.items()} | {

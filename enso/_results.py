@@ -26,7 +26,7 @@ class Result:
     steps: int = 0
     reason: str | None = None
     answer: Any = None  # as plain lists, in the family's terms. If unsolved, the best that was seen
-    broken_groups: int | None = None  # of a problem
+    broken_groups: int | None = None  # of a problem. With no assignment, it is 1
     chosen: frozenset[Hashable] | None = None  # from `solve_problem`
     impossible: bool = False  # simplification or the exact solver showed that there is no solution
     broken: tuple[Group, ...] = ()  # the first 1,000 that the best assignment breaks, or one that cannot be met
@@ -51,6 +51,8 @@ def of_a_problem(settled: Settled, instance: Instance | None, line: int = 1, ask
         assert problem
         return tuple(problem._group(at, instance._name_group(problem, at) if instance else None) for at in numbers)
 
+    if flags is None:  # nothing is chosen, and that is no solution
+        result = replace(result, chosen=None if instance else frozenset(), broken_groups=1)
     if settled.is_impossible:
         culprits = named([] if settled.culprit is None else [settled.culprit])
         why = f"simplification shows that {culprits[0]} cannot be met" if culprits else "the exact solver shows that"
@@ -70,4 +72,4 @@ def of_a_problem(settled: Settled, instance: Instance | None, line: int = 1, ask
         )
     some = "; ".join(map(str, result.broken[:_GROUPS_NAMED])) + "; ..." * (len(broken) > _GROUPS_NAMED)
     best = f"the best assignment in {counted(settled.steps, 'step')} breaks {counted(len(broken), 'group')}"
-    return replace(result, reason=f"{best} ({some}); there may still be a solution")
+    return replace(result, reason=f"{best}; there may still be a solution" + f". Broken: {some}" * bool(some))

@@ -49,7 +49,7 @@ def _why_invalid(record: Record, counts_solutions: bool = True) -> str:
     return rules.describe_clash(clues) or (can_count and solve_exactly(clues, rules).fault) or ""
 
 
-def _finished_exactly(result: Result, puzzle: Puzzle) -> Result:
+def _finished_exactly(result: Result, puzzle: Any) -> Result:
     if result.solved or not puzzle.obeys_rules(grid := solve_exactly(puzzle.clues, puzzle.rules).grid.tolist()):
         return result
     broken = None if result.broken_groups is None else 0

@@ -44,6 +44,7 @@ def cut_down(experiment, mnist_dir):
         "general": ["data.limit=30", "data.mix.sudoku9.sizes=[0,0]", "solver.backend=torch"],
         "selector": [*FROM_A_FILE, "checkpoint=shipped"],
         "hard": FROM_A_FILE,
+        "free9": FROM_A_FILE,
         "learn": ["data.path=few.csv", "solver.backend=torch"],
         "maze": ["data.path=few.csv", "model.width=8"],
         "default": FROM_A_FILE,

@@ -12,12 +12,12 @@ import enso
 import enso.tune
 from enso.benchmarking._peers import control_tactics
 from enso.errors import ConfigError
-from enso.inference.engines import _Engine
 from enso.inference.trained import load_trained
+from enso.inference.tuned_searches import _as_belief_propagation
 from enso.inference.tuning import Budget, Heat, fit
 from enso.report.drawing import _HOT
 from enso.solvers.local_search import Tactic
-from enso.solvers.messages.search import Found
+from enso.solvers.messages.search import Found, Search
 from enso.tasks.sat import Formula
 from tests.commands import (
     _call,
@@ -31,7 +31,7 @@ from tests.commands import (
     train,
 )
 from tests.samples import texts
-from tests.test_problems import GENERATED, generated
+from tests.test_problems import GENERATED, generated, pigeons
 from tests.test_resume import train_until_signal
 
 SMALL = [
@@ -44,7 +44,7 @@ SMALL = [
     "trainer.max_steps=8",
 ]
 SMALL += ["trainer.val_check_interval=4", "loss.lambda_ic=0.1", "data.mix.sudoku9.sizes=[0,0]"]
-UNSATISFIABLE = "p cnf 2 4\n1 2 0\n-1 2 0\n1 -2 0\n-1 -2 0\n"
+UNSATISFIABLE = Formula.of(pigeons(4, 3)).source()  # simplification does not show it
 
 
 @pytest.mark.slow
@@ -136,6 +136,7 @@ def test_boards_are_scored_with_no_rule_check_in_the_loop(weights):
     common = ["data=file", "data.path=p.txt", "solver.stop=energy", "solver.chains=1", "solver.steps=4096"]
     evaluate(f"checkpoint={weights}", *common, "hydra.run.dir=run").succeeded()
     assert (figures("run")["test/puzzles_right"], figures("run")["test/solver_energy"]) == (30, 0)
+    assert "test/blank_entropy" not in figures("run")
     evaluate("checkpoint=shipped", *common).failed_with("checkpoint=general")
     train("model=general", "data=smoke").failed_with("data=general")
 
@@ -174,20 +175,32 @@ def test_a_faulty_encoding_is_caught_by_the_files_own_rules(monkeypatch):
 
 
 def test_a_wrong_assignment_is_never_called_solved(monkeypatch):
-    monkeypatch.setattr(_Engine, "attempt", lambda *_: [Found(np.ones(2, bool), 1)])
-    assert not enso.load("general").solve_problem(enso.Problem([["a", "b"]])).solved
+    monkeypatch.setattr(Search, "_finish", lambda *_: Found(np.ones(3, bool), 1))
+    assert not enso.load("general").solve_problem(enso.Problem([["a", "b", "c"]])).solved
 
 
-def test_the_benchmark_runs_the_control_and_both_peers():
+def test_the_benchmark_runs_the_controls_and_every_peer():
     Path("set").mkdir()
     for seed in range(2):
         Path(f"set/{seed}.col").write_text(generated("colouring", seed)[0].source())
     Path("set/colours.tsv").write_text("file\tcolours\n0.col\t4\n1.col\t4\n")
     Path("set/none.cnf").write_text(UNSATISFIABLE)
-    run("enso", "benchmark", "set", "--seconds", "1", "--out", "b.json").succeeded()
+    run("enso", "benchmark", "set", "--seconds", "0.3", "--out", "b.json").succeeded()
     results = json.loads(Path("b.json").read_text())["sets"]["set"]
     assert {name: result["solved"] for name, result in results.items()} == dict.fromkeys(
-        ["enso", "local-search", "kissat", "cp-sat"], "110"
+        [
+            "enso",
+            "no-simplify",
+            "no-repair",
+            "with-fallback",
+            "propagation",
+            "local-search",
+            "minisat",
+            "cadical",
+            "kissat",
+            "cp-sat",
+        ],
+        "110",
     )
 
 
@@ -200,6 +213,16 @@ def test_tuning_writes_what_each_search_was_fitted_to():
     assert (after.weights.replies != before.weights.replies).all()
     assert (after.weights.replies == load_trained("tuned.safetensors").model.plain_weights().replies).all()
     assert (after.weights.verdicts == before.weights.verdicts).all()
+    formulas = ["data=structured", "data.limit=3", "specialist=structured", *few[3:], "checkpoint=tuned.safetensors"]
+    formulas += [f"data.mix.{name}=null" for name in ("circuit", "counter", "planning", "delivery", "isotopy")]
+    for search in ("model", "repair"):
+        _call(enso.tune.main, [*formulas, f"search={search}", "out=tuned.safetensors"]).succeeded()
+    last = enso.load("tuned.safetensors").engine
+    old, new = ({one.form: one for one in engine.settings.specialists} for engine in (after, last))
+    assert (last.settings.regime, new["uniform"]) == (after.settings.regime, old["uniform"])
+    assert all(getattr(new["structured"], part) != getattr(old["structured"], part) for part in ("replies", "repair"))
+    _call(enso.tune.main, [*few, "search=propagation", "out=peer.safetensors"]).succeeded()
+    assert (enso.load("peer.safetensors").engine.weights.replies == _as_belief_propagation(last.weights).replies).all()
     _call(enso.tune.main, [*few, "search=control", "tactics=[[own]]", "out=tuned.json"]).succeeded()
     assert Tactic(**json.loads(Path("tuned.json").read_text())[0]) != control_tactics()[0]
     _call(enso.tune.main, [*few, "search=gibbs", "out=tuned.json"]).succeeded()

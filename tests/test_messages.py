@@ -34,18 +34,27 @@ def shipped():
 
 
 def reduced_of(name, seed=0):
+    if name == "counts":  # ranked from either end, and by selection
+        bounds = [(9, 2, 2), (9, 7, 7), (12, 3, 5), (5, 4, 5), (4, 1, 1), (240, 110, 125)]
+        random = np.random.default_rng(seed)
+        return reduce_problem(enso.Problem(counts=[(random.permutation(240)[:size], *rest) for size, *rest in bounds]))
     return reduce_problem(HUB if name == "hub" else generated(name, seed)[0].problem())
 
 
 @pytest.mark.parametrize("stop", ["rules", "energy"])
-@pytest.mark.parametrize("name", ["sat", "colouring", "killer", "exact_cover", "hub"])
+@pytest.mark.parametrize("name", ["sat", "colouring", "killer", "exact_cover", "hub", "counts"])
 def test_the_kernel_follows_plain_torch_on_ragged_problems(name, stop):
     random, reduced = np.random.default_rng(0), reduced_of(name)
     weights = replace(shipped().weights, verdicts=random.uniform(1, 2, (3, 3)).astype(np.float32))
-    search = Search(weights, SearchSettings(stop=stop, noise_scale=0, variety=1, spell=4, regime=at.Regime(limit=9)))
+    lasting = (0.3, 0.2, 0.4) if stop == "energy" else (0, 0, 0)
+    search = Search(
+        weights,
+        SearchSettings(stop=stop, noise_scale=0, variety=1, spell=4, regime=at.Regime(limit=9, lasting=lasting)),
+    )
     swarm = ChainBatch(search, lay_out(reduced), [0], enough=9)
     state, graph = swarm.state, pack_problems([reduced], CPU)
     spell = in_torch.Spell(graph, torch.tensor(state.numbers), torch.tensor(swarm.beliefs))
+    spell.weights = torch.tensor(state.weights) if any(lasting) else None
     for step in range(3):
         chosen, _, energies = spell.step((step + 0.5) / 4, torch.zeros(1))
         swarm.advance(1)

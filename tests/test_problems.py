@@ -32,6 +32,11 @@ def generated(name, seed=0):
     return build_task({"name": name, **settings}).generate(np.random.default_rng(seed), size, density)
 
 
+def pigeons(birds, holes):
+    places = np.arange(birds * holes).reshape(birds, holes)
+    return enso.Problem(places.tolist(), places.T.tolist())
+
+
 def read(text, name="", task=None, colours=4, encoding="utf-8"):
     return read_posed(text.encode(encoding), name, task, colours).as_records()
 
@@ -112,7 +117,7 @@ def test_files_as_windows_and_spreadsheets_save_them(name):
         ("a.cnf", "p cnf 99999999999 1\n1 0\n", "limit"),
         ("a.col", "p edge 3 1\ne 1 4\n", "line 2: vertex 4 is not among 1 to 3"),
         ("a.col", "p edge 3 3\ne 1 2\n", "promises 3 edges"),
-        ("a.col", "p edge 3 1\ne 2 2\n", "joined to itself"),
+        ("a.col", "1 2\n2 3\n4\n", "line 3: expected an edge"),
         ("a.col", "p edge 99999999 0\n", "limit"),
         ("a.pls", "order 9999\n", "limit"),
         ("", "queens 999999\n", "limit"),

@@ -3,6 +3,7 @@ import json
 import os
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,8 +12,9 @@ from playwright.sync_api import expect, sync_playwright
 import enso
 from enso.report.drawing import chart_heights
 from enso.web.app import create_app
-from tests.commands import TINY_JEPA, start, train
-from tests.samples import CLASHING, texts
+from tests.commands import TINY_JEPA, enso_command, start, train
+from tests.samples import AMBIGUOUS, CLASHING, IMPOSSIBLE, texts
+from tests.test_report import copy_with
 
 pytestmark = pytest.mark.slow
 
@@ -71,22 +73,25 @@ def address():
         yield address
 
 
-@pytest.fixture
-def page(address):
+@pytest.fixture(scope="module")
+def browser():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if not chromium:
         (pytest.fail if os.environ.get("ENSO_REQUIRE_BROWSER") else pytest.skip)("needs chromium on PATH")
     with sync_playwright() as playwright:
         flags = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-        page = playwright.chromium.launch(executable_path=chromium, args=flags).new_page(
-            viewport={"width": 360, "height": 740}
-        )
-        errors = []
-        page.on("pageerror", lambda error: errors.append(error))
-        expect.set_options(timeout=60_000)
-        page.goto(address)
-        yield page
-        assert not errors
+        yield playwright.chromium.launch(executable_path=chromium, args=flags)
+
+
+@pytest.fixture
+def page(browser, address):
+    page, errors = browser.new_page(viewport={"width": 360, "height": 740}), []
+    page.on("pageerror", lambda error: errors.append(error))
+    expect.set_options(timeout=60_000)
+    page.goto(address)
+    yield page
+    page.close()
+    assert not errors
 
 
 def test_a_puzzle_typed_by_keyboard_is_solved_at_phone_width(page):
@@ -234,3 +239,98 @@ def test_a_jepa_chain_is_drawn_with_its_two_energies(page):
         press_solve(page)
         expect(page.locator("#second-curve-name")).to_have_text("constraint")
         expect(page.locator("#curve-name")).to_have_text("consistency")
+        page.locator("#text").fill("123434122143432.")
+        page.locator("#steps").fill("900")
+        press_solve(page)
+        expect(page.get_by_role("status")).to_contain_text(re.compile(r"Solved in \d\d? step"))
+        expect(page.locator("#difficulty")).to_have_value("as in training")
+        page.get_by_role("button", name="Draw a puzzle").click()
+        expect(page.get_by_role("status")).to_contain_text("Ready")
+        assert 6 <= page.locator(".clue").count() <= 9
+        page.locator("#text").fill("1......2.3..4...")
+        page.locator("#steps").fill("1")
+        press_solve(page)
+        expect(page.get_by_role("status")).to_contain_text("has 4 clues, and the model was trained on 6 or more")
+
+
+def paste(page, text, into):
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.evaluate("text => navigator.clipboard.writeText(text)", text)
+    into.press("ControlOrMeta+v")
+
+
+def test_latin_squares_and_killers_show_their_clues_and_solve_stays_in_sight(page):
+    page.locator("#task").select_option("latin")
+    page.get_by_role("button", name="Draw a puzzle").click()
+    expect(page.get_by_role("status")).to_contain_text("Ready")
+    assert page.locator(".clue").count() == len(re.findall(r"\d+", page.locator("#text").input_value())) > 0
+    expect(page.get_by_role("button", name="Solve")).to_be_in_viewport(ratio=1)
+    page.locator("#task").select_option("killer")
+    page.locator("#text").fill(json.dumps({"cages": [{"sum": 3, "cells": [0, 1]}], "grid": "." * 80 + "7"}))
+    expect(page.locator(".cell input").last).to_have_value("7")
+    assert page.locator(".cell").first.evaluate("cell => parseFloat(getComputedStyle(cell, '::before').fontSize)") >= 11
+
+
+def test_backspace_takes_back_only_the_typo_and_typed_clashes_show_at_once(page):
+    page.keyboard.press("Tab")
+    for key in ("5", "3", "q", "Backspace", "5"):
+        page.keyboard.press(key)
+    assert clues(page)[:4] == "535."
+    expect(page.locator(".clash")).to_have_count(2)
+    page.locator(".cell input").nth(79).click()
+    for key in ("1", "2", "Backspace"):
+        page.keyboard.press(key)
+    assert clues(page)[-2:] == "1."
+
+
+def test_general_refuses_what_shipped_refuses_and_the_budget_outlasts_the_model(page):
+    page.locator("#steps").fill("777")
+    page.locator("#task").select_option("queens")
+    page.locator("#task").select_option("sudoku9")
+    expect(page.locator("#model")).to_have_value("shipped")
+    page.locator("#model").select_option("general")
+    expect(page.locator("#steps")).to_have_value("777")
+    for puzzle, words in ((IMPOSSIBLE, "no solution"), (AMBIGUOUS, "more than one solution")):
+        page.locator("#text").fill(puzzle)
+        press_solve(page)
+        expect(page.get_by_role("status")).to_contain_text(words)
+
+
+def test_a_paste_replaces_a_refused_puzzle_and_a_part_changes_only_its_place(page):
+    page.locator("#text").fill(HARD[:80])
+    expect(page.get_by_role("status")).to_contain_text("80 cells")
+    paste(page, EASY, page.locator("#text"))
+    expect(page.locator("#text")).to_have_value(EASY)
+    page.locator("#text").evaluate("box => box.setSelectionRange(9, 18)")
+    paste(page, "0" * 9, page.locator("#text"))
+    expect(page.locator("#text")).to_have_value(rest := EASY[:9] + "0" * 9 + EASY[18:])
+    expect(page.locator(".clue")).to_have_count(81 - rest.count("0"))
+    paste(page, "4", page.locator(".cell input").nth(10))
+    expect(page.locator("#text")).to_have_value((rest[:10] + "4" + rest[11:]).replace("0", "."))
+
+
+def test_the_amber_frames_follow_their_box_after_the_chain_has_ended(page):
+    def heat():
+        return page.locator(".cell").evaluate_all(
+            "cells => Math.max(...cells.map(c => +c.style.getPropertyValue('--heat')))"
+        )
+
+    page.locator("#text").fill(HARD)
+    page.locator("#steps").fill("6")
+    press_solve(page)
+    expect(page.get_by_role("status")).to_contain_text("Unsolved")
+    for is_ticked in (False, True):
+        page.locator("#heat").set_checked(is_ticked)
+        assert heat() == is_ticked
+
+
+def test_the_reports_tables_fit_a_laptop(page, finished_run):
+    for job in range(2):
+        changes = dict.fromkeys(["lambda_ic", "lambda_uniq", "lambda_perception", "blank_decay_epochs"], job)
+        copy_with(finished_run, f"sweep/{job}", **changes)
+    enso_command("report", "sweep").succeeded()
+    page.set_viewport_size({"width": 1280, "height": 800})
+    page.goto(Path("sweep/report.html").resolve().as_uri())
+    assert (
+        page.locator(".scroll").evaluate_all("boxes => boxes.map(box => box.scrollWidth - box.clientWidth)") == [0] * 3
+    )

@@ -80,16 +80,14 @@ def _read(
 
     That is 9 x 9 if any puzzle is, and else the size that reads best.
     """
-    is_open = not task
+    otherwise: Task | str = "colouring" if colours and not task else SUDOKU  # a bare list of edges has no other sign
     if (task := task or _recognise(content, name) or "sudoku") == "sudoku":
         with suppress(DataError):
             records = _read_as(content, name, SUDOKU, skipped)
             if any(not record.fault for record in records):
                 return SUDOKU, records
-        if is_open and colours:  # a bare list of edges has no other sign
-            return _read(content, name, "colouring", colours, skipped)
         fits = {board: _fit(content, name, board) for board in map(Sudoku.of_side, _OTHER_SIDES)}
-        task = max(fits, key=fits.__getitem__) if any(fits.values()) else SUDOKU
+        task = max(fits, key=fits.__getitem__) if any(fits.values()) else otherwise
     task = task_named(task, colours) if isinstance(task, str) else task
     require(getattr(task, "symbols", True), "A table's rows need the model that was trained on it: --checkpoint RUN.")
     return task, _read_as(content, name, task, skipped)

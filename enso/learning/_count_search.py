@@ -34,14 +34,14 @@ class CountSearch:
         self._shuffled = Evidence(
             random.permuted(np.resize(examples.rows, (2 * _SAMPLES, examples.cells)), axis=0), examples.symbols
         )
-        self._is_small = examples.seen.size <= _MOST_FOR_AN_INVERSE
+        self.is_small = examples.seen.size <= _MOST_FOR_AN_INVERSE
 
     def _counts(self, rules: list[Count]) -> Counts:
         return Counts.of(self.examples.cells, self.examples.symbols, rules)
 
     def _samples(self, found: list[Count], count: int, is_like_examples: bool = True) -> Evidence | None:
         """Rows that obey the rules so far, as hidden and as wrong as the examples."""
-        count, symbols = count if self._is_small else count // 4, self.examples.symbols
+        count, symbols = count if self.is_small else count // 4, self.examples.symbols
         rows = sample(self._counts([*self.given, *found]), count, _SAMPLING, [int(self.random.integers(2**32))])
         if len(rows) <= count // 16:
             return None
@@ -115,7 +115,7 @@ class CountSearch:
         if not (samples := self._samples(self.found, _SAMPLES)):
             return False
         examples, before = self.examples, self.found
-        guides = affinities(examples, samples, self._is_small) + ([] if coupling is None else [standardised(coupling)])
+        guides = affinities(examples, samples, self.is_small) + ([] if coupling is None else [standardised(coupling)])
         shapes = Counter(map(shape_of, before))
         proposals = propose(
             examples, samples, guides, self.noise, few, [shape for shape in shapes if shapes[shape] > _MANY]
@@ -193,12 +193,12 @@ class CountSearch:
                 compress(self.found, ~is_false & (is_sure | [shapes[shape_of(rule)] > 4 for rule in self.found]))
             )
 
-    def run(self, coupling: Any) -> list[Count]:  # [C * V, C * V], how much the JEPA holds two candidates apart
+    def run(self, coupling: Any) -> list[Count]:  # [C * V, C * V] or None: how much the JEPA holds pairs apart
         self._drop_the_nearly_implied()
         whole, (searched, apart) = self.examples, np.split(self.examples.rows, [1 + 3 * len(self.examples.rows) // 4])
         self.examples = Evidence(searched, whole.symbols)
         for at in range(_ROUNDS):
-            if not self._add_some(coupling if self._is_small and not at else None):
+            if not self._add_some(None if at else coupling):
                 break
         self._keep_the_plainest()
         self._confirm(Evidence(apart, whole.symbols))

@@ -53,8 +53,9 @@ def read_rules(rows: Rows, symbols: int, couplings: tuple[Any, Any], seed: int) 
     noise = examples.noise_under(Counts.of(examples.cells, symbols, cliques))
     rules = examples.tightened(cliques, noise) + _absent(examples, noise)
     if symbols > 1 and examples.cells > 1 and examples.seen.size <= MOST_CANDIDATES_FOR_COUNTS:
-        coupling = -np.einsum("hij,hab->iajb", *couplings).reshape(examples.seen.size, -1)
-        rules = CountSearch(Evidence(examples.rows[:_COMPARED], symbols), rules, noise, random).run(coupling)
+        search = CountSearch(Evidence(examples.rows[:_COMPARED], symbols), rules, noise, random)
+        table = -np.einsum("hij,hab->iajb", *couplings).reshape(examples.seen.size, -1) if search.is_small else None
+        rules = search.run(table)
     learned = Counts.of(examples.cells, symbols, sorted(rules))
     plenty = len(examples.rows) * float(examples.is_known.mean()) ** 2 / max(40, 8 * symbols)
     return learned, Trust(examples.noise_under(learned), doubtful / (10 + doubtful + len(rules)), plenty)

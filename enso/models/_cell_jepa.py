@@ -92,9 +92,8 @@ class CellJepa(JointEmbeddingModel):
         compile_layers(self)
 
     def landscape(self) -> Landscape:
-        cells, mixing = self.rules.cells, self.predictor.mixing
-        if not self.sees_own_cell:
-            mixing = mixing * (1 - torch.eye(cells, device=self.device))
+        cells = self.rules.cells
+        mixing = self.predictor.mixing * (1 - torch.eye(cells, device=self.device) * (not self.sees_own_cell))
         messages = self.context_encoder.digits(cells) @ self.predictor.values
         return Landscape(mixing, messages, self.target_encoder.digits(cells))
 

@@ -88,7 +88,7 @@ def reduce_problem(problem: Problem) -> Reduced:
     is_single = (kinds == EXACTLY_ONE) & (quotas == 1)
     singles = members if is_single.all() else members[is_single.repeat(sizes)]
     cells, in_cells = _disjoint_groups(sizes[is_single].astype(np.int32), singles, len(is_open))
-    cells = np.flatnonzero(is_single)[cells]
+    cells = np.flatnonzero(is_single)[cells].astype(np.int32)
     is_open[in_cells] = False
     left_out = np.flatnonzero(is_open)
     origin = np.concatenate([in_cells, np.column_stack([left_out, np.full_like(left_out, -1)]).ravel()])

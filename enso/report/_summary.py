@@ -128,7 +128,7 @@ class Summary:
 
     def save(self, stem: Path) -> None:
         flat = [{name: value for cell in row for name, value in cell.values.items()} for row in self.rows]
-        lines = [list(flat[0]), *([row.get(name) for name in flat[0]] for row in flat)]
+        lines: list[list[Any]] = [list(flat[0]), *([row.get(name) for name in flat[0]] for row in flat)]
         safe = ([as_text_cell(cell) if isinstance(cell, str) else cell for cell in line] for line in lines)
         _write_csv(Path(f"{stem}.csv"), safe)
         write_text(Path(f"{stem}.md"), self.markdown())

@@ -1,6 +1,6 @@
 """The control: the written-in constraint energy on free logits. Of the model, it uses only the task's rules."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from enso.losses.constraints import group_sum_errors
@@ -27,5 +27,7 @@ def with_the_steps_of(sampler: Descent) -> list[Descent]:
     """The settings to tune among. The energies differ in scale, and the best sharpening with them."""
     shared = {name: value for name, value in asdict(sampler).items() if name in NoModel.__dataclass_fields__}
     rates = (0.1, 0.2, 0.4) if sampler.gradient == "natural" else (0.25, 0.75, 1.5)
-    changes = [{"step_size": rate, "sharpening": share * rate} for rate in rates for share in (0.25, 0.5, 1.0)]
-    return [NoModel(**shared | change) for change in changes]
+    changes: list[Any] = [
+        {"step_size": rate, "sharpening": share * rate} for rate in rates for share in (0.25, 0.5, 1.0)
+    ]
+    return [replace(NoModel(**shared), **change) for change in changes]

@@ -1,7 +1,8 @@
 """Generated formulas with structure, each with a model: circuits, multipliers, counters, plans and matchings."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from itertools import combinations, permutations, product
+from typing import Any
 
 import numpy as np
 
@@ -20,8 +21,8 @@ class Writer:
         self.truth.append(bool(value))
         return len(self.truth)
 
-    def named(self, names: Iterable[Hashable], true: object) -> dict[Hashable, int]:
-        return {name: self.new(name in true) for name in names}  # type: ignore[operator]
+    def named(self, names: Iterable[Any], true: Container[Any]) -> dict[Any, int]:
+        return {name: self.new(name in true) for name in names}
 
     def holds(self, literal: int) -> bool:
         return self.truth[abs(literal) - 1] == (literal > 0)
@@ -235,7 +236,7 @@ def isotopy(out: Writer, random: Random, size: int, density: float) -> None:
     for table, one in product((rows, columns), range(size)):
         out.exactly_one([table[one, other] for other in range(size)])
         out.exactly_one([table[other, one] for other in range(size)])
-    for (row, onto), column in product(rows, range(size)):  # type: ignore[misc]
+    for (row, onto), column in product(rows, range(size)):
         fitting = np.flatnonzero(image[onto] == relation[row, column]).tolist()
         out.clauses.append([-rows[row, onto], *(columns[column, other] for other in fitting)])
 

@@ -124,8 +124,8 @@ def _givens(key: str, value: Any) -> str | None:
             placed = _numbered([(whole_numbers(0, [str(digit)])[0], [_cell(cell)]) for cell, digit in pairs])
         except (StopIteration, TypeError):
             raise DataError(f'in "{key}", each given needs a "row", a "column" and a "value"') from None
-        digits = {cell: digit for digit, (cell,) in placed}
-        value = [digits.get(cell, 0) for cell in range(CELLS)]
+        by_cell = {cell: digit for digit, (cell,) in placed}
+        value = [by_cell.get(cell, 0) for cell in range(CELLS)]
     entries = _grid_entries(_digit(value), 1, SIDE)
     digits, is_a_title = entries[0].puzzle if len(entries) == 1 else "", isinstance(value, str) and not entries
     if not digits and key in _GIVENS and (not is_a_title or key in ("puzzle", "givens")):

@@ -91,7 +91,8 @@ class Graph(Instance):
         places = [divmod(member, self.colours) for member in problem._members_of(group)]
         if group < self.vertices:
             return f"one colour for vertex {self._name(group)}"
-        return f"colour {places[0][1] + 1} among {_some([self._name(vertex) for vertex, _ in places], 'vertex', 'vertices')}"
+        names = [self._name(vertex) for vertex, _ in places]
+        return f"colour {places[0][1] + 1} among {_some(names, 'vertex', 'vertices')}"
 
     def _report_impossible(self, remark: str) -> str:
         return f"c {remark}\ns UNSATISFIABLE"

@@ -68,7 +68,7 @@ class Formula(Instance):
     def _name_group(self, problem: Problem, group: int) -> str:
         literals = [(member // 2 + 1) * (-1 if member % 2 else 1) for member in problem._members_of(group)]
         if group < self.variables:
-            return f"variable {literals[0]}"
+            return f"one value for variable {literals[0]}"
         return (
             f"the clause `{self.line(literals[:_LITERALS_IN_A_LINE])}{' ...' * (len(literals) > _LITERALS_IN_A_LINE)}`"
             if literals

@@ -116,7 +116,7 @@ def read_input(
         line, _, fault = records[0]
         place = "" if fault.startswith("line ") else f"line {line}: "
         cells = int(count[1]) if (count := re.match(r"(\d+) cells, not", fault)) and not task else 0
-        side = next((side for side in _BOARD_SIDES if side**2 == cells), None)
+        side = next((side for side in _BOARD_SIDES if side**2 == cells or side == cells == len(records)), None)
         advice = f". For a {side} x {side} board, add --task sudoku{side}" * bool(side)
         raise DataError(f"no puzzle could be read from {name}; {place}{fault}{advice}")
     for note in dict.fromkeys(note for record in records if record.instance for note in record.instance._notes):

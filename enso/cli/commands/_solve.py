@@ -67,7 +67,7 @@ def _line(result: "Result", instance: Any) -> str:
         return f"invalid line {result.line}: {result.reason}"
     if result.solution is not None:
         return result.solution + " exact" * (result.solved_by == "exact")
-    if result.broken_groups is not None:
+    if result.broken_groups is not None and result.answer is not None:
         return f"unsolved {result.broken_groups} broken: {instance.line(result.answer)}"
     return "unsolved" + f" impossible: {result.reason}" * result.impossible
 
@@ -77,7 +77,7 @@ def _report(result: "Result", instance: Any) -> str:
     remark = f"line {result.line}: {result.status}" + (f": {result.reason}" if result.reason else f" {how}")
     if result.impossible:
         return instance._report_impossible(remark)
-    has_answer = result.solution is not None or result.broken_groups is not None
+    has_answer = result.solution is not None or (result.broken_groups is not None and result.answer is not None)
     return instance.report(result.answer, result.solved, remark) if has_answer else f"# {remark}"
 
 

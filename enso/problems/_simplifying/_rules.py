@@ -3,10 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from enso.problems.problem import Flags, Numbers, starts_of
 from enso.system.compiled import compiled
 
+Integers = NDArray[np.integer]
 NO_BOUND, UNKNOWN = 2**30, -1
 
 
@@ -18,7 +20,7 @@ class Rules(NamedTuple):
     source: Numbers  # [F], the given group that each came from
 
     @classmethod
-    def of(cls, sizes: Numbers, literals: Numbers, low: Numbers | int, high: Numbers | int, source: Numbers) -> "Rules":
+    def of(cls, sizes: Integers, literals: Integers, low: int, high: int, source: Integers) -> "Rules":
         bounds = (np.full(len(sizes), bound, np.int32) for bound in (low, high))
         return cls(starts_of(sizes), literals.astype(np.int32, copy=False), *bounds, source.astype(np.int32))  # type: ignore[call-arg]
 

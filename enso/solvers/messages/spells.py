@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from enso.solvers.messages.numbers import ENERGIES, shifted
+from enso.solvers.messages.numbers import _LASTING, ENERGIES, STRAIN, shifted
 from enso.solvers.settings import Floats
 
 # It yields a spell's steps and its numbers, [R, P], and is then sent each chain's fewest faults in it, [R].
@@ -22,6 +22,13 @@ def luby(spell: int) -> int:
     return (spell + 1) // 2
 
 
+def _normals(random: np.random.Generator, shape: tuple[int, int], kind: Any = np.float64) -> Any:
+    """The lasting weights' numbers move with the strain's, so a seed gives the same search where there are none."""
+    added = ENERGIES - _LASTING
+    drawn = random.standard_normal((shape[0], shape[1] - added), kind)
+    return np.hstack([drawn[:, :_LASTING], drawn[:, STRAIN : STRAIN + added], drawn[:, _LASTING:]])
+
+
 def spells(
     centre: Floats, spreads: Floats, reach: Floats, shortest: int, chains: int, random: np.random.Generator
 ) -> Spells:
@@ -33,9 +40,9 @@ def spells(
     while True:
         count += 1
         steps, shape = shortest * luby(count), (chains, len(centre))
-        yield steps, shifted(centre, spreads * random.standard_normal(shape, np.float32))
+        yield steps, shifted(centre, spreads * _normals(random, shape, np.float32))
         if chains >= _FEWEST_EXPLORERS and reach.any():
-            shifts = spreads * random.standard_normal(shape)
-            shifts[:, :ENERGIES] = drift + reach * random.standard_normal((chains, ENERGIES))
+            shifts = spreads * _normals(random, shape)
+            shifts[:, :ENERGIES] = drift + reach * _normals(random, (chains, ENERGIES))
             faults = yield steps, shifted(centre, shifts)
             drift = _DRIFT_KEPT * shifts[faults.argsort(kind="stable")[:_LEADERS], :ENERGIES].mean(0)

@@ -42,4 +42,5 @@ class CellLangevin(Descent):
         for number, step in enumerate(replace(self, chains=1)._steps(model, puzzle[None], seed)):
             by_cell = landscape.energies(step.logits.softmax(-1))
             z, logits, slope, shares = (part[0].float().cpu().numpy() for part in (*step, by_cell))
-            yield Moment(number, logits, float(shares.sum()), {}, *((z, slope) if internals else (None, None)), shares)
+            latents, gradient = (z, slope) if internals else (None, None)
+            yield Moment(number, logits, float(shares.sum()), {}, latents, gradient, shares)
