@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# The general model's table in docs/results.md.
+# The general model's table in docs/results/general.md.
 #   benchmarks/any_problem.sh DATA [flags of `enso benchmark`]
-# With LARGEST=1, it runs the largest squares instead.
+# PART=formulas, one_core or largest chooses other sets, and another file for the results.
 set -euo pipefail
 python=${PYTHON:-python}
-out=$PWD/benchmarks/any_problem${LARGEST:+_largest}.json
+out=$PWD/benchmarks/any_problem${PART:+_$PART}.json
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 ln -s "$(realpath "$1")" "$work/DATA"
@@ -22,7 +22,11 @@ for _ in range(20):
 MAKE
 
 p=DATA/problems
-sets=(DATA/extreme_1k.csv:rows=201-1000 "$p/sudoku16/top44" sudoku25.txt "$p/qwh30" "$p/satlib/uf100-430"
-    "$p/satlib/uf250-1065" "$p/satlib/flat200-479" "$p/color" "$p/killer/killer.jsonl" "$p/dlx")
-[ -z "${LARGEST:-}" ] || sets=("$p/qwh" "$p/sudoku25/frisch.txt")
+sets=(DATA/extreme_1k.csv:rows=201-1000 "$p/sudoku16/top44" sudoku25.txt "$p/qwh30"
+    "$p/color" "$p/killer/killer.jsonl" "$p/dlx")
+case ${PART:-} in
+formulas) sets=("$p/satlib/structured" "$p/satlib/large" "$p/satlib/uf100-430" "$p/satlib/uf250-1065" "$p/satlib/flat200-479") ;;
+one_core) sets=("$p/satlib/uf250-1065") ;;
+largest) sets=("$p/qwh" "$p/sudoku25/frisch.txt") ;;
+esac
 "$python" -m enso benchmark --checkpoint general --seconds 10 --out "$out" "${@:2}" -- "${sets[@]}"

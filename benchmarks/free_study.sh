@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The tables of docs/results/jepa.md on solving by the learned energy. Run again, it does only what is missing.
-#   benchmarks/free_study.sh FOLDER DATA [steps|longer|free9|control]...
+#   benchmarks/free_study.sh FOLDER DATA [steps|longer|free9|control|fall]...
 set -euo pipefail
 out=$1 kaggle=(data=file "data.path=$2/kaggle9m_10k.csv")
 shift 2
@@ -9,7 +9,7 @@ python=${PYTHON:-python}
 sweep() { "$python" -m enso.train -m trainer.threads=1 "${@:2}" "hydra.sweep.dir=$out/$1" && "$python" -m enso report "$out/$1"; }
 score() { [ -f "$out/$1/metrics.json" ] || "$python" -m enso.eval trainer.threads=1 "${kaggle[@]}" data.offset=9000 "${@:2}" "hydra.run.dir=$out/$1"; }
 
-[ $# -gt 0 ] || set -- steps longer free9 control
+[ $# -gt 0 ] || set -- steps longer free9 control fall
 for part in "$@"; do
     case $part in
     steps)
@@ -27,6 +27,15 @@ for part in "$@"; do
         sweep untrained model=jepa_tiny "${kaggle[@]}" data.limit=9000 trainer.max_steps=1 eval.val_puzzles=1 eval.test_puzzles=1 eval.controls=false
         head -n 257 "${kaggle[1]#*=}" > "$out/first_rows.csv"
         score control "checkpoint=$out/untrained/0" "data.val_path=$out/first_rows.csv"
+        ;;
+    fall)
+        sweep mini6 +experiment=mini6 trainer.steps_per_epoch=500 trainer.val_check_interval=500 trainer.keep_best=5 \
+            eval.val_puzzles=64 eval.test_puzzles=32
+        for update in 500 1000 1500 2000; do
+            at=(trainer.threads=1 eval.test_puzzles=100 eval.batch_size=50 "checkpoint=$out/mini6/0/checkpoints/step-$update.ckpt")
+            "$python" -m enso.eval "${at[@]}" solver.start_scale=0.3 solver.longest_step=0 eval.controls=false "hydra.run.dir=$out/fall/$update"
+            "$python" -m enso.eval "${at[@]}" solver.start_scale=0.02 solver.longest_step=0.15 "hydra.run.dir=$out/cured/$update"
+        done
         ;;
     *) echo "There is no part $part." >&2 && exit 2 ;;
     esac

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The 6 x 6 study in docs/results.md: ablations, the sweep, and three models at equal compute.
+# The reference JEPA at 6 x 6: ablations, the sweep, and three models at equal compute.
 #   benchmarks/jepa_study.sh FOLDER [ablations|solving|sweep|models]...
 # Run again, it does only what is missing. `python benchmarks/jepa_tables.py FOLDER` then writes the tables.
 set -euo pipefail

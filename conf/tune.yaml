@@ -8,7 +8,7 @@ search: model        # or repair, or a peer: propagation, control (the local sea
 checkpoint: general  # where the model's tuning starts
 out: null
 specialist: null     # uniform or structured: tune numbers for that form of formula alone, and keep the others
-spell: 256           # a specialist's shortest
+exploration: 3.0     # a specialist's solver.exploration
 repair: null         # where the repair's numbers start, such as {jitter: 2.4, credit: 0.3}
 lasting: null        # where the lasting weights' three numbers start; at 0 they stay
 plugins: []

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from enso.problems._counts import Count
+from enso.problems._opb_text import opb_text
 from enso.problems.problem import KINDS, Problem
 from enso.results.wording import counted
-from enso.tasks._opb import Inequalities
 from enso.tasks.examples import _Learned
 
 _VERSION = 1
@@ -51,11 +51,10 @@ def as_json(task: _Learned) -> str:
 
 
 def as_opb(task: _Learned) -> str:
-    size, rules = len(task.symbols), _all_rules(task)
-    names = [f"x{number + 1}" for number in range(task.rules.cells * size)]
-    written = Inequalities(names, [([member + 1 for member in members], low, high) for members, low, high in rules])
-    head, _, rest = written.source().partition("\n")
-    return f"{head}\n* x({size} * (c - 1) + s) is true if cell c holds the s-th of {json.dumps(task.symbols)}\n{rest}"
+    size = len(task.symbols)
+    counts = (([f"x{member + 1}" for member in members], low, high) for members, low, high in _all_rules(task))
+    meaning = f"x({size} * (c - 1) + s) is true if cell c holds the s-th of {json.dumps(task.symbols)}"
+    return opb_text(task.rules.cells * size, counts, meaning)
 
 
 def _listed(items: Iterable[Any], last: str = ", ") -> str:

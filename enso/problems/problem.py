@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from enso.errors import DataError
+from enso.problems._opb_text import opb_text
 
 Numbers = NDArray[np.int32]
 Flags = NDArray[np.bool_]
@@ -195,9 +196,8 @@ class Problem:
 
     def to_opb(self) -> str:
         """`xN` is the N-th of `names`."""
-        from enso.tasks._opb import Inequalities
-
-        return Inequalities.of(self).source()
+        groups = ([f"x{member + 1}" for member in self._members_of(group)] for group in range(len(self.kinds)))
+        return opb_text(len(self.names), zip(groups, *(bounds.tolist() for bounds in self._bounds), strict=True))
 
     def is_solution(self, chosen: Iterable[Hashable]) -> bool:
         return not self.broken_groups(self.flags(chosen)).any()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from enso.errors import DataError
 from enso.files._lines import numbered_lines
+from enso.problems._opb_text import opb_text
 from enso.problems.problem import Flags, Problem, check_size
 from enso.tasks.base import TASKS, Instance, Record, Task
 from enso.tasks.pictures import Sketch
@@ -23,15 +24,6 @@ class Inequalities(Instance):
 
     names: list[str]
     counts: list[tuple[list[int], int, int]]  # literals, and the fewest and the most of them that may be true
-
-    @classmethod
-    def of(cls, problem: Problem) -> "Inequalities":
-        low, high = (bounds.tolist() for bounds in problem._bounds)
-        groups = [[member + 1 for member in problem._members_of(group)] for group in range(len(problem.kinds))]
-        counts = [
-            (own, least, min(most, max(least, len(own)))) for own, least, most in zip(groups, low, high, strict=True)
-        ]
-        return cls([f"x{number + 1}" for number in range(len(problem.names))], counts)
 
     def problem(self) -> Problem:
         """A negation is a candidate only where a count needs it."""
@@ -67,14 +59,10 @@ class Inequalities(Instance):
         return f"c {remark}\ns UNSATISFIABLE"
 
     def source(self) -> str:
-        """The format has only = and >=."""
-        lines = []
-        for literals, low, high in self.counts:
-            names = ["~" * (literal < 0) + self.names[abs(literal) - 1] for literal in literals]
-            plus, minus = (" ".join(f"{sign}1 {name}" for name in names) for sign in "+-")
-            sides = [f"{plus} >= {low} ;"] * (low > 0) + [f"{minus} >= {-high} ;"] * (high < len(names))
-            lines += [f"{plus} = {low} ;"] if low == high else sides
-        return "\n".join([f"* #variable= {len(self.names)} #constraint= {len(lines)}", *lines])
+        def named(literals: list[int]) -> list[str]:
+            return ["~" * (literal < 0) + self.names[abs(literal) - 1] for literal in literals]
+
+        return opb_text(len(self.names), ((named(literals), low, high) for literals, low, high in self.counts))
 
     def sketch(self, answer: list[int]) -> Sketch:
         true = set(answer)

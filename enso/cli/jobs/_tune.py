@@ -38,7 +38,7 @@ class _Sections:
     data: dict[str, Any]
     plugins: list[str]
     specialist: Literal["uniform", "structured"] | None = None
-    spell: Count = 256
+    exploration: Weight = 3.0
     repair: dict[str, Positive] | None = None
     lasting: tuple[Weight, Weight, Weight] | None = None
 
@@ -97,7 +97,8 @@ def _tune_messages(asked: _Sections, trained: Any, families: list[Any], budget: 
     from enso.problems._simplifying._passes import simplify
     from enso.problems.reduction import reduce_problem
     from enso.solvers.local_search import Tactic
-    from enso.solvers.messages.search import Search, _Specialist
+    from enso.solvers.messages._specialists import Specialist
+    from enso.solvers.messages.search import Search
 
     weights, sampler, is_peer = trained.model.plain_weights(), trained.sampler, asked.search == "propagation"
     if is_peer and (written := _as_belief_propagation(weights)).replies.tolist() != weights.replies.tolist():
@@ -108,7 +109,6 @@ def _tune_messages(asked: _Sections, trained: Any, families: list[Any], budget: 
         simpler = ([reduce_problem(simplify(one.problem).problem) for one in family] for family in families)
         families = [left for family in simpler if (left := [one for one in family if one.cells > 1])]
         require(families, "Simplification alone solves these problems, so there is nothing to tune on.")
-        settings = replace(settings, spell=asked.spell)
     if asked.lasting:
         settings = replace(settings, regime=replace(settings.regime, lasting=asked.lasting))
     with ThreadPoolExecutor(budget.threads) as pool:
@@ -126,7 +126,7 @@ def _tune_messages(asked: _Sections, trained: Any, families: list[Any], budget: 
     specialists = [one for one in sampler.specialists if one.form != asked.specialist]
     if asked.specialist:
         replies = tuple(round(value, 4) for value in tuned.replies.ravel().tolist())
-        specialists.append(_Specialist(asked.specialist, regime, replies, asked.spell, repair))
+        specialists.append(Specialist(asked.specialist, regime, replies, asked.exploration, repair))
         tuned, regime = weights, sampler.regime
     model = GeneralModel(tuned.units)
     model.replies.data, model.verdicts.data = torch.tensor(tuned.replies), torch.tensor(tuned.verdicts)

@@ -14,7 +14,8 @@ from enso.models.problem_graph import ProblemGraph, pack_problems
 from enso.problems.problem import ALLOWED_COUNTS, AT_LEAST_ONE, AT_MOST_ONE, KINDS
 from enso.problems.reduction import Reduced
 from enso.solvers.messages import numbers as at
-from enso.solvers.messages.search import Found, Search, _form
+from enso.solvers.messages._specialists import form_of
+from enso.solvers.messages.search import Found, Search
 
 _STEPS_BETWEEN_LOOKS = 16  # a look at the results makes a GPU wait
 
@@ -72,7 +73,7 @@ def search_in_torch(
 ) -> list[Found]:
     """Problems that share their numbers run together."""
     found: dict[int, Found] = {}
-    forms = [_form(one.problem) if search.settings.specialists else None for one in problems]
+    forms = [form_of(one.problem) if search.settings.specialists else None for one in problems]
     for form in dict.fromkeys(forms):
         places = [place for place, own in enumerate(forms) if own == form]
         some = _search_together(search._of_form(form), [problems[place] for place in places], seed, device, is_compiled)

@@ -13,11 +13,12 @@ from enso.errors import require
 from enso.models.message_weights import MessageWeights
 from enso.parts.bounds import Count, Weight
 from enso.problems.layout import Layout, lay_out
-from enso.problems.problem import AT_LEAST_ONE, Flags, Numbers, Problem
+from enso.problems.problem import Flags, Numbers
 from enso.problems.reduction import Reduced
 from enso.solvers.fused.chain import normal_table
 from enso.solvers.fused.kernel import aligned_zeros
 from enso.solvers.local_search import LocalSearchChain, Tactic
+from enso.solvers.messages._specialists import Specialist, form_of
 from enso.solvers.messages.kernel import CHAINS, State, advance
 from enso.solvers.messages.numbers import ENERGIES, GAIN, HOLD, NOISE, PRESS, STRAIN, Regime, spreads_of, to_vector
 from enso.solvers.messages.spells import Spells, spells
@@ -26,30 +27,8 @@ from enso.solvers.settings import Floats
 
 _MEMBERS_IN_A_TURN = 40_000  # stepped between two looks at the clock: a third of a millisecond
 _FEWEST_STEPS = 16
-_FEWEST_IN_CLAUSES, _MOST_OF_ONE_SIZE = 0.05, 0.85
 _MEMBERS_FOR_A_MOVE = 48  # a step over so many costs about as much as one move of the repair
 _MOST_MEMBERS = 100_000_000  # in all batches together, which is some 4 GB
-
-
-@dataclass(frozen=True)
-class _Specialist:
-    """Numbers that were tuned on one form of problem, and stand in for the usual ones there."""
-
-    form: Literal["uniform", "structured"]
-    regime: Regime
-    replies: tuple[float, ...]  # flattened
-    spell: Count = 256
-    repair: Tactic | None = None
-
-
-def _form(problem: Problem) -> str | None:
-    """Of a reduced problem. With few clauses it has none. It is uniform if it has only clauses, mostly of one size."""
-    is_clause = (problem.kinds == AT_LEAST_ONE) & (problem.quotas == 1)
-    sizes, others = problem.sizes[is_clause], len(problem.members) - len(problem.names)
-    if sizes.sum() <= _FEWEST_IN_CLAUSES * others:
-        return None
-    is_uniform = sizes.sum() == others and np.bincount(sizes)[3:].max(initial=0) >= _MOST_OF_ONE_SIZE * len(sizes)
-    return "uniform" if is_uniform else "structured"
 
 
 @dataclass(frozen=True)
@@ -64,9 +43,9 @@ class SearchSettings:
     spell: Count = 256  # steps in the shortest, on a large problem
     members_per_step: Count = 48  # on a small one, it has a step for each so many group members
     regime: Regime = field(default_factory=Regime)
-    specialists: tuple[_Specialist, ...] = ()
+    specialists: tuple[Specialist, ...] = ()
     repair: Tactic | None = None  # of the local search that follows each spell, where a problem is solved for a user
-    repair_share: Weight = 1.0  # its time, over the spell's
+    repair_share: Weight = 2.0  # its time, over the spell's
 
 
 class Found(NamedTuple):
@@ -87,12 +66,14 @@ class Search:
             if one.form == form:
                 require(len(one.replies) == self.weights.replies.size, "solver.specialists do not fit this model.")
                 replies = np.array(one.replies, np.float32).reshape(self.weights.replies.shape)
-                settings = replace(self.settings, regime=one.regime, spell=one.spell, repair=one.repair, specialists=())
+                settings = replace(
+                    self.settings, regime=one.regime, exploration=one.exploration, repair=one.repair, specialists=()
+                )
                 return Search(replace(self.weights, replies=replies), settings)
         return self
 
     def _suited_to(self, reduced: Reduced) -> "Search":
-        return self._of_form(_form(reduced.problem)) if self.settings.specialists else self
+        return self._of_form(form_of(reduced.problem)) if self.settings.specialists else self
 
     @property
     def _has_lasting_weights(self) -> bool:
