@@ -99,7 +99,8 @@ def test_visual_models_and_the_selector_take_a_smaller_board(model, mnist_dir):
 
 def test_hexadecimal_digits_are_not_misread():
     hexadecimal = "".join("." if at % 2 else f"{digit - 1:X}" for at, digit in enumerate(easy(Sudoku(4, 4)).solution))
-    assert "both 0 and ." in read_text(hexadecimal, 16)[0].fault
+    clues = easy(Sudoku(4, 4)).solution * (np.arange(256) % 2 == 0)
+    assert read_text(hexadecimal, 16)[0].puzzle == to_text(clues)
 
 
 def test_a_task_that_does_not_fit_is_refused():

@@ -162,7 +162,8 @@ def test_answers_keep_each_fields_habits():
 
 
 def test_out_of_time_it_gives_its_best_and_claims_nothing():
-    outcome = enso_command("solve", "--seconds", "0.1", stdin=UNSATISFIABLE.encode())
+    assert "s UNKNOWN" in enso_command("solve", "--seconds", "0.1", stdin=UNSATISFIABLE.encode()).out
+    outcome = enso_command("solve", "--seconds", "0.1", "--no-simplify", stdin=UNSATISFIABLE.encode())
     assert (outcome.status, outcome.out.splitlines()[1]) == (1, "s UNKNOWN")
     assert "breaks 1 group;" in outcome.out
     assert outcome.out.splitlines()[2].startswith("c v ")

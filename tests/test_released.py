@@ -113,9 +113,10 @@ def test_a_model_and_solver_added_in_the_old_way_still_train(monkeypatch):
 def test_version_2_models_give_their_stored_figures():
     for file in ("checkpoints/best.ckpt", "weights.safetensors"):
         evaluate(f"checkpoint={VERSION_2 / 'run' / file}", "eval.test_puzzles=2", "hydra.run.dir=again").succeeded()
-        assert figures("again") == pytest.approx(
-            {k: v for k, v in figures(VERSION_2 / "run").items() if "test/" in k}, rel=1e-3
-        )
+        own = {
+            k: v for k, v in figures("again").items() if not k.startswith(("test/no_model_", "test/learned_energy_"))
+        }
+        assert own == pytest.approx({k: v for k, v in figures(VERSION_2 / "run").items() if "test/" in k}, rel=1e-3)
         assert len(list(enso.load(VERSION_2 / "run" / file).trace("1.34341.2.434.21"))) == 3
 
 

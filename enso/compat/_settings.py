@@ -17,3 +17,4 @@ class SolverSettings(FactorSettings):
     tp_iterations: Whole = 10
     decode: Literal["raw", "refined", "greedy"] = "greedy"
     start_scale: Weight = 1.0
+    longest_step: Weight = 0.0

@@ -35,6 +35,10 @@ def _seekable(stream: BinaryIO, max_bytes: int) -> BinaryIO:
 class _Nameless(io.BufferedReader):
     name = ""  # xopen would trust a suffix over the content
 
+    def readinto(self, buffer: Any) -> int:
+        """A little at a time, so that `tell` shows how much has been unpacked."""
+        return super().readinto(memoryview(buffer)[: 2**14])
+
 
 class _Unpacking(io.RawIOBase):
     """Whatever the format's own library raises, the cause is the file."""

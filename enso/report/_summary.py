@@ -98,7 +98,7 @@ class Summary:
                 )
             rows.append(row)
         headings = [heading for heading in (rows[0] if rows else ()) if any(row[heading].text for row in rows)]
-        caption = "Puzzles solved, as mean ± deviation over seeds."
+        caption = "Puzzles solved" + ", as mean ± deviation over seeds" * (len(finished) > len(settings)) + "."
         if best:
             caption += (
                 " The difference is from the setting that was best on validation, in points, on the same puzzles."

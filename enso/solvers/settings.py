@@ -68,6 +68,7 @@ class Answers:
     earlier: dict[int, Grids] = field(default_factory=dict)
     readings: Grids | None = None  # [B, C], what the CNN read before any reasoning
     reasoned: Grids | None = None  # [B, C], the model's own output, if `grids` was decoded further
+    has_beliefs: bool = True  # else the choices are hard, and `entropy` means nothing
 
 
 def smaller_budgets(steps: int) -> list[int]:

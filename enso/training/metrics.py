@@ -66,7 +66,7 @@ class Scoreboard:
         right = self.add_grids("", answers.grids, puzzles, solutions)
         self.count("puzzles", np.ones(len(puzzles)))
         self.count("puzzles_right", right)
-        if isinstance(self.task, TableTask) and not np.isnan(answers.entropy).any():
+        if isinstance(self.task, TableTask) and answers.has_beliefs:
             self.mean("blank_entropy", answers.entropy[self.task.asked(puzzles)])
         for family, is_right, used in zip(families, right, answers.figures.get("steps", ()), strict=False):
             self.mean(f"family/{family}/puzzle_acc", is_right)

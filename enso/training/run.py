@@ -111,7 +111,7 @@ def train(
     has_ended = 0 < resumed_step < schedule.total_steps and _has_stopped_early(folder, recipe.config)
     if has_ended:
         log.info("The run stopped early, and is finished. To train on, change its callbacks or its length.")
-        if folder.metrics.exists() and folder.config().get("eval") == recipe.config["eval"]:
+        if folder.metrics.exists() and recipe.config["eval"] | folder.config().get("eval", {}) == recipe.config["eval"]:
             return folder.figures()
     elif start:
         log.info("Continuing from update %d, in %s", resumed_step, start.name)

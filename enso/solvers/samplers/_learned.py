@@ -41,7 +41,12 @@ class LearnedLangevin(LangevinSettings, Sampler):
             name: np.full(len(grids), value)
             for name, value in (("rules", len(model.learned)), *model.trust._asdict().items())
         }
-        return Answers(grids, np.zeros(grids.shape, np.float32), {"steps": steps, "solver_energy": energies} | facts)
+        return Answers(
+            grids,
+            np.zeros(grids.shape, np.float32),
+            {"steps": steps, "solver_energy": energies} | facts,
+            has_beliefs=False,
+        )
 
     def trace(
         self, model: RelationJepa, puzzle: Tensor, seed: int, detail: int, internals: bool = False

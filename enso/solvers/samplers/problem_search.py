@@ -50,7 +50,7 @@ class ProblemSearch(SearchSettings, Sampler):
             weights.group_energies(whole, one.is_chosen).sum() for whole, one in zip(problems, found, strict=True)
         ]
         figures = {"steps": np.array([one.steps for one in found]), "solver_energy": np.array(energies)}
-        return Answers(grids, np.full(grids.shape, np.nan, np.float32), figures)  # hard choices have no entropy
+        return Answers(grids, np.zeros(grids.shape, np.float32), figures, has_beliefs=False)
 
     def _answer(self, model: Any, batch: dict[str, Any], seed: int) -> Answers:
         """For reduced problems, `grids` flags each one's chosen candidates."""
