@@ -70,6 +70,15 @@ def test_simplification_keeps_solutions_and_makes_none_up():
     assert len(outcomes) == 4
 
 
+def test_a_random_formula_skips_the_passes_unless_a_short_clause_gives_them_a_start():
+    formula = Sat().generate(np.random.default_rng(0), 100, 4.2)[0]
+    problem = formula.problem()
+    assert simplify(problem).problem is problem
+    assert general().solve_instance(formula, steps=50_000).solved
+    counts = list(zip(map(problem._members_of, range(len(problem.kinds))), *problem._bounds, strict=True))
+    assert len(simplify(enso.Problem(counts=[*counts, ([0], 1, 1)])).problem.names) < len(problem.names)
+
+
 @pytest.mark.parametrize(
     ("count", "how"), [(1000, {}), (1000, {"simplify": False}), (60, {"fallback": "exact", "simplify": False})], ids=str
 )

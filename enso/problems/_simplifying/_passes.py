@@ -11,6 +11,7 @@ from enso.problems._simplifying._rules import NO_BOUND, UNKNOWN, Rules, propagat
 from enso.problems.problem import AT_LEAST_ONE, AT_MOST_ONE, EXACTLY_ONE, Flags, Numbers, Problem
 
 _MOST_ROUNDS, _LEAST_GAIN = 40, 0.002  # rounds end once one takes out less than this share of the variables
+_TIGHT = 10  # with this many clauses for the average variable, and none short, the passes take out only a few in 100
 
 
 @dataclass
@@ -117,9 +118,21 @@ def _as_problem(rules: Rules, variables: int) -> tuple[Problem, Numbers]:
     return Problem.from_arrays(len(literals), kinds, sizes, members, quotas), literals
 
 
+def _is_tight(problem: Problem) -> bool:
+    """Nothing but variables and many clauses of three or more, as in a random formula."""
+    sizes, kinds = problem.sizes, problem.kinds
+    is_pair = (kinds == EXACTLY_ONE) & (sizes == 2)
+    if not len(sizes) or not ((is_pair | ((kinds == AT_LEAST_ONE) & (sizes > 2))) & (problem.quotas == 1)).all():
+        return False
+    pairs_of_each = np.bincount(problem.members[is_pair.repeat(sizes)], minlength=len(problem.names))
+    return bool((pairs_of_each == 1).all() and sizes[~is_pair].sum() >= _TIGHT * is_pair.sum())
+
+
 def simplify(problem: Problem, cancelled: threading.Event | None = None) -> Simplified:
     variables, sources = len(problem.names), np.arange(len(problem.kinds), dtype=np.int32)
     result = Simplified(np.full(variables, UNKNOWN, np.int32))
+    if _is_tight(problem):
+        return Simplified(result.values, problem, 2 * np.arange(variables, dtype=np.int32))
     given = Rules(problem._starts, 2 * problem.members, *problem._bounds, sources)
     try:
         rules = _propagated(given, result.values)

@@ -18,28 +18,8 @@ _LASTING, _LASTING_TIME, ENERGIES = 16, 19, 20
 REPLIES = ENERGIES + len(KINDS) * COUNTS
 _LEANS = (0.0, -1.0, 1.0)  # the way in which a lasting weight pushes each kind's members
 # How far tuning and variety move a number. The regime's are spreads of logarithms.
-_REGIME_SPREADS = (
-    0.3,
-    0.3,
-    0.3,
-    0.3,
-    0.02,
-    0.02,
-    0.2,
-    0.2,
-    0.14,
-    0.14,
-    0.25,
-    0.25,
-    0.25,
-    0.25,
-    0.3,
-    0.2,
-    0.4,
-    0.4,
-    0.4,
-    0.4,
-)
+_REGIME_SPREADS: tuple[float, ...] = (0.3, 0.3, 0.3, 0.3, 0.02, 0.02, 0.2, 0.2, 0.14, 0.14)  # up to STRAIN
+_REGIME_SPREADS += (0.25, 0.25, 0.25, 0.25, 0.3, 0.2, 0.4, 0.4, 0.4, 0.4)
 _LINEAR_SPREADS = (0.014, 0.014, 0.14, 0.14) + (0.028,) * SHAPES + (0.02,) * SHAPES + (0.2,) * SHAPES
 _UNIT_SPREADS = (0.017, 0.017, 0.2, 0.014)
 

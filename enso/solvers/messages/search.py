@@ -3,7 +3,7 @@
 import math
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
 
@@ -43,6 +43,7 @@ class SearchSettings:
     spell: Count = 256  # steps in the shortest, on a large problem
     members_per_step: Count = 48  # on a small one, it has a step for each so many group members
     regime: Regime = field(default_factory=Regime)
+    _: KW_ONLY
     specialists: tuple[Specialist, ...] = ()
     repair: Tactic | None = None  # of the local search that follows each spell, where a problem is solved for a user
     repair_share: Weight = 2.0  # its time, over the spell's
