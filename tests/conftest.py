@@ -1,7 +1,9 @@
+import compileall
 import os
 import socket
 import subprocess
 import tempfile
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -43,6 +45,7 @@ def loopback_only(monkeypatch):
 
 @pytest.fixture(autouse=True, scope="session")
 def warm_processes():
+    compileall.compile_dir(Path(__file__).parents[1] / "enso", quiet=2)  # once, and not in each process
     with mock.patch.object(subprocess, "Popen", WarmPopen):
         yield
 

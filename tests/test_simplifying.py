@@ -239,7 +239,10 @@ def test_the_deadline_does_not_wait_for_a_phase(phase, monkeypatch):
     assert (result.solved, result.chosen, "before the first step" in result.reason) == (False, frozenset(), True)
 
 
-def test_ctrl_c_prints_the_best_assignment(monkeypatch):
+def test_ctrl_c_prints_the_best_assignment(monkeypatch, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     def interrupt_once_stepped(contest, *given):
         threading.Thread(target=wait_and_interrupt, args=[contest]).start()
         run(contest, *given)

@@ -86,7 +86,7 @@ def test_solve_answers_in_the_inputs_own_form_and_names_bad_rows(reverser):
         ],
     )
     assert json.loads(solve("aabbcc", "--format", "json").out)[0]["status"] == "answered"
-    solve("aabbcc", "--fallback", "exact").failed_with("only for Sudoku")
+    solve("aabbcc", "--fallback", "exact").failed_with("needs rules")
     enso_command("solve", "--task", "table", stdin=b"abc").failed_with("--checkpoint")
 
 

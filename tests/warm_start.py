@@ -10,7 +10,7 @@ import os
 import runpy
 import subprocess
 import sys
-from multiprocessing import reduction, spawn
+from multiprocessing import forkserver, reduction, spawn
 from unittest import mock
 
 ColdPopen = subprocess.Popen
@@ -28,9 +28,11 @@ def _received(duplicate):
     return duplicate.detach()
 
 
-def _run_module(arguments, environment, folder, outputs):
+def _run_module(server, arguments, environment, folder, outputs):
     from lightning.fabric.utilities import rank_zero
 
+    # Its own children come from the same server. A new one would import everything again.
+    forkserver._forkserver._forkserver_address, forkserver._forkserver.ensure_running = server, lambda: None
     for target, descriptor in enumerate(outputs, 1):
         os.dup2(descriptor, target)
         os.close(descriptor)
@@ -60,7 +62,8 @@ class WarmPopen(ColdPopen):
             return super()._execute_child(*given)
         outputs = [_Descriptor(own if pipe == -1 else pipe) for own, pipe in ((1, pipes[3]), (2, pipes[5]))]
         how = list(map(str, arguments[2:])), dict(environment or os.environ), os.path.abspath(folder or "."), outputs
-        self._forked = _SERVER.Process(target=_run_module, args=how)
+        forkserver._forkserver.ensure_running()
+        self._forked = _SERVER.Process(target=_run_module, args=(forkserver._forkserver._forkserver_address, *how))
         with mock.patch.object(spawn, "get_preparation_data", _without_main):
             self._forked.start()
         multiprocessing.process._children.discard(self._forked)  # as with Popen, nobody waits for it at exit
