@@ -1,6 +1,8 @@
 """The general model: its training, its tuning, and the commands that use it."""
 
+import gzip
 import json
+import lzma
 from dataclasses import replace
 from pathlib import Path
 
@@ -178,6 +180,18 @@ def test_a_faulty_encoding_is_caught_by_the_files_own_rules(monkeypatch):
 def test_a_wrong_assignment_is_never_called_solved(monkeypatch):
     monkeypatch.setattr(Search, "_finish", lambda *_: Found(np.ones(3, bool), 1))
     assert not enso.load("general").solve_problem(enso.Problem([["a", "b", "c"]])).solved
+
+
+def test_a_folder_stands_for_its_compressed_files_too():
+    Path("set").mkdir()
+    graph = generated("colouring", 0)[0].source().encode()
+    Path("set/a.col").write_bytes(graph)
+    Path("set/b.col.gz").write_bytes(gzip.compress(graph))
+    Path("set/c.COL.XZ").write_bytes(lzma.compress(graph))
+    Path("set/a.col.log").write_text("not a graph")
+    Path("set/colours.tsv").write_text("file\tcolours\na.col\t4\nb.col\t4\nc.COL.XZ\t4\n")
+    enso_command("benchmark", "set", "--solvers", "enso", "--out", "b.json").succeeded()
+    assert json.loads(Path("b.json").read_text())["sets"]["set"]["enso"]["solved"] == [True] * 3
 
 
 def test_the_benchmark_runs_the_controls_and_every_peer():

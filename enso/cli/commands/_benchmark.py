@@ -50,6 +50,11 @@ def listed_colours(folder: Path) -> dict[str, int]:
     return colours
 
 
+def _unpacked(file: str | Path) -> Path:
+    """Its name, less a compression's suffix."""
+    return Path(re.sub(r"(?i)\.(gz|bz2|xz|lzma|zst|zip)$", "", Path(file).name))
+
+
 def read_set(
     selection: str, task: str | None = None, colours: int | None = None, given: "list[Record] | None" = None
 ) -> "list[tuple[str, Record]]":
@@ -60,12 +65,12 @@ def read_set(
         raise ConfigError("name a file of puzzles")
     place = Path(parts["file"]).expanduser()
     suffixes = {end for kind in TASKS.everything().values() for end in kind.suffixes}
-    files = [str(file) for file in sorted(place.glob("*")) if file.suffix.lower() in suffixes] if place.is_dir() else []
-    listed = listed_colours(place) if files else {}
+    files = [str(file) for file in sorted(place.glob("*")) if _unpacked(file).suffix.lower() in suffixes]
+    listed = {_unpacked(name): count for name, count in listed_colours(place).items()} if files else {}
     records: list[Any] = [
         (file, record)
         for file in files or [parts["file"]]
-        for record in given or flags.read_input(file, task, colours or listed.get(Path(file).name))[1]
+        for record in given or flags.read_input(file, task, colours or listed.get(_unpacked(file)))[1]
     ][slice(int(parts["first"]) - 1, int(parts["last"])) if parts["first"] else slice(None)]
     if parts["clues"]:
         require(all(one.fault or hasattr(one.instance, "clues") for _, one in records), ":clues= is only for boards.")
