@@ -191,7 +191,7 @@ def test_a_folder_stands_for_its_compressed_files_too():
     Path("set/a.col.log").write_text("not a graph")
     Path("set/colours.tsv").write_text("file\tcolours\na.col\t4\nb.col\t4\nc.COL.XZ\t4\n")
     enso_command("benchmark", "set", "--solvers", "enso", "--out", "b.json").succeeded()
-    assert json.loads(Path("b.json").read_text())["sets"]["set"]["enso"]["solved"] == [True] * 3
+    assert json.loads(Path("b.json").read_text())["sets"]["set"]["enso"]["solved"] == "111"
 
 
 def test_the_benchmark_runs_the_controls_and_every_peer():
