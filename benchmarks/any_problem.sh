@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The general model's table in docs/results/general.md.
 #   benchmarks/any_problem.sh DATA [flags of `enso benchmark`]
-# PART=formulas, one_core or largest chooses other sets, and another file for the results.
+# PART=formulas, killer, covers, largest or one_core chooses other sets, and another file for the results.
 set -euo pipefail
 python=${PYTHON:-python}
 out=$PWD/benchmarks/any_problem${PART:+_$PART}.json
@@ -22,10 +22,11 @@ for _ in range(20):
 MAKE
 
 p=DATA/problems
-sets=(DATA/extreme_1k.csv:rows=201-1000 "$p/sudoku16/top44" sudoku25.txt "$p/qwh30"
-    "$p/color" "$p/killer/killer.jsonl" "$p/dlx")
+sets=(DATA/extreme_1k.csv:rows=201-1000 "$p/sudoku16/top44" sudoku25.txt "$p/qwh30" "$p/color")
 case ${PART:-} in
 formulas) sets=("$p/satlib/structured" "$p/satlib/large" "$p/satlib/uf100-430" "$p/satlib/uf250-1065" "$p/satlib/flat200-479") ;;
+killer) sets=("$p/killer/killer.jsonl") ;;
+covers) sets=("$p/dlx") ;;
 one_core) sets=("$p/satlib/uf250-1065") ;;
 largest) sets=("$p/qwh" "$p/sudoku25/frisch.txt") ;;
 esac
