@@ -8,8 +8,19 @@ from typing import Any
 Row = dict[str, dict[str, Any]]
 
 PARTS = ("", "_formulas", "_killer", "_covers")
-PEERS = {"minisat": "MiniSat", "cadical": "CaDiCaL", "kissat": "Kissat", "cp-sat": "CP-SAT", "local-search": "Local search"}
-CHANGES = {"no-simplify": "No simplification", "no-repair": "No repair", "propagation": "Belief propagation", "with-fallback": "With the fallback"}
+PEERS = {
+    "minisat": "MiniSat",
+    "cadical": "CaDiCaL",
+    "kissat": "Kissat",
+    "cp-sat": "CP-SAT",
+    "local-search": "Local search",
+}
+CHANGES = {
+    "no-simplify": "No simplification",
+    "no-repair": "No repair",
+    "propagation": "Belief propagation",
+    "with-fallback": "With the fallback",
+}
 ENDINGS = {"simplification": "Simplification alone", "langevin": "The learned search", "repair": "The repair"}
 TITLES = {
     "extreme_1k.csv:rows=201-1000": "Sudoku-Extreme, rows 201 to 1,000",
@@ -61,7 +72,9 @@ def main() -> None:
     rows, peers, changes = read_rows(), ["enso", *PEERS], ["enso", *CHANGES]
     print_table(rows, ["Problems", "`general`", *PEERS.values()], lambda row: solved(row, peers))
     print_table(rows, ["`general`", *PEERS.values()], lambda row: times(row, peers, best(row, peers)))
-    print_table(rows, list(ENDINGS.values()), lambda row: [str(row["enso"]["solved_by"].get(ending, 0)) for ending in ENDINGS])
+    print_table(
+        rows, list(ENDINGS.values()), lambda row: [str(row["enso"]["solved_by"].get(ending, 0)) for ending in ENDINGS]
+    )
     print_table(rows, ["Problems", "`general`", *CHANGES.values()], lambda row: solved(row, changes))
     print_table(rows, ["`general`", *CHANGES.values()], lambda row: times(row, changes))
 

@@ -33,7 +33,9 @@ def check_size(candidates: int, memberships: int) -> None:
 
 
 def starts_of(sizes: NDArray[np.integer]) -> Numbers:  # [F] -> [F + 1]
-    return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int32)
+    starts = np.zeros(len(sizes) + 1, np.int32)
+    np.add.accumulate(sizes, dtype=np.int32, out=starts[1:])
+    return starts
 
 
 class Group(tuple[Hashable, ...]):

@@ -12,12 +12,13 @@ from enso.problems.problem import AT_LEAST_ONE, AT_MOST_ONE, EXACTLY_ONE, Flags,
 
 _MOST_ROUNDS, _LEAST_GAIN = 40, 0.002  # rounds end once one takes out less than this share of the variables
 _TIGHT = 10  # with this many clauses for the average variable, and none short, the passes take out only a few in 100
+_EMPTY = Problem()
 
 
 @dataclass
 class Simplified:
     values: Numbers  # of each given candidate: 1, 0 or UNKNOWN
-    problem: Problem = field(default_factory=Problem)
+    problem: Problem = _EMPTY
     literals: Numbers = field(default_factory=lambda: np.zeros(0, np.int32))  # what its candidates stand for
     taken: list[Listed] = field(default_factory=list)
     impossible: int | None = None  # a given group that cannot be met, once the others' consequences are drawn
@@ -121,8 +122,10 @@ def _as_problem(rules: Rules, variables: int) -> tuple[Problem, Numbers]:
 def _is_tight(problem: Problem) -> bool:
     """Nothing but variables and many clauses of three or more, as in a random formula."""
     sizes, kinds = problem.sizes, problem.kinds
+    if not len(kinds) or kinds[-1] != AT_LEAST_ONE:
+        return False
     is_pair = (kinds == EXACTLY_ONE) & (sizes == 2)
-    if not len(sizes) or not ((is_pair | ((kinds == AT_LEAST_ONE) & (sizes > 2))) & (problem.quotas == 1)).all():
+    if not ((is_pair | ((kinds == AT_LEAST_ONE) & (sizes > 2))) & (problem.quotas == 1)).all():
         return False
     pairs_of_each = np.bincount(problem.members[is_pair.repeat(sizes)], minlength=len(problem.names))
     return bool((pairs_of_each == 1).all() and sizes[~is_pair].sum() >= _TIGHT * is_pair.sum())
@@ -138,7 +141,9 @@ def simplify(problem: Problem, cancelled: threading.Event | None = None) -> Simp
         rules = _propagated(given, result.values)
         # A group that was larger keeps its form: taking a board's cells apart would cost the search more than it gains.
         is_pair = (problem.sizes[rules.source] == 2) & (rules.high == 1)
-        if rules.is_clause.any() or not _variables_in(rules.where(~is_pair), variables)[rules.literals >> 1].all():
+        if rules.is_clause.any() or (
+            is_pair.any() and not _variables_in(rules.where(~is_pair), variables)[rules.literals >> 1].all()
+        ):
             clauses, groups = _split(rules, is_pair)
             rules = _on_clauses(clauses, groups, result, cancelled or threading.Event())
     except _Impossible as found:

@@ -26,6 +26,8 @@ class Specialist:
 
 def form_of(problem: Problem) -> str | None:
     """Of a reduced problem. With few clauses it has none. It is uniform if it has only clauses, mostly of one size."""
+    if not len(problem.kinds) or problem.kinds[-1] != AT_LEAST_ONE:
+        return None
     is_clause = (problem.kinds == AT_LEAST_ONE) & (problem.quotas == 1)
     sizes, others = problem.sizes[is_clause], len(problem.members) - len(problem.names)
     if sizes.sum() <= _FEWEST_IN_CLAUSES * others:

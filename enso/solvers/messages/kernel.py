@@ -206,6 +206,20 @@ def _keep_score(first_of_cell: Numbers, state: State, chains: int, step: int) ->
 
 
 @compiled
+def _restart(state: State, numbers: Floats, start: Floats) -> None:  # [R, P], [N, CHAINS]
+    """In numpy this would take turns with the other batches' threads, and cost a small problem as much as its steps."""
+    for place in range(len(state.numbers)):
+        for lane in range(CHAINS):  # spare lanes run, and are not read
+            state.numbers[place, lane] = numbers[lane % len(numbers), place]
+    state.messages[:], state.strain[:], state.tally[2] = 0, 0, np.inf
+    for candidate in range(len(start)):
+        belief = _row(start, candidate)
+        _put(state.outer, 2 * candidate, belief)
+        _put(state.inner, 2 * candidate, belief)
+        _put(state.inner, 2 * candidate + 1, belief)
+
+
+@compiled
 def advance(
     layout: Layout,
     state: State,

@@ -19,7 +19,7 @@ from enso.solvers.fused.chain import normal_table
 from enso.solvers.fused.kernel import aligned_zeros
 from enso.solvers.local_search import LocalSearchChain, Tactic
 from enso.solvers.messages._specialists import Specialist, form_of
-from enso.solvers.messages.kernel import CHAINS, State, advance
+from enso.solvers.messages.kernel import CHAINS, State, _restart, advance
 from enso.solvers.messages.numbers import ENERGIES, GAIN, HOLD, NOISE, PRESS, STRAIN, Regime, spreads_of, to_vector
 from enso.solvers.messages.spells import Spells, spells
 from enso.solvers.race import race
@@ -152,10 +152,7 @@ class ChainBatch:
 
     def _begin_spell(self, steps: int, numbers: Floats) -> None:
         state, self._spell_starts, self._spell_ends = self.state, self.steps, self.steps + steps
-        state.numbers[:] = np.resize(numbers, (CHAINS, numbers.shape[1])).T  # spare lanes run, and are not read
-        state.messages[:], state.strain[:], state.tally[2] = 0, 0, np.inf
-        start = self._random.random((len(state.outer) // 2, CHAINS), np.float32)
-        state.outer[::2], state.inner[::2], state.inner[1::2] = start, start, start
+        _restart(state, numbers, self._random.random((len(state.outer) // 2, CHAINS), np.float32))
 
     def advance(self, steps: int, check_every: int = 1) -> None:
         end, search = self.steps + steps, self._search

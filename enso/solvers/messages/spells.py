@@ -26,7 +26,7 @@ def _normals(random: np.random.Generator, shape: tuple[int, int], kind: Any = np
     """The lasting weights' numbers move with the strain's, so a seed gives the same search where there are none."""
     added = ENERGIES - _LASTING
     drawn = random.standard_normal((shape[0], shape[1] - added), kind)
-    return np.hstack([drawn[:, :_LASTING], drawn[:, STRAIN : STRAIN + added], drawn[:, _LASTING:]])
+    return np.concatenate([drawn[:, :_LASTING], drawn[:, STRAIN : STRAIN + added], drawn[:, _LASTING:]], 1)
 
 
 def spells(
