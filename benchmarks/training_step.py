@@ -12,13 +12,12 @@ import statistics
 import time
 from collections.abc import Callable
 
-import hydra
 import numpy as np
 import torch
 from enso.solvers.dispatch import solve
 from torch import Tensor, nn
 
-from enso.cli.jobs._hydra_app import CONF, to_plain
+from enso.cli.jobs._compose import compose
 from enso.inference.trained import load_trained
 from enso.models.base import Batch, ReasoningModel
 from enso.models.factor import FactorModel
@@ -95,8 +94,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=8)
     parser.add_argument("--profile", action="store_true")
     options = parser.parse_args()
-    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-        config = to_plain(hydra.compose("train", ["+experiment=run4"]))
+    config = compose(["+experiment=run4"])
     del config["resume"]
     recipe = build_recipe(config)
     hardware = Hardware(recipe.trainer)
