@@ -14,7 +14,6 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from enso.solvers.dispatch import solve
 from torch import Tensor, nn
 
 from enso.cli.jobs._compose import compose
@@ -23,6 +22,7 @@ from enso.models.base import Batch, ReasoningModel
 from enso.models.factor import FactorModel
 from enso.models.transformer import CellTransformer, TransformerLayer
 from enso.results.runs import SHIPPED_WEIGHTS
+from enso.solvers.sampler import as_sampler
 from enso.tasks.sudoku.generator import DIFFICULTIES, generate
 from enso.training.cluster.hardware import Hardware, compile_if_possible
 from enso.training.optimisers import make_optimisers
@@ -82,7 +82,8 @@ def make_step(
 def check_factor_solver(batch: Batch, device: str) -> None:
     shipped = load_trained(SHIPPED_WEIGHTS)
     assert isinstance(shipped.model, FactorModel)
-    grids = solve(shipped.model.to(device), batch["puzzles"].to(device), shipped.solver, 0).grids
+    sampler = as_sampler(shipped.model, shipped.solver)
+    grids = sampler.solve(shipped.model.to(device), batch["puzzles"].to(device), 0).grids
     right = (grids == batch["solutions"].numpy()).all(1)
     print(f"Check: the shipped model solves {right.sum()} of {len(right)} easy puzzles on this device")
     assert right.all()

@@ -16,6 +16,16 @@ def test_the_checkpoint_alone_rebuilds_the_model_and_its_test(finished_run):
         assert figures(folder).items() <= figures(finished_run).items()
 
 
+@pytest.mark.parametrize(
+    ("keys", "rows"),
+    [([], "all rows"), (["data.offset=7"], "rows from 8"), (["data.offset=7", "data.limit=2"], "rows 8 to 9")],
+)
+def test_the_closing_table_names_the_rows_that_were_scored(keys, rows):
+    Path("p.txt").write_text("\n".join(puzzle for puzzle, _ in texts(11)))
+    shown = evaluate("checkpoint=shipped", "data=file", "data.path=p.txt", "solver.steps=4", *keys).succeeded().out
+    assert f"p.txt, {rows}" in shown
+
+
 def test_every_row_of_a_file_is_scored_unless_limited():
     Path("p.txt").write_text("\n".join(puzzle for puzzle, _ in texts(11)))
     common = ["checkpoint=shipped", "data=file", "data.path=p.txt", "solver.steps=100", "solver.chains=16"]
