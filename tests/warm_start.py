@@ -5,6 +5,7 @@ environment, folder and signals, and the ranks and jobs that it starts are forke
 """
 
 import atexit
+import gc
 import multiprocessing.connection
 import os
 import runpy
@@ -19,6 +20,12 @@ _SERVER.set_forkserver_preload(["lightning", "torch._dynamo", "numba", "matplotl
 _preparation = spawn.get_preparation_data
 
 
+def collect_rarely():
+    """Searching torch's objects for garbage, again and again, is an eighth of a short run."""
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
 class _Descriptor(int):
     def __reduce__(self):
         return _received, (reduction.DupFd(int(self)),)
@@ -31,6 +38,7 @@ def _received(duplicate):
 def _run_module(server, arguments, environment, folder, outputs):
     from lightning.fabric.utilities import rank_zero
 
+    collect_rarely()
     # Its own children come from the same server. A new one would import everything again.
     forkserver._forkserver._forkserver_address, forkserver._forkserver.ensure_running = server, lambda: None
     for target, descriptor in enumerate(outputs, 1):
