@@ -13,7 +13,6 @@ from pathlib import Path
 from unittest import mock
 
 import torch
-from hydra._internal.hydra import Hydra
 
 import enso.eval
 import enso.train
@@ -61,10 +60,6 @@ def _call(entry, arguments, stdin=b""):
         mock.patch.object(sys, "argv", ["enso", *map(str, arguments)]),
         mock.patch.object(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin))),
         mock.patch.dict(os.environ),
-        # Hydra composes each config twice, the first time only to read this key, which no file in conf/ sets.
-        mock.patch.object(
-            Hydra, "get_mode", Hydra.get_mode if "hydra.mode" in str(arguments) else lambda *_, **__: None
-        ),
         contextlib.redirect_stdout(out),
         contextlib.redirect_stderr(err),
     ):
