@@ -18,7 +18,12 @@ def test_the_checkpoint_alone_rebuilds_the_model_and_its_test(finished_run):
 
 @pytest.mark.parametrize(
     ("keys", "rows"),
-    [([], "all rows"), (["data.offset=7"], "rows from 8"), (["data.offset=7", "data.limit=2"], "rows 8 to 9")],
+    [
+        ([], "all rows"),
+        (["data.offset=7"], "rows from 8"),
+        (["data.offset=7", "data.limit=2"], "rows 8 to 9"),
+        (["data.limit=50"], "all rows"),
+    ],
 )
 def test_the_closing_table_names_the_rows_that_were_scored(keys, rows):
     Path("p.txt").write_text("\n".join(puzzle for puzzle, _ in texts(11)))

@@ -37,10 +37,10 @@ def _given(section: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in section.items() if value is not None}
 
 
-def _rows_of(data: dict[str, Any]) -> str:
+def _rows_of(data: dict[str, Any], count: int) -> str:
     skipped, limit = data.get("offset") or 0, data.get("limit")
-    if limit:
-        return f"rows {skipped + 1:,} to {skipped + limit:,}"
+    if limit == count:  # or else the file ended first
+        return f"rows {skipped + 1:,} to {skipped + count:,}"
     return f"rows from {skipped + 1:,}" if skipped else "all rows"
 
 
@@ -97,7 +97,7 @@ def evaluate_here(config: dict[str, Any], folder: RunFolder, in_sweep: bool = Fa
             folder.note(data_fingerprint=fingerprint)
             write_json(folder.metrics, figures)
             name = data_section.get("path") or f"{data_section['name']} data"
-            part = _rows_of(data_section) if data.tested == "all" else f"{data.tested} split"
+            part = _rows_of(data_section, data.size("all")) if data.tested == "all" else f"{data.tested} split"
             print_closing_table(figures, f"{name}, {part}", find_checkpoint(asked.checkpoint), folder.metrics)
     return figures
 
