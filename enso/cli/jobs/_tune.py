@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import chain, cycle
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
@@ -41,6 +41,8 @@ class _Sections:
     exploration: Weight = 3.0
     repair: dict[str, Positive] | None = None
     lasting: tuple[Weight, Weight, Weight] | None = None
+    stretch: Count | None = None
+    repair_scale: Weight | None = None
 
 
 def _tune(asked: _Sections) -> None:
@@ -86,6 +88,17 @@ def _tune(asked: _Sections) -> None:
         _tune_messages(asked, trained, list(families.values()), budget, random)
 
 
+def _first_specialist(asked: _Sections, weights: Any, sampler: Any) -> Any:
+    """The checkpoint's, or else its usual numbers, with the settings that were asked for."""
+    from enso.solvers.messages._specialists import Specialist
+
+    replies = tuple(weights.replies.ravel().tolist())
+    usual = Specialist(cast(Any, asked.specialist), sampler.regime, replies, repair=sampler.repair)
+    found = next((one for one in sampler.specialists if one.form == asked.specialist), usual)
+    changes = {name: getattr(asked, name) for name in ("exploration", "stretch", "repair_scale")}
+    return replace(found, **{name: value for name, value in changes.items() if value is not None})
+
+
 def _tune_messages(asked: _Sections, trained: Any, families: list[Any], budget: Any, random: Any) -> None:
     """The model's search, or the same search with belief propagation's replies, which stay as they are."""
     import torch
@@ -97,15 +110,16 @@ def _tune_messages(asked: _Sections, trained: Any, families: list[Any], budget: 
     from enso.problems._simplifying._passes import simplify
     from enso.problems.reduction import reduce_problem
     from enso.solvers.local_search import Tactic
-    from enso.solvers.messages._specialists import Specialist
     from enso.solvers.messages.search import Search
 
     weights, sampler, is_peer = trained.model.plain_weights(), trained.sampler, asked.search == "propagation"
     if is_peer and (written := _as_belief_propagation(weights)).replies.tolist() != weights.replies.tolist():
         weights, sampler = written, replace(sampler, specialists=())
-    start = Search(weights, sampler)._of_form(asked.specialist)
+    others = [one for one in sampler.specialists if one.form != asked.specialist]
+    own = _first_specialist(asked, weights, sampler) if asked.specialist else None
+    start = Search(weights, replace(sampler, specialists=(own,)) if own else sampler)._of_form(asked.specialist)
     settings = start.settings
-    if asked.specialist:  # it meets problems that have been simplified
+    if own:  # it meets problems that have been simplified
         simpler = ([reduce_problem(simplify(one.problem).problem) for one in family] for family in families)
         families = [left for family in simpler if (left := [one for one in family if one.cells > 1])]
         require(families, "Simplification alone solves these problems, so there is nothing to tune on.")
@@ -123,14 +137,13 @@ def _tune_messages(asked: _Sections, trained: Any, families: list[Any], budget: 
         repair = tune_tactic(repair or Tactic(), families, budget, random)
     else:
         tuned, regime = tune_model(start.weights, settings, tuned_on, budget, random, keeps_replies=is_peer)
-    specialists = [one for one in sampler.specialists if one.form != asked.specialist]
-    if asked.specialist:
+    if own:
         replies = tuple(round(value, 4) for value in tuned.replies.ravel().tolist())
-        specialists.append(Specialist(asked.specialist, regime, replies, asked.exploration, repair))
+        others.append(replace(own, regime=regime, replies=replies, repair=repair))
         tuned, regime = weights, sampler.regime
     model = GeneralModel(tuned.units)
     model.replies.data, model.verdicts.data = torch.tensor(tuned.replies), torch.tensor(tuned.verdicts)
-    solver = trained.config["solver"] | {"regime": asdict(regime), "specialists": list(map(asdict, specialists))}
+    solver = trained.config["solver"] | {"regime": asdict(regime), "specialists": list(map(asdict, others))}
     config = trained.config | {"solver": solver, "model": trained.config["model"] | {"units": tuned.units}}
     export_weights(replace(trained, model=model, config=config), asked.out)
 

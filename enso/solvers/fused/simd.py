@@ -81,6 +81,25 @@ def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
 
 
 @intrinsic
+def _join(_: Any, low: Any, high: Any) -> Any:
+    """Two vectors of half the width, side by side."""
+    mask = ir.VectorType(_INDEX, LANES)(list(range(LANES)))
+    return vector(low, high), lambda context, builder, signature, args: builder.shuffle_vector(*args, mask)
+
+
+@intrinsic
+def _halves(_: Any, value: Any) -> Any:
+    half = LANES // 2
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        masks = (ir.VectorType(_INDEX, half)(list(range(first, first + half))) for first in (0, half))
+        parts = [builder.shuffle_vector(args[0], args[0], mask) for mask in masks]
+        return context.make_tuple(builder, signature.return_type, parts)
+
+    return types.UniTuple(VectorType(half), 2)(value), emit
+
+
+@intrinsic
 def total(_: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), args[0].type])

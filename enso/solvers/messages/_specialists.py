@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from enso.parts.bounds import Weight
+from enso.parts.bounds import Count, Weight
 from enso.problems.problem import AT_LEAST_ONE, Problem
 from enso.solvers.local_search import Tactic
 from enso.solvers.messages.numbers import Regime
@@ -22,6 +22,8 @@ class Specialist:
     replies: tuple[float, ...]  # flattened
     exploration: Weight = 3.0
     repair: Tactic | None = None
+    stretch: Count = 1  # its spells are so many times as long
+    repair_scale: Weight = 1.0  # of `repair_share`
 
 
 def form_of(problem: Problem) -> str | None:

@@ -1,8 +1,10 @@
 """Eight chains of the general model on one problem, each in a lane of the processor's vectors.
 
-Every array ends in an axis of chains. `in_torch` is the plain version that this is tested against.
+Every array ends in an axis of chains. A sweep takes two groups at once, in vectors twice as wide.
+`in_torch` is the plain version that this is tested against.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,15 +15,16 @@ from enso.models import message_weights as net
 from enso.problems.layout import SHAPES, Layout
 from enso.problems.problem import ALLOWED_COUNTS, KINDS, Numbers
 from enso.solvers.fused.kernel import NOISE_TABLE, next_random
-from enso.solvers.fused.simd import is_above, larger, makers, rough_exp2, rough_log2, smaller, store
+from enso.solvers.fused.simd import _halves, _join, is_above, larger, makers, rough_exp2, rough_log2, smaller, store
 from enso.solvers.messages import numbers as at
 from enso.solvers.settings import Floats
-from enso.system.compiled import compiled
+from enso.system.compiled import _without_allocating, compiled
 
 CHAINS = 8
 _KINDS, _DEEPEST_RANKING = len(KINDS), 96  # past that depth, a selection for each chain is quicker
 _LEANS = at._LEANS
 _load, _load_spread, _spread = makers(CHAINS)
+_load_wide, _, _wide = makers(2 * CHAINS)
 _inline = njit(inline="always", error_model="numpy")
 
 
@@ -31,7 +34,7 @@ class State(NamedTuple):
     inner: Floats  # [N, 2]: bias, and the belief that the choice was made on
     messages: Floats  # [E]
     strain: Floats  # [F]
-    scratch: Floats  # [the largest group, 3]
+    scratch: Floats  # [the largest group, 3], with two groups' chains in a row
     tally: Floats  # [3]: the faults now, the fewest so far, and the fewest in this spell. Broken groups, or energy
     solved_at: NDArray[np.int64]
     best_choices: Numbers  # [C], of whichever chain had the fewest faults
@@ -50,11 +53,49 @@ def _put(array: Floats, row: int, value: Any) -> None:
 
 
 @_inline
+def _row_of(members: Numbers, edge: int) -> Any:
+    """In `outer`. An unsigned index is not checked for a sign."""
+    return 2 * np.int64(members[np.uint32(edge)])
+
+
+@_inline
+def _doubled(value: Any) -> Any:
+    return _join(value, value)
+
+
+@_inline
+def _twice(array: Floats, row: int) -> Any:
+    return _doubled(_row(array, row))
+
+
+@_inline
+def _rows(array: Floats, one: int, other: int) -> Any:
+    return _join(_row(array, one), _row(array, other))
+
+
+@_inline
+def _put_rows(array: Floats, one: int, other: int, value: Any) -> None:
+    low, high = _halves(value)
+    _put(array, other, high)
+    _put(array, one, low)
+
+
+@_inline
+def _noted(scratch: Floats, row: int) -> Any:
+    return _load_wide(scratch, 2 * CHAINS * row)
+
+
+@_inline
+def _note(scratch: Floats, row: int, value: Any) -> None:
+    store(scratch, 2 * CHAINS * row, value)
+
+
+@_inline
 def _ramp(numbers: Floats, row: int, phase: Any) -> Any:
     return _row(numbers, row) + phase * (_row(numbers, row + 1) - _row(numbers, row))
 
 
-@compiled
+@_without_allocating
 def _choose(first_of_cell: Numbers, state: State, normals: Floats, progress: float) -> None:
     """Each cell takes its first best candidate, and each candidate gets a new bias."""
     outer, inner, random = state.outer, state.inner, state.random_state[0]
@@ -75,7 +116,7 @@ def _choose(first_of_cell: Numbers, state: State, normals: Floats, progress: flo
     state.random_state[0] = random
 
 
-@compiled
+@partial(compiled, _nrt=True)  # it allocates, unlike its caller
 def _rank_rivals(scratch: Floats, size: int, quota: int) -> None:
     """In a count, a member's rival is the cavity at rank `quota` among the others'. It goes to the third of its rows.
 
@@ -84,108 +125,132 @@ def _rank_rivals(scratch: Floats, size: int, quota: int) -> None:
     if size <= quota:
         scratch[2 : 3 * size : 3] = -net.LARGEST_POWER
         return
-    sign = _spread(1.0 if 2 * quota <= size else -1.0)
+    sign = _wide(1.0 if 2 * quota <= size else -1.0)
     depth = min(quota, size - quota)
     if depth > _DEEPEST_RANKING:
-        for chain in range(CHAINS):
+        for chain in range(2 * CHAINS):
             ranked = np.partition(scratch[: 3 * size : 3, chain] * (-1 if 2 * quota <= size else 1), depth)
             scratch[3 * depth - 2, chain], scratch[3 * depth + 1, chain] = -ranked[:depth].max(), -ranked[depth]
     else:
         scratch[1 : 3 * depth + 2 : 3] = -np.inf
         for place in range(size):
-            moving = sign * _row(scratch, 3 * place)
+            moving = sign * _noted(scratch, 3 * place)
             for rank in range(min(place, depth) + 1):
-                held = _row(scratch, 3 * rank + 1)
-                _put(scratch, 3 * rank + 1, larger(held, moving))
+                held = _noted(scratch, 3 * rank + 1)
+                _note(scratch, 3 * rank + 1, larger(held, moving))
                 moving = smaller(held, moving)
-    one, other = sign * _row(scratch, 3 * depth - 2), sign * _row(scratch, 3 * depth + 1)
+    one, other = sign * _noted(scratch, 3 * depth - 2), sign * _noted(scratch, 3 * depth + 1)
     last_in, first_out = larger(one, other), smaller(one, other)
     for place in range(size):
-        _put(scratch, 3 * place + 2, first_out + is_above(last_in, _row(scratch, 3 * place)) * (last_in - first_out))
+        _note(scratch, 3 * place + 2, first_out + is_above(last_in, _noted(scratch, 3 * place)) * (last_in - first_out))
 
 
-@compiled
-def _sweep(layout: Layout, state: State, units: tuple[int, ...], kind: int, progress: float, by_energy: bool) -> None:
-    """Each group of this kind in turn replies to its members. Their faults are added to the tally."""
-    numbers, outer, messages, strain, scratch = state.numbers, state.outer, state.messages, state.strain, state.scratch
+@_inline
+def _has_twin(layout: Layout, group: int, end: int) -> bool:
+    """Whether the next group has the same size and quota, and shares no member with this one."""
+    this, following, starts = np.uint32(group), np.uint32(group + 1), layout.first_member
+    return bool(
+        following < end
+        and layout.layers[following] == layout.layers[this]
+        and starts[np.uint32(group + 2)] - starts[following] == starts[following] - starts[this]
+        and (len(layout.quotas) == 0 or layout.quotas[following] == layout.quotas[this])
+    )
+
+
+@_without_allocating
+def _sweep(
+    layout: Layout, state: State, scratch: Floats, units: tuple[int, ...], kind: int, progress: float, by_energy: bool
+) -> None:
+    """The groups of this kind reply to their members, two at a time. Their faults are added to the tally.
+
+    A group with no twin fills both halves of the vector, and counts once.
+    """
+    numbers, outer, messages, strain = state.numbers, state.outer, state.messages, state.strain
     first_member, members, shapes = layout.first_member, layout.members, layout.shapes
-    zero, one, phase = _spread(0.0), _spread(1.0), _spread(progress)
+    zero, one, phase = _wide(0.0), _wide(1.0), _spread(progress)
     own = at.REPLIES + kind * (net.UNITS + net.UNIT * len(units))
-    focus = _ramp(numbers, at.FOCUS, phase) * rough_exp2(_row(numbers, own + net.SHARPNESS))
-    blur, gain = one / focus, _ramp(numbers, at.GAIN, phase)
-    by_own = _row(numbers, own + net.OWN) - _ramp(numbers, at.RECOIL, phase)
-    limit, kept = _row(numbers, at.LIMIT), larger(one - one / _row(numbers, at.STRAIN_TIME), zero)
+    focus = _doubled(_ramp(numbers, at.FOCUS, phase)) * rough_exp2(_twice(numbers, own + net.SHARPNESS))
+    blur, gain = one / focus, _doubled(_ramp(numbers, at.GAIN, phase))
+    by_own = _twice(numbers, own + net.OWN) - _doubled(_ramp(numbers, at.RECOIL, phase))
+    limit, kept = _twice(numbers, at.LIMIT), larger(one - one / _twice(numbers, at.STRAIN_TIME), zero)
     lasts, has_quotas = len(state.weights) > 0, len(layout.quotas) > 0
-    remembered = larger(one - one / _row(numbers, at._LASTING_TIME), zero)
+    remembered = larger(one - one / _twice(numbers, at._LASTING_TIME), zero)
 
-    energies, strength = at.ENERGIES + kind * net.COUNTS, _row(numbers, at.STRAIN + kind)
-    lift, press = strength * _row(numbers, energies), strength * _row(numbers, at.PRESS) * _row(numbers, energies + 2)
-    if by_energy:
-        if_none, if_one, if_more = _row(numbers, energies), _row(numbers, energies + 1), _row(numbers, energies + 2)
-    else:
-        if_none, if_one, if_more = _spread(ALLOWED_COUNTS[kind, 0]), zero, _spread(ALLOWED_COUNTS[kind, 1] < 2)
-    nones, mores = zero, zero
+    energies, strength = at.ENERGIES + kind * net.COUNTS, _twice(numbers, at.STRAIN + kind)
+    of_none, of_one, of_more = _twice(numbers, energies), _twice(numbers, energies + 1), _twice(numbers, energies + 2)
+    lift, press = strength * of_none, strength * _twice(numbers, at.PRESS) * of_more
+    nones, mores, first_half = zero, zero, _join(_spread(1.0), _spread(0.0))
 
-    for group in range(layout.end_of_kind[kind + 1], layout.end_of_kind[kind]):
-        first = np.int64(first_member[np.uint32(group)])
-        size = first_member[np.uint32(group + 1)] - first
-        before, count = _spread(2.0**-net.LARGEST_POWER), zero
+    def reply_to(group: int, twin: int, size: int) -> tuple[Any, Any]:
+        """Gives 1 where too few members are chosen, and 1 where too many are."""
+        first, second = np.int64(first_member[np.uint32(group)]), np.int64(first_member[np.uint32(twin)])
+        before, count = _wide(2.0**-net.LARGEST_POWER), zero
         for place in range(size):
-            member = 2 * np.int64(members[np.uint32(first + place)])
-            cavity = _row(outer, member) - _row(messages, first + place)
-            weight = rough_exp2(
-                larger(smaller(cavity * focus, _spread(net.LARGEST_POWER)), _spread(-net.LARGEST_POWER))
-            )
-            _put(scratch, 3 * place, cavity)
-            _put(scratch, 3 * place + 1, weight)
-            _put(scratch, 3 * place + 2, before)
-            before, count = before + weight, count + _row(outer, member + 1)
+            member, other = _row_of(members, first + place), _row_of(members, second + place)
+            cavity = _rows(outer, member, other) - _rows(messages, first + place, second + place)
+            power = larger(smaller(cavity * focus, _wide(net.LARGEST_POWER)), _wide(-net.LARGEST_POWER))
+            _note(scratch, 3 * place, cavity)
+            _note(scratch, 3 * place + 1, rough_exp2(power))
+            _note(scratch, 3 * place + 2, before)
+            before, count = before + rough_exp2(power), count + _rows(outer, member + 1, other + 1)
 
-        quota = layout.quotas[group] if has_quotas else 1
+        quota = layout.quotas[np.uint32(group)] if has_quotas else 1
         if quota > 1:
             _rank_rivals(scratch, size, quota)
-            count = count - _spread(quota - 1)
+            count = count - _wide(quota - 1)
         none, more = is_above(one, count), is_above(count, one)
-        nones, mores = nones + none, mores + more
         growth, ceiling, standing = lift * none - press * more, limit, zero
         if lasts:
-            energy = none * _row(numbers, energies) + more * _row(numbers, energies + 2)
-            weight = _spread(1e-20) + remembered * _row(state.weights, group) + energy
-            _put(state.weights, group, weight)
-            ceiling = limit + limit * weight * _row(numbers, at._LASTING)
-            growth = growth + growth * weight * _row(numbers, at._LASTING + 1)
-            standing = weight * _row(numbers, at._LASTING + 2) * _spread(_LEANS[kind])
-        push = _spread(1e-20) + kept * _row(strain, group) + growth  # clear of subnormal numbers
-        _put(strain, group, push)
+            weight = _wide(1e-20) + remembered * _rows(state.weights, group, twin) + (none * of_none + more * of_more)
+            _put_rows(state.weights, group, twin, weight)
+            ceiling = limit + limit * weight * _twice(numbers, at._LASTING)
+            growth = growth + growth * weight * _twice(numbers, at._LASTING + 1)
+            standing = weight * _twice(numbers, at._LASTING + 2) * _wide(_LEANS[kind])
+        push = _wide(1e-20) + kept * _rows(strain, group, twin) + growth  # clear of subnormal numbers
+        _put_rows(strain, group, twin, push)
         push, floor = push + standing, zero - ceiling
-        scale, echo, bias = one, by_own, push + _row(numbers, own + net.BIAS)
+        scale, echo, bias = one, by_own, push + _twice(numbers, own + net.BIAS)
         for place in range(SHAPES):
-            shape = _load_spread(shapes, SHAPES * group + place)
-            scale = scale + shape * _row(numbers, own + net.GAIN_BY_SHAPE + place)
-            echo = echo + shape * _row(numbers, own + net.OWN_BY_SHAPE + place)
-            bias = bias + shape * _row(numbers, own + net.BIAS_BY_SHAPE + place)
+            shape = _join(_load_spread(shapes, SHAPES * group + place), _load_spread(shapes, SHAPES * twin + place))
+            scale = scale + shape * _twice(numbers, own + net.GAIN_BY_SHAPE + place)
+            echo = echo + shape * _twice(numbers, own + net.OWN_BY_SHAPE + place)
+            bias = bias + shape * _twice(numbers, own + net.BIAS_BY_SHAPE + place)
         scale = gain * scale
 
         after = zero  # the others are summed from both ends, since total less own would lose them to rounding
         for place in range(size - 1, -1, -1):
-            cavity, rival = _row(scratch, 3 * place), blur * rough_log2(_row(scratch, 3 * place + 2) + after)
+            cavity, rival = _noted(scratch, 3 * place), blur * rough_log2(_noted(scratch, 3 * place + 2) + after)
             if quota > 1:
-                rival = _row(scratch, 3 * place + 2)
-            after = after + _row(scratch, 3 * place + 1)
-            reply = bias + echo * cavity + _row(numbers, own + net.RIVAL) * rival
+                rival = _noted(scratch, 3 * place + 2)
+            after = after + _noted(scratch, 3 * place + 1)
+            reply = bias + echo * cavity + _twice(numbers, own + net.RIVAL) * rival
             for unit in range(len(units)):
                 row = own + net.UNITS + net.UNIT * unit
-                inside = _row(numbers, row + 2) + _row(numbers, row + 1) * cavity + _row(numbers, row) * rival
-                reply = reply + _row(numbers, row + 3) * larger(inside, zero)
+                inside = _twice(numbers, row + 2) + _twice(numbers, row + 1) * cavity + _twice(numbers, row) * rival
+                reply = reply + _twice(numbers, row + 3) * larger(inside, zero)
             message = larger(smaller(scale * reply, ceiling), floor)
-            _put(messages, first + place, message)
-            _put(outer, 2 * np.int64(members[np.uint32(first + place)]), cavity + message)
+            _put_rows(messages, first + place, second + place, message)
+            _put_rows(outer, _row_of(members, first + place), _row_of(members, second + place), cavity + message)
+        return none, more
 
-    ones = _spread(layout.end_of_kind[kind] - layout.end_of_kind[kind + 1]) - nones - mores
-    _put(state.tally, 0, _row(state.tally, 0) + if_none * nones + if_one * ones + if_more * mores)
+    group, end = np.int64(layout.end_of_kind[kind + 1]), layout.end_of_kind[kind]
+    while group < end:
+        twin = group + _has_twin(layout, group, end)
+        size = first_member[np.uint32(group + 1)] - first_member[np.uint32(group)]
+        none, more = reply_to(group, twin, size)
+        counted = one if twin > group else first_half
+        nones, mores, group = nones + counted * none, mores + counted * more, twin + 1
+
+    if by_energy:
+        if_none, if_one, if_more = of_none, of_one, of_more
+    else:
+        if_none, if_one, if_more = _wide(ALLOWED_COUNTS[kind, 0]), zero, _wide(ALLOWED_COUNTS[kind, 1] < 2)
+    ones = first_half * _wide(end - layout.end_of_kind[kind + 1]) - nones - mores
+    low, high = _halves(if_none * nones + if_one * ones + if_more * mores)
+    _put(state.tally, 0, _row(state.tally, 0) + low + high)
 
 
-@compiled
+@_without_allocating
 def _keep_score(first_of_cell: Numbers, state: State, chains: int, step: int) -> int:
     """Gives the number of chains that have reached a state with no fault."""
     faults, fewest, lately, solved, record = state.tally[0], state.tally[1], state.tally[2], 0, np.inf
@@ -237,12 +302,15 @@ def advance(
     hidden unit: a tuple's length is part of its numba type, so each width gets its own unrolled code.
     """
     done, start, end = clock
+    scratch = state.scratch
+    if scratch.shape[1] < 2 * CHAINS:  # a caller's own `State` may have room for one group
+        scratch = np.empty((len(scratch), 2 * CHAINS), np.float32)
     for step in range(steps):
         progress = (done + step - start + 0.5) / (end - start)
         _choose(layout.first_of_cell, state, normals, progress)
         _put(state.tally, 0, _spread(0.0))
         for kind in range(_KINDS - 1, -1, -1):
-            _sweep(layout, state, units, kind, progress, by_energy)
+            _sweep(layout, state, scratch, units, kind, progress, by_energy)
         if _keep_score(layout.first_of_cell, state, chains, done + step + 1) >= enough:
             return step + 1, True
     return steps, False

@@ -48,6 +48,18 @@ class SearchSettings:
     repair: Tactic | None = None  # of the local search that follows each spell, where a problem is solved for a user
     repair_share: Weight = 2.0  # its time, over the spell's
 
+    def _as_for(self, specialist: Specialist) -> "SearchSettings":
+        return replace(
+            self,
+            regime=specialist.regime,
+            exploration=specialist.exploration,
+            spell=self.spell * specialist.stretch,
+            members_per_step=max(1, self.members_per_step // specialist.stretch),
+            repair=specialist.repair,
+            repair_share=self.repair_share * specialist.repair_scale,
+            specialists=(),
+        )
+
 
 class Found(NamedTuple):
     is_chosen: Flags  # for each candidate of the whole problem; not yet checked
@@ -67,10 +79,7 @@ class Search:
             if one.form == form:
                 require(len(one.replies) == self.weights.replies.size, "solver.specialists do not fit this model.")
                 replies = np.array(one.replies, np.float32).reshape(self.weights.replies.shape)
-                settings = replace(
-                    self.settings, regime=one.regime, exploration=one.exploration, repair=one.repair, specialists=()
-                )
-                return Search(replace(self.weights, replies=replies), settings)
+                return Search(replace(self.weights, replies=replies), self.settings._as_for(one))
         return self
 
     def _suited_to(self, reduced: Reduced) -> "Search":
@@ -138,7 +147,7 @@ class ChainBatch:
             inner=aligned_zeros(2 * candidates, CHAINS),
             messages=aligned_zeros(len(layout.members), CHAINS),
             strain=aligned_zeros(len(layout.layers), CHAINS),
-            scratch=aligned_zeros(3 * int(np.diff(layout.first_member).max(initial=0)), CHAINS),
+            scratch=aligned_zeros(3 * int(np.diff(layout.first_member).max(initial=0)), 2 * CHAINS),
             tally=aligned_zeros(3, CHAINS),
             solved_at=np.zeros(CHAINS, np.int64),
             best_choices=layout.first_of_cell[:-1].copy(),
