@@ -38,11 +38,16 @@ def reduced_of(name, seed=0):
         bounds = [(9, 2, 2), (9, 7, 7), (12, 3, 5), (5, 4, 5), (4, 1, 1), (240, 110, 125)]
         random = np.random.default_rng(seed)
         return reduce_problem(enso.Problem(counts=[(random.permutation(240)[:size], *rest) for size, *rest in bounds]))
+    if name == "twins":  # neighbours in a layer, which share a vector only if their sizes and quotas are the same
+        bounds = [(6, 2), (6, 2), (6, 2), (6, 3), (6, 3), (7, 3), (200, 98), (200, 98)]
+        parts = np.split(np.arange(437), np.cumsum([size for size, _ in bounds])[:-1])
+        counts = [(part, quota, quota) for part, (_, quota) in zip(parts, bounds, strict=True)]
+        return reduce_problem(enso.Problem(counts=counts))
     return reduce_problem(HUB if name == "hub" else generated(name, seed)[0].problem())
 
 
 @pytest.mark.parametrize("stop", ["rules", "energy"])
-@pytest.mark.parametrize("name", ["sat", "colouring", "killer", "exact_cover", "hub", "counts"])
+@pytest.mark.parametrize("name", ["sat", "colouring", "killer", "exact_cover", "hub", "counts", "twins"])
 def test_the_kernel_follows_plain_torch_on_ragged_problems(name, stop):
     random, reduced = np.random.default_rng(0), reduced_of(name)
     weights = replace(shipped().weights, verdicts=random.uniform(1, 2, (3, 3)).astype(np.float32))
@@ -63,6 +68,17 @@ def test_the_kernel_follows_plain_torch_on_ragged_problems(name, stop):
         np.testing.assert_allclose(state.outer[::2], spell.beliefs, atol=0.02)
         broken = [reduced.problem.broken_groups(flags).sum() for flags in chosen.bool().numpy().T]
         np.testing.assert_allclose(state.tally[0], energies.sum(0) if stop == "energy" else broken, rtol=1e-4)
+
+
+def test_a_state_with_scratch_for_one_group_gives_the_same_steps():
+    search, layout = Search(shipped().weights, shipped().settings), lay_out(reduced_of("killer"))
+    usual, narrow = (ChainBatch(search, layout, [0], enough=9) for _ in range(2))
+    room = np.zeros((2, len(usual.state.scratch), 8), np.float32)
+    narrow.state = narrow.state._replace(scratch=room[0])
+    for batch in (usual, narrow):
+        batch.advance(5)
+    np.testing.assert_array_equal(narrow.state.outer, usual.state.outer)
+    assert not room[1].any()
 
 
 def test_the_groups_of_a_layer_share_no_member_however_many_layers_there_are():
@@ -180,6 +196,15 @@ def test_a_small_problem_gets_short_spells():
         20,
         256,
     ]
+
+
+@pytest.mark.parametrize(("asked", "share"), [(2.0, 0.5), (0.0, 0.0)])
+def test_a_specialist_scales_the_spells_and_the_repairs_share(asked, share):
+    own = tuple(replace(one, stretch=3, repair_scale=0.25) for one in shipped().settings.specialists)
+    search = Search(shipped().weights, SearchSettings(members_per_step=60, specialists=own, repair_share=asked))
+    suited = search._suited_to(reduced_of("sat"))
+    assert [suited.shortest_spell(members) for members in (1200, 10**6)] == [60, 768]
+    assert suited.settings.repair_share == share
 
 
 def test_mining_finds_sudokus_on_which_the_search_takes_longer():
