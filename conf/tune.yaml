@@ -13,6 +13,7 @@ stretch: null        # a specialist's spells are so many times as long; null kee
 repair_scale: null   # likewise, its factor on solver.repair_share
 repair: null         # where the repair's numbers start, such as {jitter: 2.4, credit: 0.3}
 lasting: null        # where the lasting weights' three numbers start; at 0 they stay
+boost: null          # likewise, for solver.regime.boost
 plugins: []
 seed: 0
 minutes: 20          # of one core, shared among the threads

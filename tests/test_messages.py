@@ -51,11 +51,9 @@ def reduced_of(name, seed=0):
 def test_the_kernel_follows_plain_torch_on_ragged_problems(name, stop):
     random, reduced = np.random.default_rng(0), reduced_of(name)
     weights = replace(shipped().weights, verdicts=random.uniform(1, 2, (3, 3)).astype(np.float32))
-    lasting = (0.3, 0.2, 0.4) if stop == "energy" else (0, 0, 0)
-    search = Search(
-        weights,
-        SearchSettings(stop=stop, noise_scale=0, variety=1, spell=4, regime=at.Regime(limit=9, lasting=lasting)),
-    )
+    lasting, boost = ((0.3, 0.2, 0.4), 0.3) if stop == "energy" else ((0, 0, 0), 0)
+    regime = at.Regime(limit=9, lasting=lasting, boost=boost)
+    search = Search(weights, SearchSettings(stop=stop, noise_scale=0, variety=1, spell=4, regime=regime))
     swarm = ChainBatch(search, lay_out(reduced), [0], enough=9)
     state, graph = swarm.state, pack_problems([reduced], CPU)
     spell = in_torch.Spell(graph, torch.tensor(state.numbers), torch.tensor(swarm.beliefs))
@@ -75,8 +73,8 @@ def test_a_state_with_scratch_for_one_group_gives_the_same_steps():
     usual, narrow = (ChainBatch(search, layout, [0], enough=9) for _ in range(2))
     room = np.zeros((2, len(usual.state.scratch), 8), np.float32)
     narrow.state = narrow.state._replace(scratch=room[0])
-    for batch in (usual, narrow):
-        batch.advance(5)
+    for swarm in (usual, narrow):
+        swarm.advance(5)
     np.testing.assert_array_equal(narrow.state.outer, usual.state.outer)
     assert not room[1].any()
 

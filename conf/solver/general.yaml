@@ -20,3 +20,4 @@ regime:  # where `python -m enso.tune` starts. The shipped weights hold what it 
   limit: 60.0
   lasting: [0.0, 0.0, 0.0]
   lasting_time: 1000.0
+  boost: 0.0

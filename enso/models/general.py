@@ -42,7 +42,7 @@ class ProblemOutputs(Outputs):
 
 
 class Modulation(NamedTuple):
-    """How the search bends the replies: see `Regime`. Each is [R], though the limit may be [F, R]."""
+    """How the search bends the replies: see `Regime`. Each is [R], though the gain and the limit may be [F, R]."""
 
     gain: Tensor
     recoil: Tensor
@@ -119,7 +119,7 @@ def sweep(
     of_kind = weights.unbind()
     for place, (kind, span, members, groups, shapes, quotas) in enumerate(graph.layers):
         cavity = beliefs.index_select(0, members) - messages[place]
-        own = manner._replace(limit=manner.limit[span]) if manner.limit.ndim > 1 else manner
+        own = Modulation(*(part[span] if part.ndim > 1 else part for part in manner))
         new = replying(of_kind[kind], own, cavity, groups, shapes, push[span], *[quotas] * (quotas is not None))
         beliefs, messages[place] = beliefs.index_add(0, members, new - messages[place]), new
     return beliefs

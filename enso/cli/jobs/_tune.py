@@ -41,6 +41,7 @@ class _Sections:
     exploration: Weight = 3.0
     repair: dict[str, Positive] | None = None
     lasting: tuple[Weight, Weight, Weight] | None = None
+    boost: Weight | None = None
     stretch: Count | None = None
     repair_scale: Weight | None = None
 
@@ -88,6 +89,10 @@ def _tune(asked: _Sections) -> None:
         _tune_messages(asked, trained, list(families.values()), budget, random)
 
 
+def _given(asked: _Sections, *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(asked, name)) is not None}
+
+
 def _first_specialist(asked: _Sections, weights: Any, sampler: Any) -> Any:
     """The checkpoint's, or else its usual numbers, with the settings that were asked for."""
     from enso.solvers.messages._specialists import Specialist
@@ -95,8 +100,7 @@ def _first_specialist(asked: _Sections, weights: Any, sampler: Any) -> Any:
     replies = tuple(weights.replies.ravel().tolist())
     usual = Specialist(cast(Any, asked.specialist), sampler.regime, replies, repair=sampler.repair)
     found = next((one for one in sampler.specialists if one.form == asked.specialist), usual)
-    changes = {name: getattr(asked, name) for name in ("exploration", "stretch", "repair_scale")}
-    return replace(found, **{name: value for name, value in changes.items() if value is not None})
+    return replace(found, **_given(asked, "exploration", "stretch", "repair_scale"))
 
 
 def _tune_messages(asked: _Sections, trained: Any, families: list[Any], budget: Any, random: Any) -> None:
@@ -123,8 +127,7 @@ def _tune_messages(asked: _Sections, trained: Any, families: list[Any], budget: 
         simpler = ([reduce_problem(simplify(one.problem).problem) for one in family] for family in families)
         families = [left for family in simpler if (left := [one for one in family if one.cells > 1])]
         require(families, "Simplification alone solves these problems, so there is nothing to tune on.")
-    if asked.lasting:
-        settings = replace(settings, regime=replace(settings.regime, lasting=asked.lasting))
+    settings = replace(settings, regime=replace(settings.regime, **_given(asked, "lasting", "boost")))
     with ThreadPoolExecutor(budget.threads) as pool:
         mine = partial(mine_traps, start, asked.trap_neighbours)
         traps = list(chain.from_iterable(pool.map(mine, ([asked.seed, at] for at in range(asked.traps)))))

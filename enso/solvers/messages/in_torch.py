@@ -60,9 +60,11 @@ class Spell:
             leans = (graph.kinds == AT_LEAST_ONE).float() - (graph.kinds == AT_MOST_ONE).float()
             growth, limit, standing = growth * (1 + to_growth), limit * (1 + to_limit), leans[:, None] * to_push
         self._strain = kept * self._strain + growth
-        modulation = Modulation(ramp(at.GAIN), ramp(at.RECOIL), ramp(at.FOCUS), limit)
+        push = self._strain + standing
+        gain = ramp(at.GAIN) * (1 + numbers[at._BOOST] * push.clamp(0, at._MOST_BOOSTING))
+        modulation = Modulation(gain, ramp(at.RECOIL), ramp(at.FOCUS), limit)
         weights, beliefs = numbers[at.REPLIES :].unflatten(0, (len(KINDS), -1)), self.beliefs + bias - self._bias
-        self.beliefs = sweep(weights, modulation, graph, beliefs, self._messages, self._strain + standing, self._reply)
+        self.beliefs = sweep(weights, modulation, graph, beliefs, self._messages, push, self._reply)
         self._bias = bias
         return chosen, counts, energies
 

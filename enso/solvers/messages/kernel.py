@@ -179,6 +179,7 @@ def _sweep(
     energies, strength = at.ENERGIES + kind * net.COUNTS, _twice(numbers, at.STRAIN + kind)
     of_none, of_one, of_more = _twice(numbers, energies), _twice(numbers, energies + 1), _twice(numbers, energies + 2)
     lift, press = strength * of_none, strength * _twice(numbers, at.PRESS) * of_more
+    boost = gain * _twice(numbers, at._BOOST)
     nones, mores, first_half = zero, zero, _join(_spread(1.0), _spread(0.0))
 
     def reply_to(group: int, twin: int, size: int) -> tuple[Any, Any]:
@@ -209,13 +210,14 @@ def _sweep(
         push = _wide(1e-20) + kept * _rows(strain, group, twin) + growth  # clear of subnormal numbers
         _put_rows(strain, group, twin, push)
         push, floor = push + standing, zero - ceiling
+        boosted = gain + boost * larger(smaller(push, _wide(at._MOST_BOOSTING)), zero)
         scale, echo, bias = one, by_own, push + _twice(numbers, own + net.BIAS)
         for place in range(SHAPES):
             shape = _join(_load_spread(shapes, SHAPES * group + place), _load_spread(shapes, SHAPES * twin + place))
             scale = scale + shape * _twice(numbers, own + net.GAIN_BY_SHAPE + place)
             echo = echo + shape * _twice(numbers, own + net.OWN_BY_SHAPE + place)
             bias = bias + shape * _twice(numbers, own + net.BIAS_BY_SHAPE + place)
-        scale = gain * scale
+        scale = boosted * scale
 
         after = zero  # the others are summed from both ends, since total less own would lose them to rounding
         for place in range(size - 1, -1, -1):

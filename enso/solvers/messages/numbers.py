@@ -14,12 +14,13 @@ from enso.solvers.settings import Floats
 
 # The places in the vector of `Regime`'s numbers, of the energies and of the replies.
 NOISE, HOLD, GAIN, RECOIL, FOCUS, STRAIN, PRESS, STRAIN_TIME, LIMIT = 0, 2, 4, 6, 8, 10, 13, 14, 15
-_LASTING, _LASTING_TIME, ENERGIES = 16, 19, 20
+_LASTING, _LASTING_TIME, _BOOST, ENERGIES = 16, 19, 20, 21
 REPLIES = ENERGIES + len(KINDS) * COUNTS
+_MOST_BOOSTING = 20.0  # strain beyond this boosts a reply no further
 _LEANS = (0.0, -1.0, 1.0)  # the way in which a lasting weight pushes each kind's members
 # How far tuning and variety move a number. The regime's are spreads of logarithms.
 _REGIME_SPREADS: tuple[float, ...] = (0.3, 0.3, 0.3, 0.3, 0.02, 0.02, 0.2, 0.2, 0.14, 0.14)  # up to STRAIN
-_REGIME_SPREADS += (0.25, 0.25, 0.25, 0.25, 0.3, 0.2, 0.4, 0.4, 0.4, 0.4)
+_REGIME_SPREADS += (0.25, 0.25, 0.25, 0.25, 0.3, 0.2, 0.4, 0.4, 0.4, 0.4, 0.25)
 _LINEAR_SPREADS = (0.014, 0.014, 0.14, 0.14) + (0.028,) * SHAPES + (0.02,) * SHAPES + (0.2,) * SHAPES
 _UNIT_SPREADS = (0.017, 0.017, 0.2, 0.014)
 
@@ -43,6 +44,7 @@ class Regime:
     # these shares to its limit and to its strain's growth, and this much to its push.
     lasting: tuple[Weight, Weight, Weight] = (0.0, 0.0, 0.0)
     lasting_time: Positive = 1000.0
+    boost: Weight = 0.0  # each unit of a group's lifting strain adds this share to its replies
 
     @property
     def values(self) -> Floats:  # [ENERGIES]
@@ -53,7 +55,7 @@ class Regime:
         rounded = [float(f"{value:.3g}") for value in values]
         parts: list[Any] = [tuple(rounded[at : at + 2]) for at in range(0, STRAIN, 2)]
         parts += [tuple(rounded[STRAIN:PRESS]), *rounded[PRESS:_LASTING]]
-        parts += [tuple(rounded[_LASTING:_LASTING_TIME]), rounded[_LASTING_TIME]]
+        parts += [tuple(rounded[_LASTING:_LASTING_TIME]), *rounded[_LASTING_TIME:ENERGIES]]
         return cls(*parts)
 
 

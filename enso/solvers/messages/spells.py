@@ -23,7 +23,7 @@ def luby(spell: int) -> int:
 
 
 def _normals(random: np.random.Generator, shape: tuple[int, int], kind: Any = np.float64) -> Any:
-    """The lasting weights' numbers move with the strain's, so a seed gives the same search where there are none."""
+    """The lasting weights' numbers and the boost move with the strain's, so where they are 0 they change no draw."""
     added = ENERGIES - _LASTING
     drawn = random.standard_normal((shape[0], shape[1] - added), kind)
     return np.concatenate([drawn[:, :_LASTING], drawn[:, STRAIN : STRAIN + added], drawn[:, _LASTING:]], 1)
