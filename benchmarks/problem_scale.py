@@ -9,7 +9,6 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from enso.inference.problem_engine import ProblemEngine
 
 from enso.inference.engines import open_engine
 from enso.models.message_weights import UNIT, UNITS
@@ -58,12 +57,11 @@ def step_seconds(search: Search, layout: Layout) -> float:
 
 def operations(layout: Layout, units: int) -> int:
     """Of one step, counted in the kernel's source, with two for a multiply-add and one for a comparison."""
-    return CHAINS * (len(layout.members) * (22 + 7 * units) + 36 * len(layout.layers) + 10 * layout.first_of_cell[-1])
+    return CHAINS * (len(layout.members) * (22 + 7 * units) + 40 * len(layout.layers) + 10 * layout.first_of_cell[-1])
 
 
 def main() -> None:
     engine = open_engine("general")
-    assert isinstance(engine, ProblemEngine)
     search, before, units = Search(engine.weights, engine.settings), None, engine.weights.units
     small = lay_out(reduce_problem(random_formula(250)))
     peak = 5 * 16 * 2 * TURNS / median_seconds(lambda: multiply_and_add(np.ones(32, np.float32)))

@@ -182,7 +182,7 @@ def _sweep(
     boost = gain * _twice(numbers, at._BOOST)
     nones, mores, first_half = zero, zero, _join(_spread(1.0), _spread(0.0))
 
-    def reply_to(group: int, twin: int, size: int) -> tuple[Any, Any]:
+    def reply_to(group: Any, twin: int, size: int) -> tuple[Any, Any]:
         """Gives 1 where too few members are chosen, and 1 where too many are."""
         first, second = np.int64(first_member[np.uint32(group)]), np.int64(first_member[np.uint32(twin)])
         before, count = _wide(2.0**-net.LARGEST_POWER), zero
