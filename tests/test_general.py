@@ -230,13 +230,13 @@ def test_tuning_writes_what_each_search_was_fitted_to():
     assert (after.weights.verdicts == before.weights.verdicts).all()
     formulas = ["data=structured", "data.limit=3", "specialist=structured", *few[3:], "checkpoint=tuned.safetensors"]
     formulas += [f"data.mix.{name}=null" for name in ("circuit", "counter", "planning", "delivery", "isotopy")]
-    for asked in (["search=model", "stretch=3", "repair_scale=0.5", "boost=0.1"], ["search=repair"]):
+    for asked in (["search=model", "stretch=3", "boost=0.1"], ["search=repair"]):
         _call(enso.tune.main, [*formulas, *asked, "out=tuned.safetensors"]).succeeded()
     last = enso.load("tuned.safetensors").engine
     old, new = ({one.form: one for one in engine.settings.specialists} for engine in (after, last))
     assert (last.settings.regime, new["uniform"]) == (after.settings.regime, old["uniform"])
     assert all(getattr(new["structured"], part) != getattr(old["structured"], part) for part in ("replies", "repair"))
-    assert (new["structured"].stretch, new["structured"].repair_scale) == (3, 0.5)
+    assert new["structured"].stretch == 3
     assert new["structured"].regime.boost > 0
     _call(enso.tune.main, [*few, "search=propagation", "out=peer.safetensors"]).succeeded()
     assert (enso.load("peer.safetensors").engine.weights.replies == _as_belief_propagation(last.weights).replies).all()

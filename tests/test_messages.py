@@ -196,13 +196,11 @@ def test_a_small_problem_gets_short_spells():
     ]
 
 
-@pytest.mark.parametrize(("asked", "share"), [(2.0, 0.5), (0.0, 0.0)])
-def test_a_specialist_scales_the_spells_and_the_repairs_share(asked, share):
-    own = tuple(replace(one, stretch=3, repair_scale=0.25) for one in shipped().settings.specialists)
-    search = Search(shipped().weights, SearchSettings(members_per_step=60, specialists=own, repair_share=asked))
+def test_a_specialist_stretches_the_spells():
+    own = tuple(replace(one, stretch=3) for one in shipped().settings.specialists)
+    search = Search(shipped().weights, SearchSettings(members_per_step=60, specialists=own))
     suited = search._suited_to(reduced_of("sat"))
     assert [suited.shortest_spell(members) for members in (1200, 10**6)] == [60, 768]
-    assert suited.settings.repair_share == share
 
 
 def test_mining_finds_sudokus_on_which_the_search_takes_longer():

@@ -43,7 +43,6 @@ class _Sections:
     lasting: tuple[Weight, Weight, Weight] | None = None
     boost: Weight | None = None
     stretch: Count | None = None
-    repair_scale: Weight | None = None
 
 
 def _tune(asked: _Sections) -> None:
@@ -100,7 +99,7 @@ def _first_specialist(asked: _Sections, weights: Any, sampler: Any) -> Any:
     replies = tuple(weights.replies.ravel().tolist())
     usual = Specialist(cast(Any, asked.specialist), sampler.regime, replies, repair=sampler.repair)
     found = next((one for one in sampler.specialists if one.form == asked.specialist), usual)
-    return replace(found, **_given(asked, "exploration", "stretch", "repair_scale"))
+    return replace(found, **_given(asked, "exploration", "stretch"))
 
 
 def _tune_messages(asked: _Sections, trained: Any, families: list[Any], budget: Any, random: Any) -> None:

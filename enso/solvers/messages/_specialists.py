@@ -23,7 +23,6 @@ class Specialist:
     exploration: Weight = 3.0
     repair: Tactic | None = None
     stretch: Count = 1  # its spells are so many times as long
-    repair_scale: Weight = 1.0  # of `repair_share`
 
 
 def form_of(problem: Problem) -> str | None:
