@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import enso
+from enso.benchmarking._peers import _tactics_for, control_tactics
 from enso.inference.trained import load_trained
 from enso.inference.traps import mine_traps
 from enso.models.general import GeneralModel
@@ -201,6 +202,13 @@ def test_a_specialist_stretches_the_spells():
     search = Search(shipped().weights, SearchSettings(members_per_step=60, specialists=own))
     suited = search._suited_to(reduced_of("sat"))
     assert [suited.shortest_spell(members) for members in (1200, 10**6)] == [60, 768]
+
+
+def test_the_control_has_its_own_tactic_for_small_uniform_formulas():
+    search, random = Search(shipped().weights, shipped().settings), np.random.default_rng(0)
+    small, large = (reduce_problem(Sat().generate(random, size, 4.2)[0].problem()) for size in (250, 600))
+    assert _tactics_for(search, large) == (search._of_form("uniform").settings.repair,) != _tactics_for(search, small)
+    assert _tactics_for(search, reduced_of("queens")) == control_tactics()
 
 
 def test_mining_finds_sudokus_on_which_the_search_takes_longer():

@@ -16,13 +16,14 @@ from enso.inference._backends import NO_STEP_LIMIT, MessageKernel
 from enso.inference.engines import _Engine, open_engine
 from enso.problems._simplifying._passes import simplify
 from enso.problems.problem import Problem
-from enso.problems.reduction import reduce_problem
+from enso.problems.reduction import Reduced, reduce_problem
 from enso.results.runs import SHIPPED_WEIGHTS
 from enso.solvers._complete import Fallback
 from enso.solvers.fused.chain import Board
 from enso.solvers.fused.solver import FusedSolver
 from enso.solvers.gibbs import GibbsChain
 from enso.solvers.local_search import LocalSearchChain, Tactic
+from enso.solvers.messages._specialists import form_of
 from enso.solvers.messages.search import Search
 from enso.solvers.race import Deadline, race
 from enso.tasks.sudoku.exact import NO_LIMIT, fill_singles, search_board, tables_of
@@ -30,6 +31,7 @@ from enso.tasks.sudoku.rules import Grids
 
 _LOOK_EVERY = 64  # steps between a chain's looks at its rivals
 _MOVES_IN_A_TURN = 4096
+_SMALL_FORMULA = 400  # variables
 
 
 class Outcome(NamedTuple):
@@ -133,12 +135,19 @@ def _first_solution(trial: Trial, puzzle: Grids, _: list[int]) -> Outcome:
     return Outcome(grid)
 
 
-def _local_search(trial: Trial, tactics: tuple[Tactic, ...], problem: Problem, seed: list[int]) -> Outcome:
-    """It gets our simplification, and on a formula the tactic that was tuned for our repair."""
+def _tactics_for(search: Search, reduced: Reduced) -> tuple[Tactic, ...]:
+    """On a formula, the one tuned for our repair. Small uniform ones have a better, which is slow on large ones."""
+    if reduced.cells <= _SMALL_FORMULA and form_of(reduced.problem) == "uniform":
+        return tuple(Tactic(**numbers) for numbers in _tuned("local_search_small"))
+    repair = search._suited_to(reduced).settings.repair
+    return (repair,) if repair else control_tactics()
+
+
+def _local_search(trial: Trial, problem: Problem, seed: list[int]) -> Outcome:
+    """It gets our simplification."""
     deadline, start, simplified = Deadline(trial.seconds), time.perf_counter(), simplify(problem)
     simplifying, reduced = time.perf_counter() - start, reduce_problem(simplified.problem)
-    repair = Search(trial.engine.weights, trial.engine.settings)._suited_to(reduced).settings.repair
-    tactics = (repair,) if repair else tactics
+    tactics = _tactics_for(Search(trial.engine.weights, trial.engine.settings), reduced)
     chains = [LocalSearchChain(reduced, tactics, [*seed, core], core) for core in range(trial.cores)]
     start = time.perf_counter()
     race(chains, NO_STEP_LIMIT, 1, _MOVES_IN_A_TURN, trial.pool, deadline)
@@ -182,7 +191,7 @@ PEERS = {
     "no-repair": Peer(partial(_messages, repair_share=0.0), _PROBLEMS, False, True),
     "with-fallback": Peer(partial(_messages, has_exact=True), _PROBLEMS, False, package="pysat"),
     "propagation": Peer(partial(_messages, weights="propagation"), _PROBLEMS, False, True),
-    "local-search": Peer(lambda trial: partial(_local_search, trial, control_tactics()), _PROBLEMS, False, True),
+    "local-search": Peer(lambda trial: partial(_local_search, trial), _PROBLEMS, False, True),
     "minisat": _from_pysat("minisat22"),
     "cadical": _from_pysat("cadical195"),
     "kissat": _from_pysat("kissat404"),
