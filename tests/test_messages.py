@@ -197,11 +197,12 @@ def test_a_small_problem_gets_short_spells():
     ]
 
 
-def test_a_specialist_stretches_the_spells():
+def test_a_specialist_stretches_the_spells_and_not_the_repairs():
     own = tuple(replace(one, stretch=3) for one in shipped().settings.specialists)
     search = Search(shipped().weights, SearchSettings(members_per_step=60, specialists=own))
     suited = search._suited_to(reduced_of("sat"))
     assert [suited.shortest_spell(members) for members in (1200, 10**6)] == [60, 768]
+    assert suited.settings.repair_share * 60 == pytest.approx(search.settings.repair_share * 20)
 
 
 def test_the_control_has_its_own_tactic_for_small_uniform_formulas():

@@ -22,7 +22,7 @@ class Specialist:
     replies: tuple[float, ...]  # flattened
     exploration: Weight = 3.0
     repair: Tactic | None = None
-    stretch: Count = 1  # its spells are so many times as long
+    stretch: Count = 1  # its spells are so many times as long, and the repairs between them are not
 
 
 def form_of(problem: Problem) -> str | None:

@@ -56,6 +56,7 @@ class SearchSettings:
             spell=self.spell * specialist.stretch,
             members_per_step=max(1, self.members_per_step // specialist.stretch),
             repair=specialist.repair,
+            repair_share=self.repair_share / specialist.stretch,
             specialists=(),
         )
 
