@@ -197,6 +197,24 @@ def test_a_small_problem_gets_short_spells():
     ]
 
 
+def spell_lengths(search, members, plain_faults=1, explorers_faults=2):
+    plan = search.spells(members, 8, np.random.default_rng(0))
+    faults = [np.full(8, plain_faults), np.full(8, explorers_faults)] * 10
+    lengths = [next(plan)[0]] + [plan.send(sent)[0] for sent in faults[:-1]]
+    return [[steps // lengths[0] for steps in lengths[first::2]] for first in (0, 1)]
+
+
+def test_spells_grow_on_a_large_problem_and_explorers_only_while_they_lead():
+    search, lubys = Search(shipped().weights, shipped().settings), list(map(luby, range(1, 11)))
+    grown = [1, 2, 3, 4, 5, 6, 7, 8, 8, 8]
+    assert spell_lengths(search, 10**5) == [grown, lubys]
+    assert spell_lengths(search, 10**5, explorers_faults=1) == [grown, lubys]
+    assert spell_lengths(search, 10**5, plain_faults=3) == [grown, grown]
+    assert spell_lengths(search, 2400)[0] == [1, 2, 3, 3, 3, 3, 4, 3, 3, 3]
+    assert spell_lengths(search, 1000) == [lubys, lubys]
+    assert spell_lengths(search._of_form("structured"), 10**5)[0] == lubys
+
+
 def test_a_specialist_stretches_the_spells_and_not_the_repairs():
     own = tuple(replace(one, stretch=3) for one in shipped().settings.specialists)
     search = Search(shipped().weights, SearchSettings(members_per_step=60, specialists=own))

@@ -8,6 +8,7 @@ variety: 0.5
 exploration: 3.0
 spell: 256
 members_per_step: 48
+growth: 8
 regime:  # where `python -m enso.tune` starts. The shipped weights hold what it ended with
   noise: [0.07, 0.12]
   hold: [1.5, 0.8]

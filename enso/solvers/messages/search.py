@@ -44,6 +44,7 @@ class SearchSettings:
     members_per_step: Count = 48  # on a small one, it has a step for each so many group members
     regime: Regime = field(default_factory=Regime)
     _: KW_ONLY
+    growth: Count = 8  # while a large problem stays unsolved, its spells grow to so many times the shortest
     specialists: tuple[Specialist, ...] = ()
     repair: Tactic | None = None  # of the local search that follows each spell, where a problem is solved for a user
     repair_share: Weight = 2.0  # its time, over the spell's
@@ -55,6 +56,7 @@ class SearchSettings:
             exploration=specialist.exploration,
             spell=self.spell * specialist.stretch,
             members_per_step=max(1, self.members_per_step // specialist.stretch),
+            growth=1,
             repair=specialist.repair,
             repair_share=self.repair_share / specialist.stretch,
             specialists=(),
@@ -94,8 +96,9 @@ class Search:
 
     def spells(self, members: int, chains: int, random: np.random.Generator) -> Spells:
         settings, spreads = self.settings, self._spreads
-        reach = settings.exploration * spreads[:ENERGIES]
-        return spells(self.centre, settings.variety * spreads, reach, self.shortest_spell(members), chains, random)
+        reach, shortest = settings.exploration * spreads[:ENERGIES], self.shortest_spell(members)
+        growth = min(settings.growth, shortest // _FEWEST_STEPS)  # a small problem keeps its many restarts
+        return spells(self.centre, settings.variety * spreads, reach, shortest, chains, random, growth)
 
     def run(
         self, reduced: Reduced, seed: list[int], side_by_side: bool = False, cancelled: threading.Event | None = None

@@ -29,20 +29,33 @@ def _normals(random: np.random.Generator, shape: tuple[int, int], kind: Any = np
     return np.concatenate([drawn[:, :_LASTING], drawn[:, STRAIN : STRAIN + added], drawn[:, _LASTING:]], 1)
 
 
+def _of_leaders(faults: Floats) -> float:  # [R]
+    return float(np.sort(faults)[:_LEADERS].sum())
+
+
 def spells(
-    centre: Floats, spreads: Floats, reach: Floats, shortest: int, chains: int, random: np.random.Generator
+    centre: Floats,
+    spreads: Floats,
+    reach: Floats,
+    shortest: int,
+    chains: int,
+    random: np.random.Generator,
+    growth: int = 1,
 ) -> Spells:
     """Every second spell explores: its regimes lie `reach` around a point that follows the chains with fewest faults.
 
     So the search fits itself to a problem unlike any that it was tuned on. The other spells stay near `centre`.
+    They grow to at least `growth` times the `shortest`. Exploring ones do so only while they come nearer a solution.
     """
-    drift, count = np.zeros(ENERGIES), 0
+    drift, count, explorers_lead = np.zeros(ENERGIES), 0, False
     while True:
         count += 1
         steps, shape = shortest * luby(count), (chains, len(centre))
-        yield steps, shifted(centre, spreads * _normals(random, shape, np.float32))
+        grown = max(steps, shortest * min(count, growth))
+        to_beat = yield grown, shifted(centre, spreads * _normals(random, shape, np.float32))
         if chains >= _FEWEST_EXPLORERS and reach.any():
             shifts = spreads * _normals(random, shape)
             shifts[:, :ENERGIES] = drift + reach * _normals(random, (chains, ENERGIES))
-            faults = yield steps, shifted(centre, shifts)
+            faults = yield grown if explorers_lead else steps, shifted(centre, shifts)
+            explorers_lead = to_beat is not None and _of_leaders(faults) < _of_leaders(to_beat)
             drift = _DRIFT_KEPT * shifts[faults.argsort(kind="stable")[:_LEADERS], :ENERGIES].mean(0)
