@@ -130,6 +130,19 @@ def test_a_batch_in_torch_keeps_each_problems_own_best_over_several_spells():
     )
 
 
+def test_a_batchs_spells_are_judged_alike_however_many_problems_are_left(monkeypatch):
+    def listening(*_):
+        while True:
+            heard.append((yield 8, np.tile(search.centre, (4, 1))))
+
+    search, heard = Search(shipped().weights, replace(shipped().settings, steps=9, chains=4, specialists=())), []
+    monkeypatch.setattr(search, "spells", listening)
+    two_faults = Formula(4, [[a * x, b * (x + 1)] for x in (1, 3) for a in (1, -1) for b in (1, -1)])
+    for left in (1, 3):
+        in_torch.search_in_torch(search, [reduce_problem(two_faults.problem())] * left, 0, CPU, False)
+    assert np.exp(heard) == pytest.approx(np.full((2, 4), 2))
+
+
 def test_the_steps_that_a_gpu_compiles_are_each_one_graph(monkeypatch):
     graphs = []
     backend = lambda graph, _: graphs.append(graph) or graph.forward  # noqa: E731

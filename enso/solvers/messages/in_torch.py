@@ -96,7 +96,7 @@ def _search_together(
     for step in range(settings.steps):
         if step == end:
             # The problems share their numbers, so all that are unsolved have a say in where exploring goes.
-            length, drawn = spells.send(lately[fewest > 0].log().sum(0).cpu().numpy()) if step else next(spells)
+            length, drawn = spells.send(lately[fewest > 0].log().mean(0).cpu().numpy()) if step else next(spells)
             start, end, lately = step, step + length, torch.full_like(lately, torch.inf)
             numbers = torch.as_tensor(drawn.T.copy(), device=device)
             spell = Spell(graph, numbers, torch.rand(shape, generator=generator, device=device), is_compiled)
