@@ -238,8 +238,10 @@ def test_tuning_writes_what_each_search_was_fitted_to():
     assert all(getattr(new["structured"], part) != getattr(old["structured"], part) for part in ("replies", "repair"))
     assert new["structured"].stretch == 3
     assert new["structured"].regime.boost > 0
-    _call(enso.tune.main, [*few, "search=propagation", "out=peer.safetensors"]).succeeded()
-    assert (enso.load("peer.safetensors").engine.weights.replies == _as_belief_propagation(last.weights).replies).all()
+    _call(enso.tune.main, [*few, "search=propagation", "growth=2", "out=peer.safetensors"]).succeeded()
+    peer = enso.load("peer.safetensors").engine
+    assert (peer.weights.replies == _as_belief_propagation(last.weights).replies).all()
+    assert (peer.settings.growth, last.settings.growth) == (2, 8)
     _call(enso.tune.main, [*few, "search=control", "tactics=[[own]]", "out=tuned.json"]).succeeded()
     assert Tactic(**json.loads(Path("tuned.json").read_text())[0]) != control_tactics()[0]
     _call(enso.tune.main, [*few, "search=gibbs", "out=tuned.json"]).succeeded()

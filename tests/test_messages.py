@@ -219,13 +219,22 @@ def spell_lengths(search, members, plain_faults=1, explorers_faults=2):
 
 def test_spells_grow_on_a_large_problem_and_explorers_only_while_they_lead():
     search, lubys = Search(shipped().weights, shipped().settings), list(map(luby, range(1, 11)))
-    grown = [1, 2, 3, 4, 5, 6, 7, 8, 8, 8]
+    grown = [1, 4, 8, 8, 8, 8, 8, 8, 8, 8]
     assert spell_lengths(search, 10**5) == [grown, lubys]
     assert spell_lengths(search, 10**5, explorers_faults=1) == [grown, lubys]
     assert spell_lengths(search, 10**5, plain_faults=3) == [grown, grown]
-    assert spell_lengths(search, 2400)[0] == [1, 2, 3, 3, 3, 3, 4, 3, 3, 3]
+    assert spell_lengths(search, 48 * 128)[0] == [1, 4, 9] + [16] * 7
+    assert spell_lengths(search, 48 * 48)[0] == [1, 4] + [9] * 8
     assert spell_lengths(search, 1000) == [lubys, lubys]
     assert spell_lengths(search._of_form("structured"), 10**5)[0] == lubys
+
+
+@pytest.mark.parametrize(("growth", "narrowed"), [(1, [1, 1, 1]), (8, [1, 4, 8])])
+def test_the_chains_draw_nearer_the_tuned_numbers_as_their_spells_grow(growth, narrowed):
+    search = Search(shipped().weights, replace(shipped().settings, growth=growth, exploration=0))
+    plan = search.spells(10**5, 4000, np.random.default_rng(0))
+    spreads = [next(plan)[1][:, at.REPLIES].std() for _ in narrowed]
+    assert spreads[0] / np.array(spreads) == pytest.approx(narrowed, rel=0.1)
 
 
 def test_a_specialist_stretches_the_spells_and_not_the_repairs():

@@ -16,7 +16,8 @@ from enso.errors import DataError
 from enso.inference import _settling
 from enso.problems._simplifying._passes import simplify
 from enso.problems.reduction import Reduced, reduce_problem
-from enso.solvers.messages.search import _RepairedBatch
+from enso.solvers._complete import Fallback
+from enso.solvers.messages.search import Search, _RepairedBatch
 from enso.tasks._formulas import STRUCTURES, Writer
 from enso.tasks._opb import Opb
 from enso.tasks.colouring import _cliques
@@ -222,6 +223,14 @@ def test_the_fallback_marks_its_answers(name):
     instance, _ = generated(name)
     result = general().solve_instance(instance, steps=1, fallback="exact", simplify=False)
     assert (result.solved_by, instance.obeys_rules(result.answer)) == ("exact", True)
+
+
+def test_the_fallback_waits_for_the_models_first_assignment(monkeypatch):
+    starts, lay_out = [], Search._batches
+    monkeypatch.setattr(Search, "_batches", lambda *given, **named: time.sleep(0.2) or lay_out(*given, **named))
+    monkeypatch.setattr(Fallback, "decide", lambda self, reduced, best, cancelled: starts.append(best()) or False)
+    assert general().solve_problem(pigeons(5, 4), fallback="exact").impossible
+    assert np.shape(starts) == (1, 5)
 
 
 def test_the_fallback_on_learned_rules():

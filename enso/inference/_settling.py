@@ -17,7 +17,7 @@ from enso.problems.reduction import Reduced, reduce_problem
 from enso.solvers.messages.search import ChainBatch, Search, _leader
 from enso.solvers.race import Deadline
 
-_HEAD_START = 0.02  # seconds for which the search runs alone, so that the exact solver has an assignment to start from
+_LOOK_EVERY = 0.001  # seconds, while the exact solver waits for an assignment to start from
 _LAST_STEP = 0.5  # seconds past the deadline for which a step under way is awaited
 
 
@@ -96,11 +96,10 @@ class _Contest:
         return _leader(self.batches).best_choices.copy() if any(batch.steps for batch in self.batches) else None
 
     def _run_exact(self, reduced: Reduced) -> None:
-        ready_at = time.monotonic() + _HEAD_START * bool(self.search)
-
         def best() -> Numbers | None:
-            self.over.wait(max(0, ready_at - time.monotonic()))
-            return self._best()
+            while (choices := self._best()) is None and self.search and not self.deadline.is_set():
+                self.deadline.wait(_LOOK_EVERY)
+            return choices
 
         if (flags := self.exact.decide(reduced, best, self.deadline)) is not True:
             is_chosen = None if flags is False else self._whole(reduced.expand(np.flatnonzero(flags)))

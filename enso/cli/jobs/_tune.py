@@ -43,6 +43,7 @@ class _Sections:
     lasting: tuple[Weight, Weight, Weight] | None = None
     boost: Weight | None = None
     stretch: Count | None = None
+    growth: Count | None = None
 
 
 def _tune(asked: _Sections) -> None:
@@ -146,6 +147,7 @@ def _tune_messages(asked: _Sections, trained: Any, families: list[Any], budget: 
     model = GeneralModel(tuned.units)
     model.replies.data, model.verdicts.data = torch.tensor(tuned.replies), torch.tensor(tuned.verdicts)
     solver = trained.config["solver"] | {"regime": asdict(regime), "specialists": list(map(asdict, others))}
+    solver |= _given(asked, "growth")
     config = trained.config | {"solver": solver, "model": trained.config["model"] | {"units": tuned.units}}
     export_weights(replace(trained, model=model, config=config), asked.out)
 

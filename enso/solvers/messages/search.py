@@ -44,7 +44,7 @@ class SearchSettings:
     members_per_step: Count = 48  # on a small one, it has a step for each so many group members
     regime: Regime = field(default_factory=Regime)
     _: KW_ONLY
-    growth: Count = 8  # while a large problem stays unsolved, its spells grow to so many times the shortest
+    growth: Count = 8  # while a large problem stays unsolved, its spells grow to so many times `spell`
     specialists: tuple[Specialist, ...] = ()
     repair: Tactic | None = None  # of the local search that follows each spell, where a problem is solved for a user
     repair_share: Weight = 2.0  # its time, over the spell's
@@ -97,7 +97,8 @@ class Search:
     def spells(self, members: int, chains: int, random: np.random.Generator) -> Spells:
         settings, spreads = self.settings, self._spreads
         reach, shortest = settings.exploration * spreads[:ENERGIES], self.shortest_spell(members)
-        growth = min(settings.growth, shortest // _FEWEST_STEPS)  # a small problem keeps its many restarts
+        growth = min(settings.growth, shortest // _FEWEST_STEPS) ** 2  # a small problem keeps its many restarts
+        growth = max(1, min(growth, settings.growth * settings.spell // shortest))
         return spells(self.centre, settings.variety * spreads, reach, shortest, chains, random, growth)
 
     def run(

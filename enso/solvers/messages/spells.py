@@ -45,14 +45,15 @@ def spells(
     """Every second spell explores: its regimes lie `reach` around a point that follows the chains with fewest faults.
 
     So the search fits itself to a problem unlike any that it was tuned on. The other spells stay near `centre`.
-    They grow to at least `growth` times the `shortest`. Exploring ones do so only while they come nearer a solution.
+    They grow to at least `growth` times the `shortest`, and draw as many times nearer: a long spell is too dear to
+    spend on worse numbers. Exploring ones grow only while they come nearer a solution.
     """
     drift, count, explorers_lead = np.zeros(ENERGIES), 0, False
     while True:
         count += 1
         steps, shape = shortest * luby(count), (chains, len(centre))
-        grown = max(steps, shortest * min(count, growth))
-        to_beat = yield grown, shifted(centre, spreads * _normals(random, shape, np.float32))
+        grown = max(steps, shortest * (times := min(count**2, growth)))
+        to_beat = yield grown, shifted(centre, spreads / times * _normals(random, shape, np.float32))
         if chains >= _FEWEST_EXPLORERS and reach.any():
             shifts = spreads * _normals(random, shape)
             shifts[:, :ENERGIES] = drift + reach * _normals(random, (chains, ENERGIES))
