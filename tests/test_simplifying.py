@@ -233,6 +233,22 @@ def test_the_fallback_waits_for_the_models_first_assignment(monkeypatch):
     assert np.shape(starts) == (1, 5)
 
 
+def test_the_fallback_stops_as_soon_as_the_search_has_won():
+    fallback, cancelled = Fallback(), threading.Event()
+    assert fallback.decide(reduce_problem(pigeons(9, 8)), lambda: cancelled.set() or fallback.interrupt(), cancelled)
+    assert fallback._solver.accum_stats()["conflicts"] <= 1
+
+
+def test_the_fallback_alone_agrees_with_brute_force():
+    random = np.random.default_rng(2)
+    for _ in range(1000):
+        size, counts = random_counts(random)
+        problem = enso.Problem(counts=counts)
+        settled = _settling.settle(lambda problem=problem: problem, None, [0], None, False, Fallback())
+        valid = solutions(size, counts).tolist()
+        assert settled.is_chosen.tolist() in valid if valid else settled.is_impossible
+
+
 def test_the_fallback_on_learned_rules():
     hard = "8..........36......7..9.2...5...7.......457.....1...3...1....68..85...1..9....4.."
     (result,) = enso.load("learned").solve(hard, steps=1, fallback="exact")

@@ -57,13 +57,13 @@ class Encoded(NamedTuple):
 
 
 class Fallback:
-    """Glucose with native counts. It lets go of the interpreter while it works, so a search can run beside it."""
+    """MiniSat with native counts. It lets go of the interpreter while it works, so a search can run beside it."""
 
     def __init__(self) -> None:
         require(find_spec("pysat"), "--fallback exact needs the extra `exact`: pip install python-sat")
         from pysat.solvers import Solver
 
-        self._solver: Any = Solver("gluecard4")
+        self._solver: Any = Solver("minicard")  # Glucose heeds an interrupt only when it restarts
 
     def interrupt(self) -> None:
         self._solver.interrupt()
