@@ -10,7 +10,7 @@ out: null
 specialist: null     # uniform or structured: tune numbers for that form of formula alone, and keep the others
 exploration: 3.0     # a specialist's solver.exploration
 stretch: null        # a specialist's spells are so many times as long; null keeps the checkpoint's, or 1
-growth: null         # the solver.growth to write; null keeps the checkpoint's
+growth: null         # the solver.growth to tune with and write; null keeps the checkpoint's
 repair: null         # where the repair's numbers start, such as {jitter: 2.4, credit: 0.3}
 lasting: null        # where the lasting weights' three numbers start; at 0 they stay
 boost: null          # likewise, for solver.regime.boost

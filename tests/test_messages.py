@@ -9,8 +9,10 @@ import torch
 
 import enso
 from enso.benchmarking._peers import _tactics_for, control_tactics
+from enso.inference import tuned_searches
 from enso.inference.trained import load_trained
 from enso.inference.traps import mine_traps
+from enso.inference.tuning import Budget
 from enso.models.general import GeneralModel
 from enso.models.problem_graph import pack_problems
 from enso.problems.layout import lay_out
@@ -235,6 +237,24 @@ def test_the_chains_draw_nearer_the_tuned_numbers_as_their_spells_grow(growth, n
     plan = search.spells(10**5, 4000, np.random.default_rng(0))
     spreads = [next(plan)[1][:, at.REPLIES].std() for _ in narrowed]
     assert spreads[0] / np.array(spreads) == pytest.approx(narrowed, rel=0.1)
+
+
+@pytest.mark.parametrize("growth", [1, 8])
+def test_tuning_runs_the_spells_that_the_search_does(growth, monkeypatch):
+    settings, large, lengths = replace(shipped().settings, growth=growth, spell=48), reduced_of("latin"), []
+
+    def note_spells(*given, spells, **named):
+        lengths.append([next(spells)[0] for _ in range(10)])
+        return ChainBatch(*given, spells=spells, **named)
+
+    monkeypatch.setattr(tuned_searches, "ChainBatch", note_spells)
+    settings = replace(settings, members_per_step=1, exploration=0)
+    tuned_searches.tune_model(
+        shipped().weights, settings, [[large]], Budget(1e-4, 1, 1e-4, 0.1), np.random.default_rng(0)
+    )
+    plan = Search(shipped().weights, settings).spells(len(lay_out(large).members), 8, np.random.default_rng(0))
+    assert lengths[0] == [next(plan)[0] for _ in range(10)]
+    assert lengths[0][1] == 48 * min(growth, 4)
 
 
 def test_a_specialist_stretches_the_spells_and_not_the_repairs():

@@ -20,7 +20,7 @@ from enso.solvers.local_search import LocalSearchChain, Tactic
 from enso.solvers.messages.kernel import CHAINS
 from enso.solvers.messages.numbers import REPLIES, Regime, from_vector, shifted, spreads_of, to_vector
 from enso.solvers.messages.search import ChainBatch, Search, SearchSettings
-from enso.solvers.messages.spells import luby
+from enso.solvers.messages.spells import _length
 from enso.solvers.race import race
 from enso.tasks.sudoku.rules import Grids
 
@@ -44,7 +44,8 @@ def tune_model(
 
     def run_heat(shifts: Vector, layout: Layout, seed: int) -> Heat:
         numbers, began = shifted(start, shifts), time.thread_time()
-        spells = ((search.shortest_spell(len(layout.members)) * luby(spell), numbers) for spell in count(1))
+        shortest = search.shortest_spell(len(layout.members))
+        spells = ((shortest * _length(spell, search._growth(shortest)), numbers) for spell in count(1))
         batch = ChainBatch(search, layout, [seed], enough=FINISHERS, spells=spells)
         while not batch.is_clash_free and (not batch.steps or time.thread_time() - began < budget.heat):
             batch.advance(_STEPS_IN_A_TURN)

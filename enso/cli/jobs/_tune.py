@@ -117,6 +117,7 @@ def _tune_messages(asked: _Sections, trained: Any, families: list[Any], budget: 
     from enso.solvers.messages.search import Search
 
     weights, sampler, is_peer = trained.model.plain_weights(), trained.sampler, asked.search == "propagation"
+    sampler = replace(sampler, **_given(asked, "growth"))
     if is_peer and (written := _as_belief_propagation(weights)).replies.tolist() != weights.replies.tolist():
         weights, sampler = written, replace(sampler, specialists=())
     others = [one for one in sampler.specialists if one.form != asked.specialist]

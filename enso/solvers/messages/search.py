@@ -94,12 +94,15 @@ class Search:
     def shortest_spell(self, members: int) -> int:
         return min(self.settings.spell, max(_FEWEST_STEPS, members // self.settings.members_per_step))
 
+    def _growth(self, shortest: int) -> int:
+        settings = self.settings
+        growth = min(settings.growth, shortest // _FEWEST_STEPS) ** 2  # a small problem keeps its many restarts
+        return max(1, min(growth, settings.growth * settings.spell // shortest))
+
     def spells(self, members: int, chains: int, random: np.random.Generator) -> Spells:
         settings, spreads = self.settings, self._spreads
         reach, shortest = settings.exploration * spreads[:ENERGIES], self.shortest_spell(members)
-        growth = min(settings.growth, shortest // _FEWEST_STEPS) ** 2  # a small problem keeps its many restarts
-        growth = max(1, min(growth, settings.growth * settings.spell // shortest))
-        return spells(self.centre, settings.variety * spreads, reach, shortest, chains, random, growth)
+        return spells(self.centre, settings.variety * spreads, reach, shortest, chains, random, self._growth(shortest))
 
     def run(
         self, reduced: Reduced, seed: list[int], side_by_side: bool = False, cancelled: threading.Event | None = None

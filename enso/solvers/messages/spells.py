@@ -22,6 +22,15 @@ def luby(spell: int) -> int:
     return (spell + 1) // 2
 
 
+def _grown(spell: int, growth: int) -> int:
+    return min(spell**2, growth)
+
+
+def _length(spell: int, growth: int) -> int:
+    """In shortest spells."""
+    return max(luby(spell), _grown(spell, growth))
+
+
 def _normals(random: np.random.Generator, shape: tuple[int, int], kind: Any = np.float64) -> Any:
     """The lasting weights' numbers and the boost move with the strain's, so where they are 0 they change no draw."""
     added = ENERGIES - _LASTING
@@ -52,7 +61,7 @@ def spells(
     while True:
         count += 1
         steps, shape = shortest * luby(count), (chains, len(centre))
-        grown = max(steps, shortest * (times := min(count**2, growth)))
+        grown, times = shortest * _length(count, growth), _grown(count, growth)
         to_beat = yield grown, shifted(centre, spreads / times * _normals(random, shape, np.float32))
         if chains >= _FEWEST_EXPLORERS and reach.any():
             shifts = spreads * _normals(random, shape)

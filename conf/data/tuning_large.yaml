@@ -1,0 +1,12 @@
+# For a last, slow `enso.tune`: problems that take long spells, beside the small ones of `tuning` that must stay fast.
+defaults: [tuning, _self_]
+
+mix:
+  sat: null  # formulas have their own numbers
+  sat5: null
+  latin_cnf: null
+  killer: {count: 600, densities: [1.0, 1.0]}
+  sudoku25: {count: 300, densities: [0.44, 0.5]}
+  latin: {count: 300, sizes: [38, 55], densities: [1.65, 1.85]}
+  colouring: {count: 150, sizes: [1000, 1800], densities: [0.85, 1.0]}
+  dense_colouring: {count: 100, sizes: [1000, 1400], densities: [0.62, 0.72]}
