@@ -58,6 +58,14 @@ def test_the_control_solves_with_no_weights_and_its_rate_is_tuned_on_other_rows(
     assert (tuned.solve(model, boards["puzzles"], 0).grids == boards["solutions"].numpy()).all(-1).sum() >= 6
 
 
+@pytest.mark.parametrize(
+    ("sharpening", "shares"), [(0.15, [0.25, 0.5, 1]), (0.02, [0.05, 0.25, 0.5, 1]), (0.8, [0.25, 0.5, 1, 2])]
+)
+def test_the_control_may_sharpen_as_little_or_as_much_as_the_model(sharpening, shares):
+    settings = _no_model.with_the_steps_of(_no_model.NoModel(step_size=0.4, sharpening=sharpening))
+    assert sorted({round(one.sharpening / one.step_size, 3) for one in settings}) == shares
+
+
 def test_the_tested_rows_never_tune_the_control():
     Path("p.csv").write_text(kaggle_csv())
     _, data = enso.build("model=jepa_tiny", "data=file", "data.path=p.csv")

@@ -1,10 +1,13 @@
 """The control: the written-in constraint energy on free logits. Of the model, it uses only the task's rules."""
 
 from dataclasses import asdict, dataclass, replace
+from itertools import product
 from typing import Any
 
 from enso.losses.constraints import group_sum_errors
 from enso.solvers._descent import Descent, Energy
+
+_SHARPENING_SHARES = (0.25, 0.5, 1.0)  # of the rate
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,8 @@ def with_the_steps_of(sampler: Descent) -> list[Descent]:
     """The settings to tune among. The energies differ in scale, and the best sharpening with them."""
     shared = {name: value for name, value in asdict(sampler).items() if name in NoModel.__dataclass_fields__}
     rates = (0.1, 0.2, 0.4) if sampler.gradient == "natural" else (0.25, 0.75, 1.5)
-    changes: list[Any] = [
-        {"step_size": rate, "sharpening": share * rate} for rate in rates for share in (0.25, 0.5, 1.0)
-    ]
-    return [replace(NoModel(**shared), **change) for change in changes]
+    pairs = list(product(rates, _SHARPENING_SHARES))
+    own = sampler.sharpening / (sampler.step_size or 1)
+    if not min(_SHARPENING_SHARES) <= own <= max(_SHARPENING_SHARES):  # or only the model would have such steps
+        pairs += [(2 * rate, own) for rate in rates]
+    return [replace(NoModel(**shared), step_size=rate, sharpening=share * rate) for rate, share in pairs]
