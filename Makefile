@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # A requirement and pip flags, used only if the environment has no torch.
 TORCH ?=
 
-.PHONY: install train test quick lint
+.PHONY: install train test quick test-gpu lint
 
 install: $(VENV)/.installed
 
@@ -24,6 +24,9 @@ test: install
 
 quick: install
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m "not slow" $(ARGS)
+
+test-gpu: install
+	ENSO_TEST_GPU=1 $(BIN)/python -m pytest --numprocesses logical --maxprocesses 8 tests/test_devices.py $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -16,9 +16,10 @@ for name in [name for name in os.environ if name.startswith(("WANDB_", "KAGGLE_"
     del os.environ[name]
 _HOME = tempfile.TemporaryDirectory(prefix="enso-tests-")
 _DEAD_PROXY = "http://127.0.0.1:9"
+if not os.environ.get("ENSO_TEST_GPU"):
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 os.environ |= {
     "OMP_NUM_THREADS": "1",
-    "CUDA_VISIBLE_DEVICES": "",
     "ENSO_CACHE": f"{_HOME.name}/cache",
     "NETRC": f"{_HOME.name}/netrc",
     "KAGGLE_CONFIG_DIR": f"{_HOME.name}/kaggle",

@@ -1,6 +1,8 @@
-"""The GPU's branches, on the stand-in accelerator."""
+"""The GPU's branches, on the stand-in accelerator or, with `make test-gpu`, on a real one."""
 
 import json
+import os
+from contextlib import nullcontext
 from pathlib import Path
 
 import lightning
@@ -26,12 +28,17 @@ FEW = ["trainer.max_steps=3", "trainer.val_check_interval=2", "data.batch_size=2
 FEW += ["eval.val_puzzles=2", "eval.test_puzzles=2", "solver.steps=2", "trainer.compile=true"]
 FROM_A_FILE = ["data=file", "data.path=few.csv"]
 NARROW_JEPA = ["model.width=16", "model.feed_forward=16", "model.layers=1", "model.decoder_width=16"]
+IS_REAL = bool(os.environ.get("ENSO_TEST_GPU"))
+needs_the_stand_in = pytest.mark.skipif(IS_REAL, reason="it reads the stand-in's counts")
 
 
 @pytest.fixture
 def gpu():
     Path("few.csv").write_text(kaggle_csv())
-    with stand_in_gpu() as device:
+    if IS_REAL:
+        assert torch.cuda.is_available(), "ENSO_TEST_GPU is set, and torch sees no GPU"
+        torch.compiler.reset()
+    with nullcontext() if IS_REAL else stand_in_gpu() as device:
         yield device
 
 
@@ -53,6 +60,7 @@ def cut_down(experiment, mnist_dir):
     return [f"+experiment={experiment}", *FEW, *own.get(experiment, usual)]
 
 
+@needs_the_stand_in
 def test_the_stand_in_holds_tensors_to_a_gpus_rules(gpu):
     here, there = torch.arange(3.0), torch.arange(3.0, device="cuda")
     assert (there.device.type, there.is_cuda, (2 * there).cpu().numpy().tolist()) == ("cuda", True, [0, 2, 4])
@@ -86,8 +94,9 @@ def test_every_experiment_goes_from_fit_to_picture(experiment, gpu, mnist_dir, m
     train_until_signal(monkeypatch, 1, *cut_down(experiment, mnist_dir), "hydra.run.dir=run")
     said = train("resume=run").succeeded().err
     assert ("1 GPU rank" in said, "Continuing from update 1" in said, "Could not" in said) == (True, True, False)
-    assert gpu.calls["_fused_adamw_"] or gpu.calls["addmm"]
-    assert json.loads(Path("run/run.json").read_text())["compute"]["peak_bytes"] == PEAK_BYTES
+    assert IS_REAL or gpu.calls["_fused_adamw_"] or gpu.calls["addmm"]
+    peak = json.loads(Path("run/run.json").read_text())["compute"]["peak_bytes"]
+    assert 0 < peak <= torch.cuda.max_memory_allocated() if IS_REAL else peak == PEAK_BYTES
     assert Path("run/trajectory.png").exists() == (experiment not in ("as2", "as2_paper", "general"))
     evaluate("checkpoint=run/weights.safetensors", "eval.test_puzzles=2", "hydra.run.dir=again").succeeded()
     assert figures("again")["test/cell_acc"] == figures("run")["test/cell_acc"]
@@ -115,6 +124,7 @@ class Waits(lightning.Callback):
 
 
 @pytest.mark.slow
+@needs_the_stand_in
 def test_a_run4_update_waits_for_the_device_only_every_tenth_time(gpu, monkeypatch):
     monkeypatch.setattr(Waits, "device", gpu)
     monkeypatch.setattr(Waits, "by_update", {})
@@ -144,7 +154,8 @@ def test_the_doctor_passes_a_healthy_gpu(gpu, mnist_dir, monkeypatch):
     overrides = [*cut_down("general", mnist_dir), "plugins=[tests.on_the_stand_in]"]
     shown = enso_command("doctor", *overrides)
     assert shown.status == 0, shown.out
-    assert all(words in shown.out for words in ("on Stand-in", "0.11 GiB", "on the GPU and"))
+    device = [f"on {torch.cuda.get_device_name()}"] if IS_REAL else ["on Stand-in", "0.11 GiB"]
+    assert all(words in shown.out for words in (*device, "on the GPU and"))
 
 
 @pytest.mark.parametrize(
