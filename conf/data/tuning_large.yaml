@@ -1,4 +1,4 @@
-# For a last, slow `enso.tune`: problems that take long spells, beside the small ones of `tuning` that must stay fast.
+# For `enso.tune heat=0.5`: problems that take long spells, beside small ones of `tuning`.
 defaults: [tuning, _self_]
 
 mix:
