@@ -5,6 +5,9 @@ set -euo pipefail
 out=$1 data=$2 kaggle=(data=file "data.path=$2/kaggle9m_10k.csv")
 shift 2
 python=${PYTHON:-python}
+mkdir -p "$out"
+head -n 257 "$data/kaggle9m_10k.csv" > "$out/first_rows.csv" # they tune the control
+last_rows=("${kaggle[@]}" data.offset=9000 "data.val_path=$out/first_rows.csv")
 
 train() {
     [ -f "$out/$1/metrics.json" ] && return
@@ -15,7 +18,10 @@ score() { [ -f "$out/$1/metrics.json" ] || "$python" -m enso.eval "${@:2}" "hydr
 
 # Prints the overrides of the sweep's best job.
 tune() {
-    [ -d "$out/$1" ] || "$python" -m enso.eval -m eval.controls=false "${@:2}" "hydra.sweep.dir=$out/$1" >&2
+    if [ ! -f "$out/$1/finished" ]; then
+        "$python" -m enso.eval -m eval.controls=false "${@:2}" "hydra.sweep.dir=$out/$1" >&2 || return
+        touch "$out/$1/finished"
+    fi
     "$python" - "$out/$1" <<'PYTHON'
 import json, pathlib, sys, yaml
 def accuracy(file):
@@ -38,8 +44,7 @@ for part in "$@"; do
         ;;
     run4_solver)
         last=("checkpoint=$out/run4/checkpoints/last.ckpt" eval.batch_size=125)
-        tested=("${last[@]}" "${kaggle[@]}" data.offset=9000 "data.val_path=$out/first_rows.csv")
-        head -n 257 "$data/kaggle9m_10k.csv" > "$out/first_rows.csv"
+        tested=("${last[@]}" "${last_rows[@]}")
         best=$(tune run4_tuning "${last[@]}" split=val eval.test_puzzles=125 solver.chains=2 \
             solver.start_scale=0.1,1 solver.longest_step=0,0.15 solver.consistency_weight=0.1,1)
         score run4_tuned "${tested[@]}" $best &
@@ -53,8 +58,7 @@ for part in "$@"; do
     free9_solver)
         [ -f "$out/hard.csv" ] || "$python" -m enso generate --count 200 --difficulty hard --seed 1 --out "$out/hard.csv"
         long=("checkpoint=$out/free9" data=file solver.steps=1000 eval.batch_size=1000)
-        head -n 257 "$data/kaggle9m_10k.csv" > "$out/free9_rows.csv"
-        score free9_kaggle "checkpoint=$out/free9" "${kaggle[@]}" data.offset=9000 "data.val_path=$out/free9_rows.csv" eval.batch_size=1000
+        score free9_kaggle "checkpoint=$out/free9" "${last_rows[@]}" eval.batch_size=1000
         best=$(tune free9_tuning "${long[@]}" "data.path=$out/hard.csv" solver.noise=0.02,0.1 solver.sharpening=0.005,0.015,0.04,0.15)
         score free9_extreme "${long[@]}" $best solver.chains=32 "data.path=$data/extreme_1k.csv" data.offset=200 "data.val_path=$out/hard.csv"
         ;;
