@@ -69,6 +69,22 @@ def test_reducing_keeps_just_the_solutions(exactly, most, least):
     assert found == solutions or not solutions
 
 
+def test_a_flat_graph_spreads_its_edges_evenly_among_the_colours():
+    task = build_task({"name": "colouring", "colours": 3, "flat": True})
+    graph, solution = task.generate(np.random.default_rng(0), 600, 1.066)
+    assert len(set(graph.edges)) == 479
+    assert graph.obeys_rules(answer := graph.answer(solution))
+    colours, neighbours = np.array(answer) - 1, np.zeros((200, 3), int)
+    np.add.at(neighbours, (np.array(graph.edges), colours[np.fliplr(graph.edges)]), 1)
+    assert neighbours.max() == 3
+    assert {neighbours[colours == colour, colour - 1].sum() for colour in range(3)} == {159, 160}
+
+
+def test_only_a_flat_colouring_has_a_new_spec_and_so_other_seeds():
+    plain = {"name": "colouring", "colours": None}
+    assert [build_task(plain | {"flat": flat}).spec for flat in (False, True)] == [plain, plain | {"flat": True}]
+
+
 def test_nothing_is_propagated():
     chain = enso.Problem([["clue"], ["clue", "a"], ["a", "b"], ["b", "c"], ["c", "d"]])
     assert {chain.names[at] for at in reduce_problem(chain).origin if at >= 0} == {"b", "c", "d"}

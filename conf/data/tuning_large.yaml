@@ -10,3 +10,6 @@ mix:
   latin: {count: 300, sizes: [38, 55], densities: [1.65, 1.85]}
   colouring: {count: 150, sizes: [1000, 1800], densities: [0.85, 1.0]}
   dense_colouring: {count: 100, sizes: [1000, 1400], densities: [0.62, 0.72]}
+  flat: {count: 300, task: {name: colouring, colours: 3, flat: true}, sizes: [500, 800], densities: [1.03, 1.09]}
+  cages_of_five: {count: 600, task: {name: killer}, sizes: [5, 5], densities: [1.0, 1.0]}
+  cages_of_six: {count: 600, task: {name: killer}, sizes: [6, 6], densities: [1.0, 1.0]}

@@ -2,9 +2,11 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 
@@ -46,6 +48,22 @@ def _cliques(vertices: int, edges: list[tuple[int, int]]) -> Iterator[list[int]]
             for member in clique:
                 uncovered[member].difference_update(clique)
             yield clique
+
+
+def _flat_edges(pairs: list[list[int]], planted: list[int], colours: int, count: int) -> list[list[int]]:
+    """Up to `count` of the `pairs`, so evenly spread that degrees give little away (Culberson and Luo 1996)."""
+    between_two = math.ceil(count / max(1, math.comb(colours, 2)))
+    into_one = math.ceil(between_two / (len(planted) // colours))
+    of_colours: Counter[frozenset[int]] = Counter()
+    of_vertex: Counter[tuple[int, int]] = Counter()
+    edges: list[list[int]] = []
+    for first, second in pairs:
+        both, ends = frozenset((planted[first], planted[second])), [(first, planted[second]), (second, planted[first])]
+        if len(edges) < count and of_colours[both] < between_two and all(of_vertex[end] < into_one for end in ends):
+            of_colours[both] += 1
+            of_vertex.update(ends)
+            edges.append([first, second])
+    return edges
 
 
 @dataclass(frozen=True)
@@ -113,6 +131,12 @@ class Colouring(Task):
     _example = "p edge 3 2\ne 1 2\ne 2 3\nor just two vertices on each line"
 
     colours: Count | None = None
+    flat: bool = False  # whether a generated graph's edges are spread evenly, which makes it harder
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        """Seeds and caches follow from it, so it leaves out a `flat` that is not set."""
+        return {key: value for key, value in super().spec.items() if value is not False}
 
     @classmethod
     def recognises(cls, text: str) -> bool:
@@ -136,7 +160,9 @@ class Colouring(Task):
         planted = random.permutation(vertices) % colours
         pairs = np.argwhere(np.triu(planted[:, None] != planted))
         degree = density * ((2 * colours - 1) * math.log(colours) - 1)
-        edges = random.permutation(pairs)[: min(round(degree * vertices / 2), 2 * len(pairs) // 3)]
-        return Graph(vertices, [(u, v) for u, v in edges.tolist()], colours), np.eye(colours, dtype=bool)[
-            planted
-        ].ravel()
+        shuffled, count = random.permutation(pairs), min(round(degree * vertices / 2), 2 * len(pairs) // 3)
+        edges = (
+            _flat_edges(shuffled.tolist(), planted.tolist(), colours, count) if self.flat else shuffled[:count].tolist()
+        )
+        solution = np.eye(colours, dtype=bool)[planted].ravel()
+        return Graph(vertices, [(u, v) for u, v in edges], colours), solution
