@@ -7,10 +7,10 @@ defaults:
 search: model        # or repair, or a peer: propagation, control (the local search) or gibbs
 checkpoint: general  # where the model's tuning starts
 out: null
-specialist: null     # uniform or structured: tune numbers for that form of formula alone, and keep the others
+specialist: null     # uniform, structured or latin: tune numbers for that form of problem alone, and keep the others
 exploration: 3.0     # a specialist's solver.exploration
 stretch: null        # a specialist's spells are so many times as long; null keeps the checkpoint's, or 1
-growth: null         # the solver.growth to tune with and write; null keeps the checkpoint's
+growth: null         # the solver.growth, or the specialist's, to tune with and write; null keeps the checkpoint's, or 1
 repair: null         # where the repair's numbers start, such as {jitter: 2.4, credit: 0.3}
 lasting: null        # where the lasting weights' three numbers start; at 0 they stay
 boost: null          # likewise, for solver.regime.boost

@@ -238,6 +238,10 @@ def test_tuning_writes_what_each_search_was_fitted_to():
     assert all(getattr(new["structured"], part) != getattr(old["structured"], part) for part in ("replies", "repair"))
     assert new["structured"].stretch == 3
     assert new["structured"].regime.boost > 0
+    squares = ["data=latin", "data.limit=3", "data.mix.larger=null", "specialist=latin", "growth=3", *few[3:]]
+    _call(enso.tune.main, [*squares, "out=latin.safetensors"]).succeeded()
+    settings = enso.load("latin.safetensors").engine.settings
+    assert (settings.growth, {one.form: one.growth for one in settings.specialists}["latin"]) == (8, 3)
     _call(enso.tune.main, [*few, "search=propagation", "growth=2", "out=peer.safetensors"]).succeeded()
     peer = enso.load("peer.safetensors").engine
     assert (peer.weights.replies == _as_belief_propagation(last.weights).replies).all()

@@ -20,8 +20,10 @@ from enso.problems.reduction import reduce_problem
 from enso.solvers import factor_langevin
 from enso.solvers.messages import in_torch
 from enso.solvers.messages import numbers as at
+from enso.solvers.messages._specialists import form_of
 from enso.solvers.messages.search import ChainBatch, Search, SearchSettings
 from enso.solvers.messages.spells import luby, spells
+from enso.tasks.latin import LatinSquare
 from enso.tasks.sat import Formula, Sat
 from enso.tasks.sudoku_boards import Sudoku
 from tests.samples import batch
@@ -265,6 +267,40 @@ def test_a_specialist_stretches_the_spells_and_not_the_repairs():
     assert suited.settings.repair_share * 60 == pytest.approx(search.settings.repair_share * 20)
 
 
+@pytest.mark.parametrize("name", GENERATED)
+def test_only_a_latin_square_has_the_latin_form(name):
+    assert (form_of(reduced_of(name).problem) == "latin") == (name == "latin")
+
+
+def test_the_latin_form_needs_each_candidate_in_three_groups_that_choose_exactly_one():
+    cube = np.arange(27).reshape(3, 3, 3)
+    lines = [line for axis in range(3) for line in np.moveaxis(cube, axis, 2).reshape(9, 3).tolist()]
+    problems = [
+        enso.Problem(lines),
+        enso.Problem(lines[:-1], lines[-1:]),
+        enso.Problem(lines[:-1], counts=[(lines[-1], 2, 2)]),
+        enso.Problem([*lines[:-1], [0, 13, 23]]),
+    ]
+    assert [form_of(reduce_problem(problem).problem) for problem in problems] == ["latin", None, None, None]
+
+
+def test_a_nearly_empty_square_and_langfords_pairs_keep_the_usual_numbers_which_suit_them_better():
+    squares = [LatinSquare.of(np.zeros((side, side), int)).problem() for side in (7, 8)]
+    assert [form_of(reduce_problem(square).problem) for square in squares] == ["latin", None]
+    options = [(-gap, place, place + gap + 1) for gap in range(1, 5) for place in range(7 - gap)]
+    pairs = enso.Problem([[option for option in options if item in option] for item in range(-4, 8)])
+    assert form_of(reduce_problem(pairs).problem) is None
+
+
+def test_a_latin_square_gets_its_own_numbers_in_spells_that_grow_and_so_does_the_control():
+    search, square = Search(shipped().weights, shipped().settings), reduced_of("latin")
+    suited = search._suited_to(square)
+    assert suited.settings.regime != search.settings.regime
+    assert suited.settings.repair is None
+    assert spell_lengths(suited, 10**5)[0][:4] == [1, 4, 8, 8]
+    assert not set(_tactics_for(search, square)) & set(control_tactics())
+
+
 def test_the_control_has_its_own_tactic_for_small_uniform_formulas():
     search, random = Search(shipped().weights, shipped().settings), np.random.default_rng(0)
     small, large = (reduce_problem(Sat().generate(random, size, 4.2)[0].problem()) for size in (250, 600))
@@ -277,6 +313,6 @@ def test_mining_finds_sudokus_on_which_the_search_takes_longer():
     plain = [reduce_problem(Sudoku().generate(np.random.default_rng(seed), 0, 0)[0].problem()) for seed in range(8)]
     usual, trapped = (
         np.median([search.run(one, [seed]).steps for one in problems for seed in range(8)])
-        for problems in (plain, mine_traps(search, 150, [0]))
+        for problems in (plain, [trap for lineage in range(3) for trap in mine_traps(search, 150, [lineage])])
     )
     assert trapped > 3 * usual

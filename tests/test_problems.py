@@ -73,8 +73,8 @@ def test_a_flat_graph_spreads_its_edges_evenly_among_the_colours():
     task = build_task({"name": "colouring", "colours": 3, "flat": True})
     graph, solution = task.generate(np.random.default_rng(0), 600, 1.066)
     assert len(set(graph.edges)) == 479
-    assert graph.obeys_rules(answer := graph.answer(solution))
-    colours, neighbours = np.array(answer) - 1, np.zeros((200, 3), int)
+    assert graph.obeys_rules(graph.answer(solution))
+    colours, neighbours = np.array(graph.answer(solution)) - 1, np.zeros((200, 3), int)
     np.add.at(neighbours, (np.array(graph.edges), colours[np.fliplr(graph.edges)]), 1)
     assert neighbours.max() == 3
     assert {neighbours[colours == colour, colour - 1].sum() for colour in range(3)} == {159, 160}

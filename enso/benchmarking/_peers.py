@@ -120,8 +120,12 @@ def _tuned(name: str) -> Any:
     return json.loads(SHIPPED_WEIGHTS.with_name(f"{name}.json").read_bytes())
 
 
+def _tuned_tactics(name: str) -> tuple[Tactic, ...]:
+    return tuple(Tactic(**numbers) for numbers in _tuned(name))
+
+
 def control_tactics() -> tuple[Tactic, ...]:
-    return tuple(Tactic(**numbers) for numbers in _tuned("local_search"))
+    return _tuned_tactics("local_search")
 
 
 def _gibbs(trial: Trial, temperature: float, puzzle: Grids, seed: list[int]) -> Outcome:
@@ -137,8 +141,10 @@ def _first_solution(trial: Trial, puzzle: Grids, _: list[int]) -> Outcome:
 
 def _tactics_for(search: Search, reduced: Reduced) -> tuple[Tactic, ...]:
     """On a formula, the one tuned for our repair. Small uniform ones have a better, which is slow on large ones."""
-    if reduced.cells <= _SMALL_FORMULA and form_of(reduced.problem) == "uniform":
-        return tuple(Tactic(**numbers) for numbers in _tuned("local_search_small"))
+    if (form := form_of(reduced.problem)) == "latin":
+        return _tuned_tactics("local_search_latin")
+    if form == "uniform" and reduced.cells <= _SMALL_FORMULA:
+        return _tuned_tactics("local_search_small")
     repair = search._suited_to(reduced).settings.repair
     return (repair,) if repair else control_tactics()
 

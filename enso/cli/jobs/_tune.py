@@ -37,7 +37,7 @@ class _Sections:
     tactics: list[list[str]]
     data: dict[str, Any]
     plugins: list[str]
-    specialist: Literal["uniform", "structured"] | None = None
+    specialist: Literal["uniform", "structured", "latin"] | None = None
     exploration: Weight = 3.0
     repair: dict[str, Positive] | None = None
     lasting: tuple[Weight, Weight, Weight] | None = None
@@ -100,7 +100,7 @@ def _first_specialist(asked: _Sections, weights: Any, sampler: Any) -> Any:
     replies = tuple(weights.replies.ravel().tolist())
     usual = Specialist(cast(Any, asked.specialist), sampler.regime, replies, repair=sampler.repair)
     found = next((one for one in sampler.specialists if one.form == asked.specialist), usual)
-    return replace(found, **_given(asked, "exploration", "stretch"))
+    return replace(found, **_given(asked, "exploration", "stretch", "growth"))
 
 
 def _tune_messages(asked: _Sections, trained: Any, families: list[Any], budget: Any, random: Any) -> None:
@@ -117,7 +117,7 @@ def _tune_messages(asked: _Sections, trained: Any, families: list[Any], budget: 
     from enso.solvers.messages.search import Search
 
     weights, sampler, is_peer = trained.model.plain_weights(), trained.sampler, asked.search == "propagation"
-    sampler = replace(sampler, **_given(asked, "growth"))
+    sampler = sampler if asked.specialist else replace(sampler, **_given(asked, "growth"))
     if is_peer and (written := _as_belief_propagation(weights)).replies.tolist() != weights.replies.tolist():
         weights, sampler = written, replace(sampler, specialists=())
     others = [one for one in sampler.specialists if one.form != asked.specialist]
@@ -137,7 +137,7 @@ def _tune_messages(asked: _Sections, trained: Any, families: list[Any], budget: 
     tuned, regime = start.weights, settings.regime
     repair = build(Tactic, asked.repair, "repair") if asked.repair else settings.repair
     if asked.search == "repair":
-        require(asked.specialist, "search=repair needs specialist=uniform or specialist=structured.")
+        require(asked.specialist, "search=repair needs specialist=uniform, structured or latin.")
         repair = tune_tactic(repair or Tactic(), families, budget, random)
     else:
         tuned, regime = tune_model(start.weights, settings, tuned_on, budget, random, keeps_replies=is_peer)
@@ -148,7 +148,7 @@ def _tune_messages(asked: _Sections, trained: Any, families: list[Any], budget: 
     model = GeneralModel(tuned.units)
     model.replies.data, model.verdicts.data = torch.tensor(tuned.replies), torch.tensor(tuned.verdicts)
     solver = trained.config["solver"] | {"regime": asdict(regime), "specialists": list(map(asdict, others))}
-    solver |= _given(asked, "growth")
+    solver["growth"] = sampler.growth
     config = trained.config | {"solver": solver, "model": trained.config["model"] | {"units": tuned.units}}
     export_weights(replace(trained, model=model, config=config), asked.out)
 

@@ -1,4 +1,4 @@
-"""Formulas get numbers of their own, by their form."""
+"""Formulas and Latin squares get numbers of their own, by their form."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,29 +6,47 @@ from typing import Literal
 import numpy as np
 
 from enso.parts.bounds import Count, Weight
-from enso.problems.problem import AT_LEAST_ONE, Problem
+from enso.problems.problem import AT_LEAST_ONE, EXACTLY_ONE, Problem
 from enso.solvers.local_search import Tactic
 from enso.solvers.messages.numbers import Regime
 
 _FEWEST_IN_CLAUSES, _MOST_OF_ONE_SIZE = 0.05, 0.85
+_GROUPS_IN_A_SQUARE = 3  # that hold a candidate: its cell, its row and its column
+_LOOSEST_SQUARE = 7.5  # in candidates for each cell. Past it, the usual numbers are faster
 
 
 @dataclass(frozen=True)
 class Specialist:
     """Numbers that were tuned on one form of problem, and stand in for the usual ones there."""
 
-    form: Literal["uniform", "structured"]
+    form: Literal["uniform", "structured", "latin"]
     regime: Regime
     replies: tuple[float, ...]  # flattened
     exploration: Weight = 3.0
     repair: Tactic | None = None
     stretch: Count = 1  # its spells are so many times as long, and the repairs between them are not
+    growth: Count = 1
+
+
+def _is_latin(problem: Problem) -> bool:
+    """Each candidate is in three small groups that choose exactly one, and no two groups share two candidates."""
+    if len(problem.members) != _GROUPS_IN_A_SQUARE * len(problem.names) or problem.sizes.mean() > _LOOSEST_SQUARE:
+        return False
+    is_exact = (problem.kinds == EXACTLY_ONE) & (problem.quotas == 1)
+    if not (is_exact.all() and (np.bincount(problem.members) == _GROUPS_IN_A_SQUARE).all()):
+        return False
+    by_candidate = problem.group_of_member[problem.members.argsort(kind="stable")]
+    first, second, third = by_candidate.astype(np.int64).reshape(-1, _GROUPS_IN_A_SQUARE).T
+    pairs = np.concatenate([first, first, second]) * len(problem.kinds) + np.concatenate([second, third, third])
+    return bool(np.diff(np.sort(pairs)).all())
 
 
 def form_of(problem: Problem) -> str | None:
-    """Of a reduced problem. With few clauses it has none. It is uniform if it has only clauses, mostly of one size."""
-    if not len(problem.kinds) or problem.kinds[-1] != AT_LEAST_ONE:
+    """Of a reduced problem. A formula has many clauses, and is uniform if it has only clauses, mostly of one size."""
+    if not len(problem.kinds):
         return None
+    if problem.kinds[-1] != AT_LEAST_ONE:
+        return "latin" if _is_latin(problem) else None
     is_clause = (problem.kinds == AT_LEAST_ONE) & (problem.quotas == 1)
     sizes, others = problem.sizes[is_clause], len(problem.members) - len(problem.names)
     if sizes.sum() <= _FEWEST_IN_CLAUSES * others:

@@ -56,7 +56,7 @@ class SearchSettings:
             exploration=specialist.exploration,
             spell=self.spell * specialist.stretch,
             members_per_step=max(1, self.members_per_step // specialist.stretch),
-            growth=1,
+            growth=specialist.growth,
             repair=specialist.repair,
             repair_share=self.repair_share / specialist.stretch,
             specialists=(),
