@@ -23,6 +23,7 @@ from enso.solvers.messages import numbers as at
 from enso.solvers.messages._specialists import form_of
 from enso.solvers.messages.search import ChainBatch, Search, SearchSettings
 from enso.solvers.messages.spells import luby, spells
+from enso.tasks.colouring import Colouring
 from enso.tasks.latin import LatinSquare
 from enso.tasks.sat import Formula, Sat
 from enso.tasks.sudoku_boards import Sudoku
@@ -299,6 +300,40 @@ def test_a_latin_square_gets_its_own_numbers_in_spells_that_grow_and_so_does_the
     assert suited.settings.repair is None
     assert spell_lengths(suited, 10**5)[0][:4] == [1, 4, 8, 8]
     assert not set(_tactics_for(search, square)) & set(control_tactics())
+
+
+def sparse_graph(colours):
+    graph, _ = Colouring(colours=colours).generate(np.random.default_rng(0), 100 * colours, 0.9)
+    return reduce_problem(graph.problem())
+
+
+@pytest.mark.parametrize("colours", [3, 4, 8])
+def test_a_graph_has_the_graph_form_even_if_some_cliques_hold_every_colour(colours):
+    assert form_of(sparse_graph(colours).problem) == "graph"
+
+
+@pytest.mark.parametrize("name", sorted(set(GENERATED) - {"colouring"}))
+def test_no_other_task_has_the_graph_form(name):
+    assert form_of(reduced_of(name).problem) != "graph"
+
+
+def test_the_graph_form_needs_mostly_conflicts_and_no_counts():
+    cells, clashes = [[0, 1, 2], [3, 4, 5], [6, 7, 8]], [[0, 3, 6], [1, 4, 7], [2, 5, 8], [0, 4], [1, 5], [2, 6]]
+    problems = [
+        enso.Problem(cells, clashes),
+        enso.Problem(cells, clashes[:3]),
+        enso.Problem(cells, clashes, counts=[([0, 5, 7], 0, 2)]),
+    ]
+    assert [form_of(reduce_problem(problem).problem) for problem in problems] == ["graph", None, None]
+
+
+def test_a_graph_gets_the_usual_search_and_a_repair_whose_tactic_the_control_shares():
+    search, graph = Search(shipped().weights, shipped().settings), sparse_graph(5)
+    suited = search._suited_to(graph)
+    assert suited.settings.repair
+    assert replace(suited.settings, repair=None) == replace(search.settings, specialists=())
+    np.testing.assert_allclose(suited.centre, search.centre, atol=1e-4)
+    assert _tactics_for(search, graph) == (suited.settings.repair, *control_tactics()[1:])
 
 
 def test_the_control_has_its_own_tactic_for_small_uniform_formulas():

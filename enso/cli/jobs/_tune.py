@@ -37,7 +37,7 @@ class _Sections:
     tactics: list[list[str]]
     data: dict[str, Any]
     plugins: list[str]
-    specialist: Literal["uniform", "structured", "latin"] | None = None
+    specialist: Literal["uniform", "structured", "latin", "graph"] | None = None
     exploration: Weight = 3.0
     repair: dict[str, Positive] | None = None
     lasting: tuple[Weight, Weight, Weight] | None = None
@@ -137,7 +137,7 @@ def _tune_messages(asked: _Sections, trained: Any, families: list[Any], budget: 
     tuned, regime = start.weights, settings.regime
     repair = build(Tactic, asked.repair, "repair") if asked.repair else settings.repair
     if asked.search == "repair":
-        require(asked.specialist, "search=repair needs specialist=uniform, structured or latin.")
+        require(asked.specialist, "search=repair needs specialist=uniform, structured, latin or graph.")
         repair = tune_tactic(repair or Tactic(), families, budget, random)
     else:
         tuned, regime = tune_model(start.weights, settings, tuned_on, budget, random, keeps_replies=is_peer)

@@ -1,4 +1,4 @@
-"""Formulas and Latin squares get numbers of their own, by their form."""
+"""Formulas, Latin squares and graphs get numbers of their own, by their form."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from enso.parts.bounds import Count, Weight
-from enso.problems.problem import AT_LEAST_ONE, EXACTLY_ONE, Problem
+from enso.problems.problem import AT_LEAST_ONE, AT_MOST_ONE, EXACTLY_ONE, Problem
 from enso.solvers.local_search import Tactic
 from enso.solvers.messages.numbers import Regime
 
@@ -19,7 +19,7 @@ _LOOSEST_SQUARE = 7.5  # in candidates for each cell. Past it, the usual numbers
 class Specialist:
     """Numbers that were tuned on one form of problem, and stand in for the usual ones there."""
 
-    form: Literal["uniform", "structured", "latin"]
+    form: Literal["uniform", "structured", "latin", "graph"]
     regime: Regime
     replies: tuple[float, ...]  # flattened
     exploration: Weight = 3.0
@@ -41,12 +41,18 @@ def _is_latin(problem: Problem) -> bool:
     return bool(np.diff(np.sort(pairs)).all())
 
 
+def _is_graph(problem: Problem) -> bool:
+    """Most members are in groups that allow at most one, and no group counts further."""
+    in_conflicts = problem.sizes[problem.kinds == AT_MOST_ONE].sum()
+    return bool(2 * in_conflicts > len(problem.members) and (problem.quotas == 1).all())
+
+
 def form_of(problem: Problem) -> str | None:
     """Of a reduced problem. A formula has many clauses, and is uniform if it has only clauses, mostly of one size."""
     if not len(problem.kinds):
         return None
     if problem.kinds[-1] != AT_LEAST_ONE:
-        return "latin" if _is_latin(problem) else None
+        return "latin" if _is_latin(problem) else "graph" if _is_graph(problem) else None
     is_clause = (problem.kinds == AT_LEAST_ONE) & (problem.quotas == 1)
     sizes, others = problem.sizes[is_clause], len(problem.members) - len(problem.names)
     if sizes.sum() <= _FEWEST_IN_CLAUSES * others:
