@@ -1,7 +1,6 @@
 """The SAT solvers of python-sat, and CP-SAT, as peers for the benchmark. They are the extra `peers`."""
 
 import multiprocessing
-import random
 import time
 from multiprocessing.connection import Connection, wait
 from typing import Any, cast
@@ -21,7 +20,7 @@ def _run(name: str, encoded: Encoded, copy: int, parent: Connection) -> None:
     from pysat.solvers import Solver
 
     if copy:  # these solvers take no seed, but the order of the clauses changes their course
-        random.Random(copy).shuffle(encoded.groups)
+        encoded = encoded._replace(spans=np.random.default_rng(copy).permutation(encoded.spans))
     solver = Solver(name)
     for clause in encoded.clauses():
         solver.add_clause(clause)
@@ -66,10 +65,11 @@ def kissat(reduced: Reduced, seconds: float) -> Outcome:
 def cp_sat(reduced: Reduced, seconds: float, cores: int, seed: int) -> Outcome:
     from ortools.sat.python import cp_model
 
-    (literals, groups), model = Encoded.of(reduced), cp_model.CpModel()
+    encoded, model = Encoded.of(reduced), cp_model.CpModel()
+    literals = encoded.literals
     variables: dict[int, Any] = {literal: model.new_bool_var("") for literal in literals.tolist() if literal > 0}
     variables |= {-literal: ~variable for literal, variable in variables.items()}
-    for held, low, high in groups:
+    for held, low, high in encoded.groups():
         own = [variables[literal] for literal in held]
         if high == 1:
             (model.add_exactly_one if low else model.add_at_most_one)(own)

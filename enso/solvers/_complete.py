@@ -17,23 +17,33 @@ _FIRST_CONFLICTS = 2000  # before the model's best assignment is taken up again;
 
 
 class Encoded(NamedTuple):
+    """Lists are made one at a time, since the garbage collector would take longer over all of them than a solver."""
+
     literals: Numbers  # [N], from 1 and signed. A cell of two is one variable
-    groups: list[tuple[list[int], int, int]]  # literals, and the fewest and the most that may be true
+    held: list[int]  # [E], the members' literals
+    spans: Numbers  # [F, 4]: where a group starts and ends in `held`, and the fewest and the most that may be true
 
     @classmethod
     def of(cls, reduced: Reduced) -> "Encoded":
         problem, literals = reduced.problem, np.arange(1, len(reduced.origin) + 1, dtype=np.int32)
         is_pair, starts = (np.arange(len(problem.kinds)) < reduced.cells) & (problem.sizes == 2), problem._starts
         literals[starts[:-1][is_pair] + 1] = -literals[starts[:-1][is_pair]]
-        held, spans = literals[problem.members].tolist(), np.column_stack([starts[:-1], starts[1:], *problem._bounds])
-        return cls(literals, [(held[start:end], low, high) for start, end, low, high in spans[~is_pair].tolist()])
+        spans = np.column_stack([starts[:-1], starts[1:], *problem._bounds])
+        return cls(literals, literals[problem.members].tolist(), spans[~is_pair])
+
+    def groups(self) -> Iterator[tuple[list[int], int, int]]:
+        starts, ends, lows, highs = self.spans.T.tolist()
+        return zip(map(self.held.__getitem__, map(slice, starts, ends)), lows, highs, strict=True)
 
     def clauses(self, natively: Callable[[list[int], int], object] | None = None) -> Iterator[list[int]]:
         """A solver with counts of its own takes each "at most so many" through `natively`."""
         from pysat.card import CardEnc, EncType
 
         top = len(self.literals)
-        for held, low, high in self.groups:
+        for held, low, high in self.groups():
+            if low == 1 <= len(held) <= high:  # most groups of a formula
+                yield held
+                continue
             limits = [([-literal for literal in held], len(held) - low)] if 1 < low <= len(held) else []
             if low > len(held):
                 yield from ([1], [-1])
@@ -61,9 +71,9 @@ class Fallback:
 
     def __init__(self) -> None:
         require(find_spec("pysat"), "--fallback exact needs the extra `exact`: pip install python-sat")
-        from pysat.solvers import Solver
+        from pysat.solvers import Minicard
 
-        self._solver: Any = Solver("minicard")  # Glucose heeds an interrupt only when it restarts
+        self._solver: Any = Minicard()  # Glucose heeds an interrupt only when it restarts
 
     def interrupt(self) -> None:
         self._solver.interrupt()

@@ -95,7 +95,7 @@ def tidied(variables: int, clauses: Rules) -> Rules:
 
 
 def merge_equivalents(clauses: Rules, is_frozen: Flags) -> tuple[Rules, Listed, int]:
-    """The last is a given group in a circle by which some literal implies its own negation and back, or -1."""
+    """Of tidy clauses. The last is a given group by which some literal implies its own negation and back, or -1."""
     label = _components(*exclusions(len(is_frozen), clauses.starts, clauses.literals))
     if (is_circular := label[::2] == label[1::2]).any():
         pairs = clauses.where(clauses.sizes == 2)
@@ -107,7 +107,9 @@ def merge_equivalents(clauses: Rules, is_frozen: Flags) -> tuple[Rules, Listed, 
     stand_in = _stand_ins(label, is_frozen)
     merged = np.flatnonzero(stand_in != np.arange(len(stand_in)))
     taken = np.full(len(merged), 2, np.int32), np.column_stack([merged, stand_in[merged] ^ 1]).ravel().astype(np.int32)
-    return tidied(len(is_frozen), clauses._replace(literals=stand_in[clauses.literals])), taken, -1
+    if len(merged):
+        clauses = tidied(len(is_frozen), clauses._replace(literals=stand_in[clauses.literals]))
+    return clauses, taken, -1
 
 
 @compiled

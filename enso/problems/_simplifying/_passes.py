@@ -60,8 +60,9 @@ def _split(rules: Rules, is_pair: Flags) -> tuple[Rules, Rules]:
 def _on_clauses(clauses: Rules, groups: Rules, result: Simplified, cancelled: threading.Event) -> Rules:
     """Variables of `groups` are frozen: only propagation takes them out."""
     variables, is_recovered = len(result.values), False
+    clauses, left = tidied(variables, clauses), _variables_in(clauses, variables).sum()
     for _ in range(_MOST_ROUNDS):
-        is_frozen, before = _variables_in(groups, variables), _variables_in(clauses, variables).sum()
+        is_frozen = _variables_in(groups, variables)
         if is_recovered:
             clauses, taken = eliminate(clauses, is_frozen)
             result.taken.append(taken)
@@ -72,12 +73,13 @@ def _on_clauses(clauses: Rules, groups: Rules, result: Simplified, cancelled: th
         if (clauses.sizes < 2).any():
             rules = _propagated(clauses.joined(groups), result.values)
             clauses, groups = tidied(variables, rules.where(rules.is_clause)), rules.where(~rules.is_clause)
-        is_settled = before - _variables_in(clauses, variables).sum() <= _LEAST_GAIN * before
+        before, left = left, _variables_in(clauses, variables).sum()
+        is_settled = before - left <= _LEAST_GAIN * before
         if cancelled.is_set() or (is_settled and is_recovered):
             break
         if is_settled:  # before any elimination, which would blur them
             clauses, found = recover_groups(variables, clauses, smallest=4)
-            groups, is_recovered = groups.joined(found), True
+            groups, is_recovered, left = groups.joined(found), True, _variables_in(clauses, variables).sum()
     clauses, found = recover_groups(variables, clauses, smallest=3)
     return _with_few_negations(clauses, groups.joined(found), variables)
 
