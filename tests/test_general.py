@@ -143,6 +143,19 @@ def test_boards_are_scored_with_no_rule_check_in_the_loop(weights):
     train("model=general", "data=smoke").failed_with("data=general")
 
 
+def test_a_key_given_to_eval_holds_for_every_form_and_changes_nothing_else(monkeypatch):
+    used, run_one = [], Search.run
+    monkeypatch.setattr(Search, "run", lambda self, *given: used.append(self) or run_one(self, *given))
+    Path("p.txt").write_text(texts(30, "hard")[0][0])
+    keys = ["+solver.regime.hold=[1,0.5]", "+solver.exploration=2", "+solver.growth=4", "solver.steps=4"]
+    evaluate("checkpoint=general", "data=file", "data.path=p.txt", *keys).succeeded()
+    engine = enso.load("general").engine
+    for form in (None, "uniform", "structured", "latin", "graph"):
+        saved, given = (search._of_form(form).settings for search in (Search(engine.weights, engine.settings), used[0]))
+        assert (given.regime, given.exploration, given.growth) == (replace(saved.regime, hold=(1, 0.5)), 2, 4)
+        assert given.repair == saved.repair
+
+
 def test_the_benchmark_sets_it_beside_gibbs_at_9_by_9():
     Path("p.txt").write_text("\n".join(puzzle for puzzle, _ in texts(30, "hard")))
     enso_command("benchmark", "p.txt:rows=1-4", "--checkpoint", "general", "--out", "b.json").succeeded()
@@ -242,6 +255,13 @@ def test_tuning_writes_what_each_search_was_fitted_to():
     _call(enso.tune.main, [*squares, "out=latin.safetensors"]).succeeded()
     settings = enso.load("latin.safetensors").engine.settings
     assert (settings.growth, {one.form: one.growth for one in settings.specialists}["latin"]) == (8, 3)
+    mended = ["search=repair", "out=mended.safetensors"]
+    _call(enso.tune.main, [*few, "checkpoint=general9", "specialist=graph", *mended]).succeeded()
+    (graph,) = enso.load("mended.safetensors").engine.settings.specialists
+    assert (graph.regime, graph.replies, graph.exploration, graph.growth, bool(graph.repair)) == (*[None] * 4, True)
+    _call(enso.tune.main, [*few, "specialist=uniform", *mended]).succeeded()
+    kept = {one.form: one for one in enso.load("mended.safetensors").engine.settings.specialists}["uniform"]
+    assert replace(kept, repair=None) == replace(old["uniform"], repair=None)
     _call(enso.tune.main, [*few, "search=propagation", "growth=2", "out=peer.safetensors"]).succeeded()
     peer = enso.load("peer.safetensors").engine
     assert (peer.weights.replies == _as_belief_propagation(last.weights).replies).all()

@@ -1,5 +1,6 @@
 """The general model's kernel against plain torch, its energy, and its search."""
 
+import zlib
 from dataclasses import replace
 from functools import cache, partial
 
@@ -9,18 +10,19 @@ import torch
 
 import enso
 from enso.benchmarking._peers import _tactics_for, control_tactics
-from enso.inference import tuned_searches
+from enso.inference import traps, tuned_searches
 from enso.inference.trained import load_trained
 from enso.inference.traps import mine_traps
 from enso.inference.tuning import Budget
 from enso.models.general import GeneralModel
 from enso.models.problem_graph import pack_problems
+from enso.problems._forms import form_of
 from enso.problems.layout import lay_out
 from enso.problems.reduction import reduce_problem
 from enso.solvers import factor_langevin
 from enso.solvers.messages import in_torch
 from enso.solvers.messages import numbers as at
-from enso.solvers.messages._specialists import form_of
+from enso.solvers.messages.numbers import Regime
 from enso.solvers.messages.search import ChainBatch, Search, SearchSettings
 from enso.solvers.messages.spells import luby, spells
 from enso.tasks.colouring import Colouring
@@ -328,12 +330,19 @@ def test_the_graph_form_needs_mostly_conflicts_and_no_counts():
 
 
 def test_a_graph_gets_the_usual_search_and_a_repair_whose_tactic_the_control_shares():
-    search, graph = Search(shipped().weights, shipped().settings), sparse_graph(5)
+    weights = replace(shipped().weights, replies=shipped().weights.replies / 2)
+    settings = replace(shipped().settings, regime=Regime(), exploration=0.5, growth=2)
+    search, graph = Search(weights, settings), sparse_graph(5)
     suited = search._suited_to(graph)
     assert suited.settings.repair
     assert replace(suited.settings, repair=None) == replace(search.settings, specialists=())
-    np.testing.assert_allclose(suited.centre, search.centre, atol=1e-4)
+    np.testing.assert_array_equal(suited.centre, search.centre)
     assert _tactics_for(search, graph) == (suited.settings.repair, *control_tactics()[1:])
+
+
+def test_no_shipped_specialist_explores_once_that_is_turned_off():
+    search = Search(shipped().weights, replace(shipped().settings, exploration=0.0))
+    assert {search._of_form(one.form).settings.exploration for one in search.settings.specialists} == {0}
 
 
 def test_the_control_has_its_own_tactic_for_small_uniform_formulas():
@@ -351,3 +360,22 @@ def test_mining_finds_sudokus_on_which_the_search_takes_longer():
         for problems in (plain, [trap for lineage in range(3) for trap in mine_traps(search, 150, [lineage])])
     )
     assert trapped > 3 * usual
+
+
+def test_mining_keeps_the_neighbours_that_take_longest(monkeypatch):
+    def steps_for(layout):
+        return 64 + zlib.crc32(layout.members) % 400
+
+    class Scripted:
+        def __init__(self, search, layout, *_):
+            self.steps = steps_for(layout)
+            met[layout.members.tobytes()] = self.steps
+
+        def advance(self, steps):
+            pass
+
+    met = {}
+    monkeypatch.setattr(traps, "ChainBatch", Scripted)
+    kept = [steps_for(lay_out(trap)) for trap in mine_traps(None, 300, [0])]
+    assert len(met) > len(kept)
+    assert kept == sorted(met.values(), reverse=True)[:8]

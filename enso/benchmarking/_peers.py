@@ -14,6 +14,7 @@ import numpy as np
 from enso.benchmarking import _complete_solvers as complete
 from enso.inference._backends import NO_STEP_LIMIT, MessageKernel
 from enso.inference.engines import _Engine, open_engine
+from enso.problems._forms import form_of
 from enso.problems._simplifying._passes import simplify
 from enso.problems.problem import Problem
 from enso.problems.reduction import Reduced, reduce_problem
@@ -23,7 +24,6 @@ from enso.solvers.fused.chain import Board
 from enso.solvers.fused.solver import FusedSolver
 from enso.solvers.gibbs import GibbsChain
 from enso.solvers.local_search import LocalSearchChain, Tactic
-from enso.solvers.messages._specialists import form_of
 from enso.solvers.messages.search import Search
 from enso.solvers.race import Deadline, race
 from enso.tasks.sudoku.exact import NO_LIMIT, fill_singles, search_board, tables_of

@@ -26,6 +26,11 @@ class Sampler:
     steps = 1
     chains = 1
 
+    @staticmethod
+    def _changed(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+        """A checkpoint's `solver` section, with the keys that a user gave."""
+        return {**saved, **given}
+
     def check(self, model: Any) -> None:
         """Raise `ConfigError` if these settings cannot run this model."""
 
@@ -68,6 +73,14 @@ def build_sampler(section: Mapping[str, Any], model: Any) -> Sampler:
     require("stop" in own or "stop" not in section, "Only the general model has solver.stop. Try checkpoint=general.")
     values = {key: value for key, value in section.items() if key in own or key not in {"name", *_SHARED_KEYS}}
     return build(SAMPLERS[section.get("name") or model.sampler], values, "solver")
+
+
+def _rebuild_sampler(saved: Mapping[str, Any], given: Mapping[str, Any], model: Any) -> Sampler:
+    """Another sampler, if `given` names one, takes over the settings that it shares."""
+    if "name" in given:
+        saved = {key: value for key, value in saved.items() if key in sampler_keys(given, model)}
+    kind = SAMPLERS.find(given.get("name") or saved.get("name") or model.sampler, "solver.name")
+    return build_sampler(kind._changed(saved, given), model)
 
 
 def as_sampler(model: Any, settings: Sampler | FactorSettings) -> Sampler:

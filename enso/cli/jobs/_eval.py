@@ -49,7 +49,7 @@ def evaluate_here(config: dict[str, Any], folder: RunFolder, in_sweep: bool = Fa
     from enso.cli.tables import print_closing_table
     from enso.data.module import EvaluationSettings
     from enso.inference.trained import load_trained
-    from enso.solvers.sampler import build_sampler, sampler_keys
+    from enso.solvers.sampler import _rebuild_sampler
     from enso.training.assembly import make_data
     from enso.training.callbacks._wiring import for_a_test
     from enso.training.cluster.hardware import Hardware
@@ -67,10 +67,7 @@ def evaluate_here(config: dict[str, Any], folder: RunFolder, in_sweep: bool = Fa
         hardware = Hardware(build(HardwareSettings, own, "trainer"))
         require(not in_sweep or hardware.ranks == 1, "A sweep of evaluations runs on one rank.")
         trained = load_trained(asked.checkpoint)
-        wanted, saved = _given(asked.solver), trained.config["solver"]
-        if "name" in wanted:  # another sampler takes over the settings that it shares
-            saved = {key: value for key, value in saved.items() if key in sampler_keys(wanted, trained.model)}
-        solver = build_sampler(saved | wanted, trained.model)
+        solver = _rebuild_sampler(trained.config["solver"], _given(asked.solver), trained.model)
         data_section, limits = dict(asked.data), dict(asked.eval)
         if data_section["name"] is None:
             # A smaller store would be split anew, and training puzzles would land in its test split.

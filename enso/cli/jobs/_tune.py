@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import chain, cycle
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Any, Literal, cast, get_args
 
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
@@ -15,6 +15,7 @@ from enso.cli.jobs._hydra_app import logging_to, to_plain
 from enso.errors import ConfigError, require
 from enso.parts.bounds import Count, Positive, Seed, Weight, Whole
 from enso.parts.validation import build
+from enso.problems._forms import Form
 from enso.system.atomic import write_json
 from enso.system.machine import default_cache_folder, usable_cores
 
@@ -37,8 +38,8 @@ class _Sections:
     tactics: list[list[str]]
     data: dict[str, Any]
     plugins: list[str]
-    specialist: Literal["uniform", "structured", "latin", "graph"] | None = None
-    exploration: Weight = 3.0
+    specialist: Form | None = None
+    exploration: Weight | None = None
     repair: dict[str, Positive] | None = None
     lasting: tuple[Weight, Weight, Weight] | None = None
     boost: Weight | None = None
@@ -93,12 +94,11 @@ def _given(asked: _Sections, *names: str) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(asked, name)) is not None}
 
 
-def _first_specialist(asked: _Sections, weights: Any, sampler: Any) -> Any:
-    """The checkpoint's, or else its usual numbers, with the settings that were asked for."""
+def _first_specialist(asked: _Sections, sampler: Any) -> Any:
+    """The checkpoint's, or else one that follows the usual numbers, with the settings that were asked for."""
     from enso.solvers.messages._specialists import Specialist
 
-    replies = tuple(weights.replies.ravel().tolist())
-    usual = Specialist(cast(Any, asked.specialist), sampler.regime, replies, repair=sampler.repair)
+    usual = Specialist(cast(Form, asked.specialist), repair=sampler.repair, growth=None)
     found = next((one for one in sampler.specialists if one.form == asked.specialist), usual)
     return replace(found, **_given(asked, "exploration", "stretch", "growth"))
 
@@ -121,7 +121,7 @@ def _tune_messages(asked: _Sections, trained: Any, families: list[Any], budget: 
     if is_peer and (written := _as_belief_propagation(weights)).replies.tolist() != weights.replies.tolist():
         weights, sampler = written, replace(sampler, specialists=())
     others = [one for one in sampler.specialists if one.form != asked.specialist]
-    own = _first_specialist(asked, weights, sampler) if asked.specialist else None
+    own = _first_specialist(asked, sampler) if asked.specialist else None
     start = Search(weights, replace(sampler, specialists=(own,)) if own else sampler)._of_form(asked.specialist)
     settings = start.settings
     if own:  # it meets problems that have been simplified
@@ -137,13 +137,15 @@ def _tune_messages(asked: _Sections, trained: Any, families: list[Any], budget: 
     tuned, regime = start.weights, settings.regime
     repair = build(Tactic, asked.repair, "repair") if asked.repair else settings.repair
     if asked.search == "repair":
-        require(asked.specialist, "search=repair needs specialist=uniform, structured, latin or graph.")
+        require(asked.specialist, f"search=repair needs specialist= one of: {', '.join(get_args(Form))}.")
+        require(not _given(asked, "lasting", "boost"), "lasting= and boost= are the search's, not the repair's.")
         repair = tune_tactic(repair or Tactic(), families, budget, random)
     else:
         tuned, regime = tune_model(start.weights, settings, tuned_on, budget, random, keeps_replies=is_peer)
     if own:
-        replies = tuple(round(value, 4) for value in tuned.replies.ravel().tolist())
-        others.append(replace(own, regime=regime, replies=replies, repair=repair))
+        if asked.search != "repair":
+            own = replace(own, regime=regime, replies=tuple(round(one, 4) for one in tuned.replies.ravel().tolist()))
+        others.append(replace(own, repair=repair))
         tuned, regime = weights, sampler.regime
     model = GeneralModel(tuned.units)
     model.replies.data, model.verdicts.data = torch.tensor(tuned.replies), torch.tensor(tuned.verdicts)

@@ -1,61 +1,46 @@
-"""Formulas, Latin squares and graphs get numbers of their own, by their form."""
+"""Numbers that were tuned on one form of problem."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
-
-import numpy as np
+from typing import Any
 
 from enso.parts.bounds import Count, Weight
-from enso.problems.problem import AT_LEAST_ONE, AT_MOST_ONE, EXACTLY_ONE, Problem
+from enso.problems._forms import Form
 from enso.solvers.local_search import Tactic
 from enso.solvers.messages.numbers import Regime
 
-_FEWEST_IN_CLAUSES, _MOST_OF_ONE_SIZE = 0.05, 0.85
-_GROUPS_IN_A_SQUARE = 3  # that hold a candidate: its cell, its row and its column
-_LOOSEST_SQUARE = 7.5  # in candidates for each cell. Past it, the usual numbers are faster
+_SHARED_KEYS = ("regime", "exploration", "growth")  # with the search's settings
 
 
 @dataclass(frozen=True)
 class Specialist:
-    """Numbers that were tuned on one form of problem, and stand in for the usual ones there."""
+    """On its form, its numbers stand in for the usual ones. One that is None leaves the usual one, but for `repair`."""
 
-    form: Literal["uniform", "structured", "latin", "graph"]
-    regime: Regime
-    replies: tuple[float, ...]  # flattened
-    exploration: Weight = 3.0
+    form: Form
+    regime: Regime | None = None
+    replies: tuple[float, ...] | None = None  # flattened
+    exploration: Weight | None = None
     repair: Tactic | None = None
     stretch: Count = 1  # its spells are so many times as long, and the repairs between them are not
-    growth: Count = 1
+    growth: Count | None = 1
+
+    @property
+    def own_settings(self) -> dict[str, Any]:
+        return {key: value for key in _SHARED_KEYS if (value := getattr(self, key)) is not None}
 
 
-def _is_latin(problem: Problem) -> bool:
-    """Each candidate is in three small groups that choose exactly one, and no two groups share two candidates."""
-    if len(problem.members) != _GROUPS_IN_A_SQUARE * len(problem.names) or problem.sizes.mean() > _LOOSEST_SQUARE:
-        return False
-    is_exact = (problem.kinds == EXACTLY_ONE) & (problem.quotas == 1)
-    if not (is_exact.all() and (np.bincount(problem.members) == _GROUPS_IN_A_SQUARE).all()):
-        return False
-    by_candidate = problem.group_of_member[problem.members.argsort(kind="stable")]
-    first, second, third = by_candidate.astype(np.int64).reshape(-1, _GROUPS_IN_A_SQUARE).T
-    pairs = np.concatenate([first, first, second]) * len(problem.kinds) + np.concatenate([second, third, third])
-    return bool(np.diff(np.sort(pairs)).all())
+def _changed(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    merged = {**saved, **given}
+    if all(isinstance(part.get("regime"), Mapping) for part in (saved, given)):
+        merged["regime"] = {**saved["regime"], **given["regime"]}
+    return merged
 
 
-def _is_graph(problem: Problem) -> bool:
-    """Most members are in groups that allow at most one, and no group counts further."""
-    in_conflicts = problem.sizes[problem.kinds == AT_MOST_ONE].sum()
-    return bool(2 * in_conflicts > len(problem.members) and (problem.quotas == 1).all())
+def changed_for_every_form(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """A checkpoint's `solver` section with a user's keys, which no specialist then overrides."""
 
+    def own(specialist: Mapping[str, Any]) -> dict[str, Any]:
+        keys = (key for key in _SHARED_KEYS if specialist.get(key, getattr(Specialist, key)) is not None)
+        return _changed(specialist, {key: given[key] for key in keys if key in given})
 
-def form_of(problem: Problem) -> str | None:
-    """Of a reduced problem. A formula has many clauses, and is uniform if it has only clauses, mostly of one size."""
-    if not len(problem.kinds):
-        return None
-    if problem.kinds[-1] != AT_LEAST_ONE:
-        return "latin" if _is_latin(problem) else "graph" if _is_graph(problem) else None
-    is_clause = (problem.kinds == AT_LEAST_ONE) & (problem.quotas == 1)
-    sizes, others = problem.sizes[is_clause], len(problem.members) - len(problem.names)
-    if sizes.sum() <= _FEWEST_IN_CLAUSES * others:
-        return None
-    is_uniform = sizes.sum() == others and np.bincount(sizes)[3:].max(initial=0) >= _MOST_OF_ONE_SIZE * len(sizes)
-    return "uniform" if is_uniform else "structured"
+    return _changed({**saved, "specialists": list(map(own, saved.get("specialists", ())))}, given)

@@ -11,10 +11,10 @@ from torch import Tensor
 from enso.models import message_weights as net
 from enso.models.general import Modulation, no_messages, reply, sweep
 from enso.models.problem_graph import ProblemGraph, pack_problems
+from enso.problems._forms import form_of
 from enso.problems.problem import ALLOWED_COUNTS, AT_LEAST_ONE, AT_MOST_ONE, KINDS
 from enso.problems.reduction import Reduced
 from enso.solvers.messages import numbers as at
-from enso.solvers.messages._specialists import form_of
 from enso.solvers.messages.search import Found, Search
 
 _STEPS_BETWEEN_LOOKS = 16  # a look at the results makes a GPU wait

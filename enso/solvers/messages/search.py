@@ -12,13 +12,14 @@ import numpy as np
 from enso.errors import require
 from enso.models.message_weights import MessageWeights
 from enso.parts.bounds import Count, Weight
+from enso.problems._forms import form_of
 from enso.problems.layout import Layout, lay_out
 from enso.problems.problem import Flags, Numbers
 from enso.problems.reduction import Reduced
 from enso.solvers.fused.chain import normal_table
 from enso.solvers.fused.kernel import aligned_zeros
 from enso.solvers.local_search import LocalSearchChain, Tactic
-from enso.solvers.messages._specialists import Specialist, form_of
+from enso.solvers.messages._specialists import Specialist
 from enso.solvers.messages.kernel import CHAINS, State, _restart, advance
 from enso.solvers.messages.numbers import ENERGIES, GAIN, HOLD, NOISE, PRESS, STRAIN, Regime, spreads_of, to_vector
 from enso.solvers.messages.spells import Spells, spells
@@ -52,11 +53,9 @@ class SearchSettings:
     def _as_for(self, specialist: Specialist) -> "SearchSettings":
         return replace(
             self,
-            regime=specialist.regime,
-            exploration=specialist.exploration,
+            **specialist.own_settings,
             spell=self.spell * specialist.stretch,
             members_per_step=max(1, self.members_per_step // specialist.stretch),
-            growth=specialist.growth,
             repair=specialist.repair,
             repair_share=self.repair_share / specialist.stretch,
             specialists=(),
@@ -79,9 +78,10 @@ class Search:
     def _of_form(self, form: str | None) -> "Search":
         for one in self.settings.specialists:
             if one.form == form:
-                require(len(one.replies) == self.weights.replies.size, "solver.specialists do not fit this model.")
-                replies = np.array(one.replies, np.float32).reshape(self.weights.replies.shape)
-                return Search(replace(self.weights, replies=replies), self.settings._as_for(one))
+                usual = self.weights.replies
+                replies = np.array(usual if one.replies is None else one.replies, np.float32)
+                require(replies.size == usual.size, "solver.specialists do not fit this model.")
+                return Search(replace(self.weights, replies=replies.reshape(usual.shape)), self.settings._as_for(one))
         return self
 
     def _suited_to(self, reduced: Reduced) -> "Search":

@@ -14,6 +14,7 @@ from enso.models.compiler import compiles_on_gpu
 from enso.models.general import GeneralModel
 from enso.models.message_weights import MessageWeights
 from enso.problems.reduction import Reduced, reduce_problem
+from enso.solvers.messages._specialists import changed_for_every_form
 from enso.solvers.messages.in_torch import search_in_torch
 from enso.solvers.messages.search import Found, Search, SearchSettings
 from enso.solvers.sampler import SAMPLERS, Sampler
@@ -25,6 +26,8 @@ from enso.tasks.grid import Puzzle
 @dataclass(frozen=True)
 class ProblemSearch(SearchSettings, Sampler):
     backend: Literal["auto", "fused", "torch"] = "auto"  # auto is the kernel, on the CPU
+
+    _changed = staticmethod(changed_for_every_form)
 
     def check(self, model: GeneralModel) -> None:
         require(model.takes_problems, "solver.name=problem_search needs model=general.")
