@@ -41,6 +41,7 @@ class _Sections:
     specialist: Form | None = None
     exploration: Weight | None = None
     repair: dict[str, Positive] | None = None
+    other_repairs: list[dict[str, Positive]] | None = None
     lasting: tuple[Weight, Weight, Weight] | None = None
     boost: Weight | None = None
     stretch: Count | None = None
@@ -145,6 +146,8 @@ def _tune_messages(asked: _Sections, trained: Any, families: list[Any], budget: 
     if own:
         if asked.search != "repair":
             own = replace(own, regime=regime, replies=tuple(round(one, 4) for one in tuned.replies.ravel().tolist()))
+        if asked.other_repairs is not None:
+            own = replace(own, other_repairs=tuple(build(Tactic, one, "other_repairs") for one in asked.other_repairs))
         others.append(replace(own, repair=repair))
         tuned, regime = weights, sampler.regime
     model = GeneralModel(tuned.units)
