@@ -13,6 +13,7 @@ from PIL import Image
 import enso
 import enso.tune
 from enso.benchmarking._peers import control_tactics
+from enso.data.mixture import MixtureSource
 from enso.errors import ConfigError
 from enso.inference.trained import load_trained
 from enso.inference.tuned_searches import _as_belief_propagation
@@ -271,6 +272,23 @@ def test_tuning_writes_what_each_search_was_fitted_to():
     assert Tactic(**json.loads(Path("tuned.json").read_text())[0]) != control_tactics()[0]
     _call(enso.tune.main, [*few, "search=gibbs", "out=tuned.json"]).succeeded()
     assert 0.22 <= json.loads(Path("tuned.json").read_text())["temperature"] <= 0.66
+
+
+@pytest.mark.parametrize(
+    ("asked", "cause"),
+    [
+        (["specialist=graph", "other_repairs=[{tabo:5}]"], "tabo"),
+        (["specialist=graph", "repair={tabu:-1}"], "repair.tabu"),
+        (["search=repair"], "needs specialist="),
+        (["specialist=graph", "search=repair", "boost=0.1"], "not the repair's"),
+        (["repair={tabu:5}", "stretch=2"], "repair= and stretch="),
+        (["search=control", "out=never.json", "tactics=[[sudoku9],[sudoko]]"], "Each of tactics="),
+        (["out=never.json"], "must end in .safetensors"),
+    ],
+)
+def test_tuning_refuses_a_slip_before_it_makes_any_problem(monkeypatch, asked, cause):
+    monkeypatch.setattr(MixtureSource, "pools", lambda *_: pytest.fail("The problems were made first."))
+    _call(enso.tune.main, ["out=never.safetensors", *asked]).failed_with(cause)
 
 
 def test_the_evolution_strategy_moves_towards_what_finishes_first():

@@ -48,6 +48,41 @@ class _Sections:
     growth: Count | None = None
 
 
+def _given(asked: _Sections, *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(asked, name)) is not None}
+
+
+def _of_specialist(asked: _Sections) -> dict[str, Any]:
+    from enso.solvers.local_search import Tactic
+
+    changes = _given(asked, "exploration", "stretch")
+    if asked.repair:
+        changes["repair"] = build(Tactic, asked.repair, "repair")
+    if asked.other_repairs is not None:
+        changes["other_repairs"] = tuple(build(Tactic, one, "other_repairs") for one in asked.other_repairs)
+    return changes
+
+
+def _check(asked: _Sections) -> None:
+    """Before any problem is made, so that a slip costs no time."""
+    suffix = ".safetensors" if asked.search in ("model", "propagation", "repair") else ".json"
+    require(asked.out.suffix == suffix, f"With search={asked.search}, out= must end in {suffix}.")
+    if asked.search == "repair":
+        require(asked.specialist, f"search=repair needs specialist= one of: {', '.join(get_args(Form))}.")
+        require(not _given(asked, "lasting", "boost"), "lasting= and boost= are the search's, not the repair's.")
+    own = _of_specialist(asked)
+    require(asked.specialist or not own, f"{'= and '.join(sorted(own))}= can only be given with specialist=.")
+
+
+def _first_specialist(asked: _Sections, sampler: Any) -> Any:
+    """The checkpoint's, or else one that follows the usual numbers, with the settings that were asked for."""
+    from enso.solvers.messages._specialists import Specialist
+
+    usual = Specialist(cast(Form, asked.specialist), repair=sampler.repair, growth=None)
+    found = next((one for one in sampler.specialists if one.form == asked.specialist), usual)
+    return replace(found, **_of_specialist(asked), **_given(asked, "growth"))
+
+
 def _tune(asked: _Sections) -> None:
     import numpy as np
 
@@ -61,14 +96,16 @@ def _tune(asked: _Sections) -> None:
     from enso.solvers.messages.search import SearchSettings
     from enso.training.recipe import build_data
 
-    suffix = ".safetensors" if asked.search in ("model", "propagation", "repair") else ".json"
-    require(asked.out.suffix == suffix, f"With search={asked.search}, out= must end in {suffix}.")
     trained, (source, settings) = load_trained(asked.checkpoint), build_data(asked.data)
     model, sampler = trained.model, trained.sampler
     if not (
         isinstance(model, GeneralModel) and isinstance(sampler, SearchSettings) and isinstance(source, MixtureSource)
     ):
         raise ConfigError("Tuning needs the checkpoint of a general model, and a mixture of problems as data.")
+    if asked.search == "control":
+        known = [name for name, family in source.mix.items() if family]
+        for names in asked.tactics or [[]]:
+            require(names and set(names) <= set(known), f"Each of tactics= lists some of: {', '.join(known)}.")
     threads, random = asked.threads or usable_cores(), np.random.default_rng(asked.seed)
     budget = Budget(60 * asked.minutes, threads, asked.heat, asked.rate)
     log.info(
@@ -81,27 +118,12 @@ def _tune(asked: _Sections) -> None:
     pools = source.pools(settings.cache_dir or default_cache_folder())
     families = {name: list(map(Reduced.from_row, pool.rows)) for name, pool in pools.items()}
     if asked.search == "control":
-        for names in asked.tactics or [[]]:
-            require(names and set(names) <= set(pools), f"Each of tactics= lists some of: {', '.join(pools)}.")
         share = replace(budget, seconds=budget.seconds / len(asked.tactics))
         starts = zip(cycle(control_tactics()), asked.tactics)
         fitted = [tune_tactic(start, [families[name] for name in names], share, random) for start, names in starts]
         write_json(asked.out, list(map(asdict, fitted)))
     else:
         _tune_messages(asked, trained, list(families.values()), budget, random)
-
-
-def _given(asked: _Sections, *names: str) -> dict[str, Any]:
-    return {name: value for name in names if (value := getattr(asked, name)) is not None}
-
-
-def _first_specialist(asked: _Sections, sampler: Any) -> Any:
-    """The checkpoint's, or else one that follows the usual numbers, with the settings that were asked for."""
-    from enso.solvers.messages._specialists import Specialist
-
-    usual = Specialist(cast(Form, asked.specialist), repair=sampler.repair, growth=None)
-    found = next((one for one in sampler.specialists if one.form == asked.specialist), usual)
-    return replace(found, **_given(asked, "exploration", "stretch", "growth"))
 
 
 def _tune_messages(asked: _Sections, trained: Any, families: list[Any], budget: Any, random: Any) -> None:
@@ -135,21 +157,14 @@ def _tune_messages(asked: _Sections, trained: Any, families: list[Any], budget: 
         traps = list(chain.from_iterable(pool.map(mine, ([asked.seed, at] for at in range(asked.traps)))))
     log.info("Mined %d traps", len(traps))
     tuned_on = [*families, *[traps] * _SHARES_OF_TRAPS * bool(traps)]
-    tuned, regime = start.weights, settings.regime
-    repair = build(Tactic, asked.repair, "repair") if asked.repair else settings.repair
-    if asked.search == "repair":
-        require(asked.specialist, f"search=repair needs specialist= one of: {', '.join(get_args(Form))}.")
-        require(not _given(asked, "lasting", "boost"), "lasting= and boost= are the search's, not the repair's.")
-        repair = tune_tactic(repair or Tactic(), families, budget, random)
+    if own and asked.search == "repair":
+        own = replace(own, repair=tune_tactic(own.repair or Tactic(), families, budget, random))
     else:
         tuned, regime = tune_model(start.weights, settings, tuned_on, budget, random, keeps_replies=is_peer)
-    if own:
-        if asked.search != "repair":
+        if own:
             own = replace(own, regime=regime, replies=tuple(round(one, 4) for one in tuned.replies.ravel().tolist()))
-        if asked.other_repairs is not None:
-            own = replace(own, other_repairs=tuple(build(Tactic, one, "other_repairs") for one in asked.other_repairs))
-        others.append(replace(own, repair=repair))
-        tuned, regime = weights, sampler.regime
+    if own:
+        others, tuned, regime = [*others, own], weights, sampler.regime
     model = GeneralModel(tuned.units)
     model.replies.data, model.verdicts.data = torch.tensor(tuned.replies), torch.tensor(tuned.verdicts)
     solver = trained.config["solver"] | {"regime": asdict(regime), "specialists": list(map(asdict, others))}
@@ -162,5 +177,6 @@ def run_job(composed: DictConfig) -> None:
     with logging_to(Path(HydraConfig.get().runtime.output_dir), "tune.log", True):
         config = to_plain(composed)
         require(config["out"], "Name the file to write with out=FILE.")
-        _tune(build(_Sections, config, ""))
+        _check(asked := build(_Sections, config, ""))
+        _tune(asked)
         log.info("Wrote %s", config["out"])
