@@ -7,7 +7,7 @@ defaults:
 search: model        # or repair, or a peer: propagation, control (the local search) or gibbs
 checkpoint: general  # where the model's tuning starts
 out: null
-specialist: null     # uniform, structured, latin or graph: tune numbers for that form of problem alone, and keep the others
+specialist: null     # uniform, large, structured, latin or graph: tune numbers for that form of problem alone, and keep the others
 exploration: null    # a specialist's own solver.exploration; null keeps the checkpoint's, or follows the usual one
 stretch: null        # a specialist's spells are so many times as long; null keeps the checkpoint's, or 1
 growth: null         # the solver.growth, or the specialist's, to tune with and write; null is as for exploration

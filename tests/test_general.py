@@ -151,7 +151,7 @@ def test_a_key_given_to_eval_holds_for_every_form_and_changes_nothing_else(monke
     keys = ["+solver.regime.hold=[1,0.5]", "+solver.exploration=2", "+solver.growth=4", "solver.steps=4"]
     evaluate("checkpoint=general", "data=file", "data.path=p.txt", *keys).succeeded()
     engine = enso.load("general").engine
-    for form in (None, "uniform", "structured", "latin", "graph"):
+    for form in (None, "uniform", "large", "structured", "latin", "graph"):
         saved, given = (search._of_form(form).settings for search in (Search(engine.weights, engine.settings), used[0]))
         assert (given.regime, given.exploration, given.growth) == (replace(saved.regime, hold=(1, 0.5)), 2, 4)
         assert given.repair == saved.repair

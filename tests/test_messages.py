@@ -10,6 +10,7 @@ import torch
 
 import enso
 from enso.benchmarking._peers import _tactics_for, control_tactics
+from enso.errors import ConfigError
 from enso.inference import traps, tuned_searches
 from enso.inference.trained import load_trained
 from enso.inference.traps import mine_traps
@@ -23,6 +24,7 @@ from enso.solvers import factor_langevin
 from enso.solvers.local_search import Tactic
 from enso.solvers.messages import in_torch
 from enso.solvers.messages import numbers as at
+from enso.solvers.messages._specialists import Specialist
 from enso.solvers.messages.numbers import Regime
 from enso.solvers.messages.search import ChainBatch, Search, SearchSettings
 from enso.solvers.messages.spells import luby, spells
@@ -209,6 +211,18 @@ def test_formulas_that_are_not_planted_and_problems_written_as_clauses():
         assert Formula.of(problem).obeys_rules(literals) == (not problem.broken_groups(flags > 0).any())
 
 
+def test_a_large_formula_need_not_be_planted_and_its_seed_decides_it(monkeypatch):
+    monkeypatch.setattr("enso.tasks.sat._ATTEMPTS", 1)
+    monkeypatch.setattr("enso.tasks.sat._MOST_CONFLICTS", 1000)
+    formula, solution = Sat(planted=False).generate(np.random.default_rng(0), 800, 4.1)
+    assert formula.obeys_rules(formula.answer(solution))
+    monkeypatch.setattr("enso.tasks.sat._DRAWN_AT_ONCE", 5000)
+    again, its_solution = Sat(planted=False).generate(np.random.default_rng(0), 800, 4.1)
+    assert (again, its_solution.tolist()) == (formula, solution.tolist())
+    with pytest.raises(ConfigError, match="No model was found"):
+        Sat(planted=False).generate(np.random.default_rng(0), 501, 6.0)
+
+
 def test_a_small_problem_gets_short_spells():
     search = Search(shipped().weights, SearchSettings(spell=256, members_per_step=50))
     assert [next(search.spells(members, 1, np.random.default_rng(0)))[0] for members in (5, 1000, 10**6)] == [
@@ -355,10 +369,25 @@ def test_no_shipped_specialist_explores_once_that_is_turned_off():
     assert {search._of_form(one.form).settings.exploration for one in search.settings.specialists} == {0}
 
 
+@pytest.mark.parametrize(("size", "width", "form"), [(500, 3, "uniform"), (501, 3, "large"), (501, 4, "uniform")])
+def test_only_a_formula_of_many_variables_and_clauses_of_three_is_large(size, width, form):
+    formula, _ = Sat(width=width).generate(np.random.default_rng(0), size, 8.0)
+    assert form_of(reduce_problem(formula.problem()).problem) == form
+
+
+def test_a_large_formula_gets_the_uniform_numbers_where_it_has_none_of_its_own():
+    uniform, large = Specialist("uniform", exploration=1.5), Specialist("large", exploration=2.5)
+    for given, used in [((uniform,), 1.5), ((uniform, large), 2.5), ((large, uniform), 2.5), ((), 3.0)]:
+        assert (
+            Search(shipped().weights, SearchSettings(specialists=given))._of_form("large").settings.exploration == used
+        )
+    assert Search(shipped().weights, SearchSettings(specialists=(large,)))._of_form("uniform").settings.exploration == 3
+
+
 def test_the_control_has_its_own_tactic_for_small_uniform_formulas():
     search, random = Search(shipped().weights, shipped().settings), np.random.default_rng(0)
     small, large = (reduce_problem(Sat().generate(random, size, 4.2)[0].problem()) for size in (250, 600))
-    assert _tactics_for(search, large) == (search._of_form("uniform").settings.repair,) != _tactics_for(search, small)
+    assert _tactics_for(search, large) == (search._of_form("large").settings.repair,) != _tactics_for(search, small)
     assert _tactics_for(search, reduced_of("queens")) == control_tactics()
 
 

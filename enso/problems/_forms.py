@@ -6,8 +6,9 @@ import numpy as np
 
 from enso.problems.problem import AT_LEAST_ONE, AT_MOST_ONE, EXACTLY_ONE, Problem
 
-Form = Literal["uniform", "structured", "latin", "graph"]
+Form = Literal["uniform", "large", "structured", "latin", "graph"]
 _FEWEST_IN_CLAUSES, _MOST_OF_ONE_SIZE = 0.05, 0.85
+_LARGEST_SMALL = 500  # variables. About here, numbers tuned on large formulas overtake the uniform ones
 _GROUPS_IN_A_SQUARE = 3  # that hold a candidate: its cell, its row and its column
 _LOOSEST_SQUARE = 7.5  # in candidates for each cell. Past it, the usual numbers are faster
 
@@ -32,7 +33,10 @@ def _is_graph(problem: Problem) -> bool:
 
 
 def form_of(problem: Problem) -> Form | None:
-    """Of a reduced problem. A formula has many clauses, and is uniform if it has only clauses, mostly of one size."""
+    """Of a reduced problem. A formula has many clauses, and is uniform if it has only clauses, mostly of one size.
+
+    A large one is uniform, with clauses of three. Its numbers are slow on wider clauses.
+    """
     if not len(problem.kinds):
         return None
     if _is_latin(problem):
@@ -43,5 +47,7 @@ def form_of(problem: Problem) -> Form | None:
     sizes, others = problem.sizes[is_clause], len(problem.members) - len(problem.names)
     if sizes.sum() <= _FEWEST_IN_CLAUSES * others:
         return None
-    is_uniform = sizes.sum() == others and np.bincount(sizes)[3:].max(initial=0) >= _MOST_OF_ONE_SIZE * len(sizes)
-    return "uniform" if is_uniform else "structured"
+    width = (of_size := np.bincount(sizes)).argmax()
+    if sizes.sum() != others or width < 3 or of_size[width] < _MOST_OF_ONE_SIZE * len(sizes):
+        return "structured"
+    return "large" if width == 3 and len(problem.names) > 2 * _LARGEST_SMALL else "uniform"

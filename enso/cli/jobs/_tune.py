@@ -76,11 +76,11 @@ def _check(asked: _Sections) -> None:
 
 def _first_specialist(asked: _Sections, sampler: Any) -> Any:
     """The checkpoint's, or else one that follows the usual numbers, with the settings that were asked for."""
-    from enso.solvers.messages._specialists import Specialist
+    from enso.solvers.messages._specialists import Specialist, specialist_for
 
-    usual = Specialist(cast(Form, asked.specialist), repair=sampler.repair, growth=None)
-    found = next((one for one in sampler.specialists if one.form == asked.specialist), usual)
-    return replace(found, **_of_specialist(asked), **_given(asked, "growth"))
+    form = cast(Form, asked.specialist)
+    found = specialist_for(form, sampler.specialists) or Specialist(form, repair=sampler.repair, growth=None)
+    return replace(found, form=form, **_of_specialist(asked), **_given(asked, "growth"))
 
 
 def _tune(asked: _Sections) -> None:

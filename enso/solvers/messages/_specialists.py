@@ -1,6 +1,6 @@
 """Numbers that were tuned on one form of problem."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +28,12 @@ class Specialist:
     @property
     def own_settings(self) -> dict[str, Any]:
         return {key: value for key in _SHARED_KEYS if (value := getattr(self, key)) is not None}
+
+
+def specialist_for(form: str | None, among: Sequence[Specialist]) -> Specialist | None:
+    """A large formula is a uniform one too."""
+    by_form: dict[str | None, Specialist] = {one.form: one for one in reversed(among)}
+    return by_form.get(form) or (by_form.get("uniform") if form == "large" else None)
 
 
 def _changed(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from enso.problems.reduction import Reduced
 from enso.solvers.fused.chain import normal_table
 from enso.solvers.fused.kernel import aligned_zeros
 from enso.solvers.local_search import LocalSearchChain, Tactic
-from enso.solvers.messages._specialists import Specialist
+from enso.solvers.messages._specialists import Specialist, specialist_for
 from enso.solvers.messages.kernel import CHAINS, State, _restart, advance
 from enso.solvers.messages.numbers import ENERGIES, GAIN, HOLD, NOISE, PRESS, STRAIN, Regime, spreads_of, to_vector
 from enso.solvers.messages.spells import Spells, spells
@@ -82,13 +82,12 @@ class Search:
         self.centre[STRAIN:PRESS] *= settings.feedback_scale
 
     def _of_form(self, form: str | None) -> "Search":
-        for one in self.settings.specialists:
-            if one.form == form:
-                usual = self.weights.replies
-                replies = np.array(usual if one.replies is None else one.replies, np.float32)
-                require(replies.size == usual.size, "solver.specialists do not fit this model.")
-                return Search(replace(self.weights, replies=replies.reshape(usual.shape)), self.settings._as_for(one))
-        return self
+        if not (one := specialist_for(form, self.settings.specialists)):
+            return self
+        usual = self.weights.replies
+        replies = np.array(usual if one.replies is None else one.replies, np.float32)
+        require(replies.size == usual.size, "solver.specialists do not fit this model.")
+        return Search(replace(self.weights, replies=replies.reshape(usual.shape)), self.settings._as_for(one))
 
     def _suited_to(self, reduced: Reduced) -> "Search":
         return self._of_form(form_of(reduced.problem)) if self.settings.specialists else self
