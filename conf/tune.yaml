@@ -12,7 +12,6 @@ exploration: null    # a specialist's own solver.exploration; null keeps the che
 stretch: null        # a specialist's spells are so many times as long; null keeps the checkpoint's, or 1
 growth: null         # the solver.growth, or the specialist's, to tune with and write; null is as for exploration
 repair: null         # where the repair's numbers start, such as {jitter: 2.4, credit: 0.3}
-other_repairs: null  # a specialist's list of more such, which take turns with it and are not tuned here
 lasting: null        # where the lasting weights' three numbers start; at 0 they stay
 boost: null          # likewise, for solver.regime.boost
 plugins: []

@@ -152,7 +152,6 @@ def test_a_healthy_gpu_gets_the_loss_that_the_cpu_gets(experiment, gpu, mnist_di
 def test_the_doctor_passes_a_healthy_gpu(gpu, mnist_dir, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     overrides = [*cut_down("general", mnist_dir), "plugins=[tests.on_the_stand_in]"]
-    overrides += ["episode.unroll=1", "episode.min_steps=1", "episode.max_steps=2"]
     shown = enso_command("doctor", *overrides)
     assert shown.status == 0, shown.out
     device = [f"on {torch.cuda.get_device_name()}"] if IS_REAL else ["on Stand-in", "0.11 GiB"]

@@ -256,11 +256,10 @@ def test_tuning_writes_what_each_search_was_fitted_to():
     _call(enso.tune.main, [*squares, "out=latin.safetensors"]).succeeded()
     settings = enso.load("latin.safetensors").engine.settings
     assert (settings.growth, {one.form: one.growth for one in settings.specialists}["latin"]) == (8, 3)
-    mended, others = ["search=repair", "out=mended.safetensors"], "other_repairs=[{tabu:5}]"
-    _call(enso.tune.main, [*few, "checkpoint=general9", "specialist=graph", others, *mended]).succeeded()
+    mended = ["search=repair", "out=mended.safetensors"]
+    _call(enso.tune.main, [*few, "checkpoint=general9", "specialist=graph", *mended]).succeeded()
     (graph,) = enso.load("mended.safetensors").engine.settings.specialists
     assert (graph.regime, graph.replies, graph.exploration, graph.growth, bool(graph.repair)) == (*[None] * 4, True)
-    assert graph.other_repairs == (Tactic(tabu=5),)
     _call(enso.tune.main, [*few, "specialist=uniform", *mended]).succeeded()
     kept = {one.form: one for one in enso.load("mended.safetensors").engine.settings.specialists}["uniform"]
     assert replace(kept, repair=None) == replace(old["uniform"], repair=None)
@@ -277,7 +276,7 @@ def test_tuning_writes_what_each_search_was_fitted_to():
 @pytest.mark.parametrize(
     ("asked", "cause"),
     [
-        (["specialist=graph", "other_repairs=[{tabo:5}]"], "tabo"),
+        (["specialist=graph", "repair={tabo:5}"], "tabo"),
         (["specialist=graph", "repair={tabu:-1}"], "repair.tabu"),
         (["search=repair"], "needs specialist="),
         (["specialist=graph", "search=repair", "boost=0.1"], "not the repair's"),

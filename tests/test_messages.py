@@ -21,7 +21,6 @@ from enso.problems._forms import form_of
 from enso.problems.layout import lay_out
 from enso.problems.reduction import reduce_problem
 from enso.solvers import factor_langevin
-from enso.solvers.local_search import Tactic
 from enso.solvers.messages import in_torch
 from enso.solvers.messages import numbers as at
 from enso.solvers.messages._specialists import Specialist
@@ -350,18 +349,9 @@ def test_a_graph_gets_the_usual_search_and_a_repair_whose_tactic_the_control_sha
     search, graph = Search(weights, settings), sparse_graph(5)
     suited = search._suited_to(graph)
     assert suited.settings.repair
-    assert replace(suited.settings, repair=None, other_repairs=()) == replace(search.settings, specialists=())
+    assert replace(suited.settings, repair=None) == replace(search.settings, specialists=())
     np.testing.assert_array_equal(suited.centre, search.centre)
     assert _tactics_for(search, graph) == (suited.settings.repair, *control_tactics()[1:])
-
-
-def test_each_batch_starts_a_graphs_repair_with_another_tactic(monkeypatch):
-    search, graph, used = Search(shipped().weights, replace(shipped().settings, chains=24)), sparse_graph(5), []
-    monkeypatch.setattr("enso.solvers.local_search._move", lambda tactic, *_: used.append(Tactic(*tactic)) or 1)
-    for one in search._batches(graph, [0], repairs=True):
-        one._repair.advance(1)
-    assert tuple(used) == _tactics_for(search, graph)
-    assert len(set(used)) == 3
 
 
 def test_no_shipped_specialist_explores_once_that_is_turned_off():

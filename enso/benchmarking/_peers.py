@@ -140,12 +140,15 @@ def _first_solution(trial: Trial, puzzle: Grids, _: list[int]) -> Outcome:
 
 
 def _tactics_for(search: Search, reduced: Reduced) -> tuple[Tactic, ...]:
-    """Our repair's, if we have one. Small uniform formulas have a better, which is slow on large ones."""
+    """The one tuned for our repair, if any. Small uniform formulas have a better, which is slow on large ones."""
     if (form := form_of(reduced.problem)) == "latin":
         return _tuned_tactics("local_search_latin")
     if form == "uniform" and reduced.cells <= _SMALL_FORMULA:
         return _tuned_tactics("local_search_small")
-    return search._suited_to(reduced).settings._tactics or control_tactics()
+    repair = search._suited_to(reduced).settings.repair
+    if repair and form == "graph":  # it is the first of the usual ones, tuned further. Some graphs need the others
+        return (repair, *control_tactics()[1:])
+    return (repair,) if repair else control_tactics()
 
 
 def _local_search(trial: Trial, problem: Problem, seed: list[int]) -> Outcome:

@@ -41,7 +41,6 @@ class _Sections:
     specialist: Form | None = None
     exploration: Weight | None = None
     repair: dict[str, Positive] | None = None
-    other_repairs: list[dict[str, Positive]] | None = None
     lasting: tuple[Weight, Weight, Weight] | None = None
     boost: Weight | None = None
     stretch: Count | None = None
@@ -58,8 +57,6 @@ def _of_specialist(asked: _Sections) -> dict[str, Any]:
     changes = _given(asked, "exploration", "stretch")
     if asked.repair:
         changes["repair"] = build(Tactic, asked.repair, "repair")
-    if asked.other_repairs is not None:
-        changes["other_repairs"] = tuple(build(Tactic, one, "other_repairs") for one in asked.other_repairs)
     return changes
 
 

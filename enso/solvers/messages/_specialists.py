@@ -23,7 +23,6 @@ class Specialist:
     repair: Tactic | None = None
     stretch: Count = 1  # its spells are so many times as long, and the repairs between them are not
     growth: Count | None = 1
-    other_repairs: tuple[Tactic, ...] = ()
 
     @property
     def own_settings(self) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import math
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -49,11 +49,6 @@ class SearchSettings:
     specialists: tuple[Specialist, ...] = ()
     repair: Tactic | None = None  # of the local search that follows each spell, where a problem is solved for a user
     repair_share: Weight = 2.0  # its time, over the spell's
-    other_repairs: tuple[Tactic, ...] = ()  # which take turns with `repair`
-
-    @property
-    def _tactics(self) -> tuple[Tactic, ...]:
-        return (self.repair, *self.other_repairs) if self.repair else ()
 
     def _as_for(self, specialist: Specialist) -> "SearchSettings":
         return replace(
@@ -62,7 +57,6 @@ class SearchSettings:
             spell=self.spell * specialist.stretch,
             members_per_step=max(1, self.members_per_step // specialist.stretch),
             repair=specialist.repair,
-            other_repairs=specialist.other_repairs,
             repair_share=self.repair_share / specialist.stretch,
             specialists=(),
         )
@@ -120,8 +114,8 @@ class Search:
         firsts = range(0, chains, CHAINS)[: max(1, _MOST_MEMBERS // (1 + len(layout.members)))]
         settings = search.settings
         repairs = repairs and bool(settings.repair and settings.repair_share) and settings.stop == "rules"
-        given = ((search, layout, [*seed, first], min(CHAINS, chains - first)) for first in firsts)
-        return [_RepairedBatch(reduced, at, *one) if repairs else ChainBatch(*one) for at, one in enumerate(given)]
+        batch = partial(_RepairedBatch, reduced) if repairs else ChainBatch
+        return [batch(search, layout, [*seed, first], min(CHAINS, chains - first)) for first in firsts]
 
     def _finish(
         self, reduced: Reduced, batches: "list[ChainBatch]", side_by_side: bool, cancelled: threading.Event | None
@@ -207,15 +201,14 @@ class ChainBatch:
 class _RepairedBatch(ChainBatch):
     """After each spell, a local search goes on from the best assignment so far. Its moves count as steps too."""
 
-    def __init__(self, reduced: Reduced, first_tactic: int, *given: Any) -> None:
+    def __init__(self, reduced: Reduced, *given: Any) -> None:
         super().__init__(*given)
-        self._first_tactic = first_tactic
         self._reduced, self._moves = reduced, 1 + len(self._layout.members) // _MEMBERS_FOR_A_MOVE
 
     @cached_property
     def _repair(self) -> LocalSearchChain:
-        seed = [int(self._random.integers(2**32))]
-        return LocalSearchChain(self._reduced, self._search.settings._tactics, seed, self._first_tactic)
+        tactics: Any = (self._search.settings.repair,)
+        return LocalSearchChain(self._reduced, tactics, [int(self._random.integers(2**32))])
 
     def _repair_until(self, end: int) -> None:
         repair, fewest = self._repair, self.fewest_faults.min()
