@@ -20,7 +20,7 @@ from enso.tasks.pictures import Sketch
 
 _LITERALS_IN_A_LINE = 20
 _ATTEMPTS, _MOST_CONFLICTS, _WIDEST = 100, 60_000, 10
-_LARGEST_FOR_MINISAT, _MOVES_FOR_A_VARIABLE, _DRAWN_AT_ONCE = 500, 4000, 2**22
+_LARGEST_FOR_MINISAT, _DRAWN_AT_ONCE = 500, 2**22
 
 
 @dataclass(frozen=True)
@@ -111,31 +111,23 @@ def _planted(random: np.random.Generator, size: int, count: int, width: int) -> 
     return Formula(size, clauses.tolist()), truth > 0
 
 
-def _model_by_minisat(formula: Formula) -> Flags | None:  # [variables]
+def _model_by_minisat(variables: int, clauses: list[list[int]]) -> Flags | None:  # [variables]
     require(find_spec("pysat"), "Formulas that are not planted need the extra `peers`: pip install python-sat ortools")
     from pysat.solvers import Solver
 
-    with Solver("minisat22", bootstrap_with=formula.clauses) as solver:
+    with Solver("minisat22", bootstrap_with=clauses) as solver:
         solver.conf_budget(_MOST_CONFLICTS)
-        return np.isin(np.arange(1, formula.variables + 1), solver.get_model()) if solver.solve_limited() else None
-
-
-def _model_by_local_search(formula: Formula) -> Flags | None:  # [variables]
-    from enso.problems.reduction import reduce_problem
-    from enso.solvers.local_search import LocalSearchChain, Tactic
-
-    tactic = Tactic(jitter=1.0, tabu=2.1, increment=0.11, memory=750.0, uphill=200.0, credit=0.36)
-    search = LocalSearchChain(reduced := reduce_problem(formula.problem()), (tactic,), [0])
-    search.advance(_MOVES_FOR_A_VARIABLE * formula.variables)
-    return reduced.expand(search.best_choices)[::2] if search.is_clash_free else None
+        return np.isin(np.arange(1, variables + 1), solver.get_model()) if solver.solve_limited() else None
 
 
 def _uniform(random: np.random.Generator, size: int, count: int, width: int) -> tuple[Formula, Flags]:
-    find_model = _model_by_minisat if size <= _LARGEST_FOR_MINISAT else _model_by_local_search
+    from enso.tasks._walk import model_by_walking
+
+    find_model = model_by_walking if width == 3 and size > _LARGEST_FOR_MINISAT else _model_by_minisat
     for _ in range(_ATTEMPTS):
         clauses = ((_picks(random, size, count, width) + 1) * random.choice([-1, 1], (count, width))).tolist()
-        if (truth := find_model(formula := Formula(size, clauses))) is not None:
-            return formula, truth
+        if (truth := find_model(size, clauses)) is not None:
+            return Formula(size, clauses), truth
     raise ConfigError(f"No model was found for {_ATTEMPTS} formulas of {size} variables and {count} clauses.")
 
 
