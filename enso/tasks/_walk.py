@@ -6,7 +6,7 @@ from enso.problems.problem import Flags, Numbers, starts_of
 from enso.system.compiled import compiled
 
 _FLIPS_FOR_A_VARIABLE = 8000
-_OFFSET, _POWER = 0.9, -2.06  # as published for clauses of three
+_OFFSET, _POWER = 0.9, -2.06  # probSAT's defaults for clauses of three
 
 
 @compiled
