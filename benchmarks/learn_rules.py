@@ -152,7 +152,7 @@ def trials(data, seed):
 
 def measure(trial, seed, overrides=(), count=None, seconds=10):
     began = time.perf_counter()
-    with learned_run(trial.examples, 0, seed, is_quiet=True, overrides=overrides) as (folder, figures):
+    with learned_run(trial.examples, {"blank": 0}, seed, is_quiet=True, overrides=overrides) as (folder, figures):
         model, found = enso.load(folder.weights), {"learn_seconds": round(time.perf_counter() - began, 1)}
     found |= {"rules": len(model.task.learned), "is_trusted": not doubts(figures)}
 

@@ -1,8 +1,9 @@
 """`enso.learn()` finds rules, `enso.load()` solves, and `enso.build()` gives a LightningModule and its data."""
 
 import importlib
+import logging
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -37,7 +38,14 @@ def load(checkpoint: str | Path | None = None, plugins: Iterable[str | ModuleTyp
     return Solver(open_engine(checkpoint or "shipped"))
 
 
-def learn(rows: Any, *, blank: str | int | None = None, seed: int = 0) -> "Solver":
+def learn(
+    rows: Any,
+    *,
+    blank: str | int | None = None,
+    seed: int = 0,
+    header: bool | None = None,
+    columns: Sequence[str | int] = (),
+) -> "Solver":
     """A model of the rules that these valid rows share. `rows` is a path, text, lists, an array or a DataFrame.
 
     A dot, a question mark, None, NaN or `blank` is a hidden cell. It warns if the rules cannot be trusted.
@@ -45,9 +53,16 @@ def learn(rows: Any, *, blank: str | int | None = None, seed: int = 0) -> "Solve
     from enso.cli.jobs._learn import learned_run
     from enso.results._verdict import doubts
 
-    with learned_run(rows, blank, seed, is_quiet=True) as (folder, figures):
+    reading = {
+        "blank": blank,
+        "header": header,
+        "columns": columns if isinstance(columns, str) else list(columns) or None,
+    }
+    with learned_run(rows, reading, seed, is_quiet=True) as (folder, figures):
         model = load(folder.weights)
+        account = folder.record().get("account", "")
         model.figures, model._file = figures, folder.weights.read_bytes()
+    logging.getLogger(__name__).log(logging.WARNING if ". " in account else logging.INFO, account)
     if reasons := doubts(figures):
         warnings.warn(f"The learned rules cannot be trusted: {'; '.join(reasons)}.", stacklevel=2)
     return model

@@ -8,8 +8,8 @@ import numpy as np
 
 from enso.inference._settling import Settled
 from enso.problems.problem import Group
-from enso.results.wording import counted
 from enso.tasks.base import Instance
+from enso.wording import counted
 
 _GROUPS_NAMED, _GROUPS_LISTED = 3, 1000
 

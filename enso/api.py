@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import fields, replace
 from importlib.util import find_spec
@@ -15,12 +16,12 @@ from enso._results import InterruptedSearch, of_a_problem
 from enso._results import Result as Result
 from enso.errors import DataError, require
 from enso.files._decoding import MAX_DOCUMENT_BYTES, open_puzzle_file
+from enso.files.tables import Row
 from enso.inference._backends import DEFAULT_SECONDS, DEFAULT_STEPS, NO_STEP_LIMIT, compile_simplifying
 from enso.inference._rule_files import as_problem
 from enso.inference._settling import Settled, settle
 from enso.inference.engines import _Engine
 from enso.problems.problem import Problem
-from enso.results.wording import counted
 from enso.solvers import _complete
 from enso.solvers.trace import Moment
 from enso.system.atomic import write_bytes
@@ -32,6 +33,7 @@ from enso.tasks.sudoku.reader import Entry, read_stream, read_text
 from enso.tasks.sudoku.rules import CLASSIC, Grids, Rules, from_text, to_text
 from enso.tasks.sudoku_boards import SUDOKU
 from enso.tasks.table import Question, Table, TableTask
+from enso.wording import counted
 
 Fallback = Literal["exact"] | None
 _SHARE_BEFORE_EXACT = 0.05  # of the time, for a sampler that the exact solver cannot run beside
@@ -92,8 +94,12 @@ def _as_entries(puzzles: Any, side: int) -> list[Entry]:
     return [_as_entry(place, item, side) for place, item in enumerate([items] if is_flat_grid or is_rows else items, 1)]
 
 
-def _as_records(rows: Any, task: Table) -> list[Record]:
-    return list(task._records(task._reader([]).of_anything(rows)))
+def _rows_of(rows: Any, task: Table, header: bool | None = None, columns: Sequence[str | int] = ()) -> list[Row]:
+    """What the reader left out is logged as a warning."""
+    reader = task.reader(header, [columns] if isinstance(columns, str) else columns)
+    found = list(reader.read(rows))
+    logging.getLogger(__name__).log(logging.WARNING if reader.notes else logging.INFO, reader.account())
+    return found
 
 
 class Solver:
@@ -146,16 +152,19 @@ class Solver:
         fallback: Fallback = None,
         seconds: float | None = None,
         simplify: bool = True,
+        header: bool | None = None,
+        columns: Sequence[str | int] = (),
     ) -> list[Result]:
         """One result for each puzzle, in order.
 
         `puzzles` is text in any form that the reader takes, a `Path`, one grid or row, or a list, array or DataFrame
-        of them. With `fallback="exact"`, an exact solver may answer. `simplify` is for the general model.
+        of them. With `fallback="exact"`, an exact solver may answer. `simplify` is for the general model,
+        and `header` and `columns` are for a table.
         """
         if isinstance(task := self.task, GridTask):
             records = list(map(task._record, _as_entries(puzzles, task.rules.digits)))
         else:
-            records = _as_records(puzzles, cast(Table, task))
+            records = list(cast(Table, task).records(_rows_of(puzzles, cast(Table, task), header, columns)))
         return list(self._solve(records, (steps, seed, seconds), fallback, simplifies=simplify))
 
     def _exact(self, fallback: Fallback) -> Any:
@@ -237,10 +246,10 @@ class Solver:
         require(isinstance(self.task, _Learned), "This model did not learn its rules from examples. See `enso learn`.")
         return cast(_Learned, self.task)._with_blank(blank)
 
-    def check(self, rows: Any) -> list[Check]:
+    def check(self, rows: Any, *, header: bool | None = None, columns: Sequence[str | int] = ()) -> list[Check]:
         """For each row, whether it fits the learned rules, and the cells at fault. `rows` are as for `solve`."""
         task = self._learned()
-        return list(task._checks(task._reader([]).of_anything(rows)))
+        return list(task._checks(_rows_of(rows, task, header, columns)))
 
     def save(self, path: str | Path) -> None:
         """What `enso.learn` gave, as a file for `enso.load` and the commands."""
@@ -268,7 +277,9 @@ class Solver:
         """
         task = self.task
         if not isinstance(task, GridTask) and not isinstance(puzzle, np.ndarray):
-            (_, question, fault), *others = _as_records(puzzle, cast(Table, task)) or [Record(1, None, "no row")]
+            (_, question, fault), *others = list(cast(Table, task).records(_rows_of(puzzle, cast(Table, task)))) or [
+                Record(1, None, "no row")
+            ]
             if fault or others:
                 raise DataError(fault or f"expected one row, and found {1 + len(others)}")
             puzzle = cast(Question, question).clues

@@ -114,7 +114,7 @@ def test_columns_go_by_their_names(rota):
         model.solve([{"Fri": "Ed", "Mon": None, "Tue": "Bo", "Wed": "Cy", "Thu": "Di"}])[0].solution
         == "=Flo Bo Cy Di Ed"
     )
-    with pytest.raises(DataError, match="'fri' is in only one header"):
+    with pytest.raises(DataError, match="lacks the model's Fri"):
         model.check(swapped.replace("Fri", "Sat"))
 
 

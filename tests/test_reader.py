@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from enso.errors import DataError
+from enso.files._decoding import MAX_DOCUMENT_BYTES
 from enso.tasks.sudoku.reader import read_stream, read_text
 from tests.samples import texts
 
@@ -117,7 +118,7 @@ def test_an_endless_line_is_refused_without_reading_it_all():
     stream = Endless()
     with pytest.raises(DataError, match="line 1 is longer"):
         list(read_stream(stream))
-    assert stream.given < 2**20
+    assert stream.given <= MAX_DOCUMENT_BYTES  # from which the encoding is judged
 
 
 @pytest.mark.parametrize(

@@ -7,3 +7,5 @@ skip_bad_rows: false
 val_path: null
 test_path: null
 blank: null  # of a table: a further mark for a hidden cell
+header: null  # of a table: whether its first row names the columns; null finds out
+columns: null  # of a table: those to read, by name or by number from 1

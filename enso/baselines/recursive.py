@@ -80,7 +80,8 @@ class DeepSupervision(plugins.CarryingRollout):
             fresh | {"age": age, "length": age + self.model.episode}, rows, len(batch["puzzles"])
         )
         state, logits = self.model.recur(carried["puzzles"], carried["state"])
-        is_right = (logits.argmax(-1) + 1 == carried["solutions"]).all(-1) & self.model.ends_when_right
+        labels = carried["solutions"]
+        is_right = ((logits.argmax(-1) + 1 == labels) | (labels == 0)).all(-1) & self.model.ends_when_right
         carried["state"].copy_(state.detach())
         carried["age"].copy_(torch.where(is_right, carried["length"], carried["age"] + 1))
         return Outputs(logits, carried["puzzles"], carried["solutions"])

@@ -17,6 +17,16 @@ from enso.parts.registry import load_plugins
 _USAGE_STATUS = 2
 
 
+def _guard_inputs(options: argparse.Namespace) -> None:
+    given = vars(options)
+    if given.get("out") or given.get("folder"):
+        from enso.results.runs import RunFolder, files_of_model
+        from enso.system.atomic import refuse_to_overwrite
+
+        run = RunFolder(given["folder"]).files() if given.get("folder") else []
+        refuse_to_overwrite([given.get("out"), *run], [given.get("source"), *files_of_model(given.get("checkpoint"))])
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     about = "Energy-based reasoning: learn rules from examples, and solve Sudoku and other constraint problems."
     parser = argparse.ArgumentParser("enso", description=about, epilog="To train: python -m enso.train")
@@ -31,6 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser.parse_args(arguments)
     try:
         load_plugins(getattr(options, "plugin", []))
+        _guard_inputs(options)
         status: int = options.run(options)
         sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as `head`, has had enough

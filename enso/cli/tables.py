@@ -11,7 +11,7 @@ from rich.text import Text
 from enso.results._verdict import verdict
 from enso.results.intervals import wilson_interval
 from enso.results.sweeps import CONTROLS, FIGURES
-from enso.results.wording import counted
+from enso.wording import counted
 
 _SHARES = {
     "test/cell_acc": "Asked cells right",

@@ -12,9 +12,11 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from enso.data.store import Blocks
 from enso.errors import DataError
 from enso.files._decoding import MAX_STREAM_BYTES, files_behind, open_puzzle_file
-from enso.files._rows import Row, RowReader
+from enso.files._records import augmentation_groups
+from enso.files.tables import Row, TableReader
 from enso.system.progress import progress_bar
 from enso.tasks.sudoku.exact import are_solutions, count_ambiguous, solve_exactly, tables_of
 from enso.tasks.sudoku.reader import Entry, describe_skipped, read_stream
@@ -25,6 +27,7 @@ log = logging.getLogger(__name__)
 _BLOCK_ROWS, _BLOCK_CELLS = 4096, 2**19
 _BLOCKS_IN_FLIGHT = 8
 _FAULTS_SHOWN = 10
+_LONGEST_ACCOUNT = 1000  # characters: it must fit a store's header
 _NODES_TO_COUNT = 1000  # a row that has its solution is searched this far for a second
 
 
@@ -45,29 +48,29 @@ def _mend(entry: Entry, puzzle: Grids, solution: Grids, rules: Rules) -> str | N
     return result.fault
 
 
-def check_block(entries: list[Entry], rules: Rules = CLASSIC) -> tuple[Grids, Grids, list[str]]:
-    """The good rows, and a message for each bad one."""
+def check_block(entries: list[Entry], rules: Rules = CLASSIC) -> tuple[Grids, Grids, dict[int, str]]:
+    """The good rows, and a message for each bad one, by its place."""
     no_grid = "0" * rules.cells
     puzzles = from_text("".join([entry.puzzle or no_grid for entry in entries])).reshape(len(entries), -1)
     solutions = from_text("".join([entry.solution or no_grid for entry in entries])).reshape(len(entries), -1)
-    good, faults = are_solutions(tables_of(rules), solutions, puzzles), []
+    good, faults = are_solutions(tables_of(rules), solutions, puzzles), {}
     for row in np.flatnonzero(~good):
         fault = _mend(entries[row], puzzles[row], solutions[row], rules)
         good[row] = fault is None
         if fault:
-            faults.append(f"line {entries[row].line}: {fault}")
+            faults[int(row)] = f"line {entries[row].line}: {fault}"
     return puzzles[good], solutions[good], faults
 
 
-def _encode_block(rows: list[Row], task: Table) -> tuple[Any, Any, list[str]]:
-    pairs, faults = [], []
-    for row in rows:
+def _encode_block(rows: list[Row], task: Table) -> tuple[Any, Any, dict[int, str]]:
+    pairs, faults = [], {}
+    for place, row in enumerate(rows):
         try:
             if row.fault:
                 raise DataError(row.fault)
             pairs.append(task._pair(row))
         except DataError as error:
-            faults.append(f"line {row.line}: {str(error).removeprefix(f'line {row.line}: ')}")
+            faults[place] = f"line {row.line}: {str(error).removeprefix(f'line {row.line}: ')}"
     cells = np.array(pairs, np.uint16).reshape(len(pairs), 2, task.rules.cells)
     return cells[:, 0], cells[:, 1], faults
 
@@ -93,10 +96,9 @@ def _rows_of(
             raise DataError(f"{path}: {error}") from None
 
 
-def _survey(path: Path, offset: int, limit: int | None, task: Table) -> Table:
+def _survey(path: Path, offset: int, limit: int | None, task: Table, reader: TableReader) -> Table:
     """A first pass, for the sizes and the alphabet."""
-    reader = RowReader(separator=task.separator)
-    with _rows_of(path, offset, limit, partial(reader.of_stream, max_bytes=MAX_STREAM_BYTES), "Reading") as rows:
+    with _rows_of(path, offset, limit, partial(reader.read_stream, max_bytes=MAX_STREAM_BYTES), "Reading") as rows:
         return task._fitted(rows, reader)
 
 
@@ -108,12 +110,13 @@ def convert(
     notes: dict[str, Any],
     rules: Rules = CLASSIC,
     table: Table | None = None,
-) -> Iterator[tuple[Grids, Grids]]:
+    reader: TableReader | None = None,
+) -> Blocks:
     """Boards with `rules`, or the rows of a `table`. `notes` gets counts of the odd ones."""
     kept = skipped = ambiguous = 0
     counting: deque[Future[int]] = deque()
-    reader = RowReader(separator=table.separator if table else None)
-    read: Any = reader.of_stream if table else partial(read_stream, side=rules.digits, skipped=reader.skipped)
+    titles, groups = list[int](), augmentation_groups(path)
+    read: Any = reader.read_stream if reader else partial(read_stream, side=rules.digits, skipped=titles)
     with (
         _rows_of(path, offset, limit, partial(read, max_bytes=MAX_STREAM_BYTES), "Packing") as rows,
         ThreadPoolExecutor(1) as pool,
@@ -121,17 +124,18 @@ def convert(
         while block := list(islice(rows, min(_BLOCK_ROWS, _BLOCK_CELLS // rules.cells))):
             puzzles, solutions, faults = _encode_block(block, table) if table else check_block(block, rules)
             if faults and not skip_bad_rows:
-                raise DataError(f"{faults[0]}. Mend it, or pass data.skip_bad_rows=true.")
-            for fault in faults[: max(0, _FAULTS_SHOWN - skipped)]:
+                raise DataError(f"{faults[min(faults)]}. Mend it, or pass data.skip_bad_rows=true.")
+            for fault in list(faults.values())[: max(0, _FAULTS_SHOWN - skipped)]:
                 log.warning("%s: skipped %s", path, fault)
+            first = offset + kept + skipped
             kept, skipped = kept + len(puzzles), skipped + len(faults)
             if rules:
                 counting.append(pool.submit(count_ambiguous, tables_of(rules), puzzles, _NODES_TO_COUNT))
             if len(counting) > _BLOCKS_IN_FLIGHT:
                 ambiguous += counting.popleft().result()
-            yield puzzles, solutions
+            own_groups = () if groups is None else (np.delete(groups[first : first + len(block)], list(faults)),)
+            yield puzzles, solutions, *own_groups
     if not kept:
         raise DataError(f"{path} holds no usable puzzle" + (f" after row {offset}." if offset else "."))
-    if reader.skipped:
-        log.info("%s: %s", path, describe_skipped(reader.skipped))
+    notes["account"] = reader.account()[:_LONGEST_ACCOUNT] if reader else describe_skipped(titles) * bool(titles)
     notes |= {"skipped_rows": skipped, "ambiguous_rows": ambiguous + sum(count.result() for count in counting)}

@@ -24,6 +24,17 @@ def find_repeats(hashes: Hashes) -> NDArray[np.int64]:  # -> [2, repeats]
     return pairs[:, pairs[0] != pairs[1]]
 
 
+def join_groups(one: NDArray[np.int64], other: NDArray[np.int64], rows: int) -> NDArray[np.int64]:  # [2, repeats]
+    """Two lists of repeats as one. Rows that either ties together lead to the first of them all."""
+    (later, earlier), first = np.concatenate([one, other], 1), np.arange(rows)
+    while (first[later] != first[earlier]).any():
+        lowest = np.minimum(first[later], first[earlier])
+        np.minimum.at(first, later, lowest)
+        np.minimum.at(first, earlier, lowest)
+    repeats = np.flatnonzero(first != np.arange(rows))
+    return np.stack([repeats, first[repeats]])
+
+
 def occur_in(hashes: Hashes, ordered: Hashes) -> NDArray[np.bool_]:
     """`np.isin`, without its copies of the larger array."""
     if not len(ordered):

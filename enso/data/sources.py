@@ -18,6 +18,7 @@ from enso.data.kaggle_download import download_kaggle
 from enso.data.store import Blocks, PackedStore, building_in, cache_folder, cached_store
 from enso.errors import ConfigError, DataError, require
 from enso.files._decoding import files_behind
+from enso.files.tables import TableReader
 from enso.parts.bounds import Count, Seed, Whole
 from enso.parts.registry import Registry
 from enso.system.atomic import write_json
@@ -31,6 +32,7 @@ from enso.tasks.table import Table, TableTask
 
 log = logging.getLogger(__name__)
 _GENERATED_BLOCK = 32
+_READER_VERSION = 2  # part of the cache key of tables and arrays: raise it when a file would give other rows
 _STAMP = ("st_size", "st_mtime_ns", "st_ctime_ns")
 
 
@@ -137,6 +139,8 @@ class FileSource(Source):
     test_path: Path | None = None
     val_path: Path | None = None
     blank: str | int | None = None
+    header: bool | None = None
+    columns: tuple[str | int, ...] | str | int | None = None
 
     def _fetch(self, cache: Path) -> Path:
         raise DataError("data=file needs data.path=FILE.")
@@ -150,8 +154,17 @@ class FileSource(Source):
         if not (path := path.expanduser().resolve()).exists():
             raise DataError(f"The file {path} does not exist.")
         identity = self.identity(file=str(path), offset=offset, limit=self.limit, skip_bad_rows=self.skip_bad_rows)
+        identity |= (
+            {"reader": _READER_VERSION, "header": self.header, "columns": self.columns}
+            if isinstance(self.task, Table) or path.is_dir() or path.suffix == ".npy"
+            else {}
+        )
         # The change time catches an edit that kept the size and put the modification time back.
         return path, identity, [number for file in files_behind(path) for number in attrgetter(*_STAMP)(file.stat())]
+
+    def _reader(self, task: Table) -> TableReader:
+        columns = self.columns if isinstance(self.columns, tuple) else () if self.columns is None else (self.columns,)
+        return task.reader(self.header, columns, is_answering=False)
 
     def _fitted(self, cache: Path, task: Table) -> Table:
         path, identity, stamp = self._stamped(self._split_of("train") or self.path or self._fetch(cache), self.offset)
@@ -159,17 +172,30 @@ class FileSource(Source):
         if not file.exists():
             with building_in(file.parent):
                 if not file.exists():
-                    write_json(file, _survey(path, self.offset, self.limit, task).spec)
+                    write_json(file, _survey(path, self.offset, self.limit, task, self._reader(task)).spec)
         return cast(Table, build_task(json.loads(file.read_bytes())))
 
     def _pack(self, path: Path, offset: int, cache: Path) -> PackedStore:
         path, identity, stamp = self._stamped(path, offset)
         table = self.task if isinstance(self.task, Table) else None
-        make = partial(convert, path, offset, self.limit, self.skip_bad_rows, rules=self.rules, table=table)
+        make = partial(
+            convert,
+            path,
+            offset,
+            self.limit,
+            self.skip_bad_rows,
+            rules=self.rules,
+            table=table,
+            reader=self._reader(table) if table else None,
+        )
         store = cached_store(cache, identity, stamp, make, self.rules.digits)
+        if account := store.header.get("account"):
+            log.info("%s: %s", path.name, account)
         if skipped := store.header["skipped_rows"]:
             log.warning("%s: bad rows skipped: %d", path, skipped)
-        if (repeats := store.repeats.shape[1]) and not isinstance(table, Examples):  # whose halves may be alike
+        if (repeats := store.header.get("copies", store.repeats.shape[1])) and not isinstance(
+            table, Examples
+        ):  # whose halves may be alike
             log.warning("%s: rows that repeat an earlier puzzle: %d", path, repeats)
         if ambiguous := store.header.get("ambiguous_rows"):
             log.warning("%s: rows with several solutions: %d. Any of them counts as right.", path, ambiguous)

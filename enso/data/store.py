@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from enso.data.repeats import Hashes, find_repeats, hash_rows
+from enso.data.repeats import Hashes, find_repeats, hash_rows, join_groups
 from enso.errors import DataError
 from enso.system.atomic import atomic_writer, remove_partial_files
 from enso.system.locks import locked
@@ -24,7 +24,8 @@ _MAGIC = b"ENSO-PACKED\n"
 _HEADER_BYTES = 2**14  # at least
 _BLOCK_CELLS = 2**22
 
-Blocks = Iterable[tuple[Grids, Grids]]  # puzzles and solutions, each [rows, C]
+# Puzzles and solutions, each [rows, C]. A third array, [rows], may number the groups of rows that must share a split.
+Blocks = Iterable[tuple[NDArray[Any], ...]]
 
 
 class PackedStore:
@@ -70,7 +71,7 @@ class PackedStore:
 
     @cached_property
     def repeats(self) -> NDArray[np.int64]:  # [2, repeats]
-        """Each row whose puzzle an earlier row has, in order, and the first such row."""
+        """Each row whose puzzle, or an augmentation of it, an earlier row has, in order, and the first such row."""
         if self.header["repeats"] is None:
             return find_repeats(self.hashes)
         return np.fromfile(self.path, "<i8", offset=self._cells_end).reshape(2, -1)
@@ -82,10 +83,12 @@ def write_store(path: Path, blocks: Blocks, notes: dict[str, Any], symbols: int 
     Without the number of `symbols`, the first block's largest, or any that its type could hold above a byte, stands in.
     """
     digest, hashes, cells, cell_bytes = hashlib.sha256(), bytearray(), 0, 0
+    groups: list[NDArray[Any]] = []
     start = _HEADER_BYTES * (1 + 2 * len(json.dumps(notes)) // _HEADER_BYTES)
     with atomic_writer(path) as stream:
         stream.seek(start)
-        for puzzles, solutions in blocks:
+        for puzzles, solutions, *own_groups in blocks:
+            groups += own_groups
             cells, largest = puzzles.shape[1], int(max(puzzles.max(initial=0), solutions.max(initial=0)))
             symbols = symbols or (largest if solutions.itemsize == 1 else 2**16 - 1)
             cell_bytes = 1 if symbols < 2**4 else 2 if symbols < 2**8 else 4
@@ -96,6 +99,9 @@ def write_store(path: Path, blocks: Blocks, notes: dict[str, Any], symbols: int 
             digest.update(packed)
             hashes += hash_rows(puzzles.astype(kind, copy=False)).tobytes()
         repeats = find_repeats(np.frombuffer(hashes, np.uint64))
+        notes = notes | {"copies": repeats.shape[1]}
+        if groups:
+            repeats = join_groups(repeats, find_repeats(np.concatenate(groups).astype(np.uint64)), len(hashes) // 8)
         stream.write(repeats.astype("<i8").tobytes())
         header: dict[str, Any] = {"version": STORE_VERSION, "header_bytes": start, "rows": len(hashes) // 8}
         header |= {"cells": cells, "cell_bytes": cell_bytes or 1, "repeats": repeats.shape[1]}

@@ -87,34 +87,42 @@ def _only_member(archive: zipfile.ZipFile) -> str:
     return wanted[0]
 
 
+def _checked_archive(stream: BinaryIO, max_bytes: int) -> zipfile.ZipFile:
+    archive = zipfile.ZipFile(stream)
+    if sum(member.file_size for member in archive.infolist()) > max_bytes:
+        raise DataError(f"unpacked, the input is {too_large(max_bytes)}")
+    if any(member.flag_bits & 1 for member in archive.infolist()):
+        raise DataError("the zip file has a password; unpack it first")
+    if "mimetype" in archive.namelist():
+        raise DataError("the input is an OpenDocument file; save it as .xlsx or CSV")
+    return archive
+
+
 @contextmanager
-def unpacked(raw: BinaryIO, max_bytes: int) -> Iterator[BinaryIO]:
+def unpacked(raw: BinaryIO, max_bytes: int, layers: int = 2) -> Iterator[BinaryIO]:
     """What a compressed file or a zip of one file holds. A workbook, or anything else, comes as it is."""
     stream: BinaryIO = io.BufferedReader(cast(io.RawIOBase, raw), 2**16)
     start = magic(stream)
     if (is_compressed := _is_compressed(start)) or start.startswith((ZIP, b"PAR1", b"\x93NUMPY")):
         stream = _seekable(stream, max_bytes)
-    if is_compressed:
-        stream = _Nameless(cast(io.RawIOBase, stream), 2**16)
-        _check_unpacked_size(stream, max_bytes)
-    if not start.startswith(ZIP):
-        yield _opened(stream) if is_compressed else stream
-        return
-    try:
-        archive = zipfile.ZipFile(stream)
-        if sum(member.file_size for member in archive.infolist()) > max_bytes:
-            raise DataError(f"unpacked, the input is {too_large(max_bytes)}")
-        if any(member.flag_bits & 1 for member in archive.infolist()):
-            raise DataError("the zip file has a password; unpack it first")
-        if "mimetype" in archive.namelist():
-            raise DataError("the input is an OpenDocument file; save it as .xlsx or CSV")
-        if "[Content_Types].xml" in archive.namelist():
-            stream.seek(0)
-            yield stream
-        else:
-            yield cast(BinaryIO, archive.open(_only_member(archive)))
-    except (zipfile.BadZipFile, LZMAError, zlib.error, EOFError, NotImplementedError) as error:
-        raise DataError(f"the zip file is damaged or cut short: {error}") from None
+    if not layers or not (is_compressed or start.startswith(ZIP)):
+        yield stream
+    elif is_compressed:
+        _check_unpacked_size(stream := _Nameless(cast(io.RawIOBase, stream), 2**16), max_bytes)
+        with unpacked(_opened(stream), max_bytes, layers - 1) as inner:
+            yield inner
+    else:
+        try:
+            archive = _checked_archive(stream, max_bytes)
+            if "[Content_Types].xml" in archive.namelist():
+                stream.seek(0)
+                yield stream
+            else:
+                member = cast(BinaryIO, _Unpacking(cast(BinaryIO, archive.open(_only_member(archive)))))
+                with unpacked(member, max_bytes, layers - 1) as inner:
+                    yield inner
+        except (zipfile.BadZipFile, LZMAError, zlib.error, EOFError, NotImplementedError) as error:
+            raise DataError(f"the zip file is damaged or cut short: {error}") from None
 
 
 def read_document(raw: BinaryIO) -> str:

@@ -1,11 +1,12 @@
 """Bytes to lines of text, within stated limits."""
 
+import codecs
 import io
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, TextIO, cast
+from typing import BinaryIO, NoReturn, TextIO, cast
 
-import charset_normalizer
+import chardet
 
 from enso.errors import DataError
 
@@ -13,8 +14,7 @@ MAX_LINE_CHARACTERS = 2**16
 MAX_DOCUMENT_BYTES = 2**26  # what is held in memory at once: input to `solve`, JSON and XML
 MAX_STREAM_BYTES = 2**34
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp932", "gbk"]
-_SAMPLE_BYTES = 2**17
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp932", "gb18030"]
 
 
 def too_large(max_bytes: int) -> str:
@@ -49,18 +49,18 @@ def open_puzzle_file(path: Path, max_bytes: int) -> BinaryIO:
         raise DataError(f"Cannot read {path}: {error.strerror}") from error
 
 
+def _refuse(error: UnicodeError) -> NoReturn:
+    raise DataError("the input is not text in one encoding; save it as UTF-8") from None
+
+
+codecs.register_error("enso.refuse", _refuse)
+
+
 def decode(stream: BinaryIO) -> TextIO:
-    buffered = io.BufferedReader(cast(io.RawIOBase, stream), _SAMPLE_BYTES)
-    sample = buffered.peek(_SAMPLE_BYTES)
-    if len(sample) == _SAMPLE_BYTES:
-        sample = sample.rstrip(bytes(range(128, 256)))  # it may end inside a character
-    # Rows of dots and bars look like noise to the library, so it is told to reject nothing as too noisy.
-    matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100)
-    is_utf8 = b"\0" not in sample and any("utf_8" in one.could_be_from_charset for one in matches)
-    match = matches["utf_8"] if is_utf8 else matches.best()  # a few accents also read as Shift-JIS
-    if match is None:
-        raise DataError("the input is not text")
-    return io.TextIOWrapper(buffered, match.encoding.replace("utf_8", "utf_8_sig"), "replace")
+    """The encoding is judged from as much as is ever held in memory. A later byte that does not fit is an error."""
+    buffered = io.BufferedReader(cast(io.RawIOBase, stream), MAX_DOCUMENT_BYTES)
+    found = chardet.detect(buffered.peek(), max_bytes=MAX_DOCUMENT_BYTES, include_encodings=_ENCODINGS)["encoding"]
+    return io.TextIOWrapper(buffered, "utf-8" if found in (None, "ascii") else found, "enso.refuse")
 
 
 def limited_lines(head: str, rest: TextIO, max_bytes: int) -> Iterator[str]:

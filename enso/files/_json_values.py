@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from enso.errors import DataError
@@ -17,6 +17,7 @@ _NEXT = re.compile(r"[^\s,]")
 
 class Broken(NamedTuple):
     fault: str
+    shown: str = ""  # what a spreadsheet shows in such a cell
 
 
 def _first_value(text: str) -> int:
@@ -38,11 +39,13 @@ def _is_json_lines(text: str) -> bool:
     return not is_document and any(is_whole) and lines[-1].strip() != "]"
 
 
-def json_values(text: str, skipped: list[int] | None = None) -> Iterator[tuple[int, Any]]:
+def json_values(
+    text: str, skipped: list[int] | None = None, parse_int: Callable[[str], Any] = str
+) -> Iterator[tuple[int, Any]]:
     """Each value with its line. In JSON Lines, a damaged line gives `Broken`. `skipped` gets the remarks' lines."""
     text = re.sub(r"\r\n?", "\n", text).rstrip("\x1a")
-    # Whole numbers stay text, since a puzzle may be written as one with 81 digits.
-    decoder, is_lines, place, line = json.JSONDecoder(parse_int=str), _is_json_lines(text), 0, 1
+    # By default whole numbers stay text, since a puzzle may be written as one with 81 digits.
+    decoder, is_lines, place, line = json.JSONDecoder(parse_int=parse_int), _is_json_lines(text), 0, 1
     while found := _NEXT.search(text, place):
         start = found.start()
         line += text.count("\n", place, start)

@@ -1,7 +1,10 @@
-"""The records of workbooks, Parquet files, NumPy arrays and JSON, through their libraries."""
+"""The records of workbooks, Parquet files and NumPy arrays, through their libraries."""
 
 import importlib
+import io
+import json
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -9,8 +12,8 @@ import numpy as np
 
 from enso.errors import DataError
 from enso.files._containers import ZIP, magic
-from enso.files._decoding import MAX_DOCUMENT_BYTES, check_document_size, decode, files_behind, limited_lines
-from enso.files._json_values import is_json, json_values
+from enso.files._decoding import decode, files_behind
+from enso.files._json_values import Broken
 
 _KINDS = {ZIP: "workbook", b"PAR1": "parquet", b"\x93NUMPY": "array"}
 
@@ -22,42 +25,69 @@ def _library(name: str, purpose: str) -> Any:
         raise DataError(f"{purpose} need the extra `tables`: pip install {name.partition('.')[0]}") from None
 
 
-def _cell_text(value: Any) -> str:
-    if isinstance(value, int | float) and abs(value) >= 1e15:  # a spreadsheet keeps 15 digits
-        return f"{value:.5E}"
-    return "" if value is None else " ".join(str(value).replace('"', "").split())
-
-
 def binary_kind(stream: BinaryIO) -> str | None:
     if magic(stream).startswith(b"\xd0\xcf\x11\xe0"):
         raise DataError("the input is an old .xls workbook; save it as .xlsx or CSV")
     return next((kind for mark, kind in _KINDS.items() if magic(stream).startswith(mark)), None)
 
 
-def workbook_lines(stream: BinaryIO, narrowest: int) -> Iterator[str]:
-    """Sheet after sheet, so a line's number counts the rows of the earlier sheets. An empty margin is left out."""
+def _worksheets(stream: BinaryIO, with_values: bool) -> list[Any]:
+    """`load_workbook`, but a style that openpyxl refuses, such as an empty fill, costs only the dates' formats."""
+    reader = _library("openpyxl.reader.excel", "workbooks").ExcelReader(stream, read_only=True, data_only=with_values)
+    for part in (reader.read_manifest, reader.read_strings, reader.read_workbook):
+        part()
+    with suppress(TypeError, ValueError, IndexError):
+        _library("openpyxl.styles.stylesheet", "workbooks").apply_stylesheet(reader.archive, reader.wb)
+    reader.read_worksheets()
+    for sheet in reader.wb.worksheets:
+        sheet.reset_dimensions()  # some programs state them wrongly
+    return list(reader.wb.worksheets)
+
+
+def _cell_value(stored: Any, written: Any) -> Any:
+    if stored.value is None and written.data_type == "f" and stored.data_type != "str":
+        return Broken(f"{written.coordinate} is a formula with no stored value; open the workbook, and save it again")
+    if stored.data_type == "e":
+        return Broken(f"{stored.coordinate} holds the spreadsheet's error {stored.value}", stored.value)
+    if isinstance(stored.value, int | float) and abs(stored.value) >= 1e15:  # a spreadsheet keeps 15 digits
+        shown = f"{stored.value:.5E}"
+        return Broken(f"a spreadsheet turned the cells into the number {shown}; save that column as text", shown)
+    return "" if stored.value is None else stored.value
+
+
+def workbook_sheets(stream: BinaryIO) -> Iterator[Iterator[tuple[int, list[Any]]]]:
+    """Each sheet's rows, padded to one width. A line's number counts the rows of the earlier sheets."""
+    first_line = 1
     try:
-        for sheet in _library("openpyxl", "workbooks").load_workbook(stream, read_only=True, data_only=True).worksheets:
-            sheet.reset_dimensions()  # some programs state them wrongly
-            rows = [list(map(_cell_text, row)) for row in sheet.iter_rows(values_only=True)]
-            margin = min((next(at for at, cell in enumerate(row) if cell) for row in rows if any(row)), default=0)
+        for sheets in zip(_worksheets(stream, True), _worksheets(stream, False), strict=True):
+            rows = [list(map(_cell_value, *cells)) for cells in zip(*(one.iter_rows() for one in sheets), strict=True)]
             width = max(map(len, rows), default=0)
-            margin = min(margin, max(0, width - narrowest))
-            yield from ("\t".join((row + [""] * (width - len(row)))[margin:]) for row in rows)
-            yield "\f"
+            while rows and all(cell == "" for cell in rows[-1]):
+                rows.pop()
+            yield enumerate([row + [""] * (width - len(row)) for row in rows], first_line)
+            first_line += len(rows) + 1
     except DataError:
         raise
-    except (KeyError, OSError, ValueError, SyntaxError) as error:
+    except (KeyError, OSError, ValueError, TypeError, SyntaxError) as error:
         raise DataError(f"the workbook cannot be read: {error}") from None
 
 
-def parquet_records(stream: BinaryIO) -> Iterator[tuple[int, Any]]:
+def parquet_columns(stream: BinaryIO) -> tuple[list[str], list[str], Iterator[tuple[int, list[Any]]]]:
+    """The columns' names, those that pandas marked as its index, and the rows."""
     parquet = _library("pyarrow.parquet", "Parquet files")
-    try:
-        batches = parquet.ParquetFile(stream).iter_batches(4096)
-        yield from enumerate((record for batch in batches for record in batch.to_pylist()), 1)
-    except (OSError, _library("pyarrow", "").ArrowException) as error:
-        raise DataError(f"the Parquet file cannot be read: {error}") from None
+
+    def rows() -> Iterator[Any]:
+        try:
+            yield (file := parquet.ParquetFile(stream)).schema_arrow
+            for batch in file.iter_batches(4096):
+                for row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
+                    yield [decode(io.BytesIO(value)).read() if isinstance(value, bytes) else value for value in row]
+        except (OSError, _library("pyarrow", "").ArrowException) as error:
+            raise DataError(f"the Parquet file cannot be read: {error}") from None
+
+    schema = next(records := rows())
+    index = [name for name in (schema.pandas_metadata or {}).get("index_columns", ()) if isinstance(name, str)]
+    return schema.names, index, enumerate(records, 1)
 
 
 def load_arrays(stream: BinaryIO) -> list[Any]:
@@ -73,20 +103,26 @@ def load_arrays(stream: BinaryIO) -> list[Any]:
     return arrays
 
 
-def read_records(stream: BinaryIO, max_bytes: int, skipped: list[int]) -> tuple[bool, Iterator[tuple[int, Any]]]:
-    """Whether they are lines of text, and each with its number."""
-    if (kind := binary_kind(stream)) == "parquet":
-        return False, parquet_records(stream)
-    if kind == "array":
-        rows = zip(*map(np.atleast_2d, load_arrays(stream)), strict=True)
-        pairs = (zip(("question", "answer"), (one.ravel().tolist() for one in row), strict=False) for row in rows)
-        return False, enumerate(map(dict, pairs), 1)
-    if kind:
-        return True, enumerate((line.strip("\f") for line in workbook_lines(stream, 2**30)), 1)
-    text = decode(stream)
-    if not is_json(head := text.read(4096)):
-        return True, enumerate((line.strip("\x1a\ufeff") for line in limited_lines(head, text, max_bytes)), 1)
-    check_document_size(document := head + text.read(MAX_DOCUMENT_BYTES))
-    if len(values := list(json_values(document, skipped))) == 1 and isinstance(values[0][1], list):
-        return False, enumerate(values[0][1], 1)
-    return False, iter(values)
+def padding_tokens(inputs: str) -> frozenset[str]:
+    """Of HRM's folders: the tokens that pad an input, or mark a label as ignored."""
+    about = Path(inputs).with_name("dataset.json")
+    try:
+        facts = dict(json.loads(about.read_bytes())) if about.exists() else {}
+    except (ValueError, TypeError):
+        raise DataError(f"{about} is damaged") from None
+    return frozenset(
+        str(token) for token in (-100, facts.get("pad_id"), facts.get("ignore_label_id")) if token is not None
+    )
+
+
+def augmentation_groups(path: Path) -> Any:  # -> [rows], or None
+    """Of HRM's folders: a number for each row, which the augmentations of one puzzle share."""
+    inputs = files_behind(path)[0]
+    files = [inputs.with_name(inputs.name.replace("__inputs.", f"__{kind}_indices.")) for kind in ("puzzle", "group")]
+    if not inputs.name.endswith("__inputs.npy") or not all(map(Path.exists, files)):
+        return None
+    try:
+        first_row, first_puzzle = map(np.load, files)
+        return np.searchsorted(first_row[first_puzzle], np.arange(len(np.load(inputs, "r"))), "right")
+    except (ValueError, EOFError, IndexError) as error:
+        raise DataError(f"the indices beside {inputs} cannot be read: {error}") from None

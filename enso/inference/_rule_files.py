@@ -8,8 +8,8 @@ from typing import Any
 from enso.problems._counts import Count
 from enso.problems._opb_text import opb_text
 from enso.problems.problem import KINDS, Problem
-from enso.results.wording import counted
 from enso.tasks.examples import _Learned
+from enso.wording import counted
 
 _VERSION = 1
 

@@ -7,18 +7,17 @@ from itertools import islice
 from pathlib import PurePath
 
 from enso.errors import ConfigError, DataError, require
-from enso.files._containers import read_document
-from enso.files._decoding import MAX_DOCUMENT_BYTES
+from enso.files._containers import read_document, unpacked
+from enso.files._decoding import MAX_DOCUMENT_BYTES, decode
+from enso.files._records import binary_kind
 from enso.tasks.base import TASKS, Record, Task, build_task
 from enso.tasks.grid import GridTask
 from enso.tasks.sudoku.reader import Entry, read_stream
 from enso.tasks.sudoku.rules import SYMBOLS, from_text
 from enso.tasks.sudoku_boards import SUDOKU, Sudoku
-from enso.tasks.table import Table
 
 _OTHER_SIDES = [side for side in range(4, len(SYMBOLS)) if side != 9 and any(side % n == 0 for n in range(2, side))]
 _TRIAL_BYTES, _TRIAL_RECORDS = 2**19, 50
-_NOT_TEXT = (b"PAR1", b"\x93NUMPY", b"\xd0\xcf\x11\xe0")
 
 
 class _Named(io.BytesIO):
@@ -40,9 +39,10 @@ def _recognise(content: bytes, name: str) -> str | None:
     for task, kind in TASKS.everything().items():
         if suffixes & set(kind.suffixes):
             return task
-    if content.startswith(_NOT_TEXT) or b"[Content_Types].xml" in content[: 2**12] + content[-(2**12) :]:
-        return None
-    head = read_document(io.BytesIO(content))[: 2**18]
+    with unpacked(io.BytesIO(content), MAX_DOCUMENT_BYTES) as stream:
+        if binary_kind(stream):
+            return None
+        head = decode(stream).read(2**18)
     return next((task for task, kind in TASKS.items() if kind.recognises(head)), None)
 
 
@@ -51,8 +51,6 @@ def _read_as(content: bytes, name: str, task: Task, skipped: list[int]) -> list[
     if isinstance(task, GridTask):
         entries = read_stream(_Named(content, name), MAX_DOCUMENT_BYTES, task.rules.digits, skipped)
         return [task._record(entry) for entry in entries]
-    if isinstance(task, Table):
-        return list(task._records(task._reader(skipped).of_stream(_Named(content, name), MAX_DOCUMENT_BYTES)))
     try:
         require(not name.lower().endswith(".col.b"), "it is in DIMACS's binary layout")
         return list(task.read(read_document(io.BytesIO(content))))

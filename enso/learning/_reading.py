@@ -12,15 +12,22 @@ from enso.models._relations import Trust
 from enso.problems._counts import Count, Counts, Rows
 
 MOST_EXAMPLES = 20_000
+_STRAY_GAP = 8
 MOST_CANDIDATES_FOR_COUNTS, _COMPARED = 4096, 4096
 
 
 def _absent(examples: Evidence, noise: float) -> list[Count]:
-    """Symbols that a cell never holds. Where many others are rare, these may be only rarer."""
+    """Symbols that a cell never holds. Where many others are rare, these may be only rarer.
+
+    A few stray cells, far below all of the column's other symbols, are slips and no such tail.
+    """
     seen, symbols = examples.seen, examples.symbols
     usual = (seen**2).sum(1, keepdims=True) / seen.sum(1, keepdims=True).clip(1)
     is_absent = (seen <= tolerated(noise * seen.sum(1, keepdims=True) / max(1, symbols - 1))) & (seen < 0.2 * usual)
     is_rare = ~is_absent & (seen < np.log(seen.size) + 4)
+    rarest_usual = np.where(is_absent | is_rare, np.inf, seen).min(1, keepdims=True)
+    strays = (seen * is_rare).sum(1, keepdims=True)
+    is_rare &= (_STRAY_GAP * strays > rarest_usual) | np.isinf(rarest_usual)
     is_absent &= ~is_rare.any(1, keepdims=True) & (2 * is_rare.sum() < is_absent.sum())
     return [
         Count(tuple((cell * symbols + np.flatnonzero(some)).tolist()), 0, 0)

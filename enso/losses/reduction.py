@@ -16,4 +16,6 @@ def reduce(values: Tensor, reduction: Reduction, where: Tensor | None = None) ->
 
 
 def cell_cross_entropy(logits: Tensor, solutions: Tensor) -> Tensor:  # [..., V], [...] -> [...]
-    return F.cross_entropy(logits.flatten(0, -2), solutions.flatten() - 1, reduction="none").view_as(solutions)
+    """It is 0 in a cell that has no label."""
+    losses = F.cross_entropy(logits.flatten(0, -2), solutions.flatten() - 1, ignore_index=-1, reduction="none")
+    return losses.view_as(solutions)

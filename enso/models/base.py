@@ -57,8 +57,8 @@ class Outputs:
 
     @property
     def is_blank(self) -> Tensor:  # [B, C]
-        """With no rules, a question gives no cell of its answer."""
-        return self.puzzles == 0 if self.rules else torch.ones_like(self.puzzles, dtype=torch.bool)
+        """The cells to train on. With no rules, those are all that have a label."""
+        return self.puzzles == 0 if self.rules else self.solutions > 0
 
 
 class ReasoningModel(nn.Module):

@@ -104,7 +104,7 @@ class ReferenceJepa(JointEmbeddingModel):
         puzzles, solutions = batch["puzzles"], batch["solutions"]
         z_context = self.encode_context(puzzles)
         with torch.no_grad():
-            z_target = self.encode_target(F.one_hot(solutions - 1, self.rules.digits).float())
+            z_target = self.encode_target(F.one_hot(solutions, self.rules.digits + 1)[..., 1:].float())
         z = self.latent_encoder(z_target)
         if self.normalise_latent:
             z = F.normalize(z, dim=-1)

@@ -12,13 +12,13 @@ from PIL import Image, ImageDraw
 
 from enso.report import drawing
 from enso.report.drawing import GREY, INK, PAPER, SIDE, draw_energy, draw_sketch, font
-from enso.results.wording import counted
 from enso.solvers.trace import Moment
 from enso.system.atomic import atomic_writer
 from enso.tasks.base import Instance
 from enso.tasks.grid import Puzzle
 from enso.tasks.sudoku.rules import CLASSIC, Rules
 from enso.tasks.table import Question
+from enso.wording import counted
 
 _GAP, _TITLE, _CURVE = 16, 26, 110
 _FRAMES, _STRIP_BOARDS, _MOST_KEPT = 60, 4, 256

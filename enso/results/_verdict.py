@@ -1,6 +1,6 @@
 """What the figures of a run on examples say, in words."""
 
-from enso.results.wording import counted
+from enso.wording import counted
 
 _ENOUGH, _FEWEST_CAUGHT, _MOST_DOUBT, _SOME_NOISE = 0.9, 0.25, 0.5, 0.002
 

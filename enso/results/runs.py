@@ -22,6 +22,7 @@ from enso.system.versions import RUN_FOLDERS, with_task
 
 RUN_FOLDER_VERSION = RUN_FOLDERS.version
 MARKS = "marks.json"
+DATA_PATHS = ("path", "val_path", "test_path")  # the keys of `data` that name files
 log = logging.getLogger(__name__)
 SHIPPED_WEIGHTS = Path(__file__).parents[1] / "weights" / "hard.safetensors"
 SHIPPED = {"shipped": SHIPPED_WEIGHTS} | {
@@ -102,6 +103,12 @@ class RunFolder:
         numbers = {path.stem.removeprefix("step-"): path for path in self.checkpoints.glob("step-*.ckpt")}
         return {int(number): path for number, path in numbers.items() if number.isdecimal()}
 
+    def files(self) -> list[Path]:
+        """Those that a run or an evaluation writes."""
+        names = ("run.json", MARKS, "train.log", "eval.log", "trajectory.png")
+        own = (self.config_file, self.curves, self.metrics, self.weights, self.answers, self.bearings)
+        return [*own, *(self.path / name for name in names), *self.checkpoints.glob("*.ckpt")]
+
     def has_work(self) -> bool:
         return any(self.checkpoints.glob("*.ckpt")) or self.metrics.exists() or self.weights.exists()
 
@@ -176,3 +183,8 @@ def find_checkpoint(source: str | Path) -> Path:
     if not path.is_file():
         raise CheckpointError(f"The checkpoint {path} does not exist.")
     return path
+
+
+def files_of_model(source: str | Path | None) -> list[Path]:
+    """What a checkpoint's name stands for. Of a run folder, that is all that the run stored."""
+    return [find_checkpoint(source), *RunFolder(Path(source).expanduser()).files()] if source else []

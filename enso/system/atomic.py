@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from enso.errors import ConfigError
+
 
 @contextmanager
 def atomic_writer(path: Path) -> Iterator[BinaryIO]:
@@ -48,3 +50,11 @@ def write_json(path: Path, value: object) -> None:
 def _write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
     csv.writer(text := io.StringIO()).writerows(rows)
     write_text(path, text.getvalue())
+
+
+def refuse_to_overwrite(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
+    """Under any name: a link or another spelling of a path is the same file."""
+    sources = [path for one in inputs if one and os.path.isfile(path := os.path.expanduser(one))]
+    for output in (one.expanduser() for one in outputs if one):
+        if output.is_file() and any(map(output.samefile, sources)):
+            raise ConfigError(f"{output} is an input of this command, and would be written over. Name another output.")

@@ -1,11 +1,19 @@
 """numba's `njit`, as all of Enso's kernels use it."""
 
+import hashlib
 import logging
+import pickle
+import re
+import sys
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from numba import njit
 from numba.core import event
+from numba.core.caching import FunctionCache
 
 log = logging.getLogger(__name__)
 
@@ -27,12 +35,43 @@ class _Notice(event.Listener):
 event.register("numba:compile", _Notice())
 
 
+@cache
+def _imports_and_digest(module: str) -> tuple[list[str], bytes]:
+    source = Path(str(sys.modules[module].__file__)).read_bytes()
+    found = re.findall(r"(?m)^from (enso[\w.]*) import (\w*)", source.decode())
+    names = [name for home, first in found for name in (home, f"{home}.{first}")]
+    return [name for name in names if name in sys.modules], hashlib.sha256(source).digest()
+
+
+def _source_digest(module: str) -> str:
+    """Of a module and of all of Enso's that it imports, since their functions and constants are compiled in."""
+    reached = [module]
+    for name in reached:
+        reached += [other for other in dict.fromkeys(_imports_and_digest(name)[0]) if other not in reached]
+    return hashlib.sha256(b"".join(_imports_and_digest(name)[1] for name in reached)).hexdigest()
+
+
+class _Cache(FunctionCache):
+    """numba's own looks only at the function's file, and fails for good on a file that was cut short."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = _source_digest(function.__module__)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except (EOFError, pickle.UnpicklingError):
+            self.flush()
+            return None
+
+
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
     """Cached on disk if there is anywhere to write, and else compiled in each process."""
-    try:
-        return njit(function, cache=True, nogil=True, error_model="numpy", **options)
-    except RuntimeError:  # neither the install nor the home folder can be written
-        return njit(function, nogil=True, error_model="numpy", **options)
+    kernel = njit(function, nogil=True, error_model="numpy", **options)
+    with suppress(RuntimeError):  # neither the install nor the home folder can be written
+        kernel._cache = _Cache(function)
+    return kernel
 
 
 def _without_allocating(function: Callable[..., Any]) -> Any:

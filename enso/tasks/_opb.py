@@ -1,7 +1,7 @@
 """Pseudo-Boolean problems in OPB, where every coefficient is 1 or -1."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from enso.errors import DataError
@@ -11,8 +11,13 @@ from enso.problems.problem import Flags, Problem, check_size
 from enso.tasks.base import TASKS, Instance, Record, Task
 from enso.tasks.pictures import Sketch
 from enso.tasks.sat import Formula
+from enso.wording import listed
 
-_TERM = re.compile(r"\s*([-+]?)\s*(\d{1,18})?\s*\*?\s*(~?)([a-z_][\w\[\].]*)", re.IGNORECASE)
+_NAME = r"[A-Za-z_][\w\[\]{}.^-]*"
+_TERM = re.compile(rf"\s*([-+]?)\s*(\d{{1,18}})?\s*\*?\s*(~?)({_NAME})")
+_STARTS_A_CONSTRAINT = re.compile(
+    rf"[=<>≥≤;:]|^[-+~]|^\d+$|^x\d+\b|^\d+\s*\*?\s*~?{_NAME}|^{_NAME}\s*(\+|-\s*\d+\s+{_NAME})"
+)
 _RELATION = re.compile(r"(.*?)(>=|<=|==|=|>|<|≥|≤)\s*([-+]?\s*\d{1,18})\s*", re.DOTALL)
 _EXAMPLE = "such as `+1 x1 +1 x2 >= 1 ;`"
 _NAMES_IN_A_LINE = 20
@@ -24,6 +29,7 @@ class Inequalities(Instance):
 
     names: list[str]
     counts: list[tuple[list[int], int, int]]  # literals, and the fewest and the most of them that may be true
+    _notes: Sequence[str] = ()
 
     def problem(self) -> Problem:
         """A negation is a candidate only where a count needs it."""
@@ -62,7 +68,11 @@ class Inequalities(Instance):
         def named(literals: list[int]) -> list[str]:
             return ["~" * (literal < 0) + self.names[abs(literal) - 1] for literal in literals]
 
-        return opb_text(len(self.names), ((named(literals), low, high) for literals, low, high in self.counts))
+        return opb_text(
+            len(self.names),
+            ((named(literals), low, high) for literals, low, high in self.counts),
+            spare=next(iter(self.names), "x1"),
+        )
 
     def sketch(self, answer: list[int]) -> Sketch:
         true = set(answer)
@@ -74,18 +84,19 @@ class Inequalities(Instance):
         return Formula(len(self.names), broken).sketch(answer)
 
 
-def _statements(text: str) -> Iterator[tuple[int, str]]:
-    """Each ends with a semicolon, or with its line once it has a relation."""
+def _statements(text: str, titles: list[int]) -> Iterator[tuple[int, str]]:
+    """Each ends with a semicolon. Where that is missing, it ends with the line that completes it."""
     start, pending = 0, ""
     for number, line in numbered_lines(text):
         line = line.replace("\u2212", "-").strip(' \t",')
-        if line.startswith(("*", "#", "//")) or not (
-            start or pending or re.search(r"[=<>≥≤;:]|[-+]\s*\d+\s*\*?\s*~?[a-zA-Z]", line)
-        ):
-            continue  # a comment, or a title above all else
-        *ended, rest = re.split(r";", re.sub(r";\s*\*.*", ";", line))
+        if not line or line.startswith(("*", "#", "//")):
+            continue
+        if not start and not _STARTS_A_CONSTRAINT.search(line):
+            titles.append(number)
+            continue
+        *ended, rest = re.sub(r";\s*\*.*", ";", line).split(";")
         for part in ended:
-            if (pending + part).strip():
+            if not re.fullmatch(r"\s*((?i:min|max)\s*:\s*)?", f"{pending} {part}"):  # `min: ;` is no objective
                 yield (start if pending else number), f"{pending} {part}"
             start, pending = number, ""
         start, pending = (start if pending else number), f"{pending} {rest}".strip()
@@ -112,9 +123,11 @@ def _count(line: int, statement: str, numbers: dict[str, int]) -> tuple[list[int
             )
         if at and not term[1] and not term[2]:
             raise DataError(f"line {line}: {term[4]} is in a product of variables, which Enso does not take")
+        if "-" in term[4] and not term[2]:
+            raise DataError(f"line {line}: {term[4]} may be a name or a difference. Give each term its coefficient")
         weight, variable, at = (
             int(term[1] + (term[2] or "1")),
-            numbers.setdefault(term[4].lower(), len(numbers) + 1),
+            numbers.setdefault(term[4], len(numbers) + 1),
             term.end(),
         )
         bound, weight = (bound - weight, -weight) if term[3] else (bound, weight)
@@ -148,13 +161,16 @@ class Opb(Task):
         header = re.search(r"(?i)#variable=\s*(\d{1,18})\s+#constraint=\s*(\d{1,18})", text)
         promised = int(header[1]) if header else 0
         check_size(promised, 0)
-        named = {name.lower() for name in re.findall(r"(?i)\bx\d{1,9}\b", re.sub(r"(?m)^\s*\*.*", "", text))}
+        titles: list[int] = []
+        statements = list(_statements(text, titles))
+        words = (term[4] for _, statement in statements for term in _TERM.finditer(statement))
+        named = {word for word in words if re.fullmatch(r"x\d{1,9}", word)}
         named |= {f"x{number}" for number in range(1, promised + 1)} if named else set()
-        numbers = {name: place for place, name in enumerate(sorted(named, key=lambda name: int(name[1:])), 1)}
-        statements = list(_statements(text))
+        numbers = {name: place for place, name in enumerate(sorted(named, key=lambda name: (int(name[1:]), name)), 1)}
         counts = [_count(line, statement, numbers) for line, statement in statements]
         if header and len(counts) != int(header[2]):
             raise DataError(f"the header promises {int(header[2]):,} constraints, and the file has {len(counts):,}")
         if not counts and not header:
             raise DataError(f"there is no constraint, {_EXAMPLE}")
-        yield Record(statements[0][0] if statements else 1, Inequalities(list(numbers), counts))
+        notes = [f"took {listed(titles, 'line')} for a title"] * bool(titles)
+        yield Record(statements[0][0] if statements else 1, Inequalities(list(numbers), counts, notes))

@@ -13,10 +13,10 @@ import numpy as np
 from enso.errors import require
 from enso.parts.bounds import Count
 from enso.problems.problem import Flags, Problem, check_size
-from enso.results.wording import _some
 from enso.tasks._graph_files import read_dimacs, read_edge_list
 from enso.tasks.base import TASKS, Instance, Record, Task
 from enso.tasks.pictures import Sketch
+from enso.wording import listed
 
 _MOST_COMPARED = 64  # of the vertices that would cover equally many new edges
 _ANY_HEADER = r"""(?im)(^|\r)[ \t"]*p[\s,;"]+\w+[ \t,;"]+\d+[ \t,;"]+\d"""
@@ -110,7 +110,7 @@ class Graph(Instance):
         if group < self.vertices:
             return f"one colour for vertex {self._name(group)}"
         names = [self._name(vertex) for vertex, _ in places]
-        return f"colour {places[0][1] + 1} among {_some(names, 'vertex', 'vertices')}"
+        return f"colour {places[0][1] + 1} among {listed(names, 'vertex', 'vertices')}"
 
     def _report_impossible(self, remark: str) -> str:
         return f"c {remark}\ns UNSATISFIABLE"
@@ -146,11 +146,11 @@ class Colouring(Task):
         require(self.colours, "a graph needs the number of colours: --colours N")
         assert self.colours
         has_header = self.recognises(text) or re.search(_ANY_HEADER, text)
-        start, vertices, names, listed, notes = (read_dimacs if has_header else read_edge_list)(text)
-        check_size(vertices * (colours := min(self.colours, max(1, vertices))), len(listed))
-        edges = [(low, high) for low, high in dict.fromkeys(listed) if low != high]
-        if loops := list(dict.fromkeys(names[low] if names else low + 1 for low, high in listed if low == high)):
-            notes.append(f"dropped the self-loops at {_some(loops, 'vertex', 'vertices')}")
+        start, vertices, names, given, notes = (read_dimacs if has_header else read_edge_list)(text)
+        check_size(vertices * (colours := min(self.colours, max(1, vertices))), len(given))
+        edges = [(low, high) for low, high in dict.fromkeys(given) if low != high]
+        if loops := list(dict.fromkeys(names[low] if names else low + 1 for low, high in given if low == high)):
+            notes.append(f"dropped the self-loops at {listed(loops, 'vertex', 'vertices')}")
         yield Record(start, Graph(vertices, edges, colours, names, notes))
 
     def generate(self, random: np.random.Generator, size: int, density: float) -> tuple[Graph, Flags]:

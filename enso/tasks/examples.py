@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from enso.errors import DataError
-from enso.files._rows import HIDDEN, Row
+from enso.files.cells import HIDDEN
+from enso.files.tables import Row
 from enso.problems._counts import Counts
 from enso.problems.problem import Flags, Problem
-from enso.results.wording import _some
 from enso.tasks.base import TASKS
 from enso.tasks.pictures import Sketch
 from enso.tasks.sudoku.rules import Grids
 from enso.tasks.table import Question, Table
+from enso.wording import listed
 
 
 def _random_for(row: Any) -> np.random.Generator:
@@ -45,12 +46,14 @@ class Check:
 class Examples(Table):
     """A row's question hides half of its known cells. Of a file of pairs, the answers are the examples."""
 
+    _needs_pairs = False
+
     def _parts(self, row: Row) -> tuple[Sequence[str], Sequence[str]]:
         cells = row.question if row.answer is None else row.answer
         return cells, cells
 
     def _pair(self, row: Row) -> tuple[list[int], list[int]]:
-        whole = np.array(self._encode(self._parts(row)[1], self.question_cells, 0, "row"))
+        whole = np.array(self._encode(self._parts(row)[1], self.question_cells, 0, "row", row.padding))
         known, half = _random_for(whole).permutation(np.flatnonzero(whole)), whole.copy()
         half[known[len(known) // 2 :]] = 0
         return half.tolist(), whole.tolist()
@@ -86,7 +89,7 @@ class _Partial(Question):
 
     def _name_group(self, problem: Problem, group: int) -> str:
         cells = dict.fromkeys(member // len(self.task.symbols) for member in problem._members_of(group))
-        return f"the learned rule on {_some([self.task.cell_names[cell] for cell in cells], 'cell')}"
+        return f"the learned rule on {listed([self.task.cell_names[cell] for cell in cells], 'cell')}"
 
     def sketch(self, answer: list[int]) -> Sketch:
         row, learned = np.array(answer), self.task.learned
@@ -112,7 +115,7 @@ class _Learned(Examples):
     def cell_names(self) -> Sequence[int | str]:
         return self.names or range(1, self.rules.cells + 1)
 
-    def instance(self, clues: Grids, separator: str = "") -> Question:
+    def instance(self, clues: Grids, separator: str = "", is_ignored: Sequence[bool] = ()) -> Question:
         return _Partial(clues, self, separator)
 
     def is_right(self, answers: Grids, questions: Grids, labels: Grids | None) -> Flags:
@@ -153,7 +156,7 @@ class _Learned(Examples):
     def _checks(self, rows: Iterable[Row]) -> Iterator[Check]:
         for row in rows:
             words = self._parts(row)[1]
-            unknown = [cell for cell, word in enumerate(words) if word not in self._numbers]
+            unknown = [cell for cell, word in enumerate(words) if self._number(word) is None]
             try:
                 if row.fault:
                     raise DataError(row.fault)

@@ -9,9 +9,9 @@ import numpy as np
 from enso.errors import DataError, require
 from enso.files._lines import whole_numbers, worded_lines
 from enso.problems.problem import Flags, Problem, check_size
-from enso.results.wording import _some
 from enso.tasks.base import TASKS, Instance, Record, Task
 from enso.tasks.pictures import Sketch
+from enso.wording import listed
 
 _ROW = re.compile(r"[Qq._-]+")
 
@@ -44,7 +44,7 @@ class Chessboard(Instance):
 
     def _name_group(self, problem: Problem, group: int) -> str:
         squares = [f"r{at // self.side + 1}c{at % self.side + 1}" for at in problem._members_of(group)]
-        return f"one queen on {_some(squares, 'square')}"
+        return f"one queen on {listed(squares, 'square')}"
 
     def text(self, answer: list[int]) -> str:
         return "\n".join(("." * (column - 1) + "Q" * bool(column)).ljust(self.side, ".") for column in answer)

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from enso.problems.problem import Flags, Problem
-from enso.results.wording import _some
 from enso.tasks.base import Instance
 from enso.tasks.pictures import Sketch
+from enso.wording import listed
 
 Digits = NDArray[np.integer]
 
@@ -59,7 +59,7 @@ class Square(Instance):
     def _name_group(self, problem: Problem, group: int) -> str | None:
         members = [member for member in problem._members_of(group) if member < self.side**3]
         cells, digits = (list(dict.fromkeys(part)) for part in np.divmod(np.array(members, int), self.side))
-        places = _some([f"r{cell // self.side + 1}c{cell % self.side + 1}" for cell in cells], "cell")
+        places = listed([f"r{cell // self.side + 1}c{cell % self.side + 1}" for cell in cells], "cell")
         return (
             (f"digit {self.label(digits[0] + 1)} in {places}" if len(digits) == 1 else f"one digit in {places}")
             if members

@@ -1,18 +1,17 @@
 """Tasks whose questions and answers are rows of symbols. Inside, a symbol is its place in the alphabet, from 1."""
 
-import io
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
 from enso.errors import DataError, require
-from enso.files._decoding import MAX_DOCUMENT_BYTES
-from enso.files._rows import HIDDEN, Row, RowReader
+from enso.files.cells import HIDDEN, symbol
+from enso.files.tables import Row, TableReader
 from enso.parts.bounds import Whole
 from enso.problems.problem import Flags
 from enso.tasks.base import TASKS, Instance, Record, Task
@@ -44,7 +43,8 @@ class TableTask(Task):
 
     def scores(self, answers: Any, questions: Any, labels: Any) -> dict[str, Any]:
         right = self.is_right(answers, questions, labels)
-        return {"puzzle_acc": right, "cell_acc": ((answers == labels) | right[:, None])[self.asked(questions)]}
+        is_right = (answers == labels) | right[:, None]
+        return {"puzzle_acc": right, "cell_acc": is_right[self.asked(questions) & (labels > 0)]}
 
     def _describe(self, answers: Any, questions: Any, labels: Any) -> dict[str, Any]:
         return {"puzzle": questions, "answer": answers, "solved": self.is_right(answers, questions, labels)}
@@ -60,6 +60,7 @@ class Question(Instance):
     clues: Grids
     task: "Table"
     separator: str = ""
+    is_ignored: Sequence[bool] = ()  # the cells of the answer that are only padding
 
     @property
     def is_checked(self) -> bool:  # type: ignore[override]
@@ -75,7 +76,13 @@ class Question(Instance):
         return ("," if separator == " " and any(" " in word for word in words) else separator).join(words)
 
     def line(self, answer: list[int]) -> str:
-        return self._joined(self.task.words(answer[: self.task.answer_cells or None]))
+        """Padding at the end is left out, and elsewhere it is shown as a hidden cell."""
+        cells = list(answer[: self.task.answer_cells or None])
+        for cell in np.flatnonzero(self.is_ignored):
+            cells[cell] = 0
+        while len(self.is_ignored) and cells and not cells[-1]:
+            cells.pop()
+        return self._joined(self.task.words(cells))
 
     def source(self) -> str:
         return self._joined(self.task.words(self.clues[: self.task.question_cells or None]))
@@ -99,11 +106,17 @@ class Table(TableTask):
     separator: str | None = None  # in the training files; None finds it out
     columns: Whole = 0  # of a picture
     names: tuple[str, ...] = ()  # of the cells
+    padding: tuple[str, ...] = ()  # tokens that stand for no cell, where the training rows had any
 
+    _needs_pairs: ClassVar[bool] = True
     check: ClassVar[Any] = None  # a subclass's `check(question, answer)` says what is right, whatever the label
 
     def __post_init__(self) -> None:
         _check_limits(max(self.question_cells, self.answer_cells), len(self.symbols), "the task")
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        return {key: value for key, value in super().spec.items() if value or key != "padding"}
 
     @cached_property
     def rules(self) -> Rules:
@@ -116,8 +129,8 @@ class Table(TableTask):
     def words(self, numbers: Iterable[Any]) -> list[str]:
         return [self.symbols[number - 1] if number else self.blank or "." for number in numbers]
 
-    def instance(self, clues: Grids, separator: str = "") -> Question:
-        return Question(clues, self, separator)
+    def instance(self, clues: Grids, separator: str = "", is_ignored: Sequence[bool] = ()) -> Question:
+        return Question(clues, self, separator, is_ignored)
 
     def asked(self, questions: Grids) -> Flags:
         return np.broadcast_to(np.arange(self.rules.cells) < self.answer_cells, questions.shape)
@@ -127,25 +140,32 @@ class Table(TableTask):
         if self.check:
             pairs = zip(questions, answers, strict=True)
             return np.array([self.check(*map(self.words, pair)) for pair in pairs], bool)
-        return np.zeros(len(answers), bool) if labels is None else (answers == labels[:, : self.answer_cells]).all(-1)
+        if labels is None:
+            return np.zeros(len(answers), bool)
+        return np.asarray(((answers == labels[:, : self.answer_cells]) | (labels[:, : self.answer_cells] == 0)).all(-1))
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
-        """Another letter case will do, where that is unambiguous."""
-        exact, folded = {symbol: at for at, symbol in enumerate(self.symbols, 1)}, Counter(map(str.lower, self.symbols))
-        cased = {form: at for s, at in exact.items() if folded[s.lower()] == 1 for form in (s.lower(), s.upper())}
-        return cased | dict.fromkeys((*HIDDEN, self.blank or ""), 0) | exact
+        """Each word's number. Another spelling of a symbol will do, where that is unambiguous."""
+        exact, alike = {word: at for at, word in enumerate(self.symbols, 1)}, Counter(map(_plain, self.symbols))
+        plain = {_plain(word): at for word, at in exact.items() if alike[_plain(word)] == 1}
+        return plain | dict.fromkeys((*HIDDEN, self.blank or "", *self.padding), 0) | exact
 
-    def _encode(self, words: Sequence[str], cells: int, padding: int, what: str) -> list[int]:
+    def _number(self, word: str) -> int | None:
+        return self._numbers.get(word, self._numbers.get(_plain(word)))
+
+    def _encode(
+        self, words: Sequence[str], cells: int, filler: int, what: str, padding: Collection[str] = ()
+    ) -> list[int]:
         if len(words) < cells or any(words[cells:]):
             raise DataError(f"the {what} has {len(words):,} cells, not {cells:,}")
-        try:
-            return [self._numbers[word] for word in words[:cells]] + [padding] * (self.rules.cells - cells)
-        except KeyError as error:
-            hint = ". If it marks a hidden cell, pass --blank 0" * (what == "row" and error.args[0] == "0")
-            raise DataError(
-                f"the {what} has the symbol {error.args[0][:30]!r}, which training never saw{hint}"
-            ) from None
+        numbers = list(map(self._numbers.get, words[:cells]))
+        for at in [at for at, number in enumerate(numbers) if number is None] if None in numbers else ():
+            numbers[at] = 0 if words[at] in padding else self._number(words[at])
+            if numbers[at] is None:
+                hint = ". If it marks a hidden cell, pass --blank 0" * (what == "row" and words[at] == "0")
+                raise DataError(f"the {what} has the symbol {words[at][:30]!r}, which training never saw{hint}")
+        return cast(list[int], numbers) + [filler] * (self.rules.cells - cells)
 
     def _parts(self, row: Row) -> tuple[Sequence[str], Sequence[str]]:
         if row.answer is None:
@@ -157,18 +177,25 @@ class Table(TableTask):
 
     def _pair(self, row: Row) -> tuple[list[int], list[int]]:
         question, answer = self._parts(row)
-        asked = self._encode(question, self.question_cells, 0, "question")
-        pair = asked, self._encode(answer, self.answer_cells, 1, "answer")
-        if 0 in pair[1]:
-            raise DataError(f"cell {pair[1].index(0) + 1} of the answer is empty")
-        return pair
+        asked = self._encode(question, self.question_cells, 0, "question", row.padding)
+        label = self._encode(answer, self.answer_cells, 1, "answer", row.padding)
+        for at in (
+            (at for at, number in enumerate(label) if not number and answer[at] not in row.padding)
+            if 0 in label
+            else ()
+        ):
+            raise DataError(f"cell {at + 1} of the answer is empty")
+        return asked, label
 
-    def _fitted(self, rows: Iterable[Row], reader: RowReader) -> Self:
+    def _fitted(self, rows: Iterable[Row], reader: TableReader) -> Self:
         """With the usual sizes of the rows, and the symbols of all that have those sizes."""
         counts: Counter[tuple[int, int]] = Counter()
         seen: dict[tuple[int, int], tuple[set[str], set[str]]] = {}
+        padding: Collection[str] = ()
+        fault = ""
         for row in rows:
             if not row.fault:
+                padding = row.padding
                 question, answer = self._parts(row)
                 counts[sizes := (len(question), len(answer))] += 1
                 in_questions, in_answers = seen.setdefault(sizes, (set(), set()))
@@ -177,33 +204,53 @@ class Table(TableTask):
                 _check_limits(
                     max(sizes), max(len(in_questions) - len(HIDDEN), len(in_answers)), f"by line {row.line}, it"
                 )
+            else:
+                fault = fault or f"; line {row.line}: {row.fault}"
         if not counts or not all(sizes := counts.most_common(1)[0][0]):
-            raise DataError("no row can be read, or most are empty")
-        symbols = self._alphabet(*seen[sizes])
-        ordered = sorted(symbols, key=lambda symbol: (len(symbol) if symbol.isdigit() else math.inf, symbol))
-        sized = replace(self, question_cells=sizes[0], answer_cells=sizes[1])
-        return replace(sized, symbols=self.symbols or tuple(ordered), names=tuple(reader.names))
+            raise DataError(f"no row can be read, or most are empty{fault}")
+        found = self._alphabet(*seen[sizes])
+        ordered = sorted(found - {*padding}, key=lambda word: (len(word) if word.isdigit() else math.inf, word))
+        symbols = [word for word in ordered if not (word.isdecimal() and word != _plain(word) in found)]  # 01 beside 1
+        sized = replace(self, question_cells=sizes[0], answer_cells=sizes[1], padding=tuple(sorted(found & {*padding})))
+        return replace(sized, symbols=self.symbols or tuple(symbols), names=tuple(reader.names))
 
     def _alphabet(self, in_questions: set[str], in_answers: set[str]) -> set[str]:
         """A mark that stands in answers, such as a maze's dot, hides nothing."""
         return (in_questions - {*HIDDEN, self.blank or ""}) | (in_answers - {""})
 
-    def _reader(self, skipped: list[int]) -> RowReader:
-        return RowReader(self.question_cells, (*self.symbols, self.blank or ""), skipped=skipped, wanted=self.names)
+    def reader(
+        self, header: bool | None = None, columns: Sequence[str | int] = (), is_answering: bool = True
+    ) -> TableReader:
+        """It knows as much of the rows as this task does."""
+        known = frozenset(word.casefold() for word in self._numbers if self.symbols and word not in HIDDEN)
+        separator = None if is_answering else self.separator
+        return TableReader(
+            self.question_cells, known, self.names, separator, self._needs_pairs, is_answering, header, columns
+        )
 
-    def _records(self, rows: Iterable[Row]) -> Iterator[Record]:
+    def _is_ignored(self, row: Row) -> list[bool]:
+        """By the row's label, or where it has none, by the padding of its question."""
+        words = row.question if row.answer is None else row.answer
+        return [word in self.padding for word in words] if self.padding and len(words) == self.answer_cells else []
+
+    def records(self, rows: Iterable[Row]) -> Iterator[Record]:
         for row in rows:
             try:
-                clues = () if row.fault else self._encode(row.question, self.question_cells, 0, "row")
-                question = self.instance(np.array(clues, np.min_scalar_type(len(self.symbols))), row.separator)
-                yield Record(row.line, fault=row.fault) if row.fault else Record(row.line, question)
+                if row.fault:
+                    raise DataError(row.fault)
+                clues = self._encode(row.question, self.question_cells, 0, "row", row.padding)
+                numbers = np.array(clues, np.min_scalar_type(len(self.symbols)))
+                yield Record(row.line, self.instance(numbers, row.separator, self._is_ignored(row)))
             except DataError as error:
                 yield Record(row.line, fault=str(error))
 
     def read(self, text: str) -> Iterator[Record]:
-        return self._records(
-            self._reader([]).of_stream(io.BytesIO(text.encode("utf-8-sig", "replace")), MAX_DOCUMENT_BYTES)
-        )
+        return self.records(self.reader().read(text))
+
+
+def _plain(word: str) -> str:
+    """Without its letter case, or a number's leading zeros."""
+    return word.lstrip("0") or "0" if word.isdecimal() else symbol(word).casefold()
 
 
 def _check_limits(cells: int, symbols: int, subject: str) -> None:

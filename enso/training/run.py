@@ -13,7 +13,7 @@ from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.callbacks import Checkpoint, ProgressBar
 from lightning.pytorch.loggers import Logger
 
-from enso.data.module import EnsoData
+from enso.data.module import EnsoData, SudokuData
 from enso.errors import ConfigError
 from enso.inference.trained import Trained, export_weights, load_trained
 from enso.models.base import ReasoningModel
@@ -73,6 +73,8 @@ def _begin(recipe: Recipe, module: EnsoModule, hardware: Hardware, data: EnsoDat
     if should_compile(recipe, schedule.total_steps):
         compile_if_possible(recipe.model, hardware.device)
     facts = {"batch_size": schedule.batch_size, "micro_batch_size": module.micro_batch_size, "parameters": parameters}
+    if isinstance(data, SudokuData) and (account := data.everything.store.header.get("account")):
+        facts["account"] = account
     return facts | {"data_fingerprint": data.fingerprint, "total_steps": schedule.total_steps}
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+import io
 import re
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from enso.cli.commands import _flags as flags
 from enso.errors import ConfigError, DataError, require
-from enso.system.atomic import write_json
+from enso.system.atomic import refuse_to_overwrite, write_json
 from enso.system.machine import usable_cores
 
 if TYPE_CHECKING:
@@ -40,9 +41,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def listed_colours(folder: Path) -> dict[str, int]:
     """From a `.tsv` in the folder, with the columns `file` and `colours`."""
+    from enso.files._containers import read_document
+
     colours: dict[str, int] = {}
     for table in folder.glob("*.tsv"):
-        rows = csv.DictReader(table.read_text("utf-8-sig", "replace").splitlines(), delimiter="\t")
+        rows = csv.DictReader(read_document(io.BytesIO(table.read_bytes())).splitlines(), delimiter="\t")
         try:
             colours |= {row["file"]: int(row["colours"]) for row in rows}
         except (KeyError, TypeError, ValueError):
@@ -173,6 +176,6 @@ def compare(sets: "dict[str, list[tuple[str, Record]]]", options: argparse.Names
 
 
 def run(options: argparse.Namespace) -> int:
-    return compare(
-        {selection: read_set(selection, options.task, options.colours) for selection in options.sets}, options
-    )
+    sets = {selection: read_set(selection, options.task, options.colours) for selection in options.sets}
+    refuse_to_overwrite([options.out], {file for records in sets.values() for file, _ in records})
+    return compare(sets, options)

@@ -18,7 +18,6 @@ from enso.cli.jobs._overrides import quoted
 from enso.data.module import SplitName
 from enso.errors import EnsoError, describe, require
 from enso.results.runs import RunFolder, read_curves
-from enso.results.wording import describe_duration
 from enso.system import slurm
 from enso.system.signals import STOPPED_STATUS
 from enso.training.assembly import SAMPLE_BOARDS, assemble
@@ -28,6 +27,7 @@ from enso.training.loggers.wandb import why_offline
 from enso.training.recipe import build_recipe
 from enso.training.run import should_compile
 from enso.training.settings import HardwareSettings
+from enso.wording import describe_duration
 
 _FIRST_UPDATES = 2
 _TIMED_SECONDS = 15

@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="a .gif or a .png")
     flags.add_checkpoint(parser)
     flags.add_task(parser)
-    flags.add_blank(parser)
+    flags.add_table_flags(parser)
     flags.add_steps(parser)
     flags.add_seed(parser)
     parser.add_argument("--noise", type=float, metavar="X", help="scales the model's noise (default: 1)")

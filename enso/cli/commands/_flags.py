@@ -1,10 +1,11 @@
 """Flags and inputs that several commands share."""
 
 import argparse
+import csv
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,9 @@ from enso.errors import DataError, require
 
 if TYPE_CHECKING:
     from enso.api import Solver
+    from enso.files.tables import Row
     from enso.tasks.base import Record, Task
+    from enso.tasks.table import Table
 
 _BOARD_SIDES = (4, 6, 8, 10, 12, 14, 15, 16, 18, 20, 21, 22, 24, 25)
 
@@ -50,8 +53,17 @@ def add_task(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--colours", "--colors", type=whole_number(1), metavar="N", help="for a graph")
 
 
-def add_blank(parser: argparse.ArgumentParser) -> None:
+def add_table_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--blank", metavar="MARK", help="in a table's rows, a hidden cell besides . and ?, such as 0")
+    first_row = "whether a table's first row names its columns (default: by how it looks)"
+    parser.add_argument("--header", action=argparse.BooleanOptionalAction, help=first_row)
+    parser.add_argument(
+        "--columns",
+        type=lambda text: [name.strip() for name in next(csv.reader([text]))],
+        default=[],
+        metavar="A,B",
+        help="the table's columns to read, by name or by number from 1 (default: all but ids, dates and empty ones)",
+    )
 
 
 def seconds(text: str) -> float:
@@ -91,12 +103,10 @@ def read_input(
     from enso.files._decoding import MAX_DOCUMENT_BYTES, open_puzzle_file, too_large
     from enso.inference.problem_files import _read
     from enso.tasks.sudoku.reader import describe_skipped
-    from enso.tasks.table import Table
 
-    is_a_row = isinstance(task, Table) and not os.path.exists(source) and any(one.instance for one in task.read(source))
     if source == "-":
         name, path, content = "standard input", "", standard_input()
-    elif _names_a_file(source) and not is_a_row:
+    elif _names_a_file(source):
         with open_puzzle_file(Path(os.path.expanduser(source)), MAX_DOCUMENT_BYTES) as stream:
             name, path, content = source, stream.name, stream.read(MAX_DOCUMENT_BYTES + 1)
     else:
@@ -126,6 +136,27 @@ def read_input(
     return found, records
 
 
+def read_rows(source: str, task: "Table", options: argparse.Namespace) -> "list[Row]":
+    """`source` is a file, `-` for standard input, or the row itself. It says what the reader decided."""
+    reader, path = task.reader(options.header, options.columns), Path(os.path.expanduser(source))
+    is_typed = not os.path.exists(path) and not (_names_a_file(source) and all(one.fault for one in task.read(source)))
+    try:
+        rows = list(reader.read(standard_input() if source == "-" else source if is_typed else path))
+    except DataError as error:
+        raise DataError(
+            str(error) if source == "-" or is_typed or str(path) in str(error) else f"{source}: {error}"
+        ) from None
+    if len(rows) > 1 or reader.notes or not is_typed:
+        print(reader.account(), file=sys.stderr)
+    return rows
+
+
+def require_a_readable(source: str, faults: "Sequence[tuple[int, str | None]]") -> None:
+    if all(fault for _, fault in faults):
+        cause = "".join(f"; line {line}: {fault}" for line, fault in faults[:1])
+        raise DataError(f"no row could be read from {'standard input' if source == '-' else source[:80]}{cause}")
+
+
 def open_input(source: str, options: argparse.Namespace) -> "tuple[Task, list[Record], Solver]":
     """A model that knows one kind of row says how the file is read. Otherwise the file says which model is needed."""
     import enso
@@ -137,7 +168,10 @@ def open_input(source: str, options: argparse.Namespace) -> "tuple[Task, list[Re
     asked, colours, blank = (getattr(options, name, None) for name in ("task", "colours", "blank"))
     if solver and isinstance(own := solver.task, Table):
         require(asked in (None, own.spec["name"]), f"{options.checkpoint} knows only its own table. Drop --task.")
-        return *read_input(source, own._with_blank(blank)), solver
+        table = own._with_blank(blank)
+        records = list(table.records(read_rows(source, table, options)))
+        require_a_readable(source, [(one.line, one.fault) for one in records])
+        return table, records, solver
     if solver and not solver.takes_problems:
         task, records = read_input(source, asked or solver.task, colours)
         require(task == solver.task, f"{options.checkpoint} knows only {solver.task}. Drop --checkpoint or --task.")

@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, default=Path("rules.safetensors"), metavar="FILE", help="default: rules.safetensors"
     )
-    flags.add_blank(parser)
+    flags.add_table_flags(parser)
     flags.add_seed(parser)
     parser.add_argument(
         "--run", dest="folder", type=Path, metavar="FOLDER", help="keep the run there, for `enso report`"
@@ -32,7 +32,8 @@ def run(options: argparse.Namespace) -> int:
     nearest = next(filter(Path.exists, out.absolute().parents))
     require(nearest.is_dir() and os.access(nearest, os.W_OK) and not out.is_dir(), f"Cannot write {out}.")
     rows = flags.standard_input() if options.source == "-" else Path(options.source)
-    with learned_run(rows, options.blank, options.seed, options.folder) as (folder, figures):
+    reading = {"blank": options.blank, "header": options.header, "columns": options.columns or None}
+    with learned_run(rows, reading, options.seed, options.folder) as (folder, figures):
         write_bytes(out, folder.weights.read_bytes())
     print(verdict(figures))
     print(f"Wrote {out}. Use it with `enso solve`, `enso check` and `enso rules`.", file=sys.stderr)

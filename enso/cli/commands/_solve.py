@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from enso.cli.commands import _flags as flags
 from enso.errors import ConfigError
 from enso.results.spreadsheets import as_text_cell
-from enso.results.wording import counted
+from enso.wording import counted
 
 if TYPE_CHECKING:
     from enso.api import Result
@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", nargs="?", metavar="FILE|PUZZLE|-", help="default: standard input")
     flags.add_checkpoint(parser)
     flags.add_task(parser)
-    flags.add_blank(parser)
+    flags.add_table_flags(parser)
     flags.add_steps(parser)
     parser.add_argument(
         "--seconds",

@@ -1,6 +1,7 @@
 """What Hydra calls for each evaluation."""
 
 import logging
+import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -13,8 +14,8 @@ from enso.cli.jobs._hydra_app import logging_to, to_plain
 from enso.errors import require
 from enso.parts.bounds import Seed
 from enso.parts.validation import build
-from enso.results.runs import RunFolder, find_checkpoint
-from enso.system.atomic import write_json
+from enso.results.runs import DATA_PATHS, RunFolder, find_checkpoint
+from enso.system.atomic import refuse_to_overwrite, write_json
 from enso.system.imports import import_lightning
 
 log = logging.getLogger(__name__)
@@ -44,6 +45,16 @@ def _rows_of(data: dict[str, Any], count: int) -> str:
     return f"rows from {skipped + 1:,}" if skipped else "all rows"
 
 
+def _share_rows(one: dict[str, Any], other: dict[str, Any]) -> bool:
+    """Whether two `data` sections take some of the same rows from one source."""
+    firsts = [data.get("offset") or 0 for data in (one, other)]
+    ends = [first + (data.get("limit") or math.inf) for first, data in zip(firsts, (one, other), strict=True)]
+    paths = {data.get("path") and Path(data["path"]).expanduser().resolve() for data in (one, other)}
+    return (
+        len(paths) == 1 and all(one.get(key) == other.get(key) for key in ("name", "seed")) and max(firsts) < min(ends)
+    )
+
+
 def evaluate_here(config: dict[str, Any], folder: RunFolder, in_sweep: bool = False) -> dict[str, float]:
     import_lightning()
     from enso.cli.tables import print_closing_table
@@ -63,6 +74,7 @@ def evaluate_here(config: dict[str, Any], folder: RunFolder, in_sweep: bool = Fa
         require(config["checkpoint"], "Name the model with checkpoint=PATH, or checkpoint=shipped.")
         require(not folder.checkpoints.exists(), f"{folder.path} holds a training run. Choose another hydra.run.dir.")
         asked = build(_Sections, config, "")
+        refuse_to_overwrite(folder.files(), [*map(asked.data.get, DATA_PATHS), find_checkpoint(asked.checkpoint)])
         own, flags = split_flags(asked.trainer, HardwareSettings)
         hardware = Hardware(build(HardwareSettings, own, "trainer"))
         require(not in_sweep or hardware.ranks == 1, "A sweep of evaluations runs on one rank.")
@@ -78,7 +90,7 @@ def evaluate_here(config: dict[str, Any], folder: RunFolder, in_sweep: bool = Fa
         is_file = is_file and not data.source.open_test_set(data.cache)
         data.tested = ("all" if is_file else "test") if asked.split == "auto" else asked.split
         fingerprint = data.fingerprint
-        same_source = all(data_section.get(key) == trained.config["data"].get(key) for key in ("name", "path", "seed"))
+        same_source = _share_rows(data_section, trained.config["data"])
         same_split = all(data_section.get(key) == trained.config["data"].get(key) for key in _SPLIT_KEYS)
         is_same = fingerprint == trained.data_fingerprint
         if (is_same or same_source) and not (is_same and same_split and data.tested != "all"):

@@ -10,9 +10,11 @@ from typing import Any
 
 from enso.cli.jobs._compose import compose
 from enso.errors import DataError, Interrupted, require
-from enso.files._rows import RowReader
+from enso.files._json_values import Broken
+from enso.files.cells import symbol
+from enso.files.columns import column_names
+from enso.files.sheets import value_sheet
 from enso.results.runs import RunFolder
-from enso.results.wording import counted
 from enso.system.imports import import_lightning
 from enso.system.signals import StopRequest
 
@@ -20,42 +22,44 @@ log = logging.getLogger(__name__)
 
 
 def _as_file(rows: Any, path: Path) -> Path:
-    """Rows in memory go through the one reader too. Each keeps its place as its line."""
+    """Rows in memory are written as JSON Lines, so that they are packed as a file's are. A row's line is its place."""
     if isinstance(rows, Path) or (isinstance(rows, str) and "\n" not in rows):
         return Path(rows)
     if isinstance(rows, str | bytes):
-        path.write_bytes(rows.encode("utf-8-sig", "replace") if isinstance(rows, str) else rows)
+        path.write_bytes(rows.encode("utf-8-sig", "backslashreplace") if isinstance(rows, str) else rows)
         return path
-    reader = RowReader()
+    sheet = value_sheet(rows)
+    names = column_names(sheet.names or ())
     with path.open("w") as stream:
-        for row in reader.of_anything(rows):
-            if row.fault:
-                raise DataError(f"row {row.line}: {row.fault}")
-            cells = list(row.question if row.answer is None else row.answer)
-            print(
-                json.dumps(dict(zip(reader.names, cells, strict=True)) if len(reader.names) == len(cells) else cells),
-                file=stream,
-            )
+        for line, fields in sheet.records:
+            for broken in (
+                one for one in (fields if isinstance(fields, list) else [fields]) if isinstance(one, Broken)
+            ):
+                raise DataError(f"row {line}: {broken.fault}")
+            print(json.dumps(dict(zip(names, fields, strict=True)) if names else fields, default=symbol), file=stream)
     return path
 
 
 @contextmanager
 def learned_run(
     rows: Any,
-    blank: str | int | None,
+    reading: dict[str, Any],
     seed: int,
     kept_in: Path | None = None,
     is_quiet: bool = False,
     overrides: Sequence[str] = (),
 ) -> Iterator[tuple[RunFolder, dict[str, float]]]:
-    """The finished run and its figures. Unless it is `kept_in` a folder, it lasts as long as the context."""
+    """The finished run and its figures. Unless it is `kept_in` a folder, it lasts as long as the context.
+
+    `reading` holds the keys `blank`, `header` and `columns` of `data=file`.
+    """
     require(not (kept_in and RunFolder(kept_in).has_work()), f"{kept_in} already holds a run. Name another folder.")
     with TemporaryDirectory(prefix="enso-") as scratch, StopRequest() as stop:
         config, path = (
             compose(["+experiment=learn", *overrides]),
             _as_file(rows, Path(scratch, "examples")),
         )
-        config["data"] |= {"path": str(path), "blank": blank, "cache_dir": None if kept_in else scratch}
+        config["data"] |= reading | {"path": str(path), "cache_dir": None if kept_in else scratch}
         config["trainer"] |= {"enable_progress_bar": False} if is_quiet else {}
         config["seed"] = seed
         del config["resume"]
@@ -69,7 +73,7 @@ def learned_run(
             with folder.claimed(), logging_to(folder.path, "train.log", not is_quiet):
                 task: Any = (recipe := build_recipe(config)).source.task
                 shown = " ".join(symbol[:12] for symbol in task.symbols[:20]) + " ..." * (len(task.symbols) > 20)
-                log.info("A row has %s, and the symbols are %s", counted(task.rules.cells, "cell"), shown)
+                log.info("The symbols are %s", shown)
                 figures = train(recipe, folder, stop)
         except DataError as error:
             message = str(error).replace(f"{Path(scratch).resolve()}/examples", "the examples")

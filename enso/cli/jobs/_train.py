@@ -16,8 +16,9 @@ from enso.cli.jobs._resume import continued_config, resumed_config
 from enso.cli.jobs._sweep import IN_SWEEP, SweepSettings, run_sweep_job
 from enso.errors import Interrupted, require
 from enso.parts.validation import build
-from enso.results.runs import RunFolder
+from enso.results.runs import DATA_PATHS, RunFolder
 from enso.system import slurm
+from enso.system.atomic import refuse_to_overwrite
 from enso.system.imports import import_lightning
 from enso.system.signals import WARNINGS, StopRequest
 
@@ -78,6 +79,7 @@ def run_job(composed: DictConfig) -> float:
     hydra, config = HydraConfig.get(), to_plain(composed)
     folder, overrides = RunFolder(Path(hydra.runtime.output_dir)), list(hydra.overrides.task)
     resume, sweep = config.pop("resume"), build(SweepSettings, config.pop("sweep", {}), "sweep")
+    refuse_to_overwrite(folder.files(), map(config["data"].get, DATA_PATHS))
     if resume is None:
         own_conf = [source.path for source in hydra.runtime.config_sources if source.provider == "command-line"]
         config = fitted_config(config, overrides, next(iter(own_conf), None), folder)

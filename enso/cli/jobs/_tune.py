@@ -16,7 +16,8 @@ from enso.errors import ConfigError, require
 from enso.parts.bounds import Count, Positive, Seed, Weight, Whole
 from enso.parts.validation import build
 from enso.problems._forms import Form
-from enso.system.atomic import write_json
+from enso.results.runs import files_of_model
+from enso.system.atomic import refuse_to_overwrite, write_json
 from enso.system.machine import default_cache_folder, usable_cores
 
 log = logging.getLogger(__name__)
@@ -64,6 +65,7 @@ def _check(asked: _Sections) -> None:
     """Before any problem is made, so that a slip costs no time."""
     suffix = ".safetensors" if asked.search in ("model", "propagation", "repair") else ".json"
     require(asked.out.suffix == suffix, f"With search={asked.search}, out= must end in {suffix}.")
+    refuse_to_overwrite([asked.out], files_of_model(asked.checkpoint))
     if asked.search == "repair":
         require(asked.specialist, f"search=repair needs specialist= one of: {', '.join(get_args(Form))}.")
         require(not _given(asked, "lasting", "boost"), "lasting= and boost= are the search's, not the repair's.")

@@ -7,5 +7,5 @@ from enso.models.base import Outputs
 
 
 def compute(outputs: Outputs, reduction: Reduction) -> Tensor | None:
-    losses = cell_cross_entropy(outputs.logits, outputs.solutions.clamp(min=1))
+    losses = cell_cross_entropy(outputs.logits, outputs.solutions)
     return reduce(losses, reduction, outputs.solutions > 0)

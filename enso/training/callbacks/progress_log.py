@@ -6,7 +6,7 @@ from typing import Any
 
 from lightning import Callback, Trainer
 
-from enso.results.wording import describe_duration
+from enso.wording import describe_duration
 
 log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_LINES = 60

@@ -1,5 +1,6 @@
 """Devices, precision, compilation, and how many boards fit."""
 
+import inspect
 import logging
 import os
 from datetime import timedelta
@@ -22,6 +23,8 @@ log = logging.getLogger(__name__)
 _BATCH_FROM_GIGABYTES = ((40, 2048), (24, 1024), (12, 512), (0, 256))
 _CPU_MICRO_BATCH = 16  # more is no faster on a CPU
 _MEMORY_SHARE = 0.6  # for activations; the rest is left for weights, optimiser and workspace
+_HAS_NEW_NAME = "forward_sync_buffers" in inspect.signature(torch.nn.parallel.DistributedDataParallel).parameters
+_KEEP_OWN_BUFFERS: dict[str, Any] = {"forward_sync_buffers" if _HAS_NEW_NAME else "broadcast_buffers": False}
 
 
 class Hardware:
@@ -90,7 +93,7 @@ class Hardware:
         elif slurm.is_task():
             environment = SLURMEnvironment(auto_requeue=False)  # `enso.system.signals` owns the signals
         # Terms with weight 0 leave parameters unused. A validation can keep a rank waiting for long.
-        ddp = DDPStrategy(find_unused_parameters=True, broadcast_buffers=False, timeout=timedelta(hours=2))
+        ddp = DDPStrategy(find_unused_parameters=True, **_KEEP_OWN_BUFFERS, timeout=timedelta(hours=2))
         return {
             "accelerator": "cuda" if self.on_gpu else "cpu",
             "devices": self.devices,

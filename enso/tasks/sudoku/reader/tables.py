@@ -6,19 +6,36 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from enso.errors import DataError
-from enso.files._records import load_arrays, parquet_records, workbook_lines
+from enso.files._json_values import Broken
+from enso.files._records import load_arrays, parquet_columns, workbook_sheets
 from enso.tasks.sudoku.reader.cells import Entry
 from enso.tasks.sudoku.reader.documents import record_entries
 from enso.tasks.sudoku.reader.lines import read_lines
 from enso.tasks.sudoku.rules import to_text
 
 
+def _workbook_lines(stream: BinaryIO, side: int) -> Iterator[str]:
+    """With a form feed after each sheet, and without an empty margin."""
+    for sheet in workbook_sheets(stream):
+        rows = [list(map(_cell_text, row)) for _, row in sheet]
+        margin = min((next(at for at, cell in enumerate(row) if cell) for row in rows if any(row)), default=0)
+        yield from ("\t".join(row[min(margin, max(0, len(row) - side)) :]) for row in rows)
+        yield "\f"
+
+
+def _cell_text(cell: Any) -> str:
+    if isinstance(cell, Broken) and not cell.shown:
+        raise DataError(cell.fault)
+    return cell.shown if isinstance(cell, Broken) else " ".join(str(cell).replace('"', "").split())
+
+
 def read_workbook(stream: BinaryIO, side: int, skipped: list[int]) -> Iterator[Entry]:
-    return read_lines(workbook_lines(stream, side), side, skipped)
+    return read_lines(_workbook_lines(stream, side), side, skipped)
 
 
 def read_parquet(stream: BinaryIO, side: int) -> Iterator[Entry]:
-    return (entry for row, record in parquet_records(stream) for entry in record_entries(record, row, side))
+    names, _, rows = parquet_columns(stream)
+    return (entry for line, row in rows for entry in record_entries(dict(zip(names, row, strict=True)), line, side))
 
 
 def _as_rows(array: Any, side: int) -> Any:  # -> [rows, C]

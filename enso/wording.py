@@ -15,7 +15,7 @@ def describe_duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
 
 
-def _some(items: Sequence[object], noun: str, plural: str | None = None) -> str:
+def listed(items: Sequence[object], noun: str = "", plural: str | None = None) -> str:
     """Such as "cells 1, 2, 3", cut short if they are many."""
     shown = ", ".join(map(str, items[:_MOST_SHOWN])) + ", ..." * (len(items) > _MOST_SHOWN)
-    return f"{noun if len(items) == 1 else plural or noun + 's'} {shown}"
+    return f"{noun if len(items) == 1 else plural or noun + 's'} {shown}" if noun else shown
