@@ -1,5 +1,6 @@
 """What each released format version stored must open in every later release. Never regenerate these files."""
 
+import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -19,7 +20,7 @@ from tests.commands import ROOT, TINY, checkpoint, enso_command, evaluate, figur
 from tests.samples import made, texts
 from tests.test_problems import generated
 
-VERSION_1, VERSION_2 = ROOT / "tests/released/v1", ROOT / "tests/released/v2"
+VERSION_1, VERSION_2, VERSION_3 = (ROOT / f"tests/released/v{number}" for number in (1, 2, 3))
 
 
 def test_a_run_folder_is_reported_and_resumed():
@@ -167,3 +168,29 @@ def test_the_former_engines_results_and_benchmarks_do_their_jobs():
     with ThreadPoolExecutor(1) as pool:
         field = contenders(enso.load().engine, 4096, 4, 1, pool, 0)
         assert measure(field["enso"], read_set(puzzle), 0, int)["right"] == 1
+
+
+@pytest.mark.parametrize("name", ["table", "free6", "learn"])
+def test_a_run_of_the_third_release_goes_on_to_its_own_weights_and_figures(name):
+    shutil.copytree(VERSION_3, ".", dirs_exist_ok=True)
+    command = [*RunFolder(Path(name)).record()["overrides"], f"hydra.run.dir={name}"]
+    assert "Continuing from update" in train(*command).succeeded().err
+    ours, theirs = (load_trained(file).model.state_dict() for file in (name, f"{name}_weights.safetensors"))
+    torch.testing.assert_close({key: ours[key] for key in theirs}, theirs, atol=1e-3, rtol=1e-2)
+    stored = json.loads(Path(f"{name}_metrics.json").read_text())
+    assert figures(name)["test/puzzle_acc"] == pytest.approx(stored["test/puzzle_acc"])
+    enso_command("report", name).succeeded()
+
+
+def test_the_third_releases_store_rules_and_table_model_open():
+    store = PackedStore(VERSION_3 / "table.enso")
+    questions, answers = store.gather(np.arange(60))
+    assert (np.sort(questions).tolist(), store.repeats.shape) == (answers.tolist(), (2, 9))
+    assert len(enso.load(VERSION_3 / "table_weights.safetensors").solve("abcab")[0].solution) == 5
+    rules = VERSION_3 / "learn_weights.safetensors"
+    assert [one.cells for one in enso.load(rules).check("Tue,Mon,Wed,Thu\nAnn,Bo,Cy,Di\nBo,Ann,Cy,Di")] == [
+        (),
+        ("Mon",),
+    ]
+    written = json.loads(enso_command("rules", rules, "--format", "json").succeeded().out)
+    assert written == json.loads((VERSION_3 / "rules.json").read_text())

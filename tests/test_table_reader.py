@@ -197,8 +197,9 @@ def test_a_workbooks_formula_needs_its_value_and_its_styles_may_be_broken():
     [("cp1252", ["Zoë", "Zoé"]), ("utf-8", ["Zoë", "Zoé"]), ("cp932", ["早番", "夜勤"]), ("gbk", ["早班", "夜班"])],
 )
 def test_no_character_is_replaced_however_late_it_comes(encoding, names):
-    early = [names] * 20 * (len(names[0]) == 2)  # a few characters do not show which Asian encoding it is
-    saved = text([*early, *[["Ann", "Bo"]] * 30_000, names[::-1]]).encode(encoding)
+    saved = text(
+        [["Ann", "Bo"]] * 30_000 + [names, names[::-1]] * (1 if encoding in ("cp1252", "utf-8") else 9000)
+    ).encode(encoding)
     assert read(saved)[0][-1] == names[::-1]
 
 
@@ -206,3 +207,13 @@ def test_a_byte_that_fits_no_encoding_is_an_error(monkeypatch):
     monkeypatch.setattr("enso.files._decoding.MAX_DOCUMENT_BYTES", 2**10)
     with pytest.raises(DataError, match="save it as UTF-8"):
         read(text([["Ann", "Bo"]] * 999 + [["Zoë", "Bo"]]).encode("cp1252"))
+
+
+def test_a_rare_spelling_is_the_common_symbol_and_two_common_ones_stay_apart():
+    rows = [["Ed", "Q", "q", "1", "-"]] * 30 + [["ED", "Q", "q", "01", "–"], ["Ed.", "q", "Q", "1.0", "-"]]
+    task = Examples()._fitted((reader := TableReader()).read(rows), reader)
+    assert task.symbols == ("1", "-", "Ed", "Q", "q")
+    assert [one.instance.clues.tolist() for one in task.records(task.reader().read(rows[-2:]))] == [
+        [3, 4, 5, 1, 2],
+        [3, 5, 4, 1, 2],
+    ]

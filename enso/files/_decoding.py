@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NoReturn, TextIO, cast
 
-import chardet
+import charset_normalizer
 
 from enso.errors import DataError
 
@@ -14,7 +14,7 @@ MAX_LINE_CHARACTERS = 2**16
 MAX_DOCUMENT_BYTES = 2**26  # what is held in memory at once: input to `solve`, JSON and XML
 MAX_STREAM_BYTES = 2**34
 
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp932", "gb18030"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp932", "gbk"]
 
 
 def too_large(max_bytes: int) -> str:
@@ -59,8 +59,14 @@ codecs.register_error("enso.refuse", _refuse)
 def decode(stream: BinaryIO) -> TextIO:
     """The encoding is judged from as much as is ever held in memory. A later byte that does not fit is an error."""
     buffered = io.BufferedReader(cast(io.RawIOBase, stream), MAX_DOCUMENT_BYTES)
-    found = chardet.detect(buffered.peek(), max_bytes=MAX_DOCUMENT_BYTES, include_encodings=_ENCODINGS)["encoding"]
-    return io.TextIOWrapper(buffered, "utf-8" if found in (None, "ascii") else found, "enso.refuse")
+    sample = buffered.peek()
+    if len(sample) == MAX_DOCUMENT_BYTES:
+        sample = sample.rstrip(bytes(range(128, 256)))  # it may end inside a character
+    # Rows of dots and bars look like noise to the library, so it is told to reject nothing as too noisy.
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100)
+    is_utf8 = b"\0" not in sample and any("utf_8" in one.could_be_from_charset for one in matches)
+    best = None if is_utf8 else matches.best()  # a few accents in UTF-8 also read as Shift-JIS
+    return io.TextIOWrapper(buffered, best.encoding if best else "utf_8_sig", "enso.refuse")
 
 
 def limited_lines(head: str, rest: TextIO, max_bytes: int) -> Iterator[str]:

@@ -1,6 +1,8 @@
 """Tasks whose questions and answers are rows of symbols. Inside, a symbol is its place in the alphabet, from 1."""
 
+import logging
 import math
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +19,10 @@ from enso.problems.problem import Flags
 from enso.tasks.base import TASKS, Instance, Record, Task
 from enso.tasks.pictures import Sketch
 from enso.tasks.sudoku.rules import Grids, Rules
+from enso.wording import listed
 
+log = logging.getLogger(__name__)
+_TYPOGRAPHIC, _RARE = str.maketrans("–—\u2212\u2018\u2019", "---''"), 5
 MAX_CELLS = MAX_SYMBOLS = 4096
 _MOST_HUES, _LONGEST_LINE = 12, 24
 
@@ -191,6 +196,7 @@ class Table(TableTask):
         """With the usual sizes of the rows, and the symbols of all that have those sizes."""
         counts: Counter[tuple[int, int]] = Counter()
         seen: dict[tuple[int, int], tuple[set[str], set[str]]] = {}
+        rows_with: Counter[str] = Counter()
         padding: Collection[str] = ()
         fault = ""
         for row in rows:
@@ -201,6 +207,7 @@ class Table(TableTask):
                 in_questions, in_answers = seen.setdefault(sizes, (set(), set()))
                 in_questions.update(question)
                 in_answers.update(answer)
+                rows_with.update({*question, *answer})
                 _check_limits(
                     max(sizes), max(len(in_questions) - len(HIDDEN), len(in_answers)), f"by line {row.line}, it"
                 )
@@ -209,8 +216,10 @@ class Table(TableTask):
         if not counts or not all(sizes := counts.most_common(1)[0][0]):
             raise DataError(f"no row can be read, or most are empty{fault}")
         found = self._alphabet(*seen[sizes])
-        ordered = sorted(found - {*padding}, key=lambda word: (len(word) if word.isdigit() else math.inf, word))
-        symbols = [word for word in ordered if not (word.isdecimal() and word != _plain(word) in found)]  # 01 beside 1
+        symbols = sorted(
+            _usual_spellings(found - {*padding}, rows_with),
+            key=lambda word: (len(word) if word.isdigit() else math.inf, word),
+        )
         sized = replace(self, question_cells=sizes[0], answer_cells=sizes[1], padding=tuple(sorted(found & {*padding})))
         return replace(sized, symbols=self.symbols or tuple(symbols), names=tuple(reader.names))
 
@@ -249,8 +258,24 @@ class Table(TableTask):
 
 
 def _plain(word: str) -> str:
-    """Without its letter case, or a number's leading zeros."""
-    return word.lstrip("0") or "0" if word.isdecimal() else symbol(word).casefold()
+    """Without its letter case, typographic forms, a closing full stop, or a number's leading zeros."""
+    word = symbol(unicodedata.normalize("NFKC", word)).translate(_TYPOGRAPHIC).casefold()
+    return word.lstrip("0") or "0" if word.isdecimal() else word.removesuffix(".") or word
+
+
+def _usual_spellings(words: set[str], rows_with: Counter[str]) -> list[str]:
+    """A rare spelling of a common symbol is that symbol. Where both are common, as Q and q may be, both stay."""
+    usual: dict[str, str] = {}
+    kept = []
+    for word in sorted(words, key=lambda word: (-rows_with[word], word)):
+        common = usual.setdefault(_plain(word), word)
+        if word == common or (not word.isdecimal() and _RARE * rows_with[word] > rows_with[common]):
+            kept.append(word)
+        else:
+            log.warning("Reading %r as %r.", word, common)
+    if 0 < len(lone := [word for word in kept if rows_with[word] == 1]) < len(kept) / 3:
+        log.warning("Only one row has the %s. Is it mistyped?", listed(list(map(repr, lone)), "symbol"))
+    return kept
 
 
 def _check_limits(cells: int, symbols: int, subject: str) -> None:

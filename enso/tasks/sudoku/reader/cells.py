@@ -10,7 +10,7 @@ from typing import NamedTuple
 from enso.tasks.sudoku.rules import CLASSIC, SYMBOLS
 
 CELLS, SIDE = CLASSIC.cells, CLASSIC.digits
-BLANK_MARKS = "0._-*?xXoO·•–—"
+BLANK_MARKS = "0._-*?xXoO·•–—\uff77"  # the last is a Windows middle dot, read as Shift-JIS
 PUZZLE_NAMES = (
     *("puzzle", "puzzles", "quiz", "quizzes", "question", "questions", "givens", "clues", "sudoku", "board", "grid"),
     *("problem", "unsolved", "input", "inputs", "q"),
