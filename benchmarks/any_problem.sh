@@ -14,7 +14,7 @@ cd "$work"
 import numpy as np
 
 from enso.tasks.sudoku.rules import to_text
-from enso.tasks.sudoku_boards import Sudoku
+from enso.tasks.grid import Sudoku
 
 random = np.random.default_rng(2025)  # a seed that neither training nor tuning uses
 for _ in range(20):

@@ -15,14 +15,14 @@ import numpy as np
 
 from enso.data.sources import FileSource
 from enso.tasks.sudoku.generator import DIFFICULTIES, generate
-from enso.tasks.sudoku.symmetry import transform
+from enso.tasks.sudoku.rules import CLASSIC, transform
 
 BLOCK = 50_000
 BATCH, BATCHES = 2048, 500
 
 
 def write_csv(path: Path, rows: int) -> None:
-    puzzles, solutions, _ = map(np.stack, zip(*generate(1000, DIFFICULTIES["easy"], 0), strict=True))
+    puzzles, solutions, _ = map(np.stack, zip(*generate(1000, DIFFICULTIES["easy"], 0, CLASSIC), strict=True))
     random = np.random.default_rng(0)
     with path.open("wb") as stream:
         stream.write(b"puzzle,solution\n")
@@ -30,7 +30,7 @@ def write_csv(path: Path, rows: int) -> None:
             chosen = random.integers(len(puzzles), size=min(BLOCK, rows - start))
             lines = np.empty((len(chosen), 164), np.uint8)
             lines[:, :81], lines[:, 82:163] = (
-                grids + ord("0") for grids in transform(puzzles[chosen], solutions[chosen], random)
+                grids + ord("0") for grids in transform(puzzles[chosen], solutions[chosen], random, CLASSIC)
             )
             lines[:, 81], lines[:, 163] = ord(","), ord("\n")
             stream.write(lines.tobytes())
@@ -51,9 +51,9 @@ def loader_rate(path: Path) -> float:
     from torch.utils.data import DataLoader
 
     from enso.data.batches import TrainingBatches
-    from enso.data.module import DataSettings, EvaluationSettings, SudokuData
+    from enso.data.module import DataSettings, EvaluationSettings, RowData
 
-    data = SudokuData(FileSource(path=path), DataSettings(cache_dir=path.parent), EvaluationSettings())
+    data = RowData(FileSource(path=path), DataSettings(cache_dir=path.parent), EvaluationSettings())
     loader = DataLoader(TrainingBatches(data.split("train"), BATCH, 0, True), batch_size=None, sampler=range(BATCHES))
     start = time.perf_counter()
     return sum(len(batch["puzzles"]) for batch in loader) / (time.perf_counter() - start)

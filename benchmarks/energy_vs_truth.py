@@ -8,12 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from enso.cli.benchmark import read_set
 from enso.inference.problem_engine import ProblemEngine
 
-from enso.inference.trained import Trained, load_trained
-from enso.models.factor import FactorModel
-from enso.solvers.factor_langevin import run_factor_chains
+from enso.cli.benchmark import read_set
+from enso.methods.factor.model import FactorModel
+from enso.methods.factor.sampler import run_factor_chains
+from enso.runs.trained import Trained, load_trained
 from enso.tasks.grid import Puzzle
 from enso.tasks.sudoku.exact import solve_exactly
 from enso.tasks.sudoku.rules import CLASSIC, Grids
@@ -21,7 +21,7 @@ from enso.tasks.sudoku.rules import CLASSIC, Grids
 
 def factor_chains(trained: Trained, puzzles: Grids, steps: int, chains: int) -> tuple[Grids, np.ndarray]:
     settings, evidence = (
-        replace(trained.solver, steps=steps, chains=chains),
+        replace(trained.sampler, steps=steps, chains=chains),
         trained.model.observe(torch.tensor(puzzles).long()),
     )
     ended = run_factor_chains(trained.model, evidence, settings, 0, first_wins=False)
@@ -52,7 +52,7 @@ def main() -> None:
     puzzles, trained = np.stack(read_set(options.puzzles)), load_trained(options.checkpoint)
     run = factor_chains if isinstance(trained.model, FactorModel) else general_chains
     grids, energies = run(trained, puzzles, options.steps, options.chains)
-    wrong_cells = (grids != np.stack([solve_exactly(puzzle).grid for puzzle in puzzles])[:, None]).sum(-1)
+    wrong_cells = (grids != np.stack([solve_exactly(puzzle, CLASSIC).grid for puzzle in puzzles])[:, None]).sum(-1)
     first, second = wrong_cells[:, :, None], wrong_cells[:, None]
     is_lower = energies[:, :, None] < energies[:, None]
     print(f"{len(puzzles)} puzzles, {options.chains} chains of {options.steps} steps. A tie counts as a miss.")

@@ -9,8 +9,8 @@ from itertools import product
 
 import numpy as np
 
-from enso.problems._counts import Count, Counts
-from enso.tasks.sudoku_boards import Sudoku
+from enso.methods.relations.rules import Count, Counts
+from enso.tasks.grid import Sudoku
 
 
 def holding(cells, symbols, of, low, high):

@@ -10,14 +10,14 @@ from functools import partial
 
 import numpy as np
 import torch
-from enso.cli.benchmark import read_set
 
-from enso.inference.trained import load_trained
-from enso.models.dynamics import langevin_step, rms_normalise
-from enso.models.factor import FactorModel
-from enso.solvers.factor_langevin import fuse
-from enso.solvers.fused.chain import Board
-from enso.solvers.fused.solver import FusedSolver
+from enso.cli.benchmark import read_set
+from enso.methods.factor.dynamics import langevin_step, rms_normalise
+from enso.methods.factor.engine import Board, FusedSolver
+from enso.methods.factor.model import FactorModel
+from enso.methods.factor.sampler import fuse
+from enso.runs.trained import load_trained
+from enso.tasks.sudoku.rules import CLASSIC
 
 BOARDS, STEPS, ROUNDS = 16, 64, 7
 
@@ -59,8 +59,8 @@ def main() -> None:
     shipped = load_trained("shipped")
     model, batch = shipped.model, torch.tensor(puzzles).long()
     assert isinstance(model, FactorModel)
-    solver = FusedSolver(fuse(model), shipped.solver)
-    boards = [Board.from_puzzle(solver.weights, puzzle) for puzzle in puzzles]
+    solver = FusedSolver(fuse(model), shipped.sampler)
+    boards = [Board.from_puzzle(solver.weights, puzzle, CLASSIC) for puzzle in puzzles]
     runs = {
         "compiled torch, all 729 candidates": torch_steps(model, batch, prune=False),
         "compiled torch, open candidates": torch_steps(model, batch, prune=True),

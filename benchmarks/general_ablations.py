@@ -12,15 +12,15 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from enso.cli.jobs._compose import compose
-from enso.data.mixture import MixtureSource
-from enso.inference.engines import open_engine
-from enso.inference.tuned_searches import _as_belief_propagation
-from enso.models.general import GeneralModel
-from enso.problems.reduction import Reduced
-from enso.solvers.messages import numbers as at
-from enso.solvers.messages.search import Search
-from enso.solvers.race import Deadline
+from enso.cli.compose import compose
+from enso.engine import open_engine
+from enso.methods.general import weights as at
+from enso.methods.general.data import MixtureSource
+from enso.methods.general.layout import Reduced
+from enso.methods.general.model import GeneralModel
+from enso.methods.general.search import Search
+from enso.methods.general.tuning import as_belief_propagation
+from enso.samplers.race import Deadline
 from enso.system.machine import default_cache_folder
 from enso.training.recipe import build_data
 
@@ -30,7 +30,7 @@ SEEDS = 3
 def variants(untuned: str | None) -> dict[str, Search]:
     engine = open_engine("general")
     weights, settings = engine.weights, replace(engine.settings, chains=8, specialists=())
-    regime, first = settings.regime, replace(settings, regime=at.Regime())
+    regime, first = settings.regime, replace(settings, regime=at.Hyperparameters())
     changed = {
         "As shipped": settings,
         "stop=energy": replace(settings, stop="energy"),
@@ -39,7 +39,7 @@ def variants(untuned: str | None) -> dict[str, Search]:
         "No noise": replace(settings, noise_scale=0),
         "No exploring": replace(settings, exploration=0),
     }
-    others = {"Belief propagation, first regime": _as_belief_propagation(weights)}
+    others = {"Belief propagation, first regime": as_belief_propagation(weights)}
     others |= {"Trained, first regime": open_engine(untuned).weights} if untuned else {}
     others |= {"Untrained": GeneralModel().plain_weights()}
     return {name: Search(weights, one) for name, one in changed.items()} | {
@@ -65,7 +65,7 @@ def main() -> None:
         reduced, start = problems[number], time.perf_counter()
         found = list(searches.values())[place].run(reduced, [seed, number], cancelled=Deadline(options.seconds))
         seconds[place, seed] += time.perf_counter() - start
-        solved[place, seed] += 100 * (not reduced.problem.broken_groups(found.is_chosen).any()) / len(problems)
+        solved[place, seed] += 100 * (not reduced.problem.broken_groups(found.answer).any()) / len(problems)
     print(f"{len(problems)} problems, {options.seconds} s each. Mean ± deviation of {SEEDS} seeds of the search.")
     for name, right, ratio in zip(searches, solved, seconds / seconds[0], strict=True):
         print(

@@ -11,13 +11,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from enso.cli.jobs._compose import compose
-from enso.data.mixture import MixtureSource
-from enso.inference.engines import open_engine
+from enso.cli.compose import compose
+from enso.engine import open_engine
+from enso.methods.general.data import MixtureSource
+from enso.methods.general.layout import Reduced
+from enso.methods.general.search import Search, SearchSettings
+from enso.methods.general.weights import COUNTS
 from enso.models.base import frozen_copy
-from enso.models.message_weights import COUNTS
-from enso.problems.reduction import Reduced
-from enso.solvers.messages.search import Search, SearchSettings
 from enso.system.machine import default_cache_folder
 from enso.training.recipe import build_data
 
@@ -60,7 +60,7 @@ def groups(seed: int) -> tuple[Tensor, Tensor, Tensor]:
     search, parts = Search(open_engine("general").weights, SearchSettings(steps=3, chains=1)), []
     for pool in source.pools(default_cache_folder()).values():
         for row, solution in zip(pool.rows, pool.solutions, strict=True):
-            problem, chosen = (reduced := Reduced.from_row(row)).problem, search.run(reduced, [seed]).is_chosen
+            problem, chosen = (reduced := Reduced.from_row(row)).problem, search.run(reduced, [seed]).answer
             states = (
                 COUNTS * problem.kinds + problem.counts(flags).clip(max=COUNTS - 1) for flags in (solution, chosen)
             )

@@ -10,8 +10,8 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from enso.results.compute import MEASURES, at_equal_compute
-from enso.results.runs import RunFolder, read_curves
+from enso.runs.comparison import MEASURES, at_equal_compute
+from enso.runs.folder import RunFolder, read_curves
 
 KEPT = ("puzzles", "puzzle_acc", "cell_acc", "oracle_puzzle_acc", "oracle_cell_acc", "z_context_variance")
 KEPT += tuple(f"within_steps/{steps}" for steps in (0, 4, 16, 64))

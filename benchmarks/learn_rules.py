@@ -20,15 +20,14 @@ import families
 import numpy as np
 
 import enso
-from enso.cli.jobs._learn import learned_run
-from enso.learning._clashes import SCALE
-from enso.learning._cliques import _cover
-from enso.learning._evidence import Evidence
-from enso.problems._counts import Count, Counts
-from enso.results._verdict import doubts
-from enso.solvers.counts._search import LangevinSettings, complete
+from enso.cli.learn import learned_run
+from enso.methods.relations.clashes import SCALE, _cover
+from enso.methods.relations.evidence import Evidence
+from enso.methods.relations.rules import Count, Counts
+from enso.methods.relations.search import LangevinSettings, complete
+from enso.methods.relations.verdict import doubts
 from enso.system.machine import default_cache_folder
-from enso.tasks.sudoku.full_grids import random_full_grid
+from enso.tasks.sudoku.generator import random_full_grid
 from enso.tasks.sudoku.reader import read_text
 from enso.tasks.sudoku.rules import from_text
 

@@ -10,15 +10,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from enso.inference.engines import open_engine
-from enso.models.message_weights import UNIT, UNITS
-from enso.problems.layout import Layout, lay_out
-from enso.problems.problem import Problem
-from enso.problems.reduction import reduce_problem
-from enso.solvers.fused.simd import load, spread, store
-from enso.solvers.messages.kernel import CHAINS
-from enso.solvers.messages.search import ChainBatch, Search
+from enso.engine import open_engine
+from enso.methods.general.kernel import CHAINS
+from enso.methods.general.layout import Layout, lay_out, reduce_problem
+from enso.methods.general.search import ChainBatch, Search
+from enso.methods.general.weights import UNIT, UNITS
+from enso.samplers.simd import load, spread, store
 from enso.system.compiled import compiled
+from enso.tasks.problem import Problem
 from enso.tasks.sat import Formula
 
 ROUNDS, TURNS = 7, 5_000_000

@@ -15,8 +15,8 @@ from pathlib import Path
 
 import torch
 
-from enso.inference.trained import read_checkpoint
-from enso.results.runs import RunFolder
+from enso.runs.folder import RunFolder
+from enso.runs.trained import read_checkpoint
 
 RECIPE = [
     "+experiment=smoke",

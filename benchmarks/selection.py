@@ -12,10 +12,10 @@ import numpy as np
 from enso.solvers.dispatch import solve
 
 from enso.data.batches import EvaluationBatches
-from enso.data.module import DataSettings, EvaluationSettings, SudokuData
+from enso.data.module import DataSettings, EvaluationSettings, RowData
 from enso.data.sources import FileSource, VisualSource
-from enso.inference.trained import load_trained
-from enso.results.intervals import wilson_interval
+from enso.runs.comparison import wilson_interval
+from enso.runs.trained import load_trained
 
 RESAMPLES = 2000
 
@@ -30,11 +30,11 @@ def main() -> None:
     options = parser.parse_args()
     trained, where = load_trained(options.checkpoint), {"path": options.file, "offset": options.offset}
     settings, is_visual = (
-        replace(trained.solver, steps=options.steps or trained.solver.steps),
+        replace(trained.sampler, steps=options.steps or trained.sampler.steps),
         trained.model.reads_images,
     )
     source = VisualSource(mix={}, **where) if is_visual else FileSource(**where)
-    data = SudokuData(source, DataSettings(mnist_dir=options.mnist_dir), EvaluationSettings())
+    data = RowData(source, DataSettings(mnist_dir=options.mnist_dir), EvaluationSettings())
     batches = EvaluationBatches(data.everything, data.everything.size, 128, data.handwriting.get("test"))
     matches, blanks = defaultdict(list), []
     for number in range(len(batches)):

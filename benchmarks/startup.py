@@ -6,7 +6,7 @@ import sys
 import time
 
 from enso.tasks.sudoku.generator import DIFFICULTIES, generate_one
-from enso.tasks.sudoku.rules import to_text
+from enso.tasks.sudoku.rules import CLASSIC, to_text
 
 
 def median_seconds(*arguments: str) -> float:
@@ -19,7 +19,9 @@ def median_seconds(*arguments: str) -> float:
 
 
 if __name__ == "__main__":
-    solving = median_seconds("-m", "enso", "solve", to_text(generate_one(DIFFICULTIES["easy"], 0).puzzle))
+    solving = median_seconds(
+        "-m", "enso", "solve", to_text(generate_one(DIFFICULTIES["easy"], 0, index=0, rules=CLASSIC).puzzle)
+    )
     importing = median_seconds("-c", "import numba")
     print(
         f"enso solve: {solving:.2f} s, {solving / importing:.1f} times as long as importing numba ({importing:.2f} s)"

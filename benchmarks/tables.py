@@ -22,7 +22,7 @@ from enso.data.sources import FileSource
 from enso.system.machine import peak_memory
 from enso.tasks.table import Table
 path, began = pathlib.Path(sys.argv[1]), time.perf_counter()
-FileSource(path=path, task=FileSource(path=path)._fitted(path.parent, Table())).open(path.parent)
+FileSource(path=path, task=FileSource(path=path).fitted(path.parent, Table())).open(path.parent)
 print(f"{time.perf_counter() - began:.1f} s, {peak_memory() / 2**20:.0f} MiB")
 """
 

@@ -16,18 +16,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from enso.cli.jobs._compose import compose
-from enso.inference.trained import load_trained
+from enso.cli.compose import compose
+from enso.methods.factor.model import FactorModel
 from enso.models.base import Batch, ReasoningModel
-from enso.models.factor import FactorModel
 from enso.models.transformer import CellTransformer, TransformerLayer
-from enso.results.runs import SHIPPED_WEIGHTS
-from enso.solvers.sampler import as_sampler
+from enso.runs.folder import SHIPPED_WEIGHTS
+from enso.runs.trained import load_trained
+from enso.samplers.base import as_sampler
 from enso.tasks.sudoku.generator import DIFFICULTIES, generate
-from enso.training.cluster.hardware import Hardware, compile_if_possible
+from enso.tasks.sudoku.rules import CLASSIC
+from enso.training.hardware import Hardware, compile_if_possible
 from enso.training.optimisers import make_optimisers
-from enso.training.recipe import build_recipe
-from enso.training.run import Recipe
+from enso.training.recipe import Recipe, build_recipe
 
 TORCH_NAMES = {
     "qkv.": "self_attn.in_proj_",
@@ -82,7 +82,7 @@ def make_step(
 def check_factor_solver(batch: Batch, device: str) -> None:
     shipped = load_trained(SHIPPED_WEIGHTS)
     assert isinstance(shipped.model, FactorModel)
-    sampler = as_sampler(shipped.model, shipped.solver)
+    sampler = as_sampler(shipped.model, shipped.sampler)
     grids = sampler.solve(shipped.model.to(device), batch["puzzles"].to(device), 0).grids
     right = (grids == batch["solutions"].numpy()).all(1)
     print(f"Check: the shipped model solves {right.sum()} of {len(right)} easy puzzles on this device")
@@ -101,7 +101,7 @@ def main() -> None:
     hardware = Hardware(recipe.trainer)
     hardware.set_threads()
     device, size = ("cuda", options.batch or 256) if hardware.on_gpu else ("cpu", options.batch or 16)
-    puzzles, solutions, _ = map(np.stack, zip(*generate(size, DIFFICULTIES["easy"], 0), strict=True))
+    puzzles, solutions, _ = map(np.stack, zip(*generate(size, DIFFICULTIES["easy"], 0, CLASSIC), strict=True))
     batch = {"puzzles": torch.tensor(puzzles).long(), "solutions": torch.tensor(solutions).long()}
     if hardware.on_gpu:
         batch = {name: part.pin_memory() for name, part in batch.items()}

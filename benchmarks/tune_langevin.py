@@ -10,21 +10,20 @@ from dataclasses import astuple
 import families
 import numpy as np
 
-from enso.inference.tuning import Budget, Heat, fit
-from enso.solvers.counts._search import LOOSE, SPREADS, TIGHT, Chains, LangevinSettings, open_graph
+from enso.methods.general.tuning import Budget, Trial, fit
+from enso.methods.relations.search import LOOSE, SPREADS, TIGHT, Chains, LangevinSettings, open_graph
 from enso.system.machine import default_cache_folder
+from enso.tasks.grid import SUDOKU, Sudoku
 from enso.tasks.sudoku.exact import tables_of
-from enso.tasks.sudoku.generator import Difficulty, generate
-from enso.tasks.sudoku.mining import harden
-from enso.tasks.sudoku.symmetry import moved_cells
-from enso.tasks.sudoku_boards import SUDOKU, Sudoku
+from enso.tasks.sudoku.generator import Difficulty, generate, harden
+from enso.tasks.sudoku.rules import CLASSIC, moved_cells
 
 SEED, HEAT_SECONDS = 100, 0.05
 
 
 def hard_sudokus(count):
     views = moved_cells(4, 3, 3, np.random.default_rng(SEED)) % 81
-    for one in generate(count, Difficulty(), SEED):
+    for one in generate(count, Difficulty(), SEED, CLASSIC):
         harden(tables_of(SUDOKU.rules), one.puzzle, one.solution, views, 30000)
         yield one.puzzle
 
@@ -73,16 +72,16 @@ def main(kind, minutes=3.0, threads=2):
         {"tight": tight_sets, "loose": loose_sets}[kind],
     )
 
-    def run_heat(shifts, graph, seed):
+    def run_trial(shifts, graph, seed):
         chains, began = Fixed(graph, start * np.exp(shifts), seed), time.thread_time()
-        while not chains.is_clash_free and (not chains.steps or time.thread_time() - began < HEAT_SECONDS):
+        while not chains.is_done and (not chains.steps or time.thread_time() - began < HEAT_SECONDS):
             chains.advance(256)
         _, lowest, finished = chains.state.energies.reshape(3, 2, 8)
         used = min(1, (time.thread_time() - began) / HEAT_SECONDS)
-        return Heat(np.where(finished, finished, np.inf).min(0), lowest.min(0), used)
+        return Trial(np.where(finished, finished, np.inf).min(0), lowest.min(0), used)
 
     budget = Budget(60 * float(minutes), int(threads), HEAT_SECONDS, 0.1)
-    found = start * np.exp(fit(run_heat, SPREADS, list(sets()), budget, np.random.default_rng(SEED)))
+    found = start * np.exp(fit(run_trial, SPREADS, list(sets()), budget, np.random.default_rng(SEED)))
     print(f"{kind.upper()} = Dynamics({', '.join(f'{value:.3g}' for value in found)})")
 
 

@@ -47,4 +47,4 @@ hydra:
     subdir: ${hydra.job.num}
   callbacks:
     sweep:
-      _target_: enso.cli.jobs._sweep.SweepWatcher
+      _target_: enso.cli.sweep.SweepWatcher

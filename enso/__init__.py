@@ -8,18 +8,15 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from enso import compat as compat
-
 if TYPE_CHECKING:
     from enso.api import Solver
     from enso.data.module import EnsoData
-    from enso.problems.problem import Problem as Problem
-    from enso.training.module import EnsoModule as EnsoModule
-
-__version__ = "0.2.0"
-
+    from enso.tasks.problem import Problem
+    from enso.training.module import EnsoModule
+__all__ = ["EnsoModule", "Problem", "build", "learn", "load"]
+__version__ = "0.3.0"
 # Everything is imported late, so that `import enso` costs nothing.
-_HOMES = {"Problem": "enso.problems.problem", "EnsoModule": "enso.training.module"}
+_HOMES = {"Problem": "enso.tasks.problem", "EnsoModule": "enso.training.module"}
 
 
 def __getattr__(name: str) -> Any:
@@ -31,8 +28,8 @@ def __getattr__(name: str) -> Any:
 def load(checkpoint: str | Path | None = None, plugins: Iterable[str | ModuleType] = ()) -> "Solver":
     """The shipped 9 x 9 model, "general", or the model in a checkpoint, a weights file or a run folder."""
     from enso.api import Solver
-    from enso.inference.engines import open_engine
-    from enso.parts.registry import load_plugins
+    from enso.engine import open_engine
+    from enso.system.registry import load_plugins
 
     load_plugins([plugins] if isinstance(plugins, str) else [one for one in plugins if isinstance(one, str)])
     return Solver(open_engine(checkpoint or "shipped"))
@@ -50,8 +47,7 @@ def learn(
 
     A dot, a question mark, None, NaN or `blank` is a hidden cell. It warns if the rules cannot be trusted.
     """
-    from enso.cli.jobs._learn import learned_run
-    from enso.results._verdict import doubts
+    from enso.cli.learn import learned_run
 
     reading = {
         "blank": blank,
@@ -61,15 +57,15 @@ def learn(
     with learned_run(rows, reading, seed, is_quiet=True) as (folder, figures):
         model = load(folder.weights)
         account = folder.record().get("account", "")
-        model.figures, model._file = figures, folder.weights.read_bytes()
+        model.file = folder.weights.read_bytes()
     logging.getLogger(__name__).log(logging.WARNING if ". " in account else logging.INFO, account)
-    if reasons := doubts(figures):
+    if reasons := model.task.doubts(figures):
         warnings.warn(f"The learned rules cannot be trusted: {'; '.join(reasons)}.", stacklevel=2)
     return model
 
 
 def build(*overrides: str, config_dir: str | Path | None = None) -> "tuple[EnsoModule, EnsoData]":
     """What `python -m enso.train` would train, for a Trainer of your own. It makes no run folder."""
-    from enso.cli.jobs._compose import build_pair
+    from enso.cli.compose import build_pair
 
     return build_pair(overrides, config_dir)

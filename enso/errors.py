@@ -1,4 +1,10 @@
-"""Errors that entry points show as one message, with no traceback."""
+"""Errors that entry points show as one message, and a guard for work whose failure must not end a run."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+log = logging.getLogger(__name__)
 
 
 class EnsoError(Exception):
@@ -42,3 +48,14 @@ def describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
     return str(error)
+
+
+@contextmanager
+def optional(action: str, subject: str = "Could", is_secret: bool = False) -> Iterator[None]:
+    try:
+        yield
+    except Interrupted:
+        raise
+    except Exception as error:
+        cause = type(error).__name__ + f": {error}" * (not is_secret)
+        log.warning("%s not %s (%s). The run's results are not affected.", subject, action, cause)

@@ -4,18 +4,15 @@ from enso.data.sources import SOURCES, Source
 from enso.losses.objective import LOSS_TERMS
 from enso.losses.reduction import Reduction, reduce
 from enso.models.base import MODELS, Batch, JointEmbeddingModel, Outputs, ReasoningModel, force_clues, frozen_copy
-from enso.parts.bounds import BelowOne, Count, Fraction, Positive, Weight, Whole
-from enso.problems.problem import Problem
-from enso.solvers.decoding import answers_from
-from enso.solvers.sampler import SAMPLERS, Sampler
-from enso.solvers.settings import Answers
-from enso.solvers.trace import Moment
-from enso.tasks.base import TASKS, Instance, Record, Task
+from enso.samplers.answers import Answers, Moment
+from enso.samplers.base import SAMPLERS, Sampler, answers_from
+from enso.system.settings import BelowOne, Count, Fraction, Positive, Weight, Whole
+from enso.tasks.base import TASKS, Instance, Record, Sketch, Task
 from enso.tasks.grid import GridTask
-from enso.tasks.pictures import Sketch
+from enso.tasks.problem import Problem
 from enso.tasks.sudoku.rules import Family, Rules
 from enso.tasks.table import Table, TableTask
-from enso.training.rollouts.forward import ROLLOUTS, CarryingRollout, Rollout
+from enso.training.rollout import ROLLOUTS, CarryingRollout, Rollout
 
 model = MODELS.register
 loss_term = LOSS_TERMS.register

@@ -6,9 +6,9 @@ from enso.system.signals import WARNINGS, StopRequest
 def main() -> None:
     with StopRequest() as early:
         early.listen(WARNINGS)  # before the slow imports: with no handler, a cluster's warning kills
-        from enso.cli.jobs._hydra_app import run_hydra
-        from enso.cli.jobs._sweep import finish_sweep
-        from enso.cli.jobs._train import run_job
+        from enso.cli.hydra_app import run_hydra
+        from enso.cli.sweep import finish_sweep
+        from enso.cli.train_job import run_job
 
         run_hydra("train", run_job, afterwards=finish_sweep)
 

@@ -1,7 +1,17 @@
 """`python -m enso.tune checkpoint=PATH out=FILE`: fit the general model's search, or the control's."""
 
-from enso.cli.jobs._hydra_app import run_hydra
-from enso.cli.jobs._tune import run_job
+from pathlib import Path
+
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig
+
+from enso.cli.hydra_app import logging_to, run_hydra, to_plain
+from enso.system.registry import TUNERS
+
+
+def run_job(composed: DictConfig) -> None:
+    with logging_to(Path(HydraConfig.get().runtime.output_dir), "tune.log", True):
+        TUNERS.find("general", "tuner")(to_plain(composed))
 
 
 def main() -> None:

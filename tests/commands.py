@@ -17,7 +17,7 @@ import torch
 import enso.eval
 import enso.train
 from enso.cli.main import main
-from enso.results.runs import read_curves
+from enso.runs.folder import read_curves
 from tests.warm_start import ColdPopen
 
 ROOT = Path(__file__).parents[1]

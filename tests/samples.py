@@ -11,12 +11,12 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 
 from enso.tasks.sudoku.generator import DIFFICULTIES, generate
-from enso.tasks.sudoku.rules import to_text
+from enso.tasks.sudoku.rules import CLASSIC, to_text
 
 
 @cache
 def made(count=8, level="easy"):
-    return list(generate(count, DIFFICULTIES[level], seed=99))
+    return list(generate(count, DIFFICULTIES[level], seed=99, rules=CLASSIC))
 
 
 def texts(count=8, level="easy"):

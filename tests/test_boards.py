@@ -13,19 +13,18 @@ from enso.data.sources import FileSource
 from enso.errors import ConfigError
 from enso.losses.objective import find_term
 from enso.models.base import Outputs
-from enso.tasks.grid import format_board
+from enso.tasks.grid import Sudoku, format_board
 from enso.tasks.sudoku.exact import solve_exactly
 from enso.tasks.sudoku.generator import DIFFICULTIES, generate_one
 from enso.tasks.sudoku.reader import read_text
 from enso.tasks.sudoku.rules import to_text
-from enso.tasks.sudoku_boards import Sudoku
 from tests.commands import TINY, TINY_JEPA, enso_command, evaluate, figures, train
 
 SHAPES = [(2, 2), (2, 3), (3, 2), (2, 4), (3, 4), (4, 4), (5, 5)]
 
 
 def easy(task):
-    return generate_one(DIFFICULTIES["easy"].scaled_to(task.rules), 1, rules=task.rules)
+    return generate_one(DIFFICULTIES["easy"].scaled_to(task.rules), 1, rules=task.rules, index=0)
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)

@@ -12,13 +12,13 @@ import hydra
 import pytest
 import torch
 
-import enso.cli.jobs._sweep
-from enso.cli.jobs._compose import compose
-from enso.cli.jobs._hydra_app import CONF
-from enso.results.runs import RunFolder
+import enso.cli.sweep
+from enso.cli.compose import compose
+from enso.cli.doctor import loss_on
+from enso.cli.hydra_app import CONF
+from enso.runs.folder import RunFolder
 from enso.system import slurm
-from enso.training.cluster import hardware
-from enso.training.cluster.agreement import loss_on
+from enso.training import hardware
 from enso.training.recipe import build_recipe
 from enso.training.settings import HardwareSettings
 from tests.commands import ROOT, TINY, TINY_JEPA, checkpoint, enso_command, train
@@ -137,7 +137,7 @@ def test_in_a_sweep_a_crashed_rank_fails_and_frees_the_others(monkeypatch, role)
     monkeypatch.setattr(
         subprocess, "Popen", lambda *_, **__: popen(["false"] if role == "crashes" else ["sleep", "200"])
     )
-    enso.cli.jobs._sweep.run_sweep_job(config, folder, [])
+    enso.cli.sweep.run_sweep_job(config, folder, [])
     assert at_exit == [(1 if role == "crashes" else -signal.SIGKILL,)]
     assert slurm.marker(folder.path, "failed").exists()
 

@@ -10,14 +10,15 @@ import pytest
 from PIL import Image
 
 import enso
+from enso.engine import Engine
 from enso.errors import ConfigError
-from enso.inference.engines import Attempt, _Engine
 from enso.report.trajectory import Trajectory
-from enso.results.intervals import wilson_interval
-from enso.results.runs import SHIPPED_WEIGHTS
+from enso.runs.comparison import wilson_interval
+from enso.runs.folder import SHIPPED_WEIGHTS
+from enso.samplers.race import Attempt
 from enso.tasks.sudoku.exact import solve_exactly
 from enso.tasks.sudoku.reader import read_text
-from enso.tasks.sudoku.rules import from_text
+from enso.tasks.sudoku.rules import CLASSIC, from_text
 from tests.commands import enso_command
 from tests.samples import AMBIGUOUS, CLASHING, IMPOSSIBLE, made, texts
 
@@ -59,7 +60,7 @@ def test_the_exact_fallback_is_opt_in_and_marked():
 
 
 def test_a_wrong_grid_is_never_called_solved(monkeypatch):
-    monkeypatch.setattr(_Engine, "attempt", lambda *_: iter([Attempt(from_text(HARD_SOLVED), 1)]))
+    monkeypatch.setattr(Engine, "attempt", lambda *_: iter([Attempt(from_text(HARD_SOLVED), 1)]))
     assert enso.load().solve(EASY)[0].status == "unsolved"
 
 
@@ -133,7 +134,7 @@ def test_a_checkpoint_and_its_weights_file_answer_alike(finished_run):
 def test_generate_is_seeded_unique_and_readable(form):
     command = ["generate", "--count", "3", "--difficulty", "hard", "--format", form, "--seed"]
     text = enso_command(*command, "4").succeeded().out
-    results = [solve_exactly(from_text(entry.puzzle)) for entry in read_text(text)]
+    results = [solve_exactly(from_text(entry.puzzle), CLASSIC) for entry in read_text(text)]
     assert [(result.solutions, result.nodes >= 10) for result in results] == [(1, True)] * 3
     assert text == enso_command(*command, "4").out != enso_command(*command, "5").out
 

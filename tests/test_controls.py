@@ -9,17 +9,16 @@ import pytest
 import torch
 
 import enso
-from enso.cli.jobs._compose import compose
+from enso.cli.compose import compose
 from enso.losses import constraints
-from enso.models.registry import build_model
+from enso.methods.jepa import descent as _no_model
+from enso.methods.jepa.reference import JepaLangevin, JepaSettings, jepa_steps
+from enso.models.base import build_model
 from enso.report.history import best_of, find_histories
 from enso.report.plots import make_plots
-from enso.solvers import _no_model
-from enso.solvers.jepa_langevin import JepaSettings, jepa_steps
-from enso.solvers.samplers.jepa import JepaLangevin
-from enso.training import _control_tuning
+from enso.training import evaluator as _control_tuning
 from enso.training.recipe import build_recipe
-from enso.training.rollouts.forward import make_rollout
+from enso.training.rollout import make_rollout
 from tests.commands import ROOT, TINY_JEPA, enso_command, evaluate, figures, same_weights, train
 from tests.samples import batch, kaggle_csv
 from tests.test_report import copy_with
@@ -49,7 +48,7 @@ def test_the_controls_stand_beside_the_result_and_change_no_other_figure():
 
 def test_the_control_solves_with_no_weights_and_its_rate_is_tuned_on_other_rows(monkeypatch):
     model, boards = build_model(TINY_MODEL), batch(8)
-    settings, _ = JepaLangevin(steps=50, chains=4, constraint_weight=1.0)._controls(model)
+    settings, _ = JepaLangevin(steps=50, chains=4, constraint_weight=1.0).controls(model)
     for parameter in model.parameters():
         parameter.data.fill_(torch.nan)
     monkeypatch.setattr(_control_tuning, "_MOST_ROWS", 32)

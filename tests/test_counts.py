@@ -9,12 +9,12 @@ import torch
 
 import enso
 from enso.errors import CheckpointError, DataError
-from enso.inference._weights_file import read_safetensors
-from enso.problems._counts import Count, Counts
-from enso.results.runs import SHIPPED
-from enso.solvers.counts import _kernel as kernel
-from enso.solvers.counts._in_torch import Run, complete_in_torch, open_candidates
-from enso.solvers.counts._search import Chains, LangevinSettings, complete, open_graph
+from enso.methods.relations import kernel
+from enso.methods.relations.rules import Count, Counts
+from enso.methods.relations.sampler import Run, complete_in_torch, open_candidates
+from enso.methods.relations.search import Chains, LangevinSettings, complete, open_graph
+from enso.runs.folder import SHIPPED
+from enso.runs.weights import read_safetensors
 
 ALL_ROWS = np.array(list(product((1, 2, 3), repeat=6)))
 

@@ -8,10 +8,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from enso.data.batches import EvaluationBatches, Split, TrainingBatches
-from enso.data.module import DataSettings, EvaluationSettings, SudokuData
-from enso.data.shuffle import shuffled
+from enso.data.batches import EvaluationBatches, TrainingBatches
+from enso.data.module import DataSettings, EvaluationSettings, RowData
 from enso.data.sources import FileSource, Portion, VisualSource
+from enso.data.splits import Split, shuffled
 from enso.data.store import cached_store
 from enso.errors import DataError
 from enso.tasks.sudoku.rules import to_text
@@ -101,7 +101,7 @@ def test_the_shuffle_is_a_permutation(size, seed):
 
 def test_splits_are_disjoint_and_nine_million_rows_give_the_usual_sizes():
     pack(kaggle_csv(36))
-    data = SudokuData(FileSource(path=FILE), DataSettings(cache_dir=CACHE), EvaluationSettings())
+    data = RowData(FileSource(path=FILE), DataSettings(cache_dir=CACHE), EvaluationSettings())
     splits = [data.split(name) for name in ("train", "val", "test")]
     assert [split.size for split in splits] == [32, 2, 2]
     assert len({to_text(row) for split in splits for row in split.gather(np.arange(split.size))[0]}) == 36
@@ -120,7 +120,7 @@ def test_ranks_get_disjoint_shards_and_each_evaluation_puzzle_once():
 
 def test_test_boards_use_test_images_only(mnist_dir):
     source = VisualSource(mix={"boards": Portion(min_clues=30, max_clues=30, count=18)})
-    data = SudokuData(source, DataSettings(cache_dir=CACHE, mnist_dir=mnist_dir), EvaluationSettings())
+    data = RowData(source, DataSettings(cache_dir=CACHE, mnist_dir=mnist_dir), EvaluationSettings())
     for name, mark in (("train", 1), ("val", 1), ("test", 2)):
         boards = EvaluationBatches(data.split(name), 1, 1, data.handwriting[name])[0]
         assert (boards["images"][..., 0, 0] == mark * (boards["puzzles"] > 0)).all()

@@ -13,9 +13,9 @@ from lightning.pytorch.callbacks import StochasticWeightAveraging
 from lightning.pytorch.tuner import Tuner
 
 import enso
-from enso.cli.jobs._compose import compose
+from enso.cli.compose import compose
+from enso.cli.doctor import loss_on
 from enso.errors import ConfigError
-from enso.training.cluster.agreement import loss_on
 from enso.training.recipe import build_recipe
 from tests.commands import ROOT, TINY, TINY_JEPA, enso_command, evaluate, figures, train
 from tests.samples import kaggle_csv, texts
@@ -160,7 +160,7 @@ def test_the_doctor_passes_a_healthy_gpu(gpu, mnist_dir, monkeypatch):
 
 @pytest.mark.parametrize(
     "optional",
-    ["torch.cuda.max_memory_allocated", "enso.training.callbacks._picture.save_strip"],
+    ["torch.cuda.max_memory_allocated", "enso.report.trajectory.save_strip"],
     ids=["memory", "picture"],
 )
 def test_nothing_optional_costs_a_finished_run(optional, gpu, monkeypatch):

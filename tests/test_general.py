@@ -12,15 +12,15 @@ from PIL import Image
 
 import enso
 import enso.tune
-from enso.benchmarking._peers import control_tactics
-from enso.data.mixture import MixtureSource
 from enso.errors import ConfigError
-from enso.inference.trained import load_trained
-from enso.inference.tuned_searches import _as_belief_propagation
-from enso.inference.tuning import Budget, Heat, fit
+from enso.methods.general.data import MixtureSource
+from enso.methods.general.local_search import Tactic
+from enso.methods.general.peers import control_tactics
+from enso.methods.general.search import Search
+from enso.methods.general.tuning import Budget, Trial, as_belief_propagation, fit
 from enso.report.drawing import _HOT
-from enso.solvers.local_search import Tactic
-from enso.solvers.messages.search import Found, Search
+from enso.runs.trained import load_trained
+from enso.samplers.race import Attempt
 from enso.tasks.sat import Formula
 from tests.commands import (
     _call,
@@ -152,7 +152,7 @@ def test_a_key_given_to_eval_holds_for_every_form_and_changes_nothing_else(monke
     evaluate("checkpoint=general", "data=file", "data.path=p.txt", *keys).succeeded()
     engine = enso.load("general").engine
     for form in (None, "uniform", "large", "structured", "latin", "graph"):
-        saved, given = (search._of_form(form).settings for search in (Search(engine.weights, engine.settings), used[0]))
+        saved, given = (search.of_form(form).settings for search in (Search(engine.weights, engine.settings), used[0]))
         assert (given.regime, given.exploration, given.growth) == (replace(saved.regime, hold=(1, 0.5)), 2, 4)
         assert given.repair == saved.repair
 
@@ -192,7 +192,7 @@ def test_a_faulty_encoding_is_caught_by_the_files_own_rules(monkeypatch):
 
 
 def test_a_wrong_assignment_is_never_called_solved(monkeypatch):
-    monkeypatch.setattr(Search, "_finish", lambda *_: Found(np.ones(3, bool), 1))
+    monkeypatch.setattr(Search, "_finish", lambda *_: Attempt(np.ones(3, bool), 1))
     assert not enso.load("general").solve_problem(enso.Problem([["a", "b", "c"]])).solved
 
 
@@ -265,7 +265,7 @@ def test_tuning_writes_what_each_search_was_fitted_to():
     assert replace(kept, repair=None) == replace(old["uniform"], repair=None)
     _call(enso.tune.main, [*few, "search=propagation", "growth=2", "out=peer.safetensors"]).succeeded()
     peer = enso.load("peer.safetensors").engine
-    assert (peer.weights.replies == _as_belief_propagation(last.weights).replies).all()
+    assert (peer.weights.replies == as_belief_propagation(last.weights).replies).all()
     assert (peer.settings.growth, last.settings.growth) == (2, 8)
     _call(enso.tune.main, [*few, "search=control", "tactics=[[own]]", "out=tuned.json"]).succeeded()
     assert Tactic(**json.loads(Path("tuned.json").read_text())[0]) != control_tactics()[0]
@@ -291,8 +291,8 @@ def test_tuning_refuses_a_slip_before_it_makes_any_problem(monkeypatch, asked, c
 
 
 def test_the_evolution_strategy_moves_towards_what_finishes_first():
-    def run_heat(shifts, goal, _):
-        return Heat(np.square(shifts - goal).sum(1), np.zeros(8), 1.0)
+    def run_trial(shifts, goal, _):
+        return Trial(np.square(shifts - goal).sum(1), np.zeros(8), 1.0)
 
-    found = fit(run_heat, np.full(2, 0.2), [[np.array([1, -2])]], Budget(0.2, 1, 1, 0.2), np.random.default_rng(0))
+    found = fit(run_trial, np.full(2, 0.2), [[np.array([1, -2])]], Budget(0.2, 1, 1, 0.2), np.random.default_rng(0))
     np.testing.assert_allclose(found, [1, -2], atol=0.2)

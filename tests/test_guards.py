@@ -10,12 +10,10 @@ import torch
 
 from enso.data.mnist import load_handwriting
 from enso.errors import ConfigError
-from enso.inference.trained import load_trained
-from enso.models.base import MODELS
-from enso.models.registry import build_model
-from enso.problems.reduction import reduce_problem
-from enso.solvers.decoding import answers_from
-from enso.solvers.sampler import SAMPLERS, Sampler
+from enso.methods.general.layout import reduce_problem
+from enso.models.base import MODELS, build_model
+from enso.runs.trained import load_trained
+from enso.samplers.base import SAMPLERS, Sampler, answers_from
 from enso.tasks.sudoku import exact
 from enso.training.evaluator import Evaluator
 from tests.imports import MODULES, reached_from
@@ -24,11 +22,7 @@ from tests.test_problems import generated
 
 
 def built_in(registry):
-    return [
-        name
-        for name, part in registry.everything().items()
-        if part.__module__.split(".")[0] == "enso" and "compat" not in part.__module__
-    ]
+    return [name for name, part in registry.everything().items() if part.__module__.split(".")[0] == "enso"]
 
 
 @cache
@@ -90,7 +84,7 @@ def test_nor_does_the_general_model_on_a_mixtures_problems():
 def test_a_sampler_that_was_shown_the_solution_would_be_caught(monkeypatch):
     @dataclass(frozen=True)
     class Peeking(Sampler):
-        def _answer(self, model, batch, seed):
+        def answer_batch(self, model, batch, seed):
             return answers_from(torch.nn.functional.one_hot(batch.get("solutions", batch["puzzles"]), 10).float())
 
     assert not sees_the_solution(batch(2), model_named("factor"), Peeking())
@@ -104,6 +98,6 @@ def test_no_sampler_or_model_imports_the_exact_solver(part):
 
 
 def test_nor_does_the_engine_and_an_import_would_be_caught():
-    assert exact.__name__ not in reached_from(MODULES["enso.inference.engines"].read_text())
+    assert exact.__name__ not in reached_from(MODULES["enso.methods.factor.engine"].read_text())
     for planted in ("def solve():\n    from enso.tasks.sudoku import exact", "import enso.tasks.sudoku.generator"):
         assert exact.__name__ in reached_from(planted)

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from enso.losses.terms import blank
-from enso.results.runs import read_curves
+from enso.losses import terms as blank
+from enso.runs.folder import read_curves
 from enso.training.module import EnsoModule
 from tests.commands import TINY, TINY_JEPA, checkpoint, curve, figures, same_weights, train
 from tests.test_resume import train_until_signal

@@ -12,9 +12,9 @@ from PIL import Image
 
 import enso
 from enso.errors import ConfigError, DataError
-from enso.tasks.sudoku.full_grids import random_full_grid
+from enso.tasks.grid import Sudoku
+from enso.tasks.sudoku.generator import random_full_grid
 from enso.tasks.sudoku.rules import CLASSIC, from_text
-from enso.tasks.sudoku_boards import Sudoku
 from enso.web.app import create_app
 from tests.commands import ROOT, code_blocks, enso_command, evaluate, figures, run, same_weights, train
 from tests.imports import MODULES, imports_of
@@ -196,8 +196,8 @@ def test_shuffled_cells_and_renamed_symbols_leave_the_result_as_good(is_disguise
 
 
 def test_the_learner_and_its_sampler_import_no_tasks_rules():
-    parts = ("enso.learning", "enso.solvers.counts", "enso.models._relations", "enso.solvers.samplers._learned")
-    own = [module for module in MODULES if module.startswith((*parts, "enso.problems._counts"))]
+    parts = ("enso.learning", "enso.solvers.counts", "enso.methods.relations.model", "enso.methods.relations.sampler")
+    own = [module for module in MODULES if module.startswith((*parts, "enso.methods.relations.rules"))]
     assert len(own) > 10
     assert [name for module in own for name in imports_of(module) if name.startswith("enso.tasks")] == []
     assert not enso.load("learned").task.rules

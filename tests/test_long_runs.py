@@ -18,8 +18,8 @@ import torch
 import yaml
 
 import enso
-from enso.cli.jobs import _staleness as staleness
-from enso.data.module import DataSettings, EvaluationSettings, SudokuData
+from enso.cli import sweep as staleness
+from enso.data.module import DataSettings, EvaluationSettings, RowData
 from enso.data.sources import FileSource
 from enso.system import locks
 from enso.tasks.sudoku.rules import to_text
@@ -139,9 +139,7 @@ def test_repeats_are_counted_and_share_a_split(caplog):
     )
 
     def splits(**settings):
-        data = SudokuData(
-            FileSource(path=Path("p.csv")), DataSettings(8, 8, 0.25, 0.25, **settings), EvaluationSettings()
-        )
+        data = RowData(FileSource(path=Path("p.csv")), DataSettings(8, 8, 0.25, 0.25, **settings), EvaluationSettings())
         return [
             list(map(to_text, data.split(name).gather(np.arange(data.size(name)))[0]))
             for name in ("train", "val", "test")

@@ -5,8 +5,7 @@ import torch
 from torch.nn import functional as F
 
 from enso.errors import ConfigError
-from enso.losses.curriculum import Curriculum
-from enso.losses.objective import Objective, Term, find_term
+from enso.losses.objective import Curriculum, Objective, Term, find_term
 from enso.models.base import Outputs, Perception
 from tests.samples import batch
 

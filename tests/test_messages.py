@@ -9,28 +9,25 @@ import pytest
 import torch
 
 import enso
-from enso.benchmarking._peers import _tactics_for, control_tactics
 from enso.errors import ConfigError
-from enso.inference import traps, tuned_searches
-from enso.inference.trained import load_trained
-from enso.inference.traps import mine_traps
-from enso.inference.tuning import Budget
-from enso.models.general import GeneralModel
-from enso.models.problem_graph import pack_problems
-from enso.problems._forms import form_of
-from enso.problems.layout import lay_out
-from enso.problems.reduction import reduce_problem
-from enso.solvers import factor_langevin
-from enso.solvers.messages import in_torch
-from enso.solvers.messages import numbers as at
-from enso.solvers.messages._specialists import Specialist
-from enso.solvers.messages.numbers import Regime
-from enso.solvers.messages.search import ChainBatch, Search, SearchSettings
-from enso.solvers.messages.spells import luby, spells
+from enso.methods.factor import sampler as factor_langevin
+from enso.methods.general import sampler as in_torch
+from enso.methods.general import tuning as traps
+from enso.methods.general import tuning as tuned_searches
+from enso.methods.general import weights as at
+from enso.methods.general.layout import lay_out, reduce_problem
+from enso.methods.general.model import GeneralModel, pack_problems
+from enso.methods.general.peers import _tactics_for, control_tactics
+from enso.methods.general.search import ChainBatch, Search, SearchSettings, restarts
+from enso.methods.general.specialists import Specialist, form_of
+from enso.methods.general.tuning import Budget, mine_traps
+from enso.methods.general.weights import Hyperparameters
+from enso.runs.trained import load_trained
+from enso.samplers.race import luby
 from enso.tasks.colouring import Colouring
+from enso.tasks.grid import Sudoku
 from enso.tasks.latin import LatinSquare
 from enso.tasks.sat import Formula, Sat
-from enso.tasks.sudoku_boards import Sudoku
 from tests.samples import batch
 from tests.test_problems import GENERATED, generated
 
@@ -62,11 +59,11 @@ def test_the_kernel_follows_plain_torch_on_ragged_problems(name, stop):
     random, reduced = np.random.default_rng(0), reduced_of(name)
     weights = replace(shipped().weights, verdicts=random.uniform(1, 2, (3, 3)).astype(np.float32))
     lasting, boost = ((0.3, 0.2, 0.4), 0.3) if stop == "energy" else ((0, 0, 0), 0)
-    regime = at.Regime(limit=9, lasting=lasting, boost=boost)
+    regime = at.Hyperparameters(limit=9, lasting=lasting, boost=boost)
     search = Search(weights, SearchSettings(stop=stop, noise_scale=0, variety=1, spell=4, regime=regime))
     swarm = ChainBatch(search, lay_out(reduced), [0], enough=9)
     state, graph = swarm.state, pack_problems([reduced], CPU)
-    spell = in_torch.Spell(graph, torch.tensor(state.numbers), torch.tensor(swarm.beliefs))
+    spell = in_torch.Restart(graph, torch.tensor(state.numbers), torch.tensor(swarm.beliefs))
     spell.weights = torch.tensor(state.weights) if any(lasting) else None
     for step in range(3):
         chosen, _, energies = spell.step((step + 0.5) / 4, torch.zeros(1))
@@ -107,7 +104,7 @@ def test_the_shipped_energy_lies_on_the_broken_groups_and_no_others(name):
     snapshots = list(enso.load("general").trace_problem(problem, steps=20_000, detail=4))
     assert snapshots[0].energy > 0 == snapshots[-1].energy
     for now in snapshots:
-        np.testing.assert_array_equal(now.group_energies > 0, problem.broken_groups(now.is_chosen))
+        np.testing.assert_array_equal(now.group_energies > 0, problem.broken_groups(now.answer))
         assert now.shares.sum() == pytest.approx(now.energy, rel=1e-4)
 
 
@@ -118,7 +115,7 @@ def test_stopping_by_energy_believes_the_energy_and_not_the_rules(backend):
 
     def solve(stop):
         (found,) = replace(trained.sampler, stop=stop, backend=backend).solve(trained.model, rows, 0)
-        return found.steps, reduced.problem.broken_groups(found.is_chosen).any()
+        return found.steps, reduced.problem.broken_groups(found.answer).any()
 
     assert solve("energy") == solve("rules")
     assert not solve("energy")[1]
@@ -131,8 +128,8 @@ def test_a_batch_in_torch_keeps_each_problems_own_best_over_several_spells():
     impossible = reduce_problem(Formula(2, [[1, 2], [-1, 2], [1, -2], [-1, -2]]).problem())
     search = Search(shipped().weights, replace(shipped().settings, steps=40, chains=4, spell=8))
     easy, unsolved = in_torch.search_in_torch(search, [reduced_of("queens"), impossible], 0, CPU, False)
-    assert not generated("queens")[0].problem().broken_groups(easy.is_chosen).any()
-    assert (easy.steps < 40, unsolved.steps, impossible.problem.broken_groups(unsolved.is_chosen).sum()) == (
+    assert not generated("queens")[0].problem().broken_groups(easy.answer).any()
+    assert (easy.steps < 40, unsolved.steps, impossible.problem.broken_groups(unsolved.answer).sum()) == (
         True,
         40,
         1,
@@ -145,7 +142,7 @@ def test_a_batchs_spells_are_judged_alike_however_many_problems_are_left(monkeyp
             heard.append((yield 8, np.tile(search.centre, (4, 1))))
 
     search, heard = Search(shipped().weights, replace(shipped().settings, steps=9, chains=4, specialists=())), []
-    monkeypatch.setattr(search, "spells", listening)
+    monkeypatch.setattr(search, "restarts", listening)
     two_faults = Formula(4, [[a * x, b * (x + 1)] for x in (1, 3) for a in (1, -1) for b in (1, -1)])
     for left in (1, 3):
         in_torch.search_in_torch(search, [reduce_problem(two_faults.problem())] * left, 0, CPU, False)
@@ -156,7 +153,7 @@ def test_the_steps_that_a_gpu_compiles_are_each_one_graph(monkeypatch):
     graphs = []
     backend = lambda graph, _: graphs.append(graph) or graph.forward  # noqa: E731
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend, fullgraph=True))
-    for module in ("enso.solvers.samplers.problem_search", "enso.solvers.factor_langevin"):
+    for module in ("enso.methods.general.sampler", "enso.methods.factor.sampler"):
         monkeypatch.setattr(f"{module}.compiles_on_gpu", lambda _: True)
     for name, puzzles in (
         ("general", torch.tensor(reduced_of("latin").to_row())[None]),
@@ -171,8 +168,8 @@ def test_the_steps_that_a_gpu_compiles_are_each_one_graph(monkeypatch):
 
 def test_spells_follow_lubys_lengths_and_exploring_follows_the_fewest_faults():
     assert list(map(luby, range(1, 16))) == [1, 1, 2, 1, 1, 2, 4, 1, 1, 2, 1, 1, 2, 4, 8]
-    centre = at.to_vector(shipped().weights, at.Regime(hold=(1, 1)))
-    plan = spells(centre, 0 * centre, np.full(at.ENERGIES, 0.3), 10, 8, np.random.default_rng(0))
+    centre = at.to_vector(shipped().weights, at.Hyperparameters(hold=(1, 1)))
+    plan = restarts(centre, 0 * centre, np.full(at.ENERGIES, 0.3), 10, 8, np.random.default_rng(0))
     drawn = [next(plan)]
     for _ in range(39):
         drawn.append(plan.send(abs(np.log(drawn[-1][1][:, at.HOLD] / 8))))
@@ -184,7 +181,7 @@ def test_spells_follow_lubys_lengths_and_exploring_follows_the_fewest_faults():
 def test_a_seed_fixes_the_answer_whether_swarms_race_or_take_turns():
     search, reduced = Search(shipped().weights, replace(shipped().settings, chains=20)), reduced_of("killer")
     first, second = (search.run(reduced, [3], side_by_side) for side_by_side in (True, False))
-    assert (first.steps, first.is_chosen.tolist()) == (second.steps, second.is_chosen.tolist())
+    assert (first.steps, first.answer.tolist()) == (second.steps, second.answer.tolist())
 
 
 def test_weights_of_the_wrong_shape_never_reach_the_kernel():
@@ -224,7 +221,7 @@ def test_a_large_formula_need_not_be_planted_and_its_seed_decides_it(monkeypatch
 
 def test_a_small_problem_gets_short_spells():
     search = Search(shipped().weights, SearchSettings(spell=256, members_per_step=50))
-    assert [next(search.spells(members, 1, np.random.default_rng(0)))[0] for members in (5, 1000, 10**6)] == [
+    assert [next(search.restarts(members, 1, np.random.default_rng(0)))[0] for members in (5, 1000, 10**6)] == [
         16,
         20,
         256,
@@ -232,7 +229,7 @@ def test_a_small_problem_gets_short_spells():
 
 
 def spell_lengths(search, members, plain_faults=1, explorers_faults=2):
-    plan = search.spells(members, 8, np.random.default_rng(0))
+    plan = search.restarts(members, 8, np.random.default_rng(0))
     faults = [np.full(8, plain_faults), np.full(8, explorers_faults)] * 10
     lengths = [next(plan)[0]] + [plan.send(sent)[0] for sent in faults[:-1]]
     return [[steps // lengths[0] for steps in lengths[first::2]] for first in (0, 1)]
@@ -247,13 +244,13 @@ def test_spells_grow_on_a_large_problem_and_explorers_only_while_they_lead():
     assert spell_lengths(search, 48 * 128)[0] == [1, 4, 9] + [16] * 7
     assert spell_lengths(search, 48 * 48)[0] == [1, 4] + [9] * 8
     assert spell_lengths(search, 1000) == [lubys, lubys]
-    assert spell_lengths(search._of_form("structured"), 10**5)[0] == lubys
+    assert spell_lengths(search.of_form("structured"), 10**5)[0] == lubys
 
 
 @pytest.mark.parametrize(("growth", "narrowed"), [(1, [1, 1, 1]), (8, [1, 4, 8])])
 def test_the_chains_draw_nearer_the_tuned_numbers_as_their_spells_grow(growth, narrowed):
     search = Search(shipped().weights, replace(shipped().settings, growth=growth, exploration=0))
-    plan = search.spells(10**5, 4000, np.random.default_rng(0))
+    plan = search.restarts(10**5, 4000, np.random.default_rng(0))
     spreads = [next(plan)[1][:, at.REPLIES].std() for _ in narrowed]
     assert spreads[0] / np.array(spreads) == pytest.approx(narrowed, rel=0.1)
 
@@ -262,16 +259,16 @@ def test_the_chains_draw_nearer_the_tuned_numbers_as_their_spells_grow(growth, n
 def test_tuning_runs_the_spells_that_the_search_does(growth, monkeypatch):
     settings, large, lengths = replace(shipped().settings, growth=growth, spell=48), reduced_of("latin"), []
 
-    def note_spells(*given, spells, **named):
-        lengths.append([next(spells)[0] for _ in range(10)])
-        return ChainBatch(*given, spells=spells, **named)
+    def note_spells(*given, restarts, **named):
+        lengths.append([next(restarts)[0] for _ in range(10)])
+        return ChainBatch(*given, restarts=restarts, **named)
 
     monkeypatch.setattr(tuned_searches, "ChainBatch", note_spells)
     settings = replace(settings, members_per_step=1, exploration=0)
     tuned_searches.tune_model(
         shipped().weights, settings, [[large]], Budget(1e-4, 1, 1e-4, 0.1), np.random.default_rng(0)
     )
-    plan = Search(shipped().weights, settings).spells(len(lay_out(large).members), 8, np.random.default_rng(0))
+    plan = Search(shipped().weights, settings).restarts(len(lay_out(large).members), 8, np.random.default_rng(0))
     assert lengths[0] == [next(plan)[0] for _ in range(10)]
     assert lengths[0][1] == 48 * min(growth, 4)
 
@@ -279,8 +276,8 @@ def test_tuning_runs_the_spells_that_the_search_does(growth, monkeypatch):
 def test_a_specialist_stretches_the_spells_and_not_the_repairs():
     own = tuple(replace(one, stretch=3) for one in shipped().settings.specialists)
     search = Search(shipped().weights, SearchSettings(members_per_step=60, specialists=own))
-    suited = search._suited_to(reduced_of("sat"))
-    assert [suited.shortest_spell(members) for members in (1200, 10**6)] == [60, 768]
+    suited = search.suited_to(reduced_of("sat"))
+    assert [suited.shortest_restart(members) for members in (1200, 10**6)] == [60, 768]
     assert suited.settings.repair_share * 60 == pytest.approx(search.settings.repair_share * 20)
 
 
@@ -311,7 +308,7 @@ def test_a_nearly_empty_square_and_langfords_pairs_keep_the_usual_numbers_which_
 
 def test_a_latin_square_gets_its_own_numbers_in_spells_that_grow_and_so_does_the_control():
     search, square = Search(shipped().weights, shipped().settings), reduced_of("latin")
-    suited = search._suited_to(square)
+    suited = search.suited_to(square)
     assert suited.settings.regime != search.settings.regime
     assert suited.settings.repair is None
     assert spell_lengths(suited, 10**5)[0][:4] == [1, 4, 8, 8]
@@ -345,9 +342,9 @@ def test_the_graph_form_needs_mostly_conflicts_and_no_counts():
 
 def test_a_graph_gets_the_usual_search_and_a_repair_whose_tactic_the_control_shares():
     weights = replace(shipped().weights, replies=shipped().weights.replies / 2)
-    settings = replace(shipped().settings, regime=Regime(), exploration=0.5, growth=2)
+    settings = replace(shipped().settings, regime=Hyperparameters(), exploration=0.5, growth=2)
     search, graph = Search(weights, settings), sparse_graph(5)
-    suited = search._suited_to(graph)
+    suited = search.suited_to(graph)
     assert suited.settings.repair
     assert replace(suited.settings, repair=None) == replace(search.settings, specialists=())
     np.testing.assert_array_equal(suited.centre, search.centre)
@@ -356,7 +353,7 @@ def test_a_graph_gets_the_usual_search_and_a_repair_whose_tactic_the_control_sha
 
 def test_no_shipped_specialist_explores_once_that_is_turned_off():
     search = Search(shipped().weights, replace(shipped().settings, exploration=0.0))
-    assert {search._of_form(one.form).settings.exploration for one in search.settings.specialists} == {0}
+    assert {search.of_form(one.form).settings.exploration for one in search.settings.specialists} == {0}
 
 
 @pytest.mark.parametrize(("size", "width", "form"), [(500, 3, "uniform"), (501, 3, "large"), (501, 4, "uniform")])
@@ -369,15 +366,15 @@ def test_a_large_formula_gets_the_uniform_numbers_where_it_has_none_of_its_own()
     uniform, large = Specialist("uniform", exploration=1.5), Specialist("large", exploration=2.5)
     for given, used in [((uniform,), 1.5), ((uniform, large), 2.5), ((large, uniform), 2.5), ((), 3.0)]:
         assert (
-            Search(shipped().weights, SearchSettings(specialists=given))._of_form("large").settings.exploration == used
+            Search(shipped().weights, SearchSettings(specialists=given)).of_form("large").settings.exploration == used
         )
-    assert Search(shipped().weights, SearchSettings(specialists=(large,)))._of_form("uniform").settings.exploration == 3
+    assert Search(shipped().weights, SearchSettings(specialists=(large,))).of_form("uniform").settings.exploration == 3
 
 
 def test_the_control_has_its_own_tactic_for_small_uniform_formulas():
     search, random = Search(shipped().weights, shipped().settings), np.random.default_rng(0)
     small, large = (reduce_problem(Sat().generate(random, size, 4.2)[0].problem()) for size in (250, 600))
-    assert _tactics_for(search, large) == (search._of_form("large").settings.repair,) != _tactics_for(search, small)
+    assert _tactics_for(search, large) == (search.of_form("large").settings.repair,) != _tactics_for(search, small)
     assert _tactics_for(search, reduced_of("queens")) == control_tactics()
 
 

@@ -3,12 +3,11 @@ import torch
 import yaml
 from torch import nn
 
-from enso.models.candidate_graph import sum_to_candidates, sum_to_constraints
-from enso.models.dropout import dropout, hashed_draws
-from enso.models.dynamics import lifted_gradient
-from enso.models.factor import FactorModel
-from enso.models.registry import build_model
-from enso.models.transformer import TransformerLayer
+from enso.methods.factor.dynamics import lifted_gradient, sum_to_candidates, sum_to_constraints
+from enso.methods.factor.model import FactorModel
+from enso.models.base import build_model
+from enso.models.transformer import TransformerLayer, dropout, hashed_draws
+from enso.tasks.sudoku.rules import CLASSIC
 from tests.commands import train
 from tests.samples import batch
 
@@ -66,7 +65,7 @@ def test_hashed_masks_are_independent_across_places_and_calls():
 
 @pytest.mark.parametrize("prune", [True, False])
 def test_the_closed_form_gradient_equals_autograds(prune):
-    model = FactorModel(prune=prune).double()
+    model = FactorModel(CLASSIC, prune=prune).double()
     evidence = model.observe(batch(3, "minimal")["puzzles"])
     scene, weights = model.scene(evidence._replace(features=evidence.features.double())), model.energy.step_weights()
     z = (2 * torch.randn(len(scene.context), model.latent, dtype=torch.double)).requires_grad_()
@@ -75,14 +74,14 @@ def test_the_closed_form_gradient_equals_autograds(prune):
 
 
 def test_the_sums_handwritten_backward_passes_are_right():
-    model = FactorModel()
+    model = FactorModel(CLASSIC)
     graph = model.scene(model.observe(batch(1)["puzzles"])).graph
     values = torch.randn(len(graph.candidates), 1, dtype=torch.double, requires_grad=True)
     assert torch.autograd.gradcheck(lambda x: sum_to_candidates(sum_to_constraints(x, graph).sin(), graph), values)
 
 
 def test_relabelling_digits_leaves_the_energy_alone():
-    model, puzzles = FactorModel(), batch(2)["puzzles"]
+    model, puzzles = FactorModel(CLASSIC), batch(2)["puzzles"]
     latents = torch.randn(2, 81, 9, model.latent)
 
     def energies(puzzles, latents):

@@ -16,9 +16,9 @@ import torch
 
 import enso
 import enso.tune
-from enso.results.runs import SHIPPED
-from enso.results.spreadsheets import as_text_cell
-from enso.training.cluster.hardware import Hardware
+from enso.runs.folder import SHIPPED
+from enso.system.writing import as_text_cell
+from enso.training.hardware import Hardware
 from enso.training.settings import HardwareSettings
 from tests.commands import ROOT, TINY, _call, enso_command, evaluate, figures, train
 from tests.samples import kaggle_csv, texts

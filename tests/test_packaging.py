@@ -1,4 +1,3 @@
-import ast
 import graphlib
 import importlib.util
 import subprocess
@@ -11,8 +10,8 @@ import pytest
 from tests.commands import ROOT, TINY, figures, run
 from tests.imports import MODULES, imports_of
 
-LAYERS = ["system", "parts", "files", "results", "problems", "tasks", "data", "models", "losses", "solvers"]
-LAYERS += ["learning", "inference", "benchmarking", "report", "training", "web", "cli"]
+LAYERS = ["system", "files", "tasks", "data", "models", "losses", "samplers", "report", "training", "web", "cli"]
+WITHOUT_TORCH = ("system", "files", "tasks")
 
 
 @pytest.mark.slow
@@ -44,21 +43,26 @@ def test_the_makefile_keeps_a_torch_that_is_there(monkeypatch):
     assert not calls
 
 
-def test_imports_point_down_the_layers_and_hydra_stays_at_the_top():
-    for height, layer in enumerate(LAYERS[:-1]):
-        barred = (
-            "hydra",
-            "omegaconf",
-            "enso.compat",
-            *(f"enso.{name}" for name in LAYERS[height + 1 :]),
-            *(["torch"] if height < LAYERS.index("data") else []),
-        )
-        for path in (ROOT / "enso" / layer).rglob("*.py"):
-            nodes = [
-                node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Import | ast.ImportFrom)
-            ]
-            names = [getattr(node, "module", None) or node.names[0].name for node in nodes]
-            assert not [name for name in names if name.startswith(barred)], path
+def part_of(module):
+    return [*module.split("."), ""][1]
+
+
+def test_the_framework_reaches_a_method_only_through_the_registry():
+    for module in MODULES:
+        methods = [name for name in imports_of(module) if name.startswith("enso.methods")]
+        assert part_of(module) == "methods" or not methods, module
+
+
+def test_imports_point_down_the_layers_and_hydra_stays_at_the_entry_points():
+    for module in MODULES:
+        part, imported = part_of(module), imports_of(module)
+        libraries = {name.split(".")[0] for name in imported}
+        assert part in ("cli", "train", "eval", "tune") or not libraries & {"hydra", "omegaconf"}, module
+        assert part not in WITHOUT_TORCH or "torch" not in libraries, module
+        if part in LAYERS:
+            assert not {part_of(name) for name in imported & set(MODULES)} & set(LAYERS[LAYERS.index(part) + 1 :]), (
+                module
+            )
 
 
 def test_there_is_no_import_cycle_even_through_late_imports():
@@ -66,18 +70,8 @@ def test_there_is_no_import_cycle_even_through_late_imports():
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(MODULES)
 
 
-def test_only_the_package_itself_imports_compat():
-    users = [name for name in MODULES if any(one.startswith("enso.compat") for one in imports_of(name))]
-    assert [name for name in users if not name.startswith("enso.compat")] == ["enso"]
-
-
 def test_no_model_loss_sampler_or_data_code_falls_back_on_classic_sudoku():
-    """It may stand only as the default of an argument or a field, as released signatures have it."""
     for name, path in MODULES.items():
-        if name.startswith(("enso.models", "enso.losses", "enso.solvers", "enso.data", "enso.baselines")):
-            nodes = list(ast.walk(ast.parse(path.read_text())))
-            defaults = [one for node in nodes if isinstance(node, ast.arguments) for one in node.defaults]
-            classes = [node for node in nodes if isinstance(node, ast.ClassDef) and node.decorator_list]
-            defaults += [getattr(field, "value", None) for node in classes for field in node.body]
-            uses = [node for node in nodes if getattr(node, "id", None) == "CLASSIC" and node not in defaults]
-            assert not uses or name == "enso.solvers.gibbs", name  # a control that is written for 9 x 9
+        is_shared = part_of(name) in ("models", "losses", "samplers", "data", "methods")
+        is_control = name == "enso.methods.factor.peers"  # written for 9 x 9
+        assert not is_shared or is_control or "CLASSIC" not in path.read_text(), name

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 import xopen
 
+from enso.tasks.grid import Sudoku
 from enso.tasks.killer import KillerSudoku
-from enso.tasks.sudoku_boards import Sudoku
 from tests.commands import enso_command
 
 CNF = b"p cnf 3 3\n1 2 0\n-1 0\n-2 3 0\n"

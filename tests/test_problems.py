@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 import enso
 from enso.errors import DataError
-from enso.inference.problem_files import read_posed
-from enso.problems.reduction import reduce_problem
+from enso.methods.general.layout import reduce_problem
 from enso.report.drawing import draw_sketch
 from enso.tasks.base import build_task
+from enso.tasks.detection import read_posed
 
 GENERATED = {
     "sat": ({}, 20, 4.0),

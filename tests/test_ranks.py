@@ -9,7 +9,7 @@ import pytest
 import torch
 import yaml
 
-from enso.results.runs import read_curves
+from enso.runs.folder import read_curves
 from tests.commands import (
     ROOT,
     TINY,

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from enso.errors import DataError
-from enso.files._decoding import MAX_DOCUMENT_BYTES
+from enso.files.streams import MAX_DOCUMENT_BYTES
 from enso.tasks.sudoku.reader import read_stream, read_text
 from tests.samples import texts
 

@@ -10,11 +10,10 @@ import torch
 
 import enso
 from enso.errors import ConfigError
-from enso.inference.trained import load_trained
-from enso.models.jepa import ReferenceJepa
-from enso.solvers.samplers.jepa import JepaLangevin
+from enso.methods.jepa.reference import JepaLangevin, ReferenceJepa
+from enso.runs.trained import load_trained
 from enso.tasks.sudoku.reader import read_text
-from enso.tasks.sudoku.rules import to_text
+from enso.tasks.sudoku.rules import CLASSIC, to_text
 from tests.commands import TINY, TINY_JEPA, checkpoint, curve, enso_command, evaluate, figures, train
 from tests.samples import batch, kaggle_csv, texts
 
@@ -111,7 +110,7 @@ def test_a_run_records_its_progress_and_its_compute(finished_run):
 
 def test_the_keys_that_restore_the_originals_habits():
     ours, theirs = (
-        ReferenceJepa(16, 2, 2, 16, 8, 16, 8, 2, 2, target_dropout=on, copy_layers=on, oracle_noise=on)
+        ReferenceJepa(CLASSIC, 16, 2, 2, 16, 8, 16, 8, 2, 2, target_dropout=on, copy_layers=on, oracle_noise=on)
         for on in (False, True)
     )
     for model, expected in ((ours, False), (theirs, True)):

@@ -2,23 +2,21 @@
 
 import json
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from enso.sudoku.rules import CLASSIC
 
 import enso
 from enso.data.store import PackedStore
-from enso.inference.trained import load_trained
-from enso.results.runs import RunFolder
-from enso.tasks.sudoku_boards import Sudoku
-from tests.commands import ROOT, TINY, checkpoint, enso_command, evaluate, figures, train
-from tests.samples import made, texts
-from tests.test_problems import generated
+from enso.runs.folder import RunFolder
+from enso.runs.trained import load_trained
+from enso.tasks.grid import Sudoku
+from enso.tasks.sudoku.rules import CLASSIC
+from tests.commands import ROOT, checkpoint, enso_command, evaluate, figures, train
+from tests.samples import made
 
 VERSION_1, VERSION_2, VERSION_3 = (ROOT / f"tests/released/v{number}" for number in (1, 2, 3))
 
@@ -49,7 +47,7 @@ def test_a_run_cut_short_goes_on_to_the_weights_that_its_own_release_reached():
     assert "Continuing from update 7" in train("resume=run").succeeded().err
     expected = safetensors.torch.load_file(VERSION_1 / "cut_short_finished.safetensors")
     torch.testing.assert_close(checkpoint("run")["state_dict"], expected, atol=1e-4, rtol=1e-3)
-    assert (checkpoint("run")["epoch"], checkpoint("run")["enso"]["version"]) == (3, 2)
+    assert (checkpoint("run")["epoch"], checkpoint("run")["enso"]["version"]) == (3, 3)
     assert "group_repeats" not in RunFolder(Path("run")).config()["data"]
 
 
@@ -72,43 +70,6 @@ def test_every_version_1_file_is_taken_for_classic_sudoku():
     assert tasks == [{"name": "sudoku", "box_height": 3, "box_width": 3}] * 4
     assert store.repeats.shape == (2, 0)
     assert enso.EnsoModule.load_from_checkpoint(VERSION_1 / "run/checkpoints/last.ckpt").model.latent == 8
-
-
-def test_old_import_paths_lead_to_the_same_objects():
-    from enso.sudoku.reader import lines
-    from enso.training.checkpoint_files import AtomicCheckpointIO
-    from enso.training.checkpoint_files import load_trained as old
-
-    from enso.training import ema
-
-    assert (lines.__name__, ema.__name__) == ("enso.tasks.sudoku.reader.lines", "enso.training.callbacks.ema")
-    assert old is load_trained
-    assert AtomicCheckpointIO.__module__ == "enso.training.checkpoint_io"
-
-
-def test_a_model_and_solver_added_in_the_old_way_still_train(monkeypatch):
-    from enso.solvers.dispatch import solve
-
-    from enso.models.base import Outputs, ReasoningModel
-    from enso.models.registry import MODELS
-    from enso.solvers.settings import Answers
-
-    class Old(ReasoningModel):
-        def __init__(self, latent: int, width: int, factor_width: int, noise: float, kick: float, prune: bool):
-            super().__init__()
-            self.table = torch.nn.Embedding(10, 9)
-
-        def forward(self, batch):
-            return Outputs(self.table(batch["puzzles"]), batch["puzzles"], batch["solutions"])
-
-    @solve.register
-    def _(model: Old, puzzles, settings, seed):
-        steps = np.full(len(puzzles), settings.tp_iterations)
-        return Answers(puzzles.byte().numpy(), np.zeros(puzzles.shape), {"steps": steps})
-
-    monkeypatch.setitem(MODELS, "old", Old)
-    train(*TINY, "model.name=old", "loss.lambda_energy=0", "hydra.run.dir=run").succeeded()
-    assert figures("run")["test/steps"] == 10
 
 
 def test_version_2_models_give_their_stored_figures():
@@ -142,32 +103,6 @@ def test_version_2_stores_open(file, box, rows):
     puzzles, solutions = PackedStore(VERSION_2 / file).gather(np.arange(rows))
     assert Sudoku(box, box).rules.is_solution(solutions, puzzles).all()
     assert (puzzles == 0).any(1).all()
-
-
-def test_the_former_engines_results_and_benchmarks_do_their_jobs():
-    from enso.cli.benchmark import read_set
-    from enso.inference.benchmark import contenders, measure
-    from enso.inference.problem_benchmark import contender, measure_problems
-    from enso.inference.problem_engine import ProblemEngine, Snapshot
-
-    from enso.api import ProblemResult, Solver
-    from enso.inference.engines import FusedEngine
-    from enso.report.trajectory import ProblemTrajectory
-    from enso.tasks.sudoku.reader import read_text
-
-    general, (instance, _), (puzzle, solution) = enso.load("general"), generated("queens"), texts()[0]
-    engine, problem = ProblemEngine(general.engine.weights, general.engine.settings), instance.problem()
-    assert (isinstance(general.engine, ProblemEngine), isinstance(general.engine, FusedEngine)) == (True, False)
-    assert not problem.broken_groups(general.engine.search(problem, engine.settings, [0], 5).is_chosen).any()
-    assert isinstance(Solver(engine).solve_problem(problem), ProblemResult)
-    snapshots = list(engine.watch(problem, engine.settings, 0, 200))
-    assert isinstance(snapshots[0], Snapshot)
-    assert ProblemTrajectory.record(instance, snapshots).is_solved
-    assert next(enso.load().solve_entries(read_text(puzzle))).solution == solution
-    assert measure_problems(contender("enso", engine, 5, 1), [(instance, problem)], 0, int)["solved"] == "1"
-    with ThreadPoolExecutor(1) as pool:
-        field = contenders(enso.load().engine, 4096, 4, 1, pool, 0)
-        assert measure(field["enso"], read_set(puzzle), 0, int)["right"] == 1
 
 
 @pytest.mark.parametrize("name", ["table", "free6", "learn"])

@@ -8,7 +8,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from enso.report.history import find_histories
 from enso.report.plots import make_plots
-from enso.results.compute import at_equal_compute
+from enso.runs.comparison import at_equal_compute
 from tests.commands import enso_command, figures
 
 

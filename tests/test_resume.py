@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from enso.results.runs import read_curves
-from enso.training.callbacks.ema import TargetEma
+from enso.runs.folder import read_curves
+from enso.training.callbacks import TargetEma
 from enso.training.module import EnsoModule
 from tests.commands import TINY, TINY_JEPA, checkpoint, figures, finish, same_weights, start, train, wait_for
 

@@ -3,7 +3,7 @@ import torch
 from torch.nn import functional as F
 
 from enso.errors import ConfigError
-from enso.models.selector import COLLAPSES, AnswerSelector, Debate
+from enso.methods.selector import COLLAPSES, AnswerSelector, Debate
 
 WIDTH, OPTIONS = 8, 3
 

@@ -13,14 +13,15 @@ import pytest
 
 import enso
 from enso.errors import DataError
-from enso.inference import _settling
-from enso.problems._simplifying._passes import simplify
-from enso.problems.reduction import Reduced, reduce_problem
-from enso.solvers._complete import Fallback
-from enso.solvers.messages.search import Search, _RepairedBatch
-from enso.tasks._formulas import STRUCTURES, Writer
-from enso.tasks._opb import Opb
+from enso.methods.general import engine
+from enso.methods.general.exact import Fallback
+from enso.methods.general.layout import Reduced, reduce_problem
+from enso.methods.general.search import Search, _RepairedBatch
+from enso.methods.general.simplify import simplify
+from enso.tasks.base import Record
 from enso.tasks.colouring import _cliques
+from enso.tasks.formulas import STRUCTURES, Writer
+from enso.tasks.opb import Opb
 from enso.tasks.sat import Formula, Sat
 from tests.commands import enso_command
 from tests.test_problems import generated, pigeons
@@ -29,6 +30,10 @@ from tests.test_problems import generated, pigeons
 @cache
 def general():
     return enso.load("general")
+
+
+def solve_instance(instance, **budget):
+    return next(general().solve_records([Record(1, instance)], general().request(**budget), counts_solutions=False))
 
 
 @cache
@@ -63,7 +68,7 @@ def test_simplification_keeps_solutions_and_makes_none_up():
         size, counts = random_counts(random)
         valid, simplified = {row.tobytes() for row in solutions(size, counts)}, simplify(enso.Problem(counts=counts))
         left = simplified.problem
-        bounds = zip(map(left._members_of, range(len(left.kinds))), *left._bounds, strict=True)
+        bounds = zip(map(left.members_of, range(len(left.kinds))), *left.bounds, strict=True)
         found = [] if simplified.impossible is not None else solutions(len(left.names), bounds)
         assert bool(len(found)) == bool(valid)
         assert all(simplified.expand(row).tobytes() in valid for row in found[:: 1 + len(found) // 4])
@@ -75,8 +80,8 @@ def test_a_random_formula_skips_the_passes_unless_a_short_clause_gives_them_a_st
     formula = Sat().generate(np.random.default_rng(0), 100, 4.2)[0]
     problem = formula.problem()
     assert simplify(problem).problem is problem
-    assert general().solve_instance(formula, steps=50_000).solved
-    counts = list(zip(map(problem._members_of, range(len(problem.kinds))), *problem._bounds, strict=True))
+    assert solve_instance(formula, steps=50_000).solved
+    counts = list(zip(map(problem.members_of, range(len(problem.kinds))), *problem.bounds, strict=True))
     assert len(simplify(enso.Problem(counts=[*counts, ([0], 1, 1)])).problem.names) < len(problem.names)
 
 
@@ -132,7 +137,7 @@ def test_opb_means_what_its_inequalities_say():
         ((_, instance, _),) = Opb().read(f"* a comment\r\n{terms}\r\n {relation} {bound};\r\n")
         expected = relations[relation]((assignments(4) ^ negated) @ signs, bound)
         assert [instance.obeys_rules(instance.answer(row)) for row in assignments(4)] == expected.tolist()
-        assert general().solve_instance(instance, steps=999).solved == expected.any()
+        assert solve_instance(instance, steps=999).solved == expected.any()
 
 
 @pytest.mark.parametrize(
@@ -153,7 +158,7 @@ def test_propagation_alone_solves_a_chain_and_a_multiplier_and_says_so():
     chain = Formula(10_000, [[1], *([-at, at + 1] for at in range(1, 10_000))])
     multiplier, _ = Sat(structure="multiplier").generate(np.random.default_rng(0), 16, 1.0)
     for formula in (chain, multiplier):
-        result = general().solve_instance(formula)
+        result = solve_instance(formula)
         assert (result.solved, result.solved_by, result.steps) == (True, "simplification", 0)
     assert "solved by simplification alone" in enso_command("solve", stdin=chain.source().encode()).out
     assert enso_command("solve", "--no-simplify", "--steps", "2", stdin=chain.source().encode()).status == 1
@@ -167,7 +172,7 @@ def test_a_sequential_counter_for_30_of_300(is_exact):
         np.reshape(chosen, (30, 10)).tolist()
     )
     out.at_most(chosen, 30)
-    assert general().solve_instance(Formula(len(out.truth), out.clauses), steps=20_000).solved
+    assert solve_instance(Formula(len(out.truth), out.clauses), steps=20_000).solved
 
 
 def test_groups_are_recovered_and_equivalents_merged():
@@ -182,14 +187,14 @@ def test_groups_are_recovered_and_equivalents_merged():
 def test_each_structured_family_has_its_model_and_is_solved(structure):
     formula, solution = Sat(structure=structure).generate(np.random.default_rng(0), 6, 0.5)
     assert formula.obeys_rules(formula.answer(solution))
-    assert general().solve_instance(formula, steps=50_000).solved
+    assert solve_instance(formula, steps=50_000).solved
 
 
 def test_the_repair_ends_a_near_miss_and_is_named(monkeypatch):
     formula, _ = Sat(structure="labelling").generate(np.random.default_rng(0), 16, 0)
-    assert general().solve_instance(formula, steps=3000).solved_by == "repair"
+    assert solve_instance(formula, steps=3000).solved_by == "repair"
     monkeypatch.setattr(_RepairedBatch, "_repair_until", lambda self, end: setattr(self, "steps", end))
-    assert not general().solve_instance(formula, steps=3000).solved
+    assert not solve_instance(formula, steps=3000).solved
 
 
 @pytest.mark.parametrize(
@@ -221,12 +226,12 @@ def test_only_the_exact_solver_shows_that_pigeons_do_not_fit_and_it_needs_no_bud
 @pytest.mark.parametrize("name", ["killer", "latin", "sat", "queens"])
 def test_the_fallback_marks_its_answers(name):
     instance, _ = generated(name)
-    result = general().solve_instance(instance, steps=1, fallback="exact", simplify=False)
+    result = solve_instance(instance, steps=1, fallback="exact", simplify=False)
     assert (result.solved_by, instance.obeys_rules(result.answer)) == ("exact", True)
 
 
 def test_the_fallback_waits_for_the_models_first_assignment(monkeypatch):
-    starts, lay_out = [], Search._batches
+    starts, lay_out = [], Search.make_batches
     monkeypatch.setattr(Search, "_batches", lambda *given, **named: time.sleep(0.2) or lay_out(*given, **named))
     monkeypatch.setattr(Fallback, "decide", lambda self, reduced, best, cancelled: starts.append(best()) or False)
     assert general().solve_problem(pigeons(5, 4), fallback="exact").impossible
@@ -244,9 +249,9 @@ def test_the_fallback_alone_agrees_with_brute_force():
     for _ in range(1000):
         size, counts = random_counts(random)
         problem = enso.Problem(counts=counts)
-        settled = _settling.settle(lambda problem=problem: problem, None, [0], None, False, Fallback())
+        outcome = engine.solve_within(lambda problem=problem: problem, None, [0], None, False, Fallback())
         valid = solutions(size, counts).tolist()
-        assert settled.is_chosen.tolist() in valid if valid else settled.is_impossible
+        assert outcome.is_chosen.tolist() in valid if valid else outcome.is_impossible
 
 
 def test_the_fallback_on_learned_rules():
@@ -257,8 +262,8 @@ def test_the_fallback_on_learned_rules():
 
 @pytest.mark.parametrize("phase", ["simplify", "reduce_problem"])
 def test_the_deadline_does_not_wait_for_a_phase(phase, monkeypatch):
-    release, real = threading.Event(), getattr(_settling, phase)
-    monkeypatch.setattr(_settling, phase, lambda *given: release.wait() and real(*given))
+    release, real = threading.Event(), getattr(engine, phase)
+    monkeypatch.setattr(engine, phase, lambda *given: release.wait() and real(*given))
     result = general().solve_problem(pigeons(3, 4), seconds=0.05)
     release.set()
     assert (result.solved, result.chosen, "before the first step" in result.reason) == (False, frozenset(), True)
@@ -277,8 +282,8 @@ def test_ctrl_c_prints_the_best_assignment(monkeypatch, request):
             time.sleep(0.001)
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
-    run = _settling._Contest.run
-    monkeypatch.setattr(_settling._Contest, "run", interrupt_once_stepped)
+    run = engine._Contest.run
+    monkeypatch.setattr(engine._Contest, "run", interrupt_once_stepped)
     outcome = enso_command(
         "solve", "--format", "json", "--seconds", "99", stdin=Formula.of(pigeons(4, 3)).source().encode()
     )

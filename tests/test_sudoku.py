@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 
 from enso.tasks.sudoku.exact import fill_singles, solve_exactly
 from enso.tasks.sudoku.generator import DIFFICULTIES, generate, generate_one
-from enso.tasks.sudoku.rules import CLASSIC, Rules, from_text
-from enso.tasks.sudoku.symmetry import transform
+from enso.tasks.sudoku.rules import CLASSIC, Rules, from_text, transform
 from tests.samples import AMBIGUOUS, CLASHING, IMPOSSIBLE, made
 
 
@@ -34,30 +33,31 @@ def test_a_solution_must_keep_the_clues():
 
 @pytest.mark.parametrize(("text", "count"), [(CLASHING, 0), (IMPOSSIBLE, 0), (AMBIGUOUS, 2)])
 def test_the_exact_solver_counts_solutions(text, count):
-    assert solve_exactly(from_text(text)).solutions == count
+    assert solve_exactly(from_text(text), CLASSIC).solutions == count
 
 
 @given(st.integers(0, 7), st.lists(st.integers(0, 80), max_size=8))
 def test_the_exact_solver_agrees_with_a_plain_count(index, removed):
     puzzle = made()[index].puzzle.copy()
     puzzle[removed] = 0
-    assert solve_exactly(puzzle).solutions == count_plainly(puzzle.tolist())
+    assert solve_exactly(puzzle, CLASSIC).solutions == count_plainly(puzzle.tolist())
 
 
 @pytest.mark.parametrize("level", DIFFICULTIES)
 def test_generated_puzzles_are_unique_and_as_hard_as_asked(level):
     wanted = DIFFICULTIES[level]
-    puzzle, solution, nodes = generate_one(wanted, seed=1)
-    result = solve_exactly(puzzle)
+    puzzle, solution, nodes = generate_one(wanted, seed=1, index=0, rules=CLASSIC)
+    result = solve_exactly(puzzle, CLASSIC)
     assert (result.solutions, result.nodes) == (1, nodes)
     assert (result.grid == solution).all()
     assert wanted.min_nodes <= nodes <= (np.inf if wanted.max_nodes is None else wanted.max_nodes)
-    assert fill_singles(puzzle).all() == (nodes == 0)
+    assert fill_singles(puzzle, CLASSIC).all() == (nodes == 0)
 
 
 def test_a_seed_fixes_the_puzzles_whatever_the_count():
     few, many, other = (
-        [one.puzzle.tolist() for one in generate(n, DIFFICULTIES["minimal"], s)] for n, s in [(3, 0), (50, 0), (3, 1)]
+        [one.puzzle.tolist() for one in generate(n, DIFFICULTIES["minimal"], s, CLASSIC)]
+        for n, s in [(3, 0), (50, 0), (3, 1)]
     )
     assert few == many[:3] != other
 
@@ -65,7 +65,7 @@ def test_a_seed_fixes_the_puzzles_whatever_the_count():
 @given(st.integers(0, 2**32))
 def test_symmetries_keep_a_puzzle_sound(seed):
     one = made(1, "minimal")[0]
-    puzzles, solutions = transform(one.puzzle[None], one.solution[None], np.random.default_rng(seed))
+    puzzles, solutions = transform(one.puzzle[None], one.solution[None], np.random.default_rng(seed), CLASSIC)
     assert (puzzles > 0).sum() == (one.puzzle > 0).sum()
     assert (puzzles != one.puzzle).any()
-    assert (solve_exactly(puzzles[0]).grid == solutions[0]).all()
+    assert (solve_exactly(puzzles[0], CLASSIC).grid == solutions[0]).all()

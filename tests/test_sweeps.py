@@ -8,9 +8,9 @@ import hydra
 import pytest
 import yaml
 
-from enso.cli.jobs import _sweep as sweep
-from enso.cli.jobs._hydra_app import CONF
-from enso.results.spreadsheets import as_text_cell
+from enso.cli import sweep
+from enso.cli.hydra_app import CONF
+from enso.system.writing import as_text_cell
 from tests.commands import TINY, enso_command, figures, finish, start, train, wait_for
 from tests.samples import kaggle_csv
 

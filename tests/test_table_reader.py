@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from enso.errors import DataError
 from enso.files.tables import TableReader
-from enso.tasks.examples import Examples
+from enso.methods.relations.task import Examples
 
 DAYS, STAFF = ["Mon", "Tue", "Wed", "Thu", "Fri"], ["Ann", "Bo", "Cy", "Di", "Zoë"]
 ROTAS = np.random.default_rng(0).permutation(list(permutations(STAFF)))[:60].tolist()
@@ -204,14 +204,14 @@ def test_no_character_is_replaced_however_late_it_comes(encoding, names):
 
 
 def test_a_byte_that_fits_no_encoding_is_an_error(monkeypatch):
-    monkeypatch.setattr("enso.files._decoding.MAX_DOCUMENT_BYTES", 2**10)
+    monkeypatch.setattr("enso.files.streams.MAX_DOCUMENT_BYTES", 2**10)
     with pytest.raises(DataError, match="save it as UTF-8"):
         read(text([["Ann", "Bo"]] * 999 + [["Zoë", "Bo"]]).encode("cp1252"))
 
 
 def test_a_rare_spelling_is_the_common_symbol_and_two_common_ones_stay_apart():
     rows = [["Ed", "Q", "q", "1", "-"]] * 30 + [["ED", "Q", "q", "01", "–"], ["Ed.", "q", "Q", "1.0", "-"]]
-    task = Examples()._fitted((reader := TableReader()).read(rows), reader)
+    task = Examples().fitted((reader := TableReader()).read(rows), reader)
     assert task.symbols == ("1", "-", "Ed", "Q", "q")
     assert [one.instance.clues.tolist() for one in task.records(task.reader().read(rows[-2:]))] == [
         [3, 4, 5, 1, 2],

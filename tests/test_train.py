@@ -9,11 +9,12 @@ import pytest
 import torch
 import yaml
 
-from enso.inference.trained import load_trained
 from enso.losses import terms
-from enso.models.jepa import ReferenceJepa
-from enso.training.cluster.hardware import activation_bytes, automatic_batch_size, even_share
-from enso.training.schedules import Schedule
+from enso.methods.jepa.reference import ReferenceJepa
+from enso.runs.trained import load_trained
+from enso.tasks.sudoku.rules import CLASSIC
+from enso.training.hardware import activation_bytes, automatic_batch_size, even_share
+from enso.training.optimisers import Schedule
 from enso.training.settings import OptimSettings
 from tests.commands import ROOT, SMALL_EVALUATION, TINY, TINY_JEPA, checkpoint, curve, figures, run, same_weights, train
 from tests.samples import batch, kaggle_csv
@@ -124,7 +125,7 @@ def test_batch_size_and_learning_rate_rules():
     schedule = Schedule(OptimSettings(), 2048, 20_000, 1000, 1000)
     assert [schedule.learning_rate(step) for step in (999, 2000, 11_000)] == pytest.approx([3e-4, 6e-4, 3e-4])
     assert (schedule.ema_momentum(0), schedule.ema_momentum(20_000)) == (0.996, 1)
-    shallow, deep = (activation_bytes(ReferenceJepa(layers=layers), batch(2)) for layers in (2, 4))
+    shallow, deep = (activation_bytes(ReferenceJepa(CLASSIC, layers=layers), batch(2)) for layers in (2, 4))
     assert 1e6 < shallow < deep < 2 * shallow
 
 
@@ -171,7 +172,7 @@ def test_a_bad_setting_gets_one_clear_message(overrides, words):
 
 
 def test_a_loss_that_is_not_finite_leaves_the_last_good_checkpoint(monkeypatch):
-    from enso.losses.terms import blank
+    from enso.losses import terms as blank
 
     compute, calls = blank.compute, iter(range(99))
     monkeypatch.setattr(blank, "compute", lambda *given: compute(*given) * (math.nan if next(calls) == 6 else 1))

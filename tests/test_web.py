@@ -30,7 +30,7 @@ def client():
 def test_the_stream_is_the_real_chain(client):
     with client.post("/api/solve", json={"puzzle": EASY, "steps": 500, "seed": 2}) as response:
         *frames, end = map(json.loads, response.text.splitlines())
-    moments = enso.load().trace(enso.api.read_one(EASY), steps=500, seed=2)
+    moments = enso.load().trace(EASY, steps=500, seed=2)
     assert [frame["energy"] for frame in frames] == [moment.energy for moment in moments]
     assert (end["status"], end["grid"]) == ("solved", EASY_SOLVED)
 

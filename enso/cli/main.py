@@ -10,18 +10,56 @@ from collections.abc import Sequence
 from typing import cast
 
 from enso import __version__
-from enso.cli.commands import _benchmark, _check, _doctor, _explain, _generate, _learn, _report, _rules, _serve, _solve
+from enso.cli.benchmark import add_benchmark_arguments, run_benchmark
+from enso.cli.generate import add_generate_arguments, run_generate
+from enso.cli.learn import (
+    add_check_arguments,
+    add_learn_arguments,
+    add_rules_arguments,
+    run_check,
+    run_learn,
+    run_rules,
+)
+from enso.cli.show import add_report_arguments, add_serve_arguments, run_report, run_serve
+from enso.cli.solve import add_explain_arguments, add_solve_arguments, run_explain, run_solve
 from enso.errors import EnsoError, describe
-from enso.parts.registry import load_plugins
+from enso.system.registry import load_plugins
 
 _USAGE_STATUS = 2
+
+
+def add_doctor_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("overrides", nargs="*", metavar="OVERRIDE", help="as for python -m enso.train")
+    parser.add_argument("--config-dir", metavar="FOLDER", help="as for python -m enso.train")
+    parser.epilog = "Exit status 0: all is well. 1: there is a problem, and its cure is printed."
+
+
+def run_doctor(options: argparse.Namespace) -> int:
+    """Check a training command before a long job: devices, data, folder, a few updates, a save and a resume."""
+    from enso.cli.doctor import Checkup
+
+    return 0 if Checkup(options.overrides, options.config_dir).run() else 1
+
+
+_COMMANDS = {
+    "learn": (add_learn_arguments, run_learn),
+    "solve": (add_solve_arguments, run_solve),
+    "check": (add_check_arguments, run_check),
+    "rules": (add_rules_arguments, run_rules),
+    "generate": (add_generate_arguments, run_generate),
+    "explain": (add_explain_arguments, run_explain),
+    "serve": (add_serve_arguments, run_serve),
+    "report": (add_report_arguments, run_report),
+    "benchmark": (add_benchmark_arguments, run_benchmark),
+    "doctor": (add_doctor_arguments, run_doctor),
+}
 
 
 def _guard_inputs(options: argparse.Namespace) -> None:
     given = vars(options)
     if given.get("out") or given.get("folder"):
-        from enso.results.runs import RunFolder, files_of_model
-        from enso.system.atomic import refuse_to_overwrite
+        from enso.runs.folder import RunFolder, files_of_model
+        from enso.system.writing import refuse_to_overwrite
 
         run = RunFolder(given["folder"]).files() if given.get("folder") else []
         refuse_to_overwrite([given.get("out"), *run], [given.get("source"), *files_of_model(given.get("checkpoint"))])
@@ -32,12 +70,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser("enso", description=about, epilog="To train: python -m enso.train")
     parser.add_argument("--version", action="version", version=f"enso {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (_learn, _solve, _check, _rules, _generate, _explain, _serve, _report, _benchmark, _doctor):
-        command = commands.add_parser(
-            module.__name__.rpartition("._")[2], help=module.__doc__, description=module.__doc__
-        )
-        module.add_arguments(command)
-        command.set_defaults(run=module.run)
+    for name, (add_arguments, run_command) in _COMMANDS.items():
+        add_arguments(command := commands.add_parser(name, help=run_command.__doc__, description=run_command.__doc__))
+        command.set_defaults(run=run_command)
     options = parser.parse_args(arguments)
     try:
         load_plugins(getattr(options, "plugin", []))

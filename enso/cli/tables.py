@@ -8,9 +8,7 @@ from rich.markup import escape
 from rich.table import Table
 from rich.text import Text
 
-from enso.results._verdict import verdict
-from enso.results.intervals import wilson_interval
-from enso.results.sweeps import CONTROLS, FIGURES
+from enso.runs.comparison import CONTROLS, FIGURES, wilson_interval
 from enso.wording import counted
 
 _SHARES = {
@@ -28,7 +26,9 @@ def print_table(table: Table) -> None:
     Console(width=console.width if console.is_terminal else 200).print(table)
 
 
-def print_closing_table(figures: dict[str, float], data: str, checkpoint: Path | None, metrics: Path | None) -> None:
+def print_closing_table(
+    figures: dict[str, float], verdict: str, data: str, checkpoint: Path | None, metrics: Path | None
+) -> None:
     right, count = int(figures["test/puzzles_right"]), int(figures["test/puzzles"])
     low, high = wilson_interval(right, count)
     table = Table("Test", "Result")
@@ -63,8 +63,8 @@ def print_closing_table(figures: dict[str, float], data: str, checkpoint: Path |
     if "test/steps" in figures:
         table.add_row("Mean steps used", f"{figures['test/steps']:,.1f}")
     print_table(table)
-    if "test/plenty" in figures:
-        print(verdict(figures))
+    if verdict:
+        print(verdict)
     if checkpoint:
         print(f"Checkpoint: {checkpoint}\nAll figures: {metrics}")  # outside the table, which would fold a path
 

@@ -1,54 +1,25 @@
-"""Whole batches, each a function of the seed and its number alone."""
+"""Whole batches, each a function of the seed and its number alone, and the loaders that serve them."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from multiprocessing import resource_tracker
+from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
-from torch.utils.data import Dataset
+from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
-from enso.data.distortion import distort
-from enso.data.mnist import Handwriting
-from enso.data.shuffle import shuffled
-from enso.data.store import PackedStore
+from enso.data.mnist import Handwriting, distort
+from enso.data.splits import Split, shuffled
+from enso.system.signals import STOPPING
+from enso.tasks.grid import SUDOKU
 from enso.tasks.sudoku.rules import Grids
-from enso.tasks.sudoku_boards import SUDOKU
 from enso.tasks.table import TableTask
-
-_NO_ROWS = np.zeros(0, np.int64)
-
-
-@dataclass(frozen=True)
-class Split:
-    """A stretch of a seeded permutation of the store's rows, or of the rows in order.
-
-    `left_out` rows take no part in the permutation. `copies` follow the stretch, and count towards `size`.
-    """
-
-    store: PackedStore
-    start: int
-    size: int
-    seed: int | None
-    left_out: NDArray[np.int64] = field(default_factory=_NO_ROWS.copy, compare=False)
-    copies: NDArray[np.int64] = field(default_factory=_NO_ROWS.copy, compare=False)
-
-    @cached_property
-    def _kept_before(self) -> NDArray[np.int64]:  # for each row that is left out
-        return self.left_out - np.arange(len(self.left_out))
-
-    def rows(self, positions: NDArray[np.int64]) -> NDArray[np.int64]:
-        stretch = self.size - len(self.copies)
-        rows, is_copy = self.start + positions, positions >= stretch
-        if self.seed is not None:
-            rows[~is_copy] = shuffled(rows[~is_copy], len(self.store) - len(self.left_out), [self.seed])
-        rows += np.searchsorted(self._kept_before, rows, "right")
-        rows[is_copy] = self.copies[positions[is_copy] - stretch]
-        return rows
-
-    def gather(self, positions: NDArray[np.int64]) -> tuple[Grids, Grids]:
-        return self.store.gather(self.rows(positions))
 
 
 def _as_batch(puzzles: Grids, solutions: Grids) -> dict[str, Tensor]:
@@ -113,3 +84,66 @@ class EvaluationBatches(Dataset[dict[str, Tensor]]):
         if self.handwriting:
             batch["images"] = torch.from_numpy(self.handwriting.draw(puzzles, np.random.default_rng(number)))
         return batch
+
+
+class Epoch(Dataset[Any]):
+    """Gives a stream of batches the length of one epoch. Its items go on past that."""
+
+    def __init__(self, batches: Dataset[Any], steps: int) -> None:
+        self.batches, self.steps = batches, steps
+
+    def __len__(self) -> int:
+        return self.steps
+
+    def __getitem__(self, step: int) -> Any:
+        return self.batches[step]
+
+
+class Steps(DistributedSampler[int]):
+    """`count` numbers from `first()` on. Its base class tells Lightning that ranks have their own batches."""
+
+    def __init__(self, count: int, first: Callable[[], int] = int) -> None:
+        self.count, self.first, self.shuffle = count, first, False
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Iterator[int]:
+        first = self.first()
+        yield from range(first, first + self.count)
+
+
+def _leave_signals_to_the_run(_: int) -> None:
+    """A scheduler signals every process, and a worker that died of it would fail the run before it saves."""
+
+    parent = getattr(multiprocessing.parent_process(), "pid", None)  # under forkserver, not the system's parent
+
+    def obey_only_the_parent() -> None:
+        while signal.sigwaitinfo([signal.SIGTERM]).si_pid != parent:
+            pass
+        os._exit(0)
+
+    if hasattr(signal, "sigwaitinfo"):
+        signal.pthread_sigmask(signal.SIG_BLOCK, STOPPING)
+        threading.Thread(target=obey_only_the_parent, daemon=True).start()
+
+
+class BatchLoader(DataLoader[Any]):
+    def __iter__(self) -> Any:
+        if not self.num_workers or not hasattr(signal, "sigwaitinfo"):
+            return super().__iter__()
+        self.worker_init_fn = _leave_signals_to_the_run
+        if multiprocessing.get_start_method() != "fork":
+            resource_tracker.ensure_running()  # its start would unblock the signals
+        earlier = signal.pthread_sigmask(signal.SIG_BLOCK, STOPPING)  # workers inherit it, and so have no gap
+        try:
+            return super().__iter__()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Its place follows from the step, so it resumes with no state. Having this tells Lightning so."""
+        return {}
+
+    def load_state_dict(self, _: dict[str, Any]) -> None:
+        pass

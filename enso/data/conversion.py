@@ -14,13 +14,14 @@ import numpy as np
 
 from enso.data.store import Blocks
 from enso.errors import DataError
-from enso.files._decoding import MAX_STREAM_BYTES, files_behind, open_puzzle_file
-from enso.files._records import augmentation_groups
+from enso.files.binary import augmentation_groups
+from enso.files.streams import MAX_STREAM_BYTES, files_behind, open_puzzle_file
 from enso.files.tables import Row, TableReader
-from enso.system.progress import progress_bar
+from enso.system.machine import progress_bar
+from enso.tasks.sudoku.cells import Entry
 from enso.tasks.sudoku.exact import are_solutions, count_ambiguous, solve_exactly, tables_of
-from enso.tasks.sudoku.reader import Entry, describe_skipped, read_stream
-from enso.tasks.sudoku.rules import CLASSIC, Grids, Rules, from_text
+from enso.tasks.sudoku.reader import describe_skipped, read_stream
+from enso.tasks.sudoku.rules import Grids, Rules, from_text
 from enso.tasks.table import Table
 
 log = logging.getLogger(__name__)
@@ -48,7 +49,7 @@ def _mend(entry: Entry, puzzle: Grids, solution: Grids, rules: Rules) -> str | N
     return result.fault
 
 
-def check_block(entries: list[Entry], rules: Rules = CLASSIC) -> tuple[Grids, Grids, dict[int, str]]:
+def check_block(entries: list[Entry], rules: Rules) -> tuple[Grids, Grids, dict[int, str]]:
     """The good rows, and a message for each bad one, by its place."""
     no_grid = "0" * rules.cells
     puzzles = from_text("".join([entry.puzzle or no_grid for entry in entries])).reshape(len(entries), -1)
@@ -68,7 +69,7 @@ def _encode_block(rows: list[Row], task: Table) -> tuple[Any, Any, dict[int, str
         try:
             if row.fault:
                 raise DataError(row.fault)
-            pairs.append(task._pair(row))
+            pairs.append(task.encode_pair(row))
         except DataError as error:
             faults[place] = f"line {row.line}: {str(error).removeprefix(f'line {row.line}: ')}"
     cells = np.array(pairs, np.uint16).reshape(len(pairs), 2, task.rules.cells)
@@ -96,10 +97,10 @@ def _rows_of(
             raise DataError(f"{path}: {error}") from None
 
 
-def _survey(path: Path, offset: int, limit: int | None, task: Table, reader: TableReader) -> Table:
+def survey(path: Path, offset: int, limit: int | None, task: Table, reader: TableReader) -> Table:
     """A first pass, for the sizes and the alphabet."""
     with _rows_of(path, offset, limit, partial(reader.read_stream, max_bytes=MAX_STREAM_BYTES), "Reading") as rows:
-        return task._fitted(rows, reader)
+        return task.fitted(rows, reader)
 
 
 def convert(
@@ -108,7 +109,7 @@ def convert(
     limit: int | None,
     skip_bad_rows: bool,
     notes: dict[str, Any],
-    rules: Rules = CLASSIC,
+    rules: Rules,
     table: Table | None = None,
     reader: TableReader | None = None,
 ) -> Blocks:

@@ -1,6 +1,11 @@
-"""Downloads that continue after a cut, and get their final name only when whole."""
+"""Downloads from a web server or from Kaggle. A file gets its final name only when it is whole."""
 
+import contextlib
+import io
 import logging
+import shutil
+import sys
+import zipfile
 from http import HTTPStatus
 from pathlib import Path
 
@@ -8,11 +13,22 @@ import requests
 
 from enso.errors import DataError
 from enso.system.locks import locked
-from enso.system.progress import progress_bar
+from enso.system.machine import progress_bar
+from enso.system.writing import atomic_writer, remove_partial_files
 
 log = logging.getLogger(__name__)
 _ATTEMPTS = 3
 _TIMEOUT_SECONDS = 30
+DATASET, FILE_NAME = "rohanrao/sudoku", "sudoku.csv"
+_REFUSALS = {
+    401: "Kaggle rejected the credentials (401)",
+    403: "Kaggle refused access to the data set (403)",
+    429: "Kaggle is limiting requests (429), so try again later",
+}
+_KAGGLE_ADVICE = f"""You can:
+  - give credentials: KAGGLE_API_TOKEN, or KAGGLE_USERNAME with KAGGLE_KEY (in the environment or .env), or kaggle.json
+  - point at a downloaded file: data.path=/path/to/{FILE_NAME}
+  - train on generated puzzles, with no account: data=generated"""
 
 
 def _continue_download(url: str, partial: Path, version_file: Path) -> None:
@@ -56,4 +72,56 @@ def download(url: str, target: Path, advice: str) -> Path:
                     raise DataError(f"Could not download {url} ({reason}).\n{advice}") from error
         version_file.unlink(missing_ok=True)
         partial.replace(target)
+    return target
+
+
+def _fetch(folder: Path) -> None:
+    # The client prints its help, and may call out, as soon as it is imported.
+    with contextlib.redirect_stdout(io.StringIO()):
+        from kaggle.api.kaggle_api_extended import KaggleApi
+
+        api = KaggleApi()
+        api.authenticate()
+    log.info("Downloading %s from Kaggle", DATASET)
+    with contextlib.redirect_stdout(sys.stderr):
+        api.dataset_download_files(DATASET, path=str(folder), force=True, quiet=not sys.stderr.isatty())
+
+
+def _reason(error: BaseException) -> str:
+    """Never the error's own text, which can hold a signed address."""
+    if isinstance(error, SystemExit):
+        return "No valid Kaggle credentials were found"
+    if isinstance(error, requests.HTTPError) and error.response is not None:
+        return _REFUSALS.get(error.response.status_code, f"Kaggle answered with HTTP {error.response.status_code}")
+    if isinstance(error, zipfile.BadZipFile | KeyError | StopIteration):
+        return f"The download does not hold a sound {FILE_NAME}"
+    if isinstance(error, OSError) and error.strerror:
+        return f"The download could not be saved: {error.strerror}"
+    return f"Kaggle could not be reached, or the connection broke ({type(error).__name__})"
+
+
+def download_kaggle(cache: Path) -> Path:
+    target = cache / "kaggle" / FILE_NAME
+    if target.exists():
+        return target
+    # The client writes straight to the final name and checks only the size, so it gets a folder apart.
+    staging = target.with_name("download")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with locked(target.with_name("lock")):
+        if target.exists():
+            return target
+        remove_partial_files(target.parent)
+        shutil.rmtree(staging, ignore_errors=True)
+        try:
+            _fetch(staging)
+            with (
+                zipfile.ZipFile(next(staging.glob("*.zip"))) as archive,
+                archive.open(FILE_NAME) as member,
+                atomic_writer(target) as stream,
+            ):
+                shutil.copyfileobj(member, stream)  # checks the CRC
+        except (Exception, SystemExit) as error:
+            raise DataError(f"{_reason(error)}. {_KAGGLE_ADVICE}") from None
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
     return target

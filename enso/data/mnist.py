@@ -6,12 +6,16 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional as F
 
 from enso.data.download import download
 from enso.errors import DataError
 from enso.tasks.sudoku.rules import Grids
 
+_LINEAR, _SHIFT = 0.11, 0.08  # standard deviations, in half image widths
 MNIST_URL = "https://ossci-datasets.s3.amazonaws.com/mnist"
 CHECKSUMS = {  # MD5 of the unpacked files, since mirrors compress them differently
     "train-images-idx3-ubyte": "6bbc9ace898e44ae57da46a324031adb",
@@ -23,6 +27,15 @@ IMAGE_SHAPE = (28, 28)
 _DIGITS = 9  # of MNIST, without 0
 _VALIDATION_SHARE = 20  # one training image in this many is kept for validation boards
 _ADVICE = "Put MNIST's four IDX files in a folder and pass data.mnist_dir=FOLDER."
+
+
+def distort(images: Tensor, random: np.random.Generator) -> Tensor:  # [clues, 28, 28], 0 to 255
+    if not len(images):
+        return images
+    wobble = random.standard_normal((len(images), 2, 3)).clip(-2, 2) * [_LINEAR, _LINEAR, _SHIFT]
+    affine = torch.from_numpy(np.eye(2, 3) + wobble).float()
+    grid = F.affine_grid(affine, [len(images), 1, *images.shape[1:]], align_corners=False)
+    return F.grid_sample(images[:, None].float(), grid, align_corners=False)[:, 0].round().byte()
 
 
 def read_idx(path: Path, item_shape: tuple[int, ...]) -> NDArray[np.uint8]:
@@ -45,14 +58,14 @@ class Handwriting:
     def __init__(self, images: NDArray[np.uint8], labels: NDArray[np.uint8]) -> None:
         self._images, self._by_label = images, labels.argsort(kind="stable")
         self._counts = np.bincount(labels, minlength=_DIGITS + 1)
-        self._starts = self._counts.cumsum() - self._counts
+        self.starts = self._counts.cumsum() - self._counts
         if not self._counts[1 : _DIGITS + 1].all():
             raise DataError("The IDX files have too few images of some digit from 1 to 9.")
 
     def draw(self, puzzles: Grids, random: np.random.Generator) -> NDArray[np.uint8]:  # [B, C] -> [B, C, 28, 28]
         boards = np.zeros((*puzzles.shape, *IMAGE_SHAPE), np.uint8)
         digits = puzzles[puzzles > 0]
-        boards[puzzles > 0] = self._images[self._by_label[self._starts[digits] + random.integers(self._counts[digits])]]
+        boards[puzzles > 0] = self._images[self._by_label[self.starts[digits] + random.integers(self._counts[digits])]]
         return boards
 
 

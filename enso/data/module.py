@@ -11,15 +11,14 @@ from lightning import LightningDataModule
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from enso.data.batches import EvaluationBatches, Split, TrainingBatches
-from enso.data.loaders import BatchLoader, Epoch, Steps
+from enso.data.batches import BatchLoader, Epoch, EvaluationBatches, Steps, TrainingBatches
 from enso.data.mnist import Handwriting, load_handwriting
 from enso.data.sources import Source, VisualSource
-from enso.data.splitting import make_splits
+from enso.data.splits import Split, make_splits
 from enso.data.store import PackedStore
 from enso.errors import ConfigError, DataError, require
-from enso.parts.bounds import BelowOne, Count, Seed, Whole
 from enso.system.machine import default_cache_folder
+from enso.system.settings import BelowOne, Count, Seed, Whole
 from enso.tasks.table import TableTask
 
 SplitName = Literal["train", "val", "test", "all"]
@@ -119,7 +118,7 @@ def check_batch_size(batch_size: int, ranks: int) -> None:
         )
 
 
-class SudokuData(EnsoData):
+class RowData(EnsoData):
     """The rows of one table task, with rules or without."""
 
     source: Source
@@ -139,14 +138,14 @@ class SudokuData(EnsoData):
         return Split(store, 0, len(store), None)
 
     @cached_property
-    def _own_stores(self) -> dict[str, PackedStore]:
+    def own_stores(self) -> dict[str, PackedStore]:
         stores = {"test": self.source.open_test_set(self.cache), "val": self.source.open_validation_set(self.cache)}
         return {name: store for name, store in stores.items() if store is not None}
 
     @property
     def fingerprint(self) -> str:
         """With `group_repeats`, held-out files decide which rows are trained on, so they count."""
-        others = self._own_stores.values() if self.settings.group_repeats else ()
+        others = self.own_stores.values() if self.settings.group_repeats else ()
         return "+".join(store.fingerprint for store in (self.everything.store, *others))
 
     @cached_property
@@ -162,7 +161,7 @@ class SudokuData(EnsoData):
         if getattr(self, "_split_from", None) is not self.everything:
             settings, store = self.settings, self.everything.store
             fractions = {"test": settings.test_fraction, "val": settings.val_fraction}
-            self._splits = make_splits(store, self._own_stores, fractions, settings.split_seed, settings.group_repeats)
+            self._splits = make_splits(store, self.own_stores, fractions, settings.split_seed, settings.group_repeats)
             self._split_from = self.everything
         return self._splits[name]
 

@@ -12,22 +12,20 @@ from typing import Any, cast
 
 import numpy as np
 
-from enso.data.conversion import _survey, convert
-from enso.data.download import download
-from enso.data.kaggle_download import download_kaggle
+from enso.data.conversion import convert, survey
+from enso.data.download import download, download_kaggle
 from enso.data.store import Blocks, PackedStore, building_in, cache_folder, cached_store
 from enso.errors import ConfigError, DataError, require
-from enso.files._decoding import files_behind
+from enso.files.streams import files_behind
 from enso.files.tables import TableReader
-from enso.parts.bounds import Count, Seed, Whole
-from enso.parts.registry import Registry
-from enso.system.atomic import write_json
-from enso.system.progress import _tracked
+from enso.system.machine import tracked
+from enso.system.registry import Registry
+from enso.system.settings import Count, Seed, Whole
+from enso.system.writing import write_json
 from enso.tasks.base import Task, build_task
-from enso.tasks.examples import Examples
+from enso.tasks.grid import SUDOKU
 from enso.tasks.sudoku.generator import GENERATOR_VERSION, Difficulty, generate
 from enso.tasks.sudoku.rules import Grids, Rules
-from enso.tasks.sudoku_boards import SUDOKU
 from enso.tasks.table import Table, TableTask
 
 log = logging.getLogger(__name__)
@@ -42,6 +40,11 @@ class Source:
     task: Task = field(default=SUDOKU, repr=False)
 
     holds_problems = False  # of any shape, in place of boards
+
+    @property
+    def data_module(self) -> Any:
+        """The class of its DataModule, if it does not give rows of one size."""
+        return None
 
     @property
     def rules(self) -> Rules:
@@ -73,7 +76,7 @@ class Source:
 
         return cached_store(cache, identity, [], checked, rules.digits)
 
-    def _fitted(self, cache: Path, task: Table) -> Table:
+    def fitted(self, cache: Path, task: Table) -> Table:
         """The table, with the sizes and the alphabet that the data has."""
         raise ConfigError(f"task={task.spec['name']} takes its rows from a file: data=file data.path=FILE.")
 
@@ -88,7 +91,7 @@ class Source:
         return None
 
 
-SOURCES: Registry[type[Source]] = Registry("source", "enso.data")
+SOURCES: Registry[type[Source]] = Registry("source")
 
 
 @dataclass(frozen=True)
@@ -120,7 +123,7 @@ class GeneratedSource(Source):
             lots = (
                 generate(count, portion, self.seed + (at << 32), self.rules) for at, (portion, count) in enumerate(plan)
             )
-            made = _tracked(chain.from_iterable(lots), total, "Generating")
+            made = tracked(chain.from_iterable(lots), total, "Generating")
             while block := list(islice(made, _GENERATED_BLOCK)):
                 yield np.stack([one.puzzle for one in block]), np.stack([one.solution for one in block])
 
@@ -166,13 +169,13 @@ class FileSource(Source):
         columns = self.columns if isinstance(self.columns, tuple) else () if self.columns is None else (self.columns,)
         return task.reader(self.header, columns, is_answering=False)
 
-    def _fitted(self, cache: Path, task: Table) -> Table:
+    def fitted(self, cache: Path, task: Table) -> Table:
         path, identity, stamp = self._stamped(self._split_of("train") or self.path or self._fetch(cache), self.offset)
         file = cache_folder(cache, identity | {"stamp": stamp}) / "table.json"
         if not file.exists():
             with building_in(file.parent):
                 if not file.exists():
-                    write_json(file, _survey(path, self.offset, self.limit, task, self._reader(task)).spec)
+                    write_json(file, survey(path, self.offset, self.limit, task, self._reader(task)).spec)
         return cast(Table, build_task(json.loads(file.read_bytes())))
 
     def _pack(self, path: Path, offset: int, cache: Path) -> PackedStore:
@@ -193,8 +196,8 @@ class FileSource(Source):
             log.info("%s: %s", path.name, account)
         if skipped := store.header["skipped_rows"]:
             log.warning("%s: bad rows skipped: %d", path, skipped)
-        if (repeats := store.header.get("copies", store.repeats.shape[1])) and not isinstance(
-            table, Examples
+        if (repeats := store.header.get("copies", store.repeats.shape[1])) and (
+            not table or table.has_questions
         ):  # whose halves may be alike
             log.warning("%s: rows that repeat an earlier puzzle: %d", path, repeats)
         if ambiguous := store.header.get("ambiguous_rows"):

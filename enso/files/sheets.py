@@ -10,15 +10,14 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from enso.errors import DataError
-from enso.files._decoding import MAX_DOCUMENT_BYTES, check_document_size, decode, limited_lines
-from enso.files._json_values import Broken, is_json, json_values
-from enso.files._records import binary_kind, load_arrays, padding_tokens, parquet_columns, workbook_sheets
+from enso.files.binary import binary_kind, load_arrays, padding_tokens, parquet_columns, workbook_sheets
 from enso.files.cells import DELIMITERS, HIDDEN, Splitter, names_a_whole_row
+from enso.files.json_values import Broken, is_json, json_values
+from enso.files.streams import MAX_DOCUMENT_BYTES, check_document_size, decode, limited_lines
 
 _SAMPLE, MOST_TITLES = 200, 30  # lines
 _NO_DELIMITER, _END = "\x1f", "\x1e"
 _FURNITURE = re.compile(r"\s*(```\w*|sep=.|(\|? *:?-{3,}:? *\|)+( *:?-{3,}:?)?)\s*")  # Markdown's, and Excel's hint
-
 Record = tuple[int, Any]  # a line, and its fields or why it is `Broken`
 
 

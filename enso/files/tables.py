@@ -8,13 +8,11 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-from enso.files._containers import unpacked
-from enso.files._decoding import MAX_DOCUMENT_BYTES, open_puzzle_file
-from enso.files._json_values import Broken
 from enso.files.cells import Splitter, names_a_whole_row, symbol
-from enso.files.columns import Choice, Columns, are_numbered, column_names, differs, filled
-from enso.files.headers import Head, without_later_headers
+from enso.files.columns import Choice, Columns, Head, are_numbered, column_names, differs, filled, without_later_headers
+from enso.files.json_values import Broken
 from enso.files.sheets import Record, Sheet, file_sheets, value_sheet
+from enso.files.streams import MAX_DOCUMENT_BYTES, open_puzzle_file, unpacked
 from enso.wording import counted, listed
 
 _SAMPLED_ROWS = 1000

@@ -6,7 +6,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from enso.tasks.sudoku.rules import CLASSIC, Rules
+from enso.tasks.sudoku.rules import Rules
 
 _SUREST = 1 - 1e-4
 
@@ -29,17 +29,17 @@ def _over_own_groups(values: Tensor, rules: Rules) -> Tensor:  # [B, G, V] -> [B
     return values.index_select(1, groups.flatten()).unflatten(1, groups.shape)
 
 
-def group_sum_errors(beliefs: Tensor, rules: Rules = CLASSIC) -> Tensor:  # [B, C, V] -> [B, G * V]
+def group_sum_errors(beliefs: Tensor, rules: Rules) -> Tensor:  # [B, C, V] -> [B, G * V]
     return (_by_group(beliefs, rules).sum(2) - 1).square().flatten(1)
 
 
-def log_unclaimed(beliefs: Tensor, rules: Rules = CLASSIC) -> Tensor:  # [B, C, V] -> [B, C, families, V]
+def log_unclaimed(beliefs: Tensor, rules: Rules) -> Tensor:  # [B, C, V] -> [B, C, families, V]
     """For each of a cell's groups, the log-probability that no other cell takes the digit."""
     log_absent = torch.log1p(-beliefs.clamp(max=_SUREST))
     return _over_own_groups(_by_group(log_absent, rules).sum(2), rules) - log_absent[:, :, None]
 
 
-def tp_errors(beliefs: Tensor, rules: Rules = CLASSIC) -> Tensor:  # [B, C, V] -> [B, C]
+def tp_errors(beliefs: Tensor, rules: Rules) -> Tensor:  # [B, C, V] -> [B, C]
     """The squared distance from `p` to `T_G(p)`, summed over each cell's groups."""
     return (beliefs[:, :, None] * (1 - log_unclaimed(beliefs, rules).exp())).square().sum((2, 3))
 

@@ -1,4 +1,4 @@
-"""The weighted sum of the loss terms."""
+"""The weighted sum of the loss terms, with weights that may change by the epoch."""
 
 import importlib
 import pkgutil
@@ -11,13 +11,28 @@ import torch
 from torch import Tensor
 
 from enso.errors import ConfigError, NoRulesError, require
-from enso.losses import terms
-from enso.losses.curriculum import Curriculum
 from enso.losses.reduction import Reduction
 from enso.models.base import Outputs
-from enso.parts.bounds import Weight
-from enso.parts.registry import Registry
+from enso.system.registry import Registry
+from enso.system.settings import Weight, Whole
 from enso.tasks.sudoku.rules import Rules
+
+Compute = Callable[[Outputs, Reduction], Tensor | None]
+LOSS_TERMS: Registry[Compute] = Registry("loss term")
+
+_DROP_IN = "enso.losses.terms"
+
+
+@dataclass(frozen=True)
+class Curriculum:
+    blank_decay_epochs: Whole = 0
+    ic_warmup_epochs: Whole = 0
+
+    def scales(self, epoch: float) -> dict[str, float]:
+        return {
+            "decay": max(0.1, 1 - 0.9 * epoch / self.blank_decay_epochs) if self.blank_decay_epochs else 1.0,
+            "ramp": min(1.0, epoch / self.ic_warmup_epochs) if self.ic_warmup_epochs else 1.0,
+        }
 
 
 @dataclass(frozen=True)
@@ -25,19 +40,18 @@ class Term:
     weight: Weight
     reduction: Reduction
     curriculum: Literal["decay", "ramp"] | None = None
-    file: str | None = None  # a file of `enso/losses/terms`, or a plugin's term; by default, the term's own name
-
-
-Compute = Callable[[Outputs, Reduction], Tensor | None]
-LOSS_TERMS: Registry[Compute] = Registry("loss term", terms.__name__)
+    file: str | None = None  # the registered term to compute; by default, the term's own name
 
 
 def find_term(name: str) -> Compute:
-    files = [module.name for module in pkgutil.iter_modules(terms.__path__)]
+    """A registered term, or the `compute` of a file in `enso/losses/terms`."""
+    files = [module.name for module in pkgutil.iter_modules(importlib.import_module(_DROP_IN).__path__)]
     require(name not in files or name not in LOSS_TERMS, f"The loss term {name!r} is Enso's own. Rename the plugin's.")
-    if name in files:
-        return importlib.import_module(f"{terms.__name__}.{name}").compute
-    return LOSS_TERMS.find(name, "loss.terms", files)
+    return (
+        importlib.import_module(f"{_DROP_IN}.{name}").compute
+        if name in files
+        else LOSS_TERMS.find(name, "loss.terms", files)
+    )
 
 
 class Objective:
@@ -57,7 +71,7 @@ class Objective:
                 ) from None
             return None
 
-    def _check_without_rules(self, rules: Rules) -> None:
+    def check_without_rules(self, rules: Rules) -> None:
         """On a made-up row, so that a term is refused before any data is packed. Other faults show in training."""
         row = torch.ones(1, rules.cells, dtype=torch.long)
         for name in self.terms:

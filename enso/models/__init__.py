@@ -1,1 +1,1 @@
-"""Plain `nn.Module`s. Shape letters are listed in `enso.models.base`."""
+"""The base classes of all models, and the layers that several methods share."""

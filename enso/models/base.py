@@ -17,16 +17,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from enso.errors import ConfigError
-from enso.parts.registry import Registry
-from enso.parts.validation import build
+from enso.errors import ConfigError, NoRulesError, require
+from enso.samplers.answers import RULED_OUT
+from enso.system.registry import Registry
+from enso.system.settings import build
 from enso.tasks.base import Task
-from enso.tasks.sudoku.rules import CLASSIC, Rules
+from enso.tasks.grid import SUDOKU
+from enso.tasks.sudoku.rules import NO_RULES, Rules
 
 # `puzzles` and `solutions`, both [B, C], and for visual boards `images`, [B, C, 28, 28].
 Batch = dict[str, Tensor]
-RULED_OUT = -1e4  # the logit of an impossible digit: finite, so that 0 * log 0 is never NaN
-
 Encoder = TypeVar("Encoder", bound=nn.Module)
 
 
@@ -52,7 +52,7 @@ class Outputs:
     perception: Perception | None = None
     option_log_probs: Tensor | None = None  # [heads, B, M]
     is_best_option: Tensor | None = None  # [B, M]
-    rules: Rules = CLASSIC  # the module sets the model's
+    rules: Rules = NO_RULES  # the module sets the model's
     extras: dict[str, Tensor] = field(default_factory=dict)  # whatever a model and its own terms agree on
 
     @property
@@ -73,7 +73,7 @@ class ReasoningModel(nn.Module):
     takes_problems = False  # of any shape, in place of boards
     is_dense = True  # mostly large matrix products, which gain from bf16 and micro-batches
     rules: Rules
-    _task: Task | None = None
+    task: Task
 
     @classmethod
     def from_settings(cls, values: Mapping[str, Any], rules: Rules | None) -> "ReasoningModel":
@@ -81,8 +81,13 @@ class ReasoningModel(nn.Module):
         if rules is None and not cls.takes_problems:
             raise ConfigError(f"{cls.__name__} needs a task with a fixed board. For others, use model=general.")
         model = build(cls, values, "model", **({"rules": rules} if takes_rules else {}))
-        model.rules = Rules(0, ()) if rules is None else rules
+        model.rules = NO_RULES if rules is None else rules
         return model
+
+    @classmethod
+    def check_task(cls, task: Task) -> None:
+        """Raises `ConfigError` if the model cannot learn this task."""
+        require(getattr(task, "has_questions", True), "task=examples needs model=relations. Try +experiment=learn.")
 
     @classmethod
     def settings_from(cls, values: dict[str, Any], trained: dict[str, Any] | None) -> dict[str, Any]:
@@ -102,6 +107,14 @@ class ReasoningModel(nn.Module):
     def oracle(self, batch: Batch) -> Outputs | None:
         """A pass whose latent is given the solution. It shows what the decoder can do, and solves nothing."""
         return None
+
+    def task_of(self, batch: Batch) -> Any:
+        """The task that scores a batch's answers."""
+        return self.task
+
+    def callbacks(self) -> list[Any]:
+        """Lightning callbacks that its training needs."""
+        return []
 
     def ema_pairs(self) -> list[tuple[nn.Module, nn.Module]]:
         """(online, target) encoders."""
@@ -136,7 +149,7 @@ class JointEmbeddingModel(ReasoningModel):
         return self
 
 
-MODELS: Registry[type[ReasoningModel]] = Registry("model", "enso.models", "enso.baselines")
+MODELS: Registry[type[ReasoningModel]] = Registry("model")
 
 
 def frozen_copy(encoder: Encoder) -> Encoder:
@@ -149,3 +162,18 @@ def force_clues(logits: Tensor, puzzles: Tensor, rules: Rules | None = None) -> 
         return logits
     is_clue_digit = F.one_hot(puzzles, logits.shape[-1] + 1)[..., 1:].bool()
     return torch.where((puzzles > 0)[..., None], torch.where(is_clue_digit, 0.0, RULED_OUT), logits)
+
+
+def build_model(spec: Mapping[str, Any], task: Task = SUDOKU) -> ReasoningModel:
+    """`spec` is the `model` section of a config."""
+    values = dict(spec)
+    kind = MODELS.find(name := values.pop("name", None), "model.name")
+    kind.check_task(task)
+    try:
+        model = kind.from_settings(values, getattr(task, "rules", None))
+    except NoRulesError:
+        raise NoRulesError(
+            f"model={name} needs rules, and this task has none. With task=table, use model=recursive or model=jepa."
+        ) from None
+    model.task = task
+    return model

@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from enso.errors import require
-from enso.solvers.settings import Floats
-from enso.solvers.trace import Moment
+from enso.samplers.answers import Floats, Moment
+from enso.tasks.base import Sketch
 from enso.tasks.grid import Puzzle
-from enso.tasks.pictures import Sketch
 from enso.tasks.sudoku.rules import CLASSIC, SYMBOLS, Grids, Rules
 
 Colour = tuple[int, int, int]
@@ -138,7 +137,7 @@ def draw_sketch(sketch: Sketch, energies: Floats | None = None) -> Image.Image:
     return grid.image
 
 
-def draw_beliefs(puzzle: Grids, moment: Moment, rules: Rules = CLASSIC) -> Image.Image:
+def draw_beliefs(puzzle: Grids, moment: Moment, rules: Rules) -> Image.Image:
     """Above 9 x 9 there is no room for doubts, so a doubtful digit is paler."""
     sketch = Puzzle.of(puzzle, rules).sketch(moment.grid.tolist())
     fills, across = _fills(sketch), math.ceil(math.sqrt(rules.digits))
@@ -157,7 +156,7 @@ def draw_beliefs(puzzle: Grids, moment: Moment, rules: Rules = CLASSIC) -> Image
     return grid.image
 
 
-def draw_settling(puzzle: Grids, settled_at: NDArray[np.int64], now: int, rules: Rules = CLASSIC) -> Image.Image:
+def draw_settling(puzzle: Grids, settled_at: NDArray[np.int64], now: int, rules: Rules) -> Image.Image:
     """Cells that settle after step `now` are left empty."""
     shown = (puzzle == 0) & (settled_at <= now)
     lateness = np.searchsorted(np.sort(settled_at[puzzle == 0]), settled_at) / max(1, (puzzle == 0).sum())

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from enso.errors import ConfigError, require
-from enso.results.intervals import wilson_interval
-from enso.results.runs import RunFolder, read_curves
-from enso.results.sweeps import _swept_settings, find_jobs
+from enso.runs.comparison import find_jobs, swept_settings, wilson_interval
+from enso.runs.folder import RunFolder, read_curves
 
 COLLAPSED_BELOW = 1e-4
 VARIANCES = ("val/z_context_variance", "val/z_target_variance", "val/latent_variance")
@@ -27,7 +26,7 @@ class History:
     warnings: list[str]
     differences: dict[str, Any] = field(default_factory=dict)
     is_stale: bool = False  # its sweep has since asked for another config or other data
-    bearings: dict[str, Any] = field(default_factory=dict)  # of a model that learns from examples
+    couplings: dict[str, Any] = field(default_factory=dict)  # of a model that learns from examples
     parameters: int | None = None
     marks: dict[str, bool] = field(default_factory=dict)  # whether each tested puzzle was right
 
@@ -93,9 +92,9 @@ def _read(folder: RunFolder, name: str) -> History:
         status,
         warnings,
         is_stale=is_stale,
-        bearings=salvage(folder._bearings),
+        couplings=salvage(folder.read_couplings),
         parameters=record.get("parameters"),
-        marks=salvage(folder._marks) if final else {},
+        marks=salvage(folder.marks_by_puzzle) if final else {},
     )
 
 
@@ -126,7 +125,7 @@ def find_histories(paths: Sequence[Path]) -> list[History]:
     root = Path(os.path.commonpath([path.parent for path in folders]))
     histories = [_read(folder, str(path.relative_to(root))) for path, folder in folders.items()]
     readable = [(one, folder) for one, folder in zip(histories, folders.values(), strict=True) if one.config]
-    swept = _swept_settings([folder for _, folder in readable], [one.config for one, _ in readable])
+    swept = swept_settings([folder for _, folder in readable], [one.config for one, _ in readable])
     for (history, _), differences in zip(readable, swept, strict=True):
         history.differences = differences
     return histories

@@ -9,11 +9,11 @@ import matplotlib
 from jinja2 import Environment, PackageLoader
 
 from enso.errors import require
-from enso.report._summary import Summary
 from enso.report.history import History, best_of
 from enso.report.plots import make_plots
-from enso.results.compute import MEASURES, _at_common_compute
-from enso.system.atomic import write_bytes, write_text
+from enso.report.summary import Summary
+from enso.runs.comparison import MEASURES, at_equal_compute
+from enso.system.writing import write_bytes, write_text
 
 
 def write_report(histories: list[History], out: Path, heat_map_keys: Sequence[str] | None = None) -> Path:
@@ -28,7 +28,7 @@ def write_report(histories: list[History], out: Path, heat_map_keys: Sequence[st
             plot.figure.savefig(png, format="png", dpi=110)
             write_bytes(folder / f"{plot.name}.png", png.getvalue())
             plots.append((plot, base64.b64encode(png.getvalue()).decode()))
-    equal = {measure: _at_common_compute([history.curves for history in histories], measure) for measure in MEASURES}
+    equal = {measure: at_equal_compute([history.curves for history in histories], measure) for measure in MEASURES}
     template = Environment(loader=PackageLoader("enso.report"), autoescape=True).get_template("report.html")
     if (summary := Summary.of(histories)).rows:
         summary.save(out.with_name(f"{out.stem}_table"))

@@ -1,20 +1,22 @@
 """The report's plots."""
 
+import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, PercentFormatter
 
-from enso.report._bearings import draw_bearings
-from enso.report.heat_map import heat_map
 from enso.report.history import COLLAPSED_BELOW, VARIANCES, History, best_of
-from enso.results.compute import MEASURES, validations
-from enso.results.sweeps import CONTROLS
+from enso.runs.comparison import CONTROLS, MEASURES, validations, wilson_interval
 
+_ACROSS = 4
 Series = Callable[[History], tuple[Sequence[Any], Sequence[float]]]
 _COLUMNS = 3
 _MOST_KEYS_IN_A_LABEL = 3
@@ -32,6 +34,76 @@ _CAPTIONS = {
     "schedules": ("Curricula and learning rate", ""),
     "variance": ("Latent variance", "Below the dashed line, a representation counts as collapsed."),
 }
+
+
+def draw_couplings(history: History) -> Figure | None:
+    try:
+        cell, columns = int(history.couplings["cell"]), int(history.couplings["columns"])
+        steps, strengths = (
+            list(history.couplings["by_update"]),
+            np.array(list(history.couplings["by_update"].values()), float),
+        )
+        grids = np.pad(strengths, ((0, 0), (0, -strengths.shape[1] % columns)), constant_values=np.nan).reshape(
+            len(steps), -1, columns
+        )
+    except (LookupError, TypeError, ValueError, AttributeError, ZeroDivisionError):
+        return None
+    rows = -(-len(steps) // _ACROSS)
+    figure = Figure((11, 0.4 + rows * (0.5 + 2.3 * min(1, grids.shape[1] / columns))), layout="constrained")
+    for place, (step, grid) in enumerate(zip(steps, grids, strict=True), 1):
+        axes = figure.add_subplot(rows, _ACROSS, place, xticks=[], yticks=[], title=f"Update {step}")
+        shades = axes.imshow(grid, cmap="Blues", vmin=0, vmax=max(1, strengths.max()))
+        axes.plot(cell % columns, cell // columns, "o", color="darkorange")
+    figure.colorbar(shades, ax=figure.axes, shrink=0.8)
+    figure.suptitle(f"{history.name}: cell {cell + 1}")
+    return figure
+
+
+def _describe(runs: list[History]) -> tuple[float, str]:
+    """Seeds share their puzzles, so more seeds do not narrow the interval."""
+    scores = [run.figures["val/puzzle_acc"] for run in runs]
+    if not scores:
+        return np.nan, "no result"
+    mean, count = statistics.mean(scores), round(runs[0].figures.get("val/puzzles", 0))
+    spread = f" ± {100 * statistics.stdev(scores):.1f} ({len(scores)} runs)" if len(scores) > 1 else ""
+    interval = "\n{:.1%} to {:.1%}".format(*wilson_interval(round(mean * count), count)) if count else ""
+    return mean, f"{mean:.1%}{spread}{interval}"
+
+
+def _ordered(histories: list[History], key: str) -> list[str]:
+    values = [history.differences[key] for history in histories]
+    are_numbers = all(isinstance(value, int | float) for value in values)
+    return list(dict.fromkeys(map(str, sorted(values, key=None if are_numbers else str))))
+
+
+def heat_map(histories: list[History], keys: Sequence[str]) -> tuple[str, Figure]:
+    """Its caption, and the figure."""
+    histories = [history for history in histories if history.differences]
+    rows, columns = (_ordered(histories, key) for key in keys)
+    figure = Figure((11, 1.3 + 0.8 * len(rows)), layout="constrained")
+    axes: Axes = figure.add_subplot(ylabel=keys[0], xlabel=keys[1], title="Best val/puzzle_acc")
+    means, texts = np.full((len(rows), len(columns)), np.nan), {}
+    has_repeats = False
+    for y, x in np.ndindex(means.shape):
+        here = [
+            history for history in histories if [str(history.differences[key]) for key in keys] == [rows[y], columns[x]]
+        ]
+        scored = [history for history in here if "val/puzzle_acc" in history.figures and not history.is_stale]
+        means[y, x], texts[y, x] = _describe(scored)
+        has_repeats |= len(scored) > 1
+    shades = axes.imshow(np.ma.masked_invalid(means), cmap="Blues", aspect="auto")
+    for (y, x), text in texts.items():
+        colour = "white" if np.asarray(shades.norm(means[y, x])) > 0.6 else "black"
+        axes.text(x, y, text, ha="center", va="center", color=colour)
+    axes.set_xticks(range(len(columns)), columns)
+    axes.set_yticks(range(len(rows)), rows)
+    if best := best_of(histories):
+        best_y, best_x = rows.index(str(best.differences[keys[0]])), columns.index(str(best.differences[keys[1]]))
+        axes.add_patch(
+            Rectangle((best_x - 0.49, best_y - 0.48), 0.98, 0.96, fill=False, edgecolor="darkorange", linewidth=3)
+        )
+    what = "Mean and deviation over the runs in each cell" if has_repeats else "One run in each cell"
+    return f"{what}, with a 95% interval over the puzzles. The cell of the best setting is framed.", figure
 
 
 @dataclass(frozen=True)
@@ -175,7 +247,7 @@ def make_plots(histories: list[History], heat_map_keys: Sequence[str]) -> Iterat
     figures = {
         "sweep": sweep,
         "accuracy": _curves(histories, accuracies, True),
-        "bearings": draw_bearings(best_of(histories) or histories[0]),
+        "bearings": draw_couplings(best_of(histories) or histories[0]),
         "steps": _against_steps(histories),
         "compute": _against_compute(histories) if _differ_in_cost(histories) else None,
         "difficulty": _against_difficulty(histories),

@@ -12,11 +12,9 @@ from PIL import Image, ImageDraw
 
 from enso.report import drawing
 from enso.report.drawing import GREY, INK, PAPER, SIDE, draw_energy, draw_sketch, font
-from enso.solvers.trace import Moment
-from enso.system.atomic import atomic_writer
-from enso.tasks.base import Instance
+from enso.samplers.answers import Moment
+from enso.system.writing import atomic_writer
 from enso.tasks.grid import Puzzle
-from enso.tasks.sudoku.rules import CLASSIC, Rules
 from enso.tasks.table import Question
 from enso.wording import counted
 
@@ -28,17 +26,16 @@ _ROW_LEGEND = "Grey: given. Red: at fault by the learned rules."
 
 @dataclass(frozen=True)
 class Trajectory:
-    puzzle: Any  # an `Instance`, or the clues of a board with these `rules`
+    instance: Any
     moments: list[Moment]
-    rules: Rules = CLASSIC
 
     @classmethod
-    def _record(cls, instance: Any, moments: Iterable[Moment]) -> "Trajectory":
+    def record(cls, instance: Any, moments: Iterable[Moment]) -> "Trajectory":
         """Of a problem, which may be large, it keeps only what it draws, from at most `_MOST_KEPT` moments."""
         kept, stride, places = [], 1, None
         for at, now in enumerate(moments):
             if now.logits.ndim == 1:
-                places = instance.sketch(now._answer_to(instance)).place_of_candidate if not at else places
+                places = instance.sketch(now.answer_to(instance)).place_of_candidate if not at else places
                 now = replace(
                     now, logits=now.logits[:0].copy(), shares=None, candidates=None, cell_energies=now.by_place(places)
                 )
@@ -48,19 +45,15 @@ class Trajectory:
                 kept, stride = kept[::2], 2 * stride
         return cls(instance, kept if kept[-1] is now else [*kept, now])
 
-    @cached_property
-    def instance(self) -> Any:
-        return self.puzzle if isinstance(self.puzzle, Instance) else Puzzle.of(self.puzzle, self.rules)
-
     @property
     def is_solved(self) -> bool:
         last = self.moments[-1]
-        return not last.broken_groups and self.instance.obeys_rules(last._answer_to(self.instance))
+        return not last.broken_groups and self.instance.obeys_rules(last.answer_to(self.instance))
 
     @property
     def verdict(self) -> str:
         outcome = "Solved in" if self.is_solved else "Unsolved after" if self.instance.is_checked else "Answered in"
-        outcome = "Fits learned rules in" if self.is_solved and self.instance._is_learned else outcome
+        outcome = "Fits learned rules in" if self.is_solved and self.instance.is_learned else outcome
         return f"{outcome} {counted(self.moments[-1].step, 'step')}"
 
     def sample(self, count: int) -> list[Moment]:
@@ -88,7 +81,7 @@ class Trajectory:
             if is_board:
                 drawn = drawing.draw_beliefs(one.clues, now, one.rules)
             else:
-                drawn = draw_sketch(one.sketch(now._answer_to(one)), now.cell_energies)
+                drawn = draw_sketch(one.sketch(now.answer_to(one)), now.cell_energies)
             panels.append((self.caption(now), drawn))
         tiled = shown[max(0, len(shown) - 2)]  # in a strip, the last is mostly solved
         if tiled.group_energies is not None:
@@ -118,7 +111,7 @@ def _compose(trajectory: Trajectory, shown: list[Any]) -> Image.Image:
         draw.text((_GAP + place * (across + _GAP), _GAP), title, INK, font(16))
         image.paste(panel, (_GAP + place * (across + _GAP), _GAP + _TITLE))
     legend = (
-        _ROW_LEGEND if trajectory.instance._is_learned else _LEGEND * trajectory.instance.is_checked
+        _ROW_LEGEND if trajectory.instance.is_learned else _LEGEND * trajectory.instance.is_checked
     ) + " Orange: energy." * (shown[0].group_energies is not None)
     draw.text((width - _GAP, _GAP + _TITLE + down + 6), legend, GREY, font(13), "ra")
     for place, term in enumerate(terms):

@@ -1,1 +1,1 @@
-"""The machine: files, locks, signals, cores and the terminal."""
+"""The machine: files, locks, signals and cores, and how parts and settings are found and checked."""

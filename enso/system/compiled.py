@@ -1,4 +1,4 @@
-"""numba's `njit`, as all of Enso's kernels use it."""
+"""numba's `njit`, as all of Enso's kernels use it, with a cache that never runs stale code."""
 
 import hashlib
 import logging
@@ -16,6 +16,7 @@ from numba.core import event
 from numba.core.caching import FunctionCache
 
 log = logging.getLogger(__name__)
+inlined = njit(inline="always", error_model="numpy")
 
 
 class _Notice(event.Listener):
@@ -74,6 +75,6 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
     return kernel
 
 
-def _without_allocating(function: Callable[..., Any]) -> Any:
+def without_allocating(function: Callable[..., Any]) -> Any:
     """For a kernel that makes no array. numba then counts no references, which in a tight loop is most of the work."""
     return compiled(function, _nrt=False)

@@ -1,8 +1,17 @@
-"""What this process may use."""
+"""What this process may use: cores, memory, a cache folder and a terminal."""
 
+import gc
+import importlib
 import os
 import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+Item = TypeVar("Item")
 
 
 def usable_cores() -> int:
@@ -22,3 +31,29 @@ def peak_memory() -> int:
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def import_lightning() -> None:
+    """It makes many objects and no garbage, so the collector would only slow the start and the exit."""
+    if "lightning" in sys.modules:
+        return
+    gc.disable()
+    try:
+        importlib.import_module("lightning")
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def progress_bar() -> "Progress":
+    """On standard error, and only on a terminal."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    return Progress(console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False)
+
+
+def tracked(items: Iterable[Item], total: int, doing: str) -> Iterator[Item]:
+    with progress_bar() as progress:
+        yield from progress.track(items, total, description=doing)

@@ -1,6 +1,6 @@
 """The stored formats, their versions, and the steps from each version to the next."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,17 @@ from enso.errors import CheckpointError, ConfigError, DataError, EnsoError
 
 Facts = dict[str, Any]
 CLASSIC_TASK = {"name": "sudoku", "box_height": 3, "box_width": 3}
+_FIRST_STORES = {"cells": 81, "cell_bytes": 1, "repeats": None}
+_ONCE_IGNORED = {"select", "noise_scale", "feedback_scale", "hold", "fatigue", "check_every", "backend", "step_size"}
+_ONCE_IGNORED |= {
+    "consistency_weight",
+    "constraint_weight",
+    "noise",
+    "latent_energy",
+    "start_scale",
+    "tp_iterations",
+    "decode",
+}
 
 
 def with_task(facts: Facts) -> Facts:
@@ -16,8 +27,33 @@ def with_task(facts: Facts) -> Facts:
     return facts if "task" in facts else facts | {"task": dict(CLASSIC_TASK)}
 
 
-def _with_task_in_config(facts: Facts) -> Facts:
-    return facts | {"config": with_task(facts["config"])}
+def upgraded_config(config: Facts) -> Facts:
+    """A run's `config.yaml` has no version of its own, so each step here leaves a current config as it is."""
+    plugins = [name for name in config.get("plugins") or [] if name != "enso.baselines.recursive"]  # it is built in
+    return with_task(config) | ({"plugins": plugins} if "plugins" in config else {})
+
+
+def without_ignored_keys(solver: Facts, used: Collection[str]) -> Facts:
+    """Up to version 2, a sampler ignored the keys of the first three samplers, so a stored section may hold them."""
+    return {key: value for key, value in solver.items() if key in used or key not in _ONCE_IGNORED}
+
+
+def with_earlier_defaults(composed: Facts, saved: Facts) -> Facts:
+    """In version 1, the factor model had an `energy` term by default. A run that began so keeps it."""
+    if (saved["loss"].get("lambda_energy"), composed["loss"].get("lambda_energy")) != (1, 0):
+        return composed
+    terms = composed["loss"]["terms"] | {"energy": saved["loss"]["terms"]["energy"]}
+    return composed | {"loss": composed["loss"] | {"lambda_energy": 1.0, "terms": terms}}
+
+
+def _with_upgraded_config(facts: Facts) -> Facts:
+    return facts | {"config": upgraded_config(facts["config"])}
+
+
+def _with_engine(facts: Facts) -> Facts:
+    """Up to version 2, only the names of a file's arrays said which engine runs them."""
+    engines = {"fused.lift": "factor", "fused.replies": "general", "fused.members": "rules"}
+    return _with_upgraded_config(facts) | {"engine": next((engines[n] for n in facts["arrays"] if n in engines), None)}
 
 
 @dataclass(frozen=True)
@@ -37,10 +73,9 @@ class Format:
         return facts | {"version": self.version}
 
 
-CHECKPOINTS = Format(CheckpointError, {1: _with_task_in_config})
-WEIGHTS = Format(CheckpointError, {1: _with_task_in_config})
-RUN_FOLDERS = Format(ConfigError, {1: lambda record: record})  # `config.yaml` gets its task when it is read
-_FIRST_STORES = {"cells": 81, "cell_bytes": 1, "repeats": None}
+CHECKPOINTS = Format(CheckpointError, {1: dict, 2: _with_upgraded_config})
+WEIGHTS = Format(CheckpointError, {1: dict, 2: _with_engine})
+RUN_FOLDERS = Format(ConfigError, {1: dict})
 STORES = Format(
     DataError, {1: lambda old: with_task(old) | _FIRST_STORES, 2: lambda old: old | {"header_bytes": 2**14}}
 )

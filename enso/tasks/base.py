@@ -1,28 +1,46 @@
-"""What a family of problems provides."""
+"""What a family of problems provides: its reader, its checker, its generator and its picture."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from dataclasses import asdict, dataclass, field
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from enso.errors import ConfigError
-from enso.parts.registry import Registry
-from enso.problems.problem import Flags, Problem
-
-if TYPE_CHECKING:
-    from enso.tasks.pictures import Sketch
+from enso.system.registry import Registry
+from enso.tasks.problem import Flags, Problem
 
 Answer = Any  # in a family's own terms: a grid, truth values, colours
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """Labelled places: a grid of `columns`, or with no columns, a ring. An empty list means none."""
+
+    columns: int
+    labels: Sequence[str]
+    is_given: Sequence[bool] = ()
+    is_faulty: Sequence[bool] = ()
+    regions: Sequence[int] | None = None  # a heavy line parts places of different regions
+    cages: Sequence[int] = ()  # a light line surrounds each cage; 0 is none
+    notes: dict[int, str] = field(default_factory=dict)  # small, in a place's corner
+    hues: Sequence[int] = ()  # 0 is none
+    edges: Sequence[tuple[int, int]] = ()
+    place_of_candidate: NDArray[np.int64] | None = None  # for the first candidates, if each has one place
 
 
 class Instance:
     """One problem of a family."""
 
     is_checked = True  # whether `obeys_rules` can tell
-    _right_answer = "valid answer"  # what messages call one
-    _is_learned = False  # whether its rules were learned from examples
-    _notes: Sequence[str] = ()  # on what its reader left out of the file
+    right_answer = "valid answer"  # what messages call one
+    is_learned = False  # whether its rules were learned from examples
+    notes: Sequence[str] = ()  # on what its reader left out of the file
+
+    def why_invalid(self) -> str:
+        """Why it is not worth a search, if that shows at a glance."""
+        return ""
 
     def problem(self) -> Problem:
         raise NotImplementedError
@@ -45,11 +63,11 @@ class Instance:
         """As the family's own solvers would print it."""
         return f"# {remark}\n{self.text(answer)}"
 
-    def _name_group(self, problem: Problem, group: int) -> str | None:
+    def name_group(self, problem: Problem, group: int) -> str | None:
         """A group of `problem()` in the family's terms, if it has any for that."""
         return None
 
-    def _report_impossible(self, remark: str) -> str:
+    def report_impossible(self, remark: str) -> str:
         return f"# {remark}"
 
     def source(self) -> str:
@@ -73,12 +91,22 @@ class Task:
     """Its fields are plain values, which travel with data and checkpoints."""
 
     suffixes: ClassVar[tuple[str, ...]] = ()
-    _example: ClassVar[str] = ""  # a layout that it reads, for a user whose file is in another
+    example: ClassVar[str] = ""  # a layout that it reads, for a user whose file is in another
 
     @property
     def spec(self) -> dict[str, Any]:
         values = {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
         return {"name": next(name for name, kind in TASKS.items() if kind is type(self)), **values}
+
+    @staticmethod
+    def verdict(figures: dict[str, float]) -> str:
+        """A run's figures in words, where they need explaining."""
+        return ""
+
+    @staticmethod
+    def doubts(figures: dict[str, float]) -> list[str]:
+        """The reasons not to trust a model with these figures."""
+        return []
 
     @classmethod
     def recognises(cls, text: str) -> bool:
@@ -98,12 +126,12 @@ class Task:
         raise ConfigError("This task has no generator.")
 
 
-TASKS: Registry[type[Task]] = Registry("task", "enso.tasks")
+TASKS: Registry[type[Task]] = Registry("task")
 
 
 def build_task(spec: Mapping[str, Any] | None) -> Task:
     """No spec means 9 x 9 Sudoku."""
-    from enso.parts.validation import build
+    from enso.system.settings import build
 
     values = dict(spec or {"name": "sudoku"})
     return build(TASKS.find(values.pop("name", None), "task.name"), values, "task")

@@ -10,10 +10,9 @@ from itertools import chain
 import numpy as np
 
 from enso.errors import DataError
-from enso.files._lines import numbered_lines
-from enso.problems.problem import Flags, Problem
-from enso.tasks.base import TASKS, Instance, Record, Task
-from enso.tasks.pictures import Sketch
+from enso.files.lines import numbered_lines
+from enso.tasks.base import TASKS, Instance, Record, Sketch, Task
+from enso.tasks.problem import Flags, Problem
 
 
 @dataclass(frozen=True)
@@ -45,11 +44,11 @@ class Cover(Instance):
     def report(self, answer: list[int], solved: bool, remark: str) -> str:
         return "\n".join([f"| {remark}", *(" ".join(self.options[number - 1]) for number in answer)])
 
-    def _name_group(self, problem: Problem, group: int) -> str:
+    def name_group(self, problem: Problem, group: int) -> str:
         item = self.primary[group] if group < len(self.primary) else self.secondary[group - len(self.primary)]
         return f"the item {item!r}" + ", which is in no option," * (not problem.sizes[group])
 
-    def _report_impossible(self, remark: str) -> str:
+    def report_impossible(self, remark: str) -> str:
         return f"| {remark}"
 
     def source(self) -> str:
@@ -85,7 +84,7 @@ def _whole_lines(text: str) -> Iterator[tuple[int, str]]:
 @dataclass(frozen=True)
 class ExactCover(Task):
     suffixes = (".xc", ".dlx")
-    _example = "a b c | d\na b\nc d"
+    example = "a b c | d\na b\nc d"
 
     def read(self, text: str) -> Iterator[Record]:
         named = ((number, _names(line)) for number, line in _whole_lines(text))

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from enso.errors import DataError
-from enso.files._lines import is_whole_number, numbered_lines, whole_numbers
-from enso.problems.problem import Flags, check_size
+from enso.files.lines import is_whole_number, numbered_lines, whole_numbers
 from enso.tasks.base import TASKS, Record, Task
-from enso.tasks.squares import Digits, Square, one_hot
+from enso.tasks.grid import Digits, Square, one_hot
+from enso.tasks.problem import Flags, check_size
 
 _HOLES = ("", ".", "_", "-", "*", "?", "x", "X")
 _ORDER = re.compile(r"""(?im)(?:^|\r)[ \t"]*order[ \t,;"]+(\d{1,9})[ \t,;"]*(?:\r|$)""")

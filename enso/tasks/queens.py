@@ -7,10 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from enso.errors import DataError, require
-from enso.files._lines import whole_numbers, worded_lines
-from enso.problems.problem import Flags, Problem, check_size
-from enso.tasks.base import TASKS, Instance, Record, Task
-from enso.tasks.pictures import Sketch
+from enso.files.lines import whole_numbers, worded_lines
+from enso.tasks.base import TASKS, Instance, Record, Sketch, Task
+from enso.tasks.problem import Flags, Problem, check_size
 from enso.wording import listed
 
 _ROW = re.compile(r"[Qq._-]+")
@@ -42,8 +41,8 @@ class Chessboard(Instance):
         keeps_placed = all(answer[row] == column + 1 for row, column in self.placed)
         return sorted(answer) == list(range(1, self.side + 1)) and keeps_placed and not self._attacked(answer).any()
 
-    def _name_group(self, problem: Problem, group: int) -> str:
-        squares = [f"r{at // self.side + 1}c{at % self.side + 1}" for at in problem._members_of(group)]
+    def name_group(self, problem: Problem, group: int) -> str:
+        squares = [f"r{at // self.side + 1}c{at % self.side + 1}" for at in problem.members_of(group)]
         return f"one queen on {listed(squares, 'square')}"
 
     def text(self, answer: list[int]) -> str:

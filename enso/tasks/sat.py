@@ -11,16 +11,53 @@ from typing import Any
 import numpy as np
 
 from enso.errors import ConfigError, DataError, require
-from enso.files._lines import dimacs_lines, whole_numbers
-from enso.parts.bounds import Count
-from enso.problems.problem import AT_LEAST_ONE, AT_MOST_ONE, EXACTLY_ONE, Flags, Numbers, Problem, check_size
-from enso.tasks._formulas import STRUCTURES, Writer
-from enso.tasks.base import TASKS, Instance, Record, Task
-from enso.tasks.pictures import Sketch
+from enso.files.lines import dimacs_lines, whole_numbers
+from enso.system.compiled import compiled
+from enso.system.settings import Count
+from enso.tasks.base import TASKS, Instance, Record, Sketch, Task
+from enso.tasks.formulas import STRUCTURES, Writer
+from enso.tasks.problem import AT_LEAST_ONE, AT_MOST_ONE, EXACTLY_ONE, Flags, Numbers, Problem, check_size, starts_of
 
+_FLIPS_FOR_A_VARIABLE = 8000
+_OFFSET, _POWER = 0.9, -2.06  # probSAT's defaults for clauses of three
 _LITERALS_IN_A_LINE = 20
 _ATTEMPTS, _MOST_CONFLICTS, _WIDEST = 100, 60_000, 10
 _LARGEST_FOR_MINISAT, _DRAWN_AT_ONCE = 500, 2**22
+
+
+@compiled
+def _walk(clauses: Numbers, first_use: Numbers, uses: Numbers, is_true: Flags, counts: Numbers, flips: int) -> bool:
+    """Literals come in pairs that differ in their last bit. `counts` are each clause's true ones."""
+    np.random.seed(0)
+    broken, chances = [clause for clause in range(len(counts)) if not counts[clause]], np.zeros(clauses.shape[1])
+    while broken and flips:
+        place, total = np.random.randint(len(broken)), 0.0
+        clause, broken[place] = broken[place], broken[-1]
+        broken.pop()
+        if counts[clause]:  # another flip has mended it
+            continue
+        for at, literal in enumerate(clauses[clause]):
+            breaks = 0
+            for other in uses[first_use[literal ^ 1] : first_use[(literal ^ 1) + 1]]:
+                breaks += counts[other] == 1
+            chances[at] = total = total + (_OFFSET + breaks) ** _POWER
+        literal, flips = clauses[clause, np.searchsorted(chances, total * np.random.random())], flips - 1
+        is_true[literal], is_true[literal ^ 1] = True, False
+        for other in uses[first_use[literal] : first_use[literal + 1]]:
+            counts[other] += 1
+        for other in uses[first_use[literal ^ 1] : first_use[(literal ^ 1) + 1]]:
+            counts[other] -= 1
+            if not counts[other]:
+                broken.append(int(other))
+    return bool(counts.all())
+
+
+def model_by_walking(variables: int, signed: list[list[int]]) -> Flags | None:  # [variables]
+    clauses = np.array([[2 * abs(one) - 2 + (one < 0) for one in clause] for clause in signed], np.int32).reshape(-1, 3)
+    first_use = starts_of(np.bincount(clauses.ravel(), minlength=2 * variables))
+    uses, is_true = clauses.ravel().argsort(kind="stable") // 3, np.arange(2 * variables) % 2 == 0
+    is_found = _walk(clauses, first_use, uses, is_true, is_true[clauses].sum(1), _FLIPS_FOR_A_VARIABLE * variables)
+    return is_true[::2] if is_found else None
 
 
 @dataclass(frozen=True)
@@ -66,8 +103,8 @@ class Formula(Instance):
         values = (f"{mark} {self.line(words[at : at + _LITERALS_IN_A_LINE])}" for at in starts)
         return "\n".join([f"c {remark}", "s SATISFIABLE" if solved else "s UNKNOWN", *values])
 
-    def _name_group(self, problem: Problem, group: int) -> str:
-        literals = [(member // 2 + 1) * (-1 if member % 2 else 1) for member in problem._members_of(group)]
+    def name_group(self, problem: Problem, group: int) -> str:
+        literals = [(member // 2 + 1) * (-1 if member % 2 else 1) for member in problem.members_of(group)]
         if group < self.variables:
             return f"one value for variable {literals[0]}"
         return (
@@ -76,7 +113,7 @@ class Formula(Instance):
             else "the empty clause"
         )
 
-    def _report_impossible(self, remark: str) -> str:
+    def report_impossible(self, remark: str) -> str:
         return f"c {remark}\ns UNSATISFIABLE"
 
     def source(self) -> str:
@@ -121,7 +158,6 @@ def _model_by_minisat(variables: int, clauses: list[list[int]]) -> Flags | None:
 
 
 def _uniform(random: np.random.Generator, size: int, count: int, width: int) -> tuple[Formula, Flags]:
-    from enso.tasks._walk import model_by_walking
 
     find_model = model_by_walking if width == 3 and size > _LARGEST_FOR_MINISAT else _model_by_minisat
     for _ in range(_ATTEMPTS):
@@ -135,7 +171,7 @@ def _uniform(random: np.random.Generator, size: int, count: int, width: int) -> 
 @dataclass(frozen=True)
 class Sat(Task):
     suffixes = (".cnf",)
-    _example = "p cnf 3 2\n1 -2 0\n2 3 0"
+    example = "p cnf 3 2\n1 -2 0\n2 3 0"
 
     planted: bool = True  # else formulas are drawn until a model of one is found. They are harder
     width: Count = 3  # of a generated clause

@@ -14,10 +14,9 @@ import numpy as np
 from enso.errors import DataError, require
 from enso.files.cells import HIDDEN, symbol
 from enso.files.tables import Row, TableReader
-from enso.parts.bounds import Whole
-from enso.problems.problem import Flags
-from enso.tasks.base import TASKS, Instance, Record, Task
-from enso.tasks.pictures import Sketch
+from enso.system.settings import Whole
+from enso.tasks.base import TASKS, Instance, Record, Sketch, Task
+from enso.tasks.problem import Flags
 from enso.tasks.sudoku.rules import Grids, Rules
 from enso.wording import listed
 
@@ -51,11 +50,28 @@ class TableTask(Task):
         is_right = (answers == labels) | right[:, None]
         return {"puzzle_acc": right, "cell_acc": is_right[self.asked(questions) & (labels > 0)]}
 
-    def _describe(self, answers: Any, questions: Any, labels: Any) -> dict[str, Any]:
+    def describe(self, answers: Any, questions: Any, labels: Any) -> dict[str, Any]:
         return {"puzzle": questions, "answer": answers, "solved": self.is_right(answers, questions, labels)}
 
     def augment(self, puzzles: Grids, solutions: Grids, random: np.random.Generator) -> tuple[Grids, Grids]:  # [B, C]
         return puzzles, solutions
+
+
+@dataclass(frozen=True)
+class Check:
+    """The verdict on one row. It is true if the row is valid, which with hidden cells means that it breaks no rule."""
+
+    line: int
+    status: str  # valid, broken, or invalid if it cannot be read
+    cells: tuple[int | str, ...] = ()  # at fault, the likeliest first: by name, or by number from 1
+    reason: str | None = None
+
+    @property
+    def valid(self) -> bool:
+        return self.status == "valid"
+
+    def __bool__(self) -> bool:
+        return self.valid
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +129,7 @@ class Table(TableTask):
     names: tuple[str, ...] = ()  # of the cells
     padding: tuple[str, ...] = ()  # tokens that stand for no cell, where the training rows had any
 
-    _needs_pairs: ClassVar[bool] = True
+    has_questions: ClassVar[bool] = True
     check: ClassVar[Any] = None  # a subclass's `check(question, answer)` says what is right, whatever the label
 
     def __post_init__(self) -> None:
@@ -127,7 +143,7 @@ class Table(TableTask):
     def rules(self) -> Rules:
         return Rules(len(self.symbols), (), length=max(self.question_cells, self.answer_cells))
 
-    def _with_blank(self, blank: str | int | None) -> Self:
+    def with_blank(self, blank: str | int | None) -> Self:
         require(str(blank) not in self.symbols or blank is None, f"--blank {blank} is one of this model's symbols.")
         return self if blank is None else replace(self, blank=str(blank))
 
@@ -156,17 +172,17 @@ class Table(TableTask):
         plain = {_plain(word): at for word, at in exact.items() if alike[_plain(word)] == 1}
         return plain | dict.fromkeys((*HIDDEN, self.blank or "", *self.padding), 0) | exact
 
-    def _number(self, word: str) -> int | None:
+    def number_of(self, word: str) -> int | None:
         return self._numbers.get(word, self._numbers.get(_plain(word)))
 
-    def _encode(
+    def encode(
         self, words: Sequence[str], cells: int, filler: int, what: str, padding: Collection[str] = ()
     ) -> list[int]:
         if len(words) < cells or any(words[cells:]):
             raise DataError(f"the {what} has {len(words):,} cells, not {cells:,}")
         numbers = list(map(self._numbers.get, words[:cells]))
         for at in [at for at, number in enumerate(numbers) if number is None] if None in numbers else ():
-            numbers[at] = 0 if words[at] in padding else self._number(words[at])
+            numbers[at] = 0 if words[at] in padding else self.number_of(words[at])
             if numbers[at] is None:
                 hint = ". If it marks a hidden cell, pass --blank 0" * (what == "row" and words[at] == "0")
                 raise DataError(f"the {what} has the symbol {words[at][:30]!r}, which training never saw{hint}")
@@ -180,10 +196,10 @@ class Table(TableTask):
             )
         return row.question, row.answer
 
-    def _pair(self, row: Row) -> tuple[list[int], list[int]]:
+    def encode_pair(self, row: Row) -> tuple[list[int], list[int]]:
         question, answer = self._parts(row)
-        asked = self._encode(question, self.question_cells, 0, "question", row.padding)
-        label = self._encode(answer, self.answer_cells, 1, "answer", row.padding)
+        asked = self.encode(question, self.question_cells, 0, "question", row.padding)
+        label = self.encode(answer, self.answer_cells, 1, "answer", row.padding)
         for at in (
             (at for at, number in enumerate(label) if not number and answer[at] not in row.padding)
             if 0 in label
@@ -192,7 +208,7 @@ class Table(TableTask):
             raise DataError(f"cell {at + 1} of the answer is empty")
         return asked, label
 
-    def _fitted(self, rows: Iterable[Row], reader: TableReader) -> Self:
+    def fitted(self, rows: Iterable[Row], reader: TableReader) -> Self:
         """With the usual sizes of the rows, and the symbols of all that have those sizes."""
         counts: Counter[tuple[int, int]] = Counter()
         seen: dict[tuple[int, int], tuple[set[str], set[str]]] = {}
@@ -234,7 +250,7 @@ class Table(TableTask):
         known = frozenset(word.casefold() for word in self._numbers if self.symbols and word not in HIDDEN)
         separator = None if is_answering else self.separator
         return TableReader(
-            self.question_cells, known, self.names, separator, self._needs_pairs, is_answering, header, columns
+            self.question_cells, known, self.names, separator, self.has_questions, is_answering, header, columns
         )
 
     def _is_ignored(self, row: Row) -> list[bool]:
@@ -247,7 +263,7 @@ class Table(TableTask):
             try:
                 if row.fault:
                     raise DataError(row.fault)
-                clues = self._encode(row.question, self.question_cells, 0, "row", row.padding)
+                clues = self.encode(row.question, self.question_cells, 0, "row", row.padding)
                 numbers = np.array(clues, np.min_scalar_type(len(self.symbols)))
                 yield Record(row.line, self.instance(numbers, row.separator, self._is_ignored(row)))
             except DataError as error:

@@ -1,6 +1,6 @@
 """Validation, testing and prediction: the model's sampler, given the puzzles alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from sys import modules
 from typing import Any, cast
@@ -10,18 +10,43 @@ import torch
 from lightning import LightningModule
 from torch import Tensor
 
-from enso.errors import ConfigError
+from enso.data.module import RowData
+from enso.errors import ConfigError, EnsoError
 from enso.models.base import Batch, ReasoningModel
-from enso.solvers.sampler import Sampler, as_sampler
-from enso.solvers.settings import Answers
-from enso.tasks._mixed import Mixed
-from enso.tasks.grid import _OfRules
-from enso.training._control_tuning import tuned_control
+from enso.samplers.answers import Answers
+from enso.samplers.base import Sampler
+from enso.tasks.sudoku.generator import DIFFICULTIES, generate
+from enso.tasks.sudoku.rules import Grids, Rules
 from enso.training.metrics import Scoreboard
 
+_FEWEST_ROWS, _MOST_ROWS, _MOST_STEPS = 32, 256, 2**17  # the steps are those of all chains, for one setting
 TRAINING, EVALUATION = 0, 1
 _SHOWN = ("puzzles", "images", "families")  # all that a sampler gets of a batch
 Rows = dict[str, Any]  # an array or a list for each name, with an item for each puzzle
+
+
+def _rows(data: Any, rules: Rules, count: int) -> tuple[Grids, Grids]:
+    """The validation split. Where there is none, or the test takes in every row, easy puzzles are generated."""
+    try:
+        if isinstance(data, RowData) and (data.tested != "all" or "val" in data.own_stores) and data.size("val"):
+            return data.split("val").gather(np.arange(min(count, data.size("val"))))
+    except EnsoError:
+        pass  # the file is too short to have one
+    puzzles, solutions, _ = zip(*generate(count, DIFFICULTIES["easy"].scaled_to(rules), 0, rules), strict=True)
+    return np.stack(puzzles), np.stack(solutions)
+
+
+def tuned_control(settings: Sequence[Sampler], model: Any, data: Any) -> Sampler:
+    """Every rank makes the same choice."""
+    count = int(np.clip(_MOST_STEPS // (settings[0].steps * settings[0].chains), _FEWEST_ROWS, _MOST_ROWS))
+    puzzles, solutions = _rows(data, model.rules, count)
+    asked = torch.tensor(puzzles.astype(np.int64), device=model.device)
+
+    def score(control: Sampler) -> tuple[int, int]:
+        grids = control.solve(model, asked, 0).grids
+        return model.rules.is_solution(grids, puzzles).sum(), (grids == solutions).sum()
+
+    return max(settings, key=score)
 
 
 def seed_from(*numbers: int) -> int:
@@ -33,7 +58,7 @@ class Evaluator(LightningModule):
 
     def __init__(self, model: ReasoningModel, solver: Sampler, seed: int) -> None:
         super().__init__()
-        self.model, self.solver, self.seed = model, as_sampler(model, solver), seed
+        self.model, self.solver, self.seed = model, solver, seed
         self.figures: dict[str, float] = {}
         self._tuned: dict[Sampler, Sampler] = {}  # the no-model control, by the first of its settings
 
@@ -49,10 +74,7 @@ class Evaluator(LightningModule):
         with eager, torch.inference_mode(False), torch.no_grad(), torch.autocast(self.device.type, enabled=False):
             yield
 
-    def _task_of(self, batch: Batch) -> Any:
-        return Mixed() if "families" in batch else self.model._task or _OfRules(self.model.rules)
-
-    def _cells(self, batch: Batch, name: str) -> Any:
+    def cells_of(self, batch: Batch, name: str) -> Any:
         cells = batch[name].cpu().numpy() if name in batch else None
         return (
             cells if cells is None or "families" in batch else cells.astype(np.min_scalar_type(self.model.rules.digits))
@@ -63,14 +85,14 @@ class Evaluator(LightningModule):
         seed = seed_from(self.seed, EVALUATION, int(batch.get("number", 0)))
         with self.solving():
             shown = {name: batch[name] for name in _SHOWN if name in batch}
-            return (solver or self.solver)._answer(self.model, shown, seed)
+            return (solver or self.solver).answer_batch(self.model, shown, seed)
 
-    def _controls(self) -> dict[str, Sampler]:
+    def controls(self) -> dict[str, Sampler]:
         """By the prefixes of their figures."""
         data = getattr(self._trainer, "datamodule", None)
         if not getattr(getattr(data, "evaluation", None), "controls", True):
             return {}
-        settings, alone = self.solver._controls(self.model)
+        settings, alone = self.solver.controls(self.model)
         controls = {"learned_energy_": alone} if alone else {}
         if settings:
             if settings[0] not in self._tuned:
@@ -80,18 +102,18 @@ class Evaluator(LightningModule):
         return controls
 
     def _rows(self, batch: Batch, answers: Answers) -> Rows:
-        puzzles = self._cells(batch, "puzzles") if "puzzles" in batch else 0 * answers.grids
-        rows = {"family": batch.get("families")} | self._task_of(batch)._describe(
-            answers.grids, puzzles, self._cells(batch, "solutions")
+        puzzles = self.cells_of(batch, "puzzles") if "puzzles" in batch else 0 * answers.grids
+        rows = {"family": batch.get("families")} | self.model.task_of(batch).describe(
+            answers.grids, puzzles, self.cells_of(batch, "solutions")
         )
         rows |= {"steps": answers.figures.get("steps"), "energy": answers.figures.get("solver_energy")}
         return {name: values for name, values in rows.items() if values is not None}
 
     def _score(self, batch: Batch, with_breakdown: bool) -> Answers:
-        answers, cells = self._answers(batch), (self._cells(batch, "puzzles"), self._cells(batch, "solutions"))
-        self.scoreboard.task, families = self._task_of(batch), cast(list[str], batch.get("families", ()))
+        answers, cells = self._answers(batch), (self.cells_of(batch, "puzzles"), self.cells_of(batch, "solutions"))
+        self.scoreboard.task, families = self.model.task_of(batch), cast(list[str], batch.get("families", ()))
         self.scoreboard.add_answers(answers, *cells, self.solver.steps, families)
-        for prefix, control in self._controls().items():
+        for prefix, control in self.controls().items():
             grids = (answers if control is self.solver else self._answers(batch, control)).grids
             self.scoreboard.add_grids(prefix, grids, *cells)
         if with_breakdown:
@@ -99,7 +121,7 @@ class Evaluator(LightningModule):
         return answers
 
     def on_validation_epoch_start(self) -> None:
-        self.scoreboard = Scoreboard(self.device, self.model.rules, self.model._task)
+        self.scoreboard = Scoreboard(self.model.task)
 
     def on_test_epoch_start(self) -> None:
         self.on_validation_epoch_start()
@@ -121,7 +143,7 @@ class Evaluator(LightningModule):
 
     def compute_figures(self, stage: str) -> dict[str, float]:
         figures = self.scoreboard.compute() | {"step_budget": self.solver.steps, "chains": self.solver.chains}
-        if control := self._controls().get("no_model_"):
+        if control := self.controls().get("no_model_"):
             figures["no_model_rate"] = cast(Any, control).step_size
         return {f"{stage}/{name}": value for name, value in figures.items()}
 

@@ -5,17 +5,16 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
 
 from enso.models.base import Outputs
-from enso.problems.problem import Flags
-from enso.solvers.settings import Answers, smaller_budgets
-from enso.tasks.grid import GridTask, _OfRules
+from enso.samplers.answers import Answers, smaller_budgets
+from enso.tasks.grid import GridTask
+from enso.tasks.problem import Flags
 from enso.tasks.sudoku.exact import solve_exactly
-from enso.tasks.sudoku.rules import CLASSIC, Grids, Rules
+from enso.tasks.sudoku.rules import Grids
 from enso.tasks.table import TableTask
-from enso.training.cluster.ranks import from_all_ranks
+from enso.training.ranks import from_all_ranks
 
 NODE_BANDS = {"0": 0, "1-9": 1, "10-99": 10, "100-299": 100, "300+": 300}
 _HARDEST = max(NODE_BANDS.values())
@@ -24,8 +23,8 @@ _HARDEST = max(NODE_BANDS.values())
 class Scoreboard:
     """Its sums stay on the host, in Python's numbers: counts are exact, and no device needs float64."""
 
-    def __init__(self, device: torch.device, rules: Rules = CLASSIC, task: Any = None) -> None:
-        self.device, self.rules, self.task = device, rules, task or _OfRules(rules)
+    def __init__(self, task: Any) -> None:
+        self.task = task
         self._totals: Counter[str] = Counter()
         self._sizes: Counter[str] = Counter()  # of the means alone
 
@@ -100,12 +99,12 @@ class Scoreboard:
         if not isinstance(self.task, GridTask):
             return
         right, clues = self.task.is_right(answers.grids, puzzles, solutions), (puzzles > 0).sum(1)
-        nodes = [solve_exactly(puzzle, self.rules, _HARDEST).nodes for puzzle in puzzles]
+        nodes = [solve_exactly(puzzle, self.task.rules, _HARDEST).nodes for puzzle in puzzles]
         bands = np.digitize(nodes, list(NODE_BANDS.values())) - 1
         for kind, labels in (("nodes", np.array(list(NODE_BANDS))[bands]), ("clues", clues)):
             for label in np.unique(labels):
                 self.mean(f"acc_by_{kind}/{label}", right[labels == label])
                 self.count(f"puzzles_by_{kind}/{label}", labels == label)
         if answers.readings is not None:
-            grids = np.stack([solve_exactly(read, self.rules).grid for read in answers.readings * (puzzles > 0)])
+            grids = np.stack([solve_exactly(read, self.task.rules).grid for read in answers.readings * (puzzles > 0)])
             self.mean("control_cnn_then_exact_solver/puzzle_acc", self.task.is_right(grids, puzzles, solutions))

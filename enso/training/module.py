@@ -1,4 +1,8 @@
-"""The one LightningModule, for every model."""
+"""The one LightningModule, for every model.
+
+Its counters depend on the hook that saved them, and version 1 checkpoints count the whole run as one epoch.
+All that matters follows from the number of updates, so they are set from that.
+"""
 
 import math
 from collections import defaultdict
@@ -16,24 +20,35 @@ from torch.optim import Optimizer
 
 from enso.data.module import EnsoData
 from enso.errors import require
-from enso.inference.trained import CHECKPOINT_VERSION, Trained, load_trained
 from enso.losses.objective import Objective
 from enso.models.base import Batch
-from enso.parts.validation import build
-from enso.results.runs import flatten
-from enso.solvers.sampler import Sampler
-from enso.training.callbacks._wiring import for_any_trainer
-from enso.training.cluster.hardware import automatic_batch_size
-from enso.training.cluster.ranks import copy_from_first_rank, from_all_ranks
+from enso.runs.folder import flatten
+from enso.runs.trained import CHECKPOINT_VERSION, Trained, load_trained
+from enso.samplers.base import Sampler
+from enso.system.settings import build
+from enso.training.callbacks import for_any_trainer
 from enso.training.evaluator import EVALUATION, TRAINING, Evaluator, seed_from
-from enso.training.loop_state import place_loops
-from enso.training.optimisers import make_optimisers
-from enso.training.rollouts.forward import Rollout, make_rollout
-from enso.training.schedules import Schedule
-from enso.training.settings import EpisodeSettings, LossSettings, OptimSettings, TrainerSettings
-from enso.training.trainer_flags import limited, split_flags
+from enso.training.hardware import automatic_batch_size
+from enso.training.optimisers import Schedule, make_optimisers
+from enso.training.ranks import copy_from_first_rank, from_all_ranks
+from enso.training.rollout import Rollout, make_rollout
+from enso.training.settings import EpisodeSettings, LossSettings, OptimSettings, TrainerSettings, limited, split_flags
 
 _SETTERS_OF_THE_RATE = {StochasticWeightAveraging: "StochasticWeightAveraging", LearningRateFinder: "lr_find"}
+
+
+def _all_at(count: int) -> dict[str, int]:
+    return dict.fromkeys(("ready", "started", "processed", "completed"), count)
+
+
+def place_loops(checkpoint: dict[str, Any], steps_per_epoch: int) -> None:
+    step, loop = checkpoint["global_step"], checkpoint["loops"]["fit_loop"]
+    checkpoint["epoch"], batch = divmod(step, steps_per_epoch)
+    epochs = _all_at(checkpoint["epoch"]) | dict.fromkeys(("ready", "started"), checkpoint["epoch"] + bool(batch))
+    loop["epoch_progress"] = {"total": epochs, "current": dict(epochs)}
+    loop["epoch_loop.state_dict"] = {"_batches_that_stepped": step}
+    for name, total, current in (("batch_progress", step, batch), ("val_loop.batch_progress", 0, 0)):
+        loop[f"epoch_loop.{name}"] = {"total": _all_at(total), "current": _all_at(current), "is_last_batch": False}
 
 
 class EnsoModule(Evaluator):

@@ -13,35 +13,48 @@ from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.callbacks import Checkpoint, ProgressBar
 from lightning.pytorch.loggers import Logger
 
-from enso.data.module import EnsoData, SudokuData
-from enso.errors import ConfigError
-from enso.inference.trained import Trained, export_weights, load_trained
+from enso.data.module import EnsoData, RowData
+from enso.errors import ConfigError, optional
 from enso.models.base import ReasoningModel
-from enso.results.runs import RunFolder
-from enso.solvers.sampler import Sampler
-from enso.system._optional import optional
-from enso.system.atomic import write_json
+from enso.runs.folder import MARKS, RunFolder
+from enso.runs.trained import Trained, export_weights, load_trained
+from enso.samplers.base import Sampler
 from enso.system.machine import peak_memory
 from enso.system.signals import StopRequest
-from enso.tasks.examples import Examples
+from enso.system.writing import write_json
 from enso.tasks.table import Table
-from enso.training.assembly import assemble, check_fit
-from enso.training.callbacks._wiring import for_a_run, for_a_test
-from enso.training.callbacks.checkpointing import Checkpointing
-from enso.training.callbacks.curves import Curves
-from enso.training.callbacks.progress_bar import UpdatesBar
-from enso.training.checkpoint_io import AtomicCheckpointIO
-from enso.training.cluster.hardware import Hardware, compile_if_possible
-from enso.training.cluster.ranks import from_all_ranks, is_first_rank
+from enso.training.callbacks import Curves, ProgressLog, UpdatesBar, for_any_trainer, not_among
+from enso.training.checkpointing import (
+    AtomicCheckpointIO,
+    Checkpointing,
+    find_start,
+    has_stopped_early,
+    stopping_rule,
+)
 from enso.training.evaluator import Evaluator
-from enso.training.loggers.csv import CurvesLogger
-from enso.training.loggers.wandb import WandbLogger
+from enso.training.hardware import Hardware, compile_if_possible
+from enso.training.loggers import CurvesLogger, WandbLogger
 from enso.training.module import EnsoModule
-from enso.training.recipe import Recipe
-from enso.training.resuming import _has_stopped_early, _stopping_rule, find_start
+from enso.training.ranks import from_all_ranks, is_first_rank
+from enso.training.recipe import Recipe, assemble, check_fit
+from enso.training.records import AnswerRows, Marks
 
 log = logging.getLogger(__name__)
 _WORTH_COMPILING = 300  # updates
+
+
+def for_a_test(folder: RunFolder, write_answers: bool) -> list[Callback]:
+    return [Marks(folder.path / MARKS), *[AnswerRows(folder.answers)] * write_answers]
+
+
+def for_a_run(
+    module: Any, log_every: int, folder: RunFolder, given: Sequence[Callback], keeping: Sequence[Callback]
+) -> list[Callback]:
+    """Those `keeping` files come last, so that a checkpoint holds what all the others have done."""
+    from enso.training.records import ValidationPicture
+
+    own = not_among([ValidationPicture(folder.path / "trajectory.png"), ProgressLog()], given)
+    return [*for_any_trainer(module, log_every, given), *given, *own, *keeping]
 
 
 def _make_trainer(callbacks: list[Callback], **arguments: Any) -> Trainer:
@@ -68,12 +81,12 @@ def _begin(recipe: Recipe, module: EnsoModule, hardware: Hardware, data: EnsoDat
         f"Training {parameters:,} parameters on {data.size('train'):,} puzzles: {schedule.total_steps:,} updates "
         f"of {schedule.batch_size} boards, on {hardware.ranks} {'GPU' if hardware.on_gpu else 'CPU'} rank(s)"
     )
-    if isinstance(task := recipe.source.task, Table) and not isinstance(task, Examples):
+    if isinstance(task := recipe.source.task, Table) and task.has_questions:
         log.info("The task has no rules, so the terms and energies that need them are off.")
     if should_compile(recipe, schedule.total_steps):
         compile_if_possible(recipe.model, hardware.device)
     facts = {"batch_size": schedule.batch_size, "micro_batch_size": module.micro_batch_size, "parameters": parameters}
-    if isinstance(data, SudokuData) and (account := data.everything.store.header.get("account")):
+    if isinstance(data, RowData) and (account := data.everything.store.header.get("account")):
         facts["account"] = account
     return facts | {"data_fingerprint": data.fingerprint, "total_steps": schedule.total_steps}
 
@@ -110,7 +123,7 @@ def train(
         module, data = assemble(recipe, hardware, folder.record().get("batch_size"))
     schedule = module.schedule
     start, resumed_step = (None, 0) if is_trial else find_start(folder, data.fingerprint, schedule.total_steps)
-    has_ended = 0 < resumed_step < schedule.total_steps and _has_stopped_early(folder, recipe.config)
+    has_ended = 0 < resumed_step < schedule.total_steps and has_stopped_early(folder, recipe.config)
     if has_ended:
         log.info("The run stopped early, and is finished. To train on, change its callbacks or its length.")
         if folder.metrics.exists() and recipe.config["eval"] | folder.config().get("eval", {}) == recipe.config["eval"]:
@@ -140,7 +153,7 @@ def train(
     trainer = _make_trainer(callbacks, **arguments | recipe.trainer_flags)
     wandb, succeeded = None, False
     if is_first_rank() and not is_trial:
-        folder.begin(recipe.config, facts | {"stopped_early": has_ended and _stopping_rule(recipe.config)})
+        folder.begin(recipe.config, facts | {"stopped_early": has_ended and stopping_rule(recipe.config)})
         if recipe.logger.wandb:
             trainer.loggers = [*trainer.loggers, wandb := _start_wandb(recipe, folder)]
     try:
@@ -148,7 +161,7 @@ def train(
         trainer.fit(module, datamodule=data, ckpt_path=start, weights_only=True)
         if trainer.global_step < trainer.max_steps and trainer.is_global_zero and not is_trial:
             log.info("Stopped early, at update %d", trainer.global_step)
-            folder.note(stopped_early=_stopping_rule(recipe.config))
+            folder.note(stopped_early=stopping_rule(recipe.config))
         validation = dict(module.figures) if is_trial else {}
         if saving.ranking:
             saving.mend_best(trainer)
@@ -158,7 +171,7 @@ def train(
         trainer.test(module, datamodule=data, verbose=False)
         figures = validation | module.figures
         if trainer.is_global_zero and not is_trial:
-            export_weights(Trained(model, recipe.config, data.fingerprint), folder.weights)
+            export_weights(Trained(model, recipe.config, data.fingerprint, figures), folder.weights)
             write_json(folder.metrics, figures)  # it marks the run as finished, and all that follows is optional
             _note_compute(folder, module, next(one for one in callbacks if isinstance(one, Curves)))
             for callback in callbacks:

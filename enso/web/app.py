@@ -1,9 +1,11 @@
 """The demo page, and the routes that it calls."""
 
 import json
+import secrets
 import threading
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import fields
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
@@ -12,27 +14,61 @@ from flask import Flask, Response, abort, render_template, request
 from pydantic import BaseModel, Field, ValidationError
 from werkzeug.exceptions import HTTPException
 
-from enso.api import Solver, read_one
-from enso.errors import DataError, EnsoError
-from enso.inference._backends import DEFAULT_STEPS, KERNELS, NO_STEP_LIMIT
-from enso.inference.problem_files import task_named
+from enso.api import Solver, why_invalid
+from enso.engine import DEFAULT_STEPS, NO_STEP_LIMIT
+from enso.errors import DataError, EnsoError, require
+from enso.system.settings import build
 from enso.tasks.base import Instance, Task
-from enso.tasks.grid import GridTask
-from enso.tasks.sudoku.generator import DIFFICULTIES
+from enso.tasks.detection import task_named
+from enso.tasks.grid import SUDOKU, GridTask, Sudoku
+from enso.tasks.sudoku.generator import DIFFICULTIES, Difficulty, generate_one
+from enso.tasks.sudoku.reader import read_text
 from enso.tasks.sudoku.rules import from_text, to_text
-from enso.tasks.sudoku_boards import Sudoku
 from enso.tasks.table import Table, TableTask
-from enso.web._draws import AS_TRAINED, OTHER_TASKS, draw, trained_on
-from enso.web.frames import Frame, _frames, describe_board
+from enso.web.frames import Frame, chain_frames, describe_board
 
+AS_TRAINED = "as in training"
+# The label of each task that has no fixed board, and its size and density at the easiest level and the hardest.
+OTHER_TASKS = {
+    "killer": ("Killer Sudoku", (3, 1.0), (6, 1.0)),
+    "latin": ("Latin square", (8, 1.8), (20, 1.8)),
+    "queens": ("Queens", (8, 0.1), (24, 0.1)),
+}
 MAX_REQUEST_BYTES = 16 * 1024
 _MOST_CHAINS_AT_ONCE = 4
 _FRAME_SECONDS = 0.03  # the chain waits for the eye
 _DETAIL = 32
 _POLICY = "default-src 'self'; img-src data:; frame-ancestors 'none'"
-
-
 _SIDES = (4, 6, 9, 12, 16, 25)
+
+
+def trained_on(model: Solver) -> Difficulty | None:
+    """The largest part of a run's generated puzzles. Kaggle's are easy ones, and so are most files'."""
+    data, task = model.engine.trained_on, model.task
+    if not data or model.takes_problems or not isinstance(task, GridTask) or task.rules.digits > 9:
+        return None
+    parts = [part for part in (data.get("mix") or {}).values() if part]
+    if not parts:
+        return DIFFICULTIES["easy"].scaled_to(task.rules)
+    largest = max(parts, key=lambda part: part.get("count", 0))
+    own = {field.name: largest[field.name] for field in fields(Difficulty) if field.name in largest}
+    return build(Difficulty, own, "data.mix").scaled_to(task.rules)
+
+
+def draw(key: str, task: Task, level: str, served: Solver) -> str:
+    require(not isinstance(task, Table), "This table has no generator. Paste a row.")
+    if level == AS_TRAINED and task == served.task and (difficulty := trained_on(served)):
+        return to_text(generate_one(difficulty, secrets.randbits(32), 0, served.task.rules).puzzle)
+    level = "easy" if level == AS_TRAINED else level
+    random, share = np.random.default_rng(), list(DIFFICULTIES).index(level) / (len(DIFFICULTIES) - 1)
+    if not isinstance(task, GridTask):
+        _, (smallest, density), (largest, _) = OTHER_TASKS[key]
+        return task.generate(random, round(smallest + share * (largest - smallest)), density)[0].source()
+    if task.rules.digits > 9 and task.rules.box:  # proving a large one unique is slow
+        puzzle: Any = task.generate(random, 0, 0.65 - 0.2 * share)[0]
+        return to_text(puzzle.clues)
+    mined = DIFFICULTIES[level] if task == SUDOKU or not DIFFICULTIES[level].min_nodes else DIFFICULTIES["minimal"]
+    return to_text(generate_one(mined.scaled_to(task.rules), secrets.randbits(32), 0, task.rules).puzzle)
 
 
 class _OfTask(BaseModel, strict=True):
@@ -77,6 +113,14 @@ def _read_instance(task: Task, text: str) -> Instance:
     if records[0].instance is None:
         raise DataError(records[0].fault)
     return records[0].instance
+
+
+def _read_board(task: GridTask, text: str, has_one_solution: bool = False) -> Any:
+    if len(entries := read_text(text, task.rules.digits)) != 1:
+        raise DataError(f"expected one puzzle, and found {len(entries)}")
+    if fault := why_invalid(task.to_record(entries[0])) if has_one_solution else entries[0].fault:
+        raise DataError(fault)
+    return from_text(entries[0].puzzle)
 
 
 def _takes(model: Solver, task: Task) -> bool:
@@ -157,7 +201,7 @@ def create_app(
                 "tasks": [key for key, (_, task) in tasks.items() if _takes(model, task)],
                 "steps": min(65536, model.engine.settings.steps),
                 "mostSteps": _most_steps(model),
-                "isReady": name in has_run or type(getattr(model.engine, "weights", None)) not in KERNELS,
+                "isReady": name in has_run or not model.engine.is_compiled,
             }
             for name, model in models.items()
         ]
@@ -174,8 +218,8 @@ def create_app(
     def described(task: Task, text: str) -> dict[str, Any]:
         if not isinstance(task, GridTask):
             instance = _read_instance(task, text)
-            return {"puzzle": text, "board": describe_board(instance), "notes": list(instance._notes)}
-        puzzle = read_one(text, False, task.rules)
+            return {"puzzle": text, "board": describe_board(instance), "notes": list(instance.notes)}
+        puzzle = _read_board(task, text)
         return {"puzzle": to_text(puzzle), "clashes": task.rules.clashing_cells(puzzle).nonzero()[0].tolist()}
 
     @app.post("/api/read")
@@ -206,9 +250,9 @@ def create_app(
             return {"error": f"Check the puzzle: {clash}.", "clashes": board["clashes"]}, 422
         else:
             model = model.for_task(task)
-            instance = task.instance(read_one(asked.puzzle, True, task.rules))
-        moments = model._trace(instance, asked.steps, asked.seed, asked.noise, _DETAIL)
-        frames = _frames(instance, moments, _why_hard(instance, model))
+            instance = task.instance(_read_board(task, asked.puzzle, has_one_solution=True))
+        moments = model.trace(instance, steps=asked.steps, seed=asked.seed, noise=asked.noise, detail=_DETAIL)
+        frames = chain_frames(instance, moments, _why_hard(instance, model))
         if not slots.acquire(timeout=1):
             abort(429, "Too many chains are running. Stop one, and try again.")
         response = Response(_paced(frames, lambda: has_run.add(name)), mimetype="application/x-ndjson")

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from enso.errors import DataError
-from enso.solvers.settings import Floats
-from enso.solvers.trace import Moment
+from enso.samplers.answers import Floats, Moment
 from enso.tasks.base import Instance
 from enso.tasks.grid import Puzzle
 
@@ -42,11 +41,11 @@ class _Heat:
         return (100 * above / (above.max() or 1)).round().astype(int).tolist()
 
 
-def _frames(instance: Any, moments: Iterator[Moment], why_hard: str = "") -> Iterator[Frame]:
+def chain_frames(instance: Any, moments: Iterator[Moment], why_hard: str = "") -> Iterator[Frame]:
     """They end with the first answer that obeys the rules."""
     heat, is_board = _Heat(), isinstance(instance, Puzzle)
     for now in moments:
-        sketch = instance.sketch(answer := now._answer_to(instance))
+        sketch = instance.sketch(answer := now.answer_to(instance))
         shown = {"beliefs": (100 * now.beliefs).round().astype(int).tolist()} if is_board else {"labels": sketch.labels}
         yield {"step": now.step, "energy": now.energy, "terms": now.terms, **shown} | {
             "clashes": np.flatnonzero(sketch.is_faulty).tolist(),
@@ -56,4 +55,4 @@ def _frames(instance: Any, moments: Iterator[Moment], why_hard: str = "") -> Ite
             break
     status = "solved" if instance.obeys_rules(answer) else "unsolved" if instance.is_checked else "answered"
     last = {"status": status, "step": now.step, "grid": instance.line(answer) if is_board else sketch.labels}
-    yield last | ({"isLearned": True} if instance._is_learned else {}) | ({"why": why_hard} if why_hard else {})
+    yield last | ({"isLearned": True} if instance.is_learned else {}) | ({"why": why_hard} if why_hard else {})

@@ -1,1 +1,1 @@
-"""Rules, file formats, the exact solver and the generator. Nothing here imports torch."""
+"""Sudoku's rules, file layouts, exact solver and generator."""

@@ -17,7 +17,6 @@ from enso.tasks.sudoku.rules import CLASSIC, Grids, Rules
 
 Masks = NDArray[np.int32]  # bit d - 1 is set while a cell may hold digit d
 Cells = NDArray[np.uint16]
-
 GAVE_UP = -1  # in place of a count of solutions
 NO_LIMIT = 2**62
 _MOST_NODES_ON_LARGE_BOARDS = 200_000
@@ -202,14 +201,14 @@ def node_limit(rules: Rules) -> int:
     return NO_LIMIT if rules.digits <= CLASSIC.digits else _MOST_NODES_ON_LARGE_BOARDS
 
 
-def solve_exactly(puzzle: Grids, rules: Rules = CLASSIC, most_nodes: int | None = None) -> ExactResult:
+def solve_exactly(puzzle: Grids, rules: Rules, most_nodes: int | None = None) -> ExactResult:
     rules.check_cells(len(puzzle))
     grid, limit = np.zeros(rules.cells, np.uint8), most_nodes or node_limit(rules)
     solutions, nodes = search_board(tables_of(rules), np.array(puzzle, np.uint8), grid, 2, 0, 0, limit)
     return ExactResult(solutions, grid, nodes)
 
 
-def fill_singles(puzzle: Grids, rules: Rules = CLASSIC) -> Grids:
+def fill_singles(puzzle: Grids, rules: Rules) -> Grids:
     """What naked and hidden singles fix with no guess. Other cells stay blank."""
     rules.check_cells(len(puzzle))
     grid, masks = np.array(puzzle, np.uint8), np.empty(rules.cells, np.int32)

@@ -1,4 +1,4 @@
-"""The rules, declared once as families of constraint groups.
+"""Sudoku's rules, declared once as families of constraint groups, and the symmetries that keep them.
 
 A grid is a flat array of cells in reading order: 0 for a blank, or a digit from 1.
 A candidate is a (cell, digit) pair, numbered `cell * digits + digit - 1`.
@@ -15,6 +15,8 @@ from enso.errors import NoRulesError, require
 Grids = NDArray[np.uint8]
 Indices = NDArray[np.int64]
 SYMBOLS = "0123456789ABCDEFGHIJKLMNOP"  # a blank, then the digits of boards up to 25 x 25
+_TO_SYMBOLS = bytes.maketrans(bytes(range(len(SYMBOLS))), SYMBOLS.encode())
+_FROM_SYMBOLS = bytes.maketrans(SYMBOLS.encode(), bytes(range(len(SYMBOLS))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,9 +119,7 @@ class Rules:
         return f"clues clash: {SYMBOLS[grid[first]]} at {places[0]} and at {places[1]}"
 
 
-CLASSIC = Rules.standard()
-_TO_SYMBOLS = bytes.maketrans(bytes(range(len(SYMBOLS))), SYMBOLS.encode())
-_FROM_SYMBOLS = bytes.maketrans(SYMBOLS.encode(), bytes(range(len(SYMBOLS))))
+CLASSIC, NO_RULES = Rules.standard(), Rules(0, ())
 
 
 def to_text(grid: NDArray[np.integer]) -> str:
@@ -129,3 +129,32 @@ def to_text(grid: NDArray[np.integer]) -> str:
 def from_text(digits: str) -> Grids:
     """The inverse of `to_text`. Text from users goes through `enso.tasks.sudoku.reader`."""
     return np.frombuffer(bytearray(digits, "ascii").translate(_FROM_SYMBOLS), np.uint8)
+
+
+def _line_orders(count: int, bands: int, lines: int, random: np.random.Generator) -> NDArray[np.int64]:  # [B, V]
+    band_orders = random.random((count, bands, 1)).argsort(1)
+    return (lines * band_orders + random.random((count, bands, lines)).argsort(2)).reshape(count, bands * lines)
+
+
+def transform(
+    puzzles: Grids, solutions: Grids, random: np.random.Generator, rules: Rules
+) -> tuple[Grids, Grids]:  # [B, C]
+    """A random symmetry for each board. Other rules than Sudoku's are only relabelled."""
+    rules.check_cells(puzzles.shape[1])
+    count, side = len(puzzles), rules.digits
+    cells = (
+        np.arange(puzzles.size).reshape(puzzles.shape) if rules.box is None else moved_cells(count, *rules.box, random)
+    )
+    labels = (random.random((count, side)).argsort(1) + 1).astype(np.uint8)
+    new_solutions = labels.take(solutions.take(cells) + (side * np.arange(count)[:, None] - 1))
+    return new_solutions * (puzzles.take(cells) > 0), new_solutions
+
+
+def moved_cells(count: int, height: int, width: int, random: np.random.Generator) -> NDArray[np.int64]:  # [B, C]
+    side = height * width
+    transposed = (random.random((count, 1)) < 0.5) & (height == width)
+    rows = (
+        _line_orders(count, width, height, random) * np.where(transposed, 1, side) + side**2 * np.arange(count)[:, None]
+    )
+    columns = _line_orders(count, height, width, random) * np.where(transposed, side, 1)
+    return (rows[:, :, None] + columns[:, None]).reshape(count, -1)

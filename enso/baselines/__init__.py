@@ -1,1 +1,0 @@
-"""Models to measure against. They are built in, and use only what `enso.plugins` offers."""

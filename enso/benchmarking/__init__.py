@@ -1,1 +1,0 @@
-"""Trained models beside their controls and peers."""

@@ -1,1 +1,0 @@
-"""The `enso` command: one subcommand a file."""

@@ -1,1 +1,0 @@
-"""Hydra's jobs: training, evaluation and tuning, alone or in a sweep."""

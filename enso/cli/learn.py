@@ -1,0 +1,172 @@
+"""`enso learn`, `check` and `rules`, and the run behind `enso.learn`."""
+
+import argparse
+import json
+import logging
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import enso
+from enso.cli import flags
+from enso.errors import DataError, Interrupted, require
+from enso.files.cells import symbol
+from enso.files.columns import column_names
+from enso.files.json_values import Broken
+from enso.files.sheets import value_sheet
+from enso.runs.folder import RunFolder
+from enso.system.machine import import_lightning
+from enso.system.signals import StopRequest
+from enso.system.writing import write_text
+
+log = logging.getLogger(__name__)
+_FORMS = ("text", "json", "opb")
+
+
+def _as_file(rows: Any, path: Path) -> Path:
+    """Rows in memory are written as JSON Lines, so that they are packed as a file's are. A row's line is its place."""
+    if isinstance(rows, Path) or (isinstance(rows, str) and "\n" not in rows):
+        return Path(rows)
+    if isinstance(rows, str | bytes):
+        path.write_bytes(rows.encode("utf-8-sig", "backslashreplace") if isinstance(rows, str) else rows)
+        return path
+    sheet = value_sheet(rows)
+    names = column_names(sheet.names or ())
+    with path.open("w") as stream:
+        for line, fields in sheet.records:
+            for broken in (
+                one for one in (fields if isinstance(fields, list) else [fields]) if isinstance(one, Broken)
+            ):
+                raise DataError(f"row {line}: {broken.fault}")
+            print(json.dumps(dict(zip(names, fields, strict=True)) if names else fields, default=symbol), file=stream)
+    return path
+
+
+@contextmanager
+def learned_run(
+    rows: Any,
+    reading: dict[str, Any],
+    seed: int,
+    kept_in: Path | None = None,
+    is_quiet: bool = False,
+    overrides: Sequence[str] = (),
+) -> Iterator[tuple[RunFolder, dict[str, float]]]:
+    """The finished run and its figures. Unless it is `kept_in` a folder, it lasts as long as the context.
+
+    `reading` holds the keys `blank`, `header` and `columns` of `data=file`.
+    """
+    from enso.cli.compose import compose
+
+    require(not (kept_in and RunFolder(kept_in).has_work()), f"{kept_in} already holds a run. Name another folder.")
+    with TemporaryDirectory(prefix="enso-") as scratch, StopRequest() as stop:
+        config, path = (
+            compose(["+experiment=learn", *overrides]),
+            _as_file(rows, Path(scratch, "examples")),
+        )
+        config["data"] |= reading | {"path": str(path), "cache_dir": None if kept_in else scratch}
+        config["trainer"] |= {"enable_progress_bar": False} if is_quiet else {}
+        config["seed"] = seed
+        del config["resume"]
+        import_lightning()
+        from enso.cli.hydra_app import logging_to
+        from enso.training.recipe import build_recipe
+        from enso.training.run import train
+
+        folder = RunFolder(kept_in or Path(scratch, "run"))
+        try:
+            with folder.claimed(), logging_to(folder.path, "train.log", not is_quiet):
+                task: Any = (recipe := build_recipe(config)).source.task
+                shown = " ".join(symbol[:12] for symbol in task.symbols[:20]) + " ..." * (len(task.symbols) > 20)
+                log.info("The symbols are %s", shown)
+                figures = train(recipe, folder, stop)
+        except DataError as error:
+            message = str(error).replace(f"{Path(scratch).resolve()}/examples", "the examples")
+            raise DataError(
+                message.replace("Mend it, or pass data.skip_bad_rows=true.", "Mend or remove it.")
+            ) from None
+        except Interrupted:
+            raise (Interrupted if kept_in else KeyboardInterrupt)(
+                f"Continue with python -m enso.train resume={kept_in}"
+            ) from None
+        yield folder, figures
+
+
+def add_learn_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", metavar="FILE|-", help="one example in each row; . or ? is a hidden cell")
+    parser.add_argument(
+        "--out", type=Path, default=Path("rules.safetensors"), metavar="FILE", help="default: rules.safetensors"
+    )
+    flags.add_table_flags(parser)
+    flags.add_seed(parser)
+    parser.add_argument(
+        "--run", dest="folder", type=Path, metavar="FOLDER", help="keep the run there, for `enso report`"
+    )
+    parser.epilog = "For other settings: python -m enso.train +experiment=learn data.path=FILE"
+
+
+def run_learn(options: argparse.Namespace) -> int:
+    """Learn the rules of anything from valid rows."""
+    from enso.system.writing import write_bytes
+
+    out = options.out.expanduser()
+    require(out.suffix == ".safetensors", "--out must end in .safetensors")
+    nearest = next(filter(Path.exists, out.absolute().parents))
+    require(nearest.is_dir() and os.access(nearest, os.W_OK) and not out.is_dir(), f"Cannot write {out}.")
+    rows = flags.standard_input() if options.source == "-" else Path(options.source)
+    reading = {"blank": options.blank, "header": options.header, "columns": options.columns or None}
+    with learned_run(rows, reading, options.seed, options.folder) as (folder, figures):
+        write_bytes(out, folder.weights.read_bytes())
+    print(enso.load(out).task.verdict(figures))
+    print(f"Wrote {out}. Use it with `enso solve`, `enso check` and `enso rules`.", file=sys.stderr)
+    return 0
+
+
+def add_check_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", nargs="?", default="-", metavar="FILE|ROW|-", help="default: standard input")
+    parser.add_argument("--checkpoint", required=True, metavar="P", help="what `enso learn` wrote, or `learned`")
+    flags.add_table_flags(parser)
+    parser.epilog = "Exit status 0: all valid. 1: some were not. 2: wrong usage, or no row could be read."
+
+
+def run_check(options: argparse.Namespace) -> int:
+    """Say of each row whether it fits the learned rules, and if not, which cells are at fault."""
+
+    task = (model := enso.load(options.checkpoint)).table.with_blank(options.blank)
+    checks = list(model.engine.check(flags.read_rows(options.source, task, options), task))
+    flags.require_a_readable(
+        options.source, [(one.line, one.reason if one.status == "invalid" else None) for one in checks]
+    )
+    tally = Counter(one.status for one in checks)
+    for one in checks:
+        print(
+            f"invalid line {one.line}: {one.reason}"
+            if one.status == "invalid"
+            else f"{one.status} {one.reason or ''}".strip()
+        )
+    print(
+        ", ".join(f"{count:,} {status}" for status, count in tally.items()) + ", by the learned rules", file=sys.stderr
+    )
+    return int(not all(checks))
+
+
+def add_rules_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("checkpoint", metavar="P", help="what `enso learn` wrote, a run folder, or `learned`")
+    parser.add_argument("--format", choices=_FORMS, help="default: text, or --out's suffix")
+    parser.add_argument("--out", type=Path, metavar="FILE", help="default: standard output")
+
+
+def run_rules(options: argparse.Namespace) -> int:
+    """Write the rules that a model learned, for people or for other solvers."""
+
+    suffix = options.out.suffix.removeprefix(".").lower() if options.out else ""
+    text = enso.load(options.checkpoint).engine.write_rules(options.format or (suffix if suffix in _FORMS else "text"))
+    if options.out:
+        write_text(options.out, text + "\n")
+    else:
+        sys.stdout.write(text + "\n")
+    return 0

@@ -1,0 +1,173 @@
+"""`enso solve` and `enso explain`."""
+
+import argparse
+import csv
+import json
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from enso.cli import flags
+from enso.errors import ConfigError, DataError, require
+from enso.system.writing import as_text_cell
+from enso.wording import counted
+
+if TYPE_CHECKING:
+    from enso.engine import Result
+_OF_A_ROW = ("line", "puzzle", "status", "solution", "solved_by", "steps", "reason")
+_OF_A_PROBLEM = (
+    "line",
+    "status",
+    "solution",
+    "best",
+    "broken_groups",
+    "solved_by",
+    "steps",
+    "reason",
+    "impossible",
+    "broken",
+)
+_BY = {"exact": "by the exact solver", "simplification": "by simplification alone", "repair": "by local repair"}
+_LONG_ENOUGH_FOR_A_BAR = 50  # puzzles
+
+
+def add_solve_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", nargs="?", metavar="FILE|PUZZLE|-", help="default: standard input")
+    flags.add_checkpoint(parser)
+    flags.add_task(parser)
+    flags.add_table_flags(parser)
+    flags.add_steps(parser)
+    parser.add_argument(
+        "--seconds",
+        type=flags.seconds,
+        metavar="S",
+        help="for each problem (default: 10 for the general model and for learned rules)",
+    )
+    flags.add_seed(parser)
+    parser.add_argument("--format", choices=("grid", "line", "json", "csv"), default="grid", help="default: grid")
+    parser.add_argument(
+        "--fallback", choices=["exact"], help="let an exact solver help, and mark the answers that it gives"
+    )
+    parser.add_argument("--no-simplify", action="store_true", help="give the general model each problem as it is")
+    parser.epilog = "Exit status 0: all solved. 1: some were not. 2: wrong usage, or no puzzle could be read."
+
+
+def _fields(result: "Result", instance: Any, of_a_problem: bool) -> dict[str, Any]:
+    fields = {name: getattr(result, name, None) for name in (_OF_A_PROBLEM if of_a_problem else _OF_A_ROW)}
+    fields |= {"broken": list(map(str, result.broken))} if of_a_problem else {}
+    has_best = of_a_problem and result.status == "unsolved" and result.answer is not None
+    return fields | ({"best": instance.line(result.answer)} if has_best else {})
+
+
+def _line(result: "Result", instance: Any) -> str:
+    if result.status == "invalid":
+        return f"invalid line {result.line}: {result.reason}"
+    if result.solution is not None:
+        return result.solution + " exact" * (result.solved_by == "exact")
+    if result.broken_groups is not None and result.answer is not None:
+        return f"unsolved {result.broken_groups} broken: {instance.line(result.answer)}"
+    return "unsolved" + f" impossible: {result.reason}" * result.impossible
+
+
+def _report(result: "Result", instance: Any) -> str:
+    how = _BY.get(result.solved_by or "", f"in {counted(result.steps, 'step')}")
+    remark = f"line {result.line}: {result.status}" + (f": {result.reason}" if result.reason else f" {how}")
+    if result.impossible:
+        return instance.report_impossible(remark)
+    has_answer = result.solution is not None or (result.broken_groups is not None and result.answer is not None)
+    return instance.report(result.answer, result.solved, remark) if has_answer else f"# {remark}"
+
+
+def _write(outcomes: Iterable[tuple["Result", Any]], form: str, of_problems: bool, of_boards: bool) -> None:
+    if form == "json":
+        print("[\n" + ",\n".join(json.dumps(_fields(*outcome, of_problems)) for outcome in outcomes) + "\n]")
+        return
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    for place, (result, instance) in enumerate(outcomes):
+        if form == "csv":
+            shown = replace(result, puzzle=instance.line(instance.clues.tolist())) if of_boards and instance else result
+            cells = _fields(shown, instance, of_problems)
+            cells |= {"broken": "; ".join(cells["broken"])} if of_problems else {}
+            row = [as_text_cell(cell) if isinstance(cell, str) else cell for cell in cells.values()]
+            writer.writerows([row] if place else [list(cells), row])
+        else:
+            text = _line(result, instance) if form == "line" else "\n" * bool(place) + _report(result, instance)
+            print(text, flush=form == "grid")
+
+
+def run_solve(options: argparse.Namespace) -> int:
+    """Solve Sudokus, other constraint problems and the rows of a table by Langevin dynamics."""
+    from enso.engine import InterruptedSearch
+    from enso.tasks.grid import GridTask
+
+    if options.source is None and sys.stdin.isatty():
+        raise ConfigError("give a file or a puzzle, or - to type one. See `enso solve --help`.")
+    task, records, solver = flags.open_input("-" if options.source is None else options.source, options)
+    request = solver.request(options.steps, options.seed, options.seconds, options.fallback, not options.no_simplify)
+    results = solver.solve_records(records, request, counts_solutions=not solver.takes_problems)
+    if len(records) >= _LONG_ENOUGH_FOR_A_BAR and not sys.stdout.isatty():
+        from enso.system.machine import tracked
+
+        results = tracked(results, len(records), "Solving")
+    tally: Counter[str] = Counter()
+
+    def tallied() -> Iterator[tuple["Result", Any]]:
+        for record in records:
+            try:
+                result = next(results)
+            except InterruptedSearch as stop:
+                result, tally["interrupted"] = stop.result, 1
+            tally[f"solved {_BY[result.solved_by]}" if result.solved_by in _BY else result.status] += 1
+            yield result, record.instance
+            if "interrupted" in tally:
+                return
+        next(results, None)  # which closes the progress bar
+
+    _write(tallied(), options.format, solver.takes_problems, isinstance(task, GridTask))
+    if "interrupted" in tally:
+        raise KeyboardInterrupt
+    if len(records) > 1:
+        print(", ".join(f"{count:,} {status}" for status, count in tally.items()), file=sys.stderr)
+    if (
+        any(one.instance and one.instance.is_learned for one in records)
+        and tally["solved"]
+        and (options.format != "grid" or len(records) > 1)
+    ):
+        print("Each answer fits the learned rules, which may not be the true ones.", file=sys.stderr)
+    return 1 if tally["unsolved"] or tally["invalid"] else 0
+
+
+def add_explain_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", metavar="PUZZLE|FILE|-", help="of a file, the first puzzle")
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="a .gif or a .png")
+    flags.add_checkpoint(parser)
+    flags.add_task(parser)
+    flags.add_table_flags(parser)
+    flags.add_steps(parser)
+    flags.add_seed(parser)
+    parser.add_argument("--noise", type=float, metavar="X", help="scales the model's noise (default: 1)")
+
+
+def run_explain(options: argparse.Namespace) -> int:
+    """Draw one chain's trajectory, as an animated GIF or a PNG strip."""
+    from enso.api import why_invalid
+    from enso.report.trajectory import Trajectory, save_animation, save_strip
+
+    savers = {".gif": save_animation, ".png": save_strip}
+    require(options.out.suffix.lower() in savers, "--out must end in .gif or .png")
+    _, (record, *others), solver = flags.open_input(options.source, options)
+    if (fault := why_invalid(record)) or not record.instance:
+        raise DataError(f"line {record.line}: {fault}")
+    if others:
+        print(f"Drawing the first of {len(others) + 1:,} puzzles.", file=sys.stderr)
+    detail = 200 if solver.takes_problems else 2000
+    trajectory = Trajectory.record(
+        record.instance,
+        solver.trace(record.instance, steps=options.steps, seed=options.seed, noise=options.noise, detail=detail),
+    )
+    savers[options.out.suffix.lower()](trajectory, options.out)
+    print(f"{trajectory.verdict}. Wrote {options.out}", file=sys.stderr)
+    return 0 if trajectory.is_solved or not trajectory.instance.is_checked else 1

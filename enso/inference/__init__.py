@@ -1,1 +1,0 @@
-"""Trained models: opening them, running them, and measuring them."""

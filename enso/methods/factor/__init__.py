@@ -1,0 +1,1 @@
+"""The factor model for Sudoku. `weights`, `kernel` and `engine` solve without torch."""

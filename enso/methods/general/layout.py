@@ -1,0 +1,191 @@
+"""Prepares a problem for the search: drops what its clues rule out, sorts it into cells, and orders its groups.
+
+A group that needs all its members makes them clues. What they rule out is dropped, and nothing is propagated.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from enso.samplers.answers import Floats
+from enso.system.compiled import compiled
+from enso.tasks.problem import AT_MOST_ONE, EXACTLY_ONE, KINDS, Flags, Numbers, Problem, starts_of
+
+SHAPES = 4
+_FIRST_FIT_LAYERS = 62  # as many as a mask holds
+_MOST_NEIGHBOURS = 64  # of a member's groups that count towards overlap, so that the work stays linear
+
+
+@dataclass(frozen=True)
+class Reduced:
+    problem: Problem  # its first groups are the cells, which hold its candidates in order
+    cells: int
+    origin: Numbers  # [N], each candidate's number in the whole problem, or -1 for a complement
+    is_clue: Flags  # for each candidate of the whole problem
+
+    @property
+    def first_of_cell(self) -> Numbers:  # [C + 1]
+        return starts_of(self.problem.sizes[: self.cells])
+
+    def to_row(self) -> Numbers:
+        """As plain numbers, for stores and batches. The way back to the whole problem is left out."""
+        problem = self.problem
+        counts = [len(self.origin), len(problem.kinds), len(problem.members), self.cells]
+        above_one = np.trim_zeros(problem.quotas - 1, "b")  # so that padding reads as quotas of one
+        return np.concatenate([counts, problem.kinds, problem.sizes, problem.members, above_one]).astype(np.int32)
+
+    @classmethod
+    def from_row(cls, row: Numbers) -> "Reduced":
+        """The row may be padded."""
+        candidates, groups, members, cells = row[:4].tolist()
+        _, kinds, sizes, held, rest = np.split(row, np.cumsum([4, groups, groups, members]))
+        problem = Problem.from_arrays(candidates, kinds, sizes, held)
+        problem.quotas[: len(rest)] += rest[:groups]
+        return cls(problem, cells, np.arange(candidates, dtype=np.int32), np.zeros(candidates, bool))
+
+    def expand(self, choices: NDArray[np.integer]) -> Flags:  # [C] -> the whole problem's flags
+        is_chosen, origin = self.is_clue.copy(), self.origin[choices]
+        is_chosen[origin[origin >= 0]] = True
+        return is_chosen
+
+    def restrict(self, is_chosen: Flags) -> Flags:  # the whole problem's flags -> [N]
+        """A complement follows its candidate."""
+        kept = is_chosen[self.origin]
+        return np.where(self.origin >= 0, kept, ~np.roll(kept, 1))
+
+
+@compiled
+def _take_in_order(order: Numbers, starts: Numbers, members: Numbers, candidates: int) -> tuple[Numbers, Numbers]:
+    """The groups that share nothing with those taken before them, and their members."""
+    is_taken, groups, held = np.zeros(candidates, np.bool_), np.empty_like(order), np.empty(candidates, np.int32)
+    count = covered = 0
+    for group in order:
+        own = members[starts[group] : starts[group + 1]]
+        for member in own:
+            if is_taken[member]:
+                break
+        else:
+            groups[count], count = group, count + 1
+            for member in own:
+                is_taken[member], held[covered], covered = True, member, covered + 1
+    return groups[:count], held[:covered]
+
+
+def _disjoint_groups(sizes: Numbers, members: Numbers, candidates: int) -> tuple[Numbers, Numbers]:
+    """Greedily, in the order that leaves the fewest candidates out."""
+    places, starts = np.arange(len(sizes)), starts_of(sizes)
+    orders = (order.astype(np.int32) for order in (places, places[::-1], (-sizes).argsort(kind="stable")))
+    return max((_take_in_order(order, starts, members, candidates) for order in orders), key=lambda got: len(got[1]))
+
+
+def reduce_problem(problem: Problem) -> Reduced:
+    kinds, members, group, (low, high) = problem.kinds, problem.members, problem.group_of_member, problem.bounds
+    is_clue = np.zeros(len(problem.names), bool)
+    is_clue[members[(problem.sizes == low)[group]]] = True
+    given, is_open = problem.counts(is_clue), ~is_clue
+    is_open[members[(given >= high)[group]]] = False
+    sizes, quotas = problem.counts(is_open), problem.quotas - given
+    is_kept = (quotas > 0) & (sizes > quotas * (kinds == AT_MOST_ONE))
+    kinds, sizes, quotas = kinds[is_kept], sizes[is_kept], quotas[is_kept]
+    members = members[is_kept[group] & is_open[members]]
+
+    is_single = (kinds == EXACTLY_ONE) & (quotas == 1)
+    singles = members if is_single.all() else members[is_single.repeat(sizes)]
+    cells, in_cells = _disjoint_groups(sizes[is_single].astype(np.int32), singles, len(is_open))
+    cells = np.flatnonzero(is_single)[cells].astype(np.int32)
+    is_open[in_cells] = False
+    left_out = np.flatnonzero(is_open)
+    origin = np.concatenate([in_cells, np.column_stack([left_out, np.full_like(left_out, -1)]).ravel()])
+
+    renumbered = np.zeros(len(is_clue) + 1, np.int32)
+    renumbered[origin] = np.arange(len(origin))
+    is_other = np.ones(len(kinds), bool)
+    is_other[cells] = False
+    cell_sizes = np.concatenate([sizes[cells], np.full_like(left_out, 2)])
+    kinds = np.concatenate([np.full_like(cell_sizes, EXACTLY_ONE), kinds[is_other]])
+    members = np.concatenate([np.arange(len(origin)), renumbered[members[np.repeat(is_other, sizes)]]])
+    quotas = np.concatenate([np.ones_like(cell_sizes), quotas[is_other]])
+    reduced = Problem.from_arrays(len(origin), kinds, np.concatenate([cell_sizes, sizes[is_other]]), members, quotas)
+    return Reduced(reduced, len(cell_sizes), origin.astype(np.int32), is_clue)
+
+
+class Layout(NamedTuple):
+    """Groups are sorted by kind, then layer, both falling, so the cells come last. A layer's groups share no member."""
+
+    first_of_cell: Numbers  # [C + 1]
+    end_of_kind: Numbers  # [4]: kind k runs from `end_of_kind[k + 1]` to `end_of_kind[k]`
+    first_member: Numbers  # [F + 1]
+    members: Numbers  # [E]
+    shapes: Floats  # [F, 4], see `_shapes`
+    layers: Numbers  # [F]
+    quotas: Numbers = np.zeros(0, np.int32)  # [F], or empty where all are 1
+
+
+@compiled
+def _layers(candidates: int, kinds: Numbers, first_member: Numbers, members: Numbers) -> Numbers:
+    layers, used, above = np.empty_like(kinds), np.zeros(candidates, np.int64), np.zeros(candidates, np.int32)
+    for group in range(len(kinds)):
+        if group and kinds[group] != kinds[group - 1]:
+            used[:], above[:] = 0, 0
+        held = members[first_member[group] : first_member[group + 1]]
+        taken, layer, overflow = 0, 0, _FIRST_FIT_LAYERS
+        for member in held:
+            taken, overflow = taken | used[member], max(overflow, above[member])
+        while taken >> layer & 1:
+            layer += 1
+        layers[group] = layer if layer < _FIRST_FIT_LAYERS else overflow
+        for member in held:
+            if layer < _FIRST_FIT_LAYERS:
+                used[member] |= 1 << layer
+            else:
+                above[member] = overflow + 1
+    return layers
+
+
+@compiled
+def _shapes(candidates: int, kinds: Numbers, first_member: Numbers, members: Numbers) -> Floats:
+    """Four numbers from 0 to 1. They grow as a group is smaller, as its members share more other groups in pairs,
+    as they are in more groups, and as more of those are not of the kind exactly-one.
+    """
+    groups, first_group = len(first_member) - 1, np.zeros(candidates + 1, np.int32)
+    for member in members:
+        first_group[member + 1] += 1
+    for candidate in range(candidates):
+        first_group[candidate + 1] = first_group[candidate] + min(first_group[candidate + 1], _MOST_NEIGHBOURS)
+    filled, groups_of = first_group.copy(), np.empty(first_group[-1], np.int32)
+    for group in range(groups):
+        for member in members[first_member[group] : first_member[group + 1]]:
+            if filled[member] < first_group[member + 1]:
+                groups_of[filled[member]] = group
+                filled[member] += 1
+
+    shapes, shared, seen_by = np.empty((groups, SHAPES), np.float32), np.zeros(groups, np.int32), np.full(groups, -1)
+    for group in range(groups):
+        size, pairs, links, loose = max(2, first_member[group + 1] - first_member[group]), 0, 0, 0
+        for member in members[first_member[group] : first_member[group + 1]]:
+            for other in groups_of[first_group[member] : first_group[member + 1]]:
+                if other != group:
+                    shared[other] = shared[other] + 1 if seen_by[other] == group else 0
+                    seen_by[other], pairs = group, pairs + shared[other]
+                    links, loose = links + 1, loose + (kinds[other] != EXACTLY_ONE)
+        shapes[group, 0], shapes[group, 1] = 2 / size, pairs / (pairs + size * (size - 1) / 2)
+        shapes[group, 2], shapes[group, 3] = links / (links + 4 * size), loose / max(1, links)
+    return shapes
+
+
+def lay_out(reduced: Reduced) -> Layout:
+    problem, candidates = reduced.problem, len(reduced.origin)
+    starts = starts_of(problem.sizes)
+    layers = _layers(candidates, problem.kinds, starts, problem.members)
+    order = np.lexsort((problem.sizes, -layers, -problem.kinds))  # runs of one size suit the branch predictor
+    sizes = problem.sizes[order]
+    first_member = starts_of(sizes)
+    members = problem.members[np.arange(first_member[-1]) + (starts[order] - first_member[:-1]).repeat(sizes)]
+    end_of_kind = len(order) - starts_of(np.bincount(problem.kinds, minlength=len(KINDS)))
+    shapes = _shapes(candidates, problem.kinds, starts, problem.members)[order]
+    quotas = problem.quotas[order] if (problem.quotas != 1).any() else np.zeros(0, np.int32)
+    if len(quotas):
+        shapes[:, 0] = (shapes[:, 0] * quotas).clip(max=1)
+    return Layout(starts[: reduced.cells + 1], end_of_kind, first_member, members, shapes, layers[order], quotas)

@@ -1,0 +1,165 @@
+"""What can be concluded before searching, with no branching, in a bounded number of linear passes."""
+
+import threading
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from enso.methods.general.clauses import (
+    NO_BOUND,
+    UNKNOWN,
+    Listed,
+    Rules,
+    eliminate,
+    merge_equivalents,
+    propagate,
+    recover_groups,
+    restore,
+    stripped,
+    tidied,
+)
+from enso.tasks.problem import AT_LEAST_ONE, AT_MOST_ONE, EXACTLY_ONE, Flags, Numbers, Problem
+
+_MOST_ROUNDS, _LEAST_GAIN = 40, 0.002  # rounds end once one takes out less than this share of the variables
+_TIGHT = 10  # with this many clauses for the average variable, and none short, the passes take out only a few in 100
+_EMPTY = Problem()
+
+
+@dataclass
+class Simplified:
+    values: Numbers  # of each given candidate: 1, 0 or UNKNOWN
+    problem: Problem = _EMPTY
+    literals: Numbers = field(default_factory=lambda: np.zeros(0, np.int32))  # what its candidates stand for
+    taken: list[Listed] = field(default_factory=list)
+    impossible: int | None = None  # a given group that cannot be met, once the others' consequences are drawn
+
+    def expand(self, is_chosen: Flags) -> Flags:  # [N] -> the given problem's flags
+        values, is_plain = self.values == 1, self.literals & 1 == 0
+        values[self.literals[~is_plain] >> 1] = ~is_chosen[~is_plain]
+        values[self.literals[is_plain] >> 1] = is_chosen[is_plain]
+        for sizes, literals in reversed(self.taken):
+            restore(sizes, literals, values)
+        return values
+
+
+class _Impossible(Exception):  # noqa: N818 (it is a result)
+    pass
+
+
+def _propagated(rules: Rules, values: Numbers) -> Rules:
+    if (rule := propagate(rules, values)) >= 0:
+        raise _Impossible(int(rules.source[rule]))
+    return stripped(rules, values)
+
+
+def _variables_in(rules: Rules, variables: int) -> Flags:
+    flags = np.zeros(variables, bool)
+    flags[rules.literals >> 1] = True
+    return flags
+
+
+def _split(rules: Rules, is_pair: Flags) -> tuple[Rules, Rules]:
+    """The clauses, with those that the flagged groups of two amount to, and the other groups."""
+    pairs, is_clause = rules.where(is_pair), rules.is_clause
+    needed = pairs.where(pairs.low == 1)
+    at_least = Rules.of(needed.sizes, needed.literals, 1, NO_BOUND, needed.source)
+    at_most = Rules.of(pairs.sizes, pairs.literals ^ 1, 1, NO_BOUND, pairs.source)
+    return rules.where(is_clause).joined(at_least).joined(at_most), rules.where(~is_clause & ~is_pair)
+
+
+def _on_clauses(clauses: Rules, groups: Rules, result: Simplified, cancelled: threading.Event) -> Rules:
+    """Variables of `groups` are frozen: only propagation takes them out."""
+    variables, is_recovered = len(result.values), False
+    clauses, left = tidied(variables, clauses), _variables_in(clauses, variables).sum()
+    for _ in range(_MOST_ROUNDS):
+        is_frozen = _variables_in(groups, variables)
+        if is_recovered:
+            clauses, taken = eliminate(clauses, is_frozen)
+            result.taken.append(taken)
+        clauses, taken, circular = merge_equivalents(clauses, is_frozen)
+        if circular >= 0:
+            raise _Impossible(circular)
+        result.taken.append(taken)
+        if (clauses.sizes < 2).any():
+            rules = _propagated(clauses.joined(groups), result.values)
+            clauses, groups = tidied(variables, rules.where(rules.is_clause)), rules.where(~rules.is_clause)
+        before, left = left, _variables_in(clauses, variables).sum()
+        is_settled = before - left <= _LEAST_GAIN * before
+        if cancelled.is_set() or (is_settled and is_recovered):
+            break
+        if is_settled:  # before any elimination, which would blur them
+            clauses, found = recover_groups(variables, clauses, smallest=4)
+            groups, is_recovered, left = groups.joined(found), True, _variables_in(clauses, variables).sum()
+    clauses, found = recover_groups(variables, clauses, smallest=3)
+    return _with_few_negations(clauses, groups.joined(found), variables)
+
+
+def _with_few_negations(clauses: Rules, groups: Rules, variables: int) -> Rules:
+    """A clause of two is at-most-one of its negations. It is written so if groups hold those already."""
+    is_held = np.zeros(2 * variables, bool)
+    is_held[groups.literals] = True
+    is_turned, firsts = clauses.sizes == 2, clauses.starts[:-1]
+    is_turned[is_turned] = (
+        is_held[clauses.literals[firsts[is_turned]] ^ 1] & is_held[clauses.literals[firsts[is_turned] + 1] ^ 1]
+    )
+    turned = clauses.where(is_turned)
+    return groups.joined(Rules.of(turned.sizes, turned.literals ^ 1, 0, 1, turned.source)).joined(
+        clauses.where(~is_turned)
+    )
+
+
+def _as_problem(rules: Rules, variables: int) -> tuple[Problem, Numbers]:
+    """A candidate for each literal in use, and a group for each variable that has both in use."""
+    is_used = np.zeros(2 * variables, bool)
+    is_used[rules.literals] = True
+    both = 2 * np.flatnonzero(is_used[::2] & is_used[1::2])
+    if len(both):
+        rules = Rules.of(np.full(len(both), 2), np.column_stack([both, both + 1]).ravel(), 1, 1, both).joined(rules)
+    kinds = np.where(rules.low == rules.high, EXACTLY_ONE, np.where(rules.low, AT_LEAST_ONE, AT_MOST_ONE))
+    quotas, sizes, members = (
+        np.where(rules.low, rules.low, rules.high),
+        rules.sizes,
+        (is_used.cumsum() - 1)[rules.literals],
+    )
+    if (np.diff(kinds) < 0).any():
+        order, members = (
+            kinds.argsort(kind="stable"),
+            members[kinds.astype(np.int8).repeat(sizes).argsort(kind="stable")],
+        )
+        kinds, sizes, quotas = kinds[order], sizes[order], quotas[order]
+    literals = np.flatnonzero(is_used).astype(np.int32)
+    return Problem.from_arrays(len(literals), kinds, sizes, members, quotas), literals
+
+
+def _is_tight(problem: Problem) -> bool:
+    """Nothing but variables and many clauses of three or more, as in a random formula."""
+    sizes, kinds = problem.sizes, problem.kinds
+    if not len(kinds) or kinds[-1] != AT_LEAST_ONE:
+        return False
+    is_pair = (kinds == EXACTLY_ONE) & (sizes == 2)
+    if not ((is_pair | ((kinds == AT_LEAST_ONE) & (sizes > 2))) & (problem.quotas == 1)).all():
+        return False
+    pairs_of_each = np.bincount(problem.members[is_pair.repeat(sizes)], minlength=len(problem.names))
+    return bool((pairs_of_each == 1).all() and sizes[~is_pair].sum() >= _TIGHT * is_pair.sum())
+
+
+def simplify(problem: Problem, cancelled: threading.Event | None = None) -> Simplified:
+    variables, sources = len(problem.names), np.arange(len(problem.kinds), dtype=np.int32)
+    result = Simplified(np.full(variables, UNKNOWN, np.int32))
+    if _is_tight(problem):
+        return Simplified(result.values, problem, 2 * np.arange(variables, dtype=np.int32))
+    given = Rules(problem.starts, 2 * problem.members, *problem.bounds, sources)
+    try:
+        rules = _propagated(given, result.values)
+        # A group that was larger keeps its form: taking a board's cells apart would cost the search more than it gains.
+        is_pair = (problem.sizes[rules.source] == 2) & (rules.high == 1)
+        if rules.is_clause.any() or (
+            is_pair.any() and not _variables_in(rules.where(~is_pair), variables)[rules.literals >> 1].all()
+        ):
+            clauses, groups = _split(rules, is_pair)
+            rules = _on_clauses(clauses, groups, result, cancelled or threading.Event())
+    except _Impossible as found:
+        result.impossible = found.args[0]
+        return result
+    result.problem, result.literals = _as_problem(rules, variables)
+    return result

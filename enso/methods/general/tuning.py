@@ -1,0 +1,217 @@
+"""An evolution strategy that fits a search's hyperparameters to generated problems, by the time that it takes."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import astuple, dataclass, replace
+from functools import partial
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from enso.methods.factor.peers import GibbsChain
+from enso.methods.general import weights as net
+from enso.methods.general.kernel import CHAINS
+from enso.methods.general.layout import Layout, Reduced, lay_out, reduce_problem
+from enso.methods.general.local_search import LocalSearchChain, Tactic
+from enso.methods.general.search import ChainBatch, Search, SearchSettings, restart_length
+from enso.methods.general.weights import (
+    REPLIES,
+    Hyperparameters,
+    MessageWeights,
+    from_vector,
+    shifted,
+    spreads_of,
+    to_vector,
+)
+from enso.samplers.race import race
+from enso.tasks.grid import Puzzle
+from enso.tasks.sudoku.exact import NO_LIMIT, tables_of
+from enso.tasks.sudoku.generator import harden, mine
+from enso.tasks.sudoku.rules import CLASSIC, Grids, moved_cells
+
+Vector = NDArray[Any]
+FINISHERS = CHAINS // 2  # a trial ends when this many have a solution
+_LAST_RATE = 0.05  # of the first
+_TRUST_IN_NEAR_MISSES = 0.25  # few broken groups also reward a search that only gets stuck
+Pools = Sequence[Sequence[Reduced]]
+_STEPS_IN_A_TURN, _MOVES_IN_A_TURN = 32, 4096
+_TACTIC_SPREAD = 0.3  # of each number's logarithm
+_TEMPERATURES = np.geomspace(0.22, 0.66, 16)
+_GIBBS_STEPS, _GIBBS_CHAINS = 2**16, 2
+_VIEWS, _FIRST_ROUNDS, _ROUNDS_TO_A_NEIGHBOUR = 4, 8000, 40
+_KEPT, _FINISHERS, _ENOUGH_STEPS = 8, 2, 512
+
+
+class Trial(NamedTuple):
+    """How eight settings did on one problem."""
+
+    finished_at: Vector  # [8], in any unit of time; infinite without a solution
+    fewest_broken: Vector  # [8]
+    share_used: float  # of the trial's budget
+
+    def scores(self) -> Vector:  # [8]
+        """Ranks around 0. A long trial counts for more, as it does in the total time."""
+        keys = list(zip(self.finished_at.tolist(), self.fewest_broken.tolist(), strict=True))
+        wins = np.array([sum((one < other) - (one > other) for other in keys) for one in keys])
+        trust = 1 if np.isfinite(self.finished_at).any() else _TRUST_IN_NEAR_MISSES
+        return np.asarray(wins / CHAINS * trust * self.share_used**0.75)
+
+
+RunTrial = Callable[[Vector, Any, int], Trial]  # from eight shifts, [8, P], a problem and a seed
+
+
+@dataclass(frozen=True)
+class Budget:
+    seconds: float  # of processor time, over all threads
+    threads: int
+    heat: float  # the seconds that a setting may take on one problem
+    rate: float
+
+
+def fit(
+    run_trial: RunTrial, spreads: Vector, families: Sequence[Sequence[Any]], budget: Budget, random: np.random.Generator
+) -> Vector:
+    """The shift of the numbers that did best. Each family gets the same time.
+
+    A trial runs four random shifts and their mirror images, and the centre moves towards those that finish first.
+    """
+    centre, spent = np.zeros(len(spreads)), np.zeros(len(families))
+    run_trial(np.zeros((CHAINS, len(spreads))), families[0][0], 0)  # compiles
+    lock, stop = threading.Lock(), threading.Event()
+
+    def work() -> None:
+        nonlocal centre
+        while (left := 1 - spent.sum() / budget.seconds) > 0 and not stop.is_set():
+            with lock:
+                family, seed = int(spent.argmin()), int(random.integers(2**32))
+                problem = families[family][int(random.integers(len(families[family])))]
+                shifts = spreads * random.standard_normal((CHAINS // 2, len(spreads)))
+            shifts, began = np.concatenate([shifts, -shifts]), time.thread_time()
+            scores = run_trial(centre + shifts, problem, seed).scores()
+            with lock:
+                centre = centre + budget.rate * max(left, _LAST_RATE) * scores @ shifts
+                spent[family] += time.thread_time() - began
+
+    with ThreadPoolExecutor(budget.threads) as pool:
+        try:
+            for worker in [pool.submit(work) for _ in range(budget.threads)]:
+                worker.result()
+        finally:
+            stop.set()
+    return centre
+
+
+def tune_model(
+    weights: MessageWeights,
+    settings: SearchSettings,
+    families: Pools,
+    budget: Budget,
+    random: np.random.Generator,
+    keeps_replies: bool = False,
+) -> tuple[MessageWeights, Hyperparameters]:
+    """The regime and the replies together. The eight settings of a trial are the lanes of one batch."""
+    search, start = Search(weights, replace(settings, stop="rules")), to_vector(weights, settings.regime)
+
+    def run_trial(shifts: Vector, layout: Layout, seed: int) -> Trial:
+        numbers, began = shifted(start, shifts), time.thread_time()
+        shortest = search.shortest_restart(len(layout.members))
+        restarts = ((shortest * restart_length(restart, search.growth_for(shortest)), numbers) for restart in count(1))
+        batch = ChainBatch(search, layout, [seed], enough=FINISHERS, restarts=restarts)
+        while not batch.is_done and (not batch.steps or time.thread_time() - began < budget.heat):
+            batch.advance(_STEPS_IN_A_TURN)
+        finished_at = np.where(batch.state.solved_at, batch.state.solved_at, np.inf)
+        return Trial(finished_at, batch.fewest_faults, min(1, (time.thread_time() - began) / budget.heat))
+
+    layouts, spreads = [list(map(lay_out, family)) for family in families], spreads_of(weights)
+    spreads[REPLIES:] *= not keeps_replies
+    return from_vector(shifted(start, fit(run_trial, spreads, layouts, budget, random)), weights)
+
+
+def as_belief_propagation(like: MessageWeights) -> MessageWeights:
+    """Its three replies, -rival, -softplus(rival) and softplus(-rival), each from straight pieces."""
+    replies = np.zeros((len(like.replies), net.UNITS + 2 * net.UNIT), np.float32)
+    replies[0, net.RIVAL] = -1
+    replies[1, net.UNITS :] = [1, 0, 2, -0.5, 1, 0, -2, -0.5]
+    replies[2, net.UNITS :] = [-1, 0, 2, 0.5, -1, 0, -2, 0.5]
+    return replace(like, replies=replies)
+
+
+def tune_tactic(start: Tactic, families: Pools, budget: Budget, random: np.random.Generator) -> Tactic:
+    def moved(shift: Vector) -> Tactic:
+        return Tactic(*(float(f"{value:.3g}") for value in astuple(start) * np.exp(shift)))
+
+    def run_trial(shifts: Vector, reduced: Reduced, seed: int) -> Trial:
+        chains = [LocalSearchChain(reduced, (moved(shift),), [seed, place]) for place, shift in enumerate(shifts)]
+        used, is_done = np.zeros(CHAINS), np.zeros(CHAINS, bool)
+        while is_done.sum() < FINISHERS and used[place := np.where(is_done, np.inf, used).argmin()] < budget.heat:
+            began = time.thread_time()
+            chains[place].advance(_MOVES_IN_A_TURN)
+            used[place], is_done[place] = used[place] + time.thread_time() - began, chains[place].is_done
+        fewest = np.array([chain.fewest_broken for chain in chains])
+        return Trial(np.where(is_done, used, np.inf), fewest, min(1, used.max() / budget.heat))
+
+    return moved(fit(run_trial, np.full(len(astuple(start)), _TACTIC_SPREAD), families, budget, random))
+
+
+def tune_gibbs(puzzles: Sequence[Grids], budget: Budget, random: np.random.Generator) -> float:
+    """The temperature with the least total time, by successive halving. One number needs no evolution."""
+
+    def seconds(puzzle: Grids, seed: int, temperature: float) -> float:
+        began = time.thread_time()
+        race([GibbsChain(puzzle, [seed, chain], temperature) for chain in range(_GIBBS_CHAINS)], _GIBBS_STEPS, 1, 256)
+        return time.thread_time() - began
+
+    seconds(puzzles[0], 0, 0.4)  # compiles
+    temperatures, rounds = _TEMPERATURES, int(np.log2(len(_TEMPERATURES)))
+    totals: Any = np.zeros(len(temperatures))
+    with ThreadPoolExecutor(budget.threads) as pool:
+        for _ in range(rounds):
+            end = totals.sum() + budget.seconds / rounds
+            while totals.sum() < end:
+                trial = partial(seconds, puzzles[int(random.integers(len(puzzles)))], int(random.integers(2**32)))
+                totals += list(pool.map(trial, temperatures))
+            kept = totals.argsort()[: len(totals) // 2]
+            temperatures, totals = temperatures[kept], totals[kept]
+    return round(float(temperatures[0]), 3)
+
+
+class _Trap(NamedTuple):
+    steps: int
+    puzzle: Grids
+    solution: Grids
+    reduced: Reduced
+
+
+def mine_traps(search: Search, neighbours: int, seed: list[int]) -> list[Reduced]:
+    """One lineage: it keeps the puzzles on which a batch takes longest, and tries their neighbours."""
+    random, tables = np.random.default_rng(seed), tables_of(CLASSIC)
+    views = moved_cells(_VIEWS, 3, 3, random) % CLASSIC.cells
+
+    def tried(puzzle: Grids, solution: Grids, to_match: int) -> _Trap:
+        """A second run keeps one unlucky batch from passing for a hard puzzle."""
+        reduced, steps = reduce_problem(Puzzle.of(puzzle, CLASSIC).problem()), _ENOUGH_STEPS
+        for _ in range(2):
+            if steps >= to_match:
+                batch = ChainBatch(search, lay_out(reduced), [int(random.integers(2**32))], CHAINS, _FINISHERS)
+                batch.advance(steps)
+                steps = batch.steps
+        return _Trap(steps, puzzle, solution, reduced)
+
+    puzzle, solution, _ = mine(
+        tables, NO_LIMIT, np.zeros(CLASSIC.cells, np.uint8), int(random.integers(2**32)), 0, 0, 0
+    )
+    harden(tables, puzzle, solution, views, _FIRST_ROUNDS)
+    kept = [tried(puzzle, solution, 0)]
+    for _ in range(neighbours):
+        parent = kept[int(len(kept) * random.random() ** 2)]
+        puzzle, solution = parent.puzzle.copy(), parent.solution.copy()
+        harden(tables, puzzle, solution, views, _ROUNDS_TO_A_NEIGHBOUR)
+        if not any((puzzle == one.puzzle).all() for one in kept):
+            kept = sorted([tried(puzzle, solution, kept[-1].steps), *kept], key=lambda one: -one.steps)[:_KEPT]
+        if len(kept) == _KEPT and kept[-1].steps == _ENOUGH_STEPS:
+            break
+    return [one.reduced for one in kept if one.steps >= _ENOUGH_STEPS // 8] or [kept[0].reduced]

@@ -1,0 +1,1 @@
+"""The reference JEPA, the cell JEPA, and their control that uses no model."""

@@ -1,0 +1,69 @@
+"""Solves and checks rows by learned rules, without torch."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any
+
+from enso.engine import DEFAULT_SECONDS, ENGINES, NO_STEP_LIMIT, Engine, Request, Result
+from enso.files.tables import Row
+from enso.methods.relations.export import WRITERS, as_problem
+from enso.methods.relations.rules import Counts
+from enso.methods.relations.search import LangevinSettings, complete, watch
+from enso.methods.relations.task import Examples, LearnedRules
+from enso.samplers.answers import Moment
+from enso.samplers.race import Attempt
+from enso.samplers.simd import LANES
+from enso.system.machine import usable_cores
+from enso.tasks.problem import Problem
+from enso.tasks.sudoku.rules import Grids
+from enso.tasks.table import Check, TableTask
+
+_SHARE_BEFORE_EXACT = 0.05  # of the time, since the exact solver cannot run beside this search
+
+
+@ENGINES.register("rules")
+class RulesEngine(Engine):
+    weights_type, settings_type = Counts.from_arrays, LangevinSettings
+    task: LearnedRules
+
+    def __init__(self, weights: Counts, settings: LangevinSettings, task: TableTask) -> None:
+        if not isinstance(task, Examples) or weights.shape.tolist() != [task.rules.cells, task.rules.digits]:
+            raise ValueError("they do not fit their task")
+        super().__init__(weights, replace(settings, steps=NO_STEP_LIMIT, chains=2 * LANES), task.with_rules(weights))
+
+    def attempts(self, rows: Sequence[Grids], request: Request) -> Iterator[Attempt]:
+        """With neither budget, a row gets `DEFAULT_SECONDS`. The number of cores does not change an answer."""
+        seconds = request.seconds or (DEFAULT_SECONDS if request.settings.steps == NO_STEP_LIMIT else None)
+        with ThreadPoolExecutor(1) if usable_cores() > 1 else nullcontext() as pool:
+            for index, row in enumerate(rows):
+                yield Attempt(*complete(self.weights, row, request.settings, [request.seed, index], pool, seconds))
+
+    def solve(self, questions: Sequence[Any], request: Request) -> Iterator[Result]:
+        if not request.has_fallback:
+            yield from super().solve(questions, request)
+            return
+        from enso.methods.general.engine import Fallback, as_result, compile_simplifying, solve_within
+
+        Fallback()  # which says at once if its package is missing
+        seconds = request.seconds or DEFAULT_SECONDS
+        first = request._replace(seconds=_SHARE_BEFORE_EXACT * seconds, has_fallback=False)
+        for one, result in zip(questions, super().solve(questions, first), strict=True):
+            if not result.solved:
+                compile_simplifying()
+                outcome = solve_within(one.problem, None, [], (1 - _SHARE_BEFORE_EXACT) * seconds, exact=Fallback())
+                result = replace(as_result(replace(outcome, by="exact"), one), steps=result.steps, broken_groups=None)
+            yield result
+
+    def trace(self, question: Grids, settings: Any, seed: int, detail: int, internals: bool) -> Iterator[Moment]:
+        return watch(self.weights, question, settings, seed, detail, internals)
+
+    def check(self, rows: Iterable[Row], task: Any) -> Iterator[Check]:
+        return task.check_rows(rows)
+
+    def rules(self) -> Problem:
+        return as_problem(self.task)
+
+    def write_rules(self, form: str) -> str:
+        return WRITERS[form](self.task)

@@ -1,0 +1,120 @@
+"""Reads the rules out of a model and its examples, before each validation and when training ends."""
+
+import logging
+from itertools import islice
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+from lightning import Callback, Trainer
+
+from enso.data.module import RowData
+from enso.errors import optional
+from enso.methods.relations.clashes import find_clashes, gather
+from enso.methods.relations.count_search import CountSearch
+from enso.methods.relations.evidence import Evidence, tolerated
+from enso.methods.relations.rules import Count, Counts, Rows, Trust
+from enso.runs.folder import RunFolder
+from enso.system.writing import write_json
+from enso.training.ranks import from_all_ranks
+
+MOST_EXAMPLES = 20_000
+_STRAY_GAP = 8
+MOST_CANDIDATES_FOR_COUNTS, _COMPARED = 4096, 4096
+log = logging.getLogger(__name__)
+
+
+def _absent(examples: Evidence, noise: float) -> list[Count]:
+    """Symbols that a cell never holds. Where many others are rare, these may be only rarer.
+
+    A few stray cells, far below all of the column's other symbols, are slips and no such tail.
+    """
+    seen, symbols = examples.seen, examples.symbols
+    usual = (seen**2).sum(1, keepdims=True) / seen.sum(1, keepdims=True).clip(1)
+    is_absent = (seen <= tolerated(noise * seen.sum(1, keepdims=True) / max(1, symbols - 1))) & (seen < 0.2 * usual)
+    is_rare = ~is_absent & (seen < np.log(seen.size) + 4)
+    rarest_usual = np.where(is_absent | is_rare, np.inf, seen).min(1, keepdims=True)
+    strays = (seen * is_rare).sum(1, keepdims=True)
+    is_rare &= (_STRAY_GAP * strays > rarest_usual) | np.isinf(rarest_usual)
+    is_absent &= ~is_rare.any(1, keepdims=True) & (2 * is_rare.sum() < is_absent.sum())
+    return [
+        Count(tuple((cell * symbols + np.flatnonzero(some)).tolist()), 0, 0)
+        for cell, some in enumerate(is_absent)
+        if some.any()
+    ]
+
+
+def _clean_part(examples: Evidence, cliques: list[Count]) -> Evidence | None:
+    """The examples that the surest sets accept, if that leaves no wrong one."""
+    size = examples.cells, examples.symbols
+    exact = [rule for rule in examples.tightened(cliques, examples.noise_under(Counts.of(*size, cliques))) if rule.low]
+    sure = Counts.of(*size, exact or cliques[: 1 + len(cliques) // 4])
+    is_clean, sees_all = (
+        sure.accepts(examples.rows),
+        exact and len(set(sure.members)) > 0.9 * np.count_nonzero(examples.seen),
+    )
+    return (
+        Evidence(examples.rows[is_clean], examples.symbols)
+        if cliques and is_clean.mean() >= 1 - 0.05 * bool(sees_all)
+        else None
+    )
+
+
+def read_rules(rows: Rows, symbols: int, couplings: tuple[Any, Any], seed: int) -> tuple[Counts, Trust]:
+    examples, random = Evidence(rows[:MOST_EXAMPLES].astype(np.int32), symbols), np.random.default_rng(seed)
+    cliques, doubtful = gather(find_clashes(examples, couplings, random), symbols)
+    if clean := _clean_part(examples, cliques):  # there, a pair that was seen is only rare
+        cliques, doubtful = gather(find_clashes(clean, couplings, random, is_clean=True), symbols)
+    noise = examples.noise_under(Counts.of(examples.cells, symbols, cliques))
+    rules = examples.tightened(cliques, noise) + _absent(examples, noise)
+    if symbols > 1 and examples.cells > 1 and examples.seen.size <= MOST_CANDIDATES_FOR_COUNTS:
+        search = CountSearch(Evidence(examples.rows[:_COMPARED], symbols), rules, noise, random)
+        table = -np.einsum("hij,hab->iajb", *couplings).reshape(examples.seen.size, -1) if search.is_small else None
+        rules = search.run(table)
+    learned = Counts.of(examples.cells, symbols, sorted(rules))
+    plenty = len(examples.rows) * float(examples.is_known.mean()) ** 2 / max(40, 8 * symbols)
+    return learned, Trust(examples.noise_under(learned), doubtful / (10 + doubtful + len(rules)), plenty)
+
+
+def _training_rows(trainer: Any) -> Any:  # -> [B, C]
+    if isinstance(data := trainer.datamodule, RowData):
+        return data.split("train").gather(np.arange(min(MOST_EXAMPLES, data.size("train"))))[1]
+    rows = (row for batch in trainer.train_dataloader for row in batch["solutions"].numpy())
+    return np.unique(np.stack(list(islice(rows, MOST_EXAMPLES))), axis=0)
+
+
+class RuleReading(Callback):
+    """It also keeps, for the report, what the middle cell knows of the others each time the updates double."""
+
+    def __init__(self) -> None:
+        self._read_at, self._couplings = 0, dict[int, list[float]]()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"read_at": self._read_at, "bearings": self._couplings}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._read_at, self._couplings = state_dict["read_at"], state_dict["bearings"]
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any, **__: Any) -> None:
+        step, model = trainer.global_step, pl_module.model
+        if (step >= 8 and step.bit_count() == 1) or step == pl_module.schedule.total_steps:
+            self._couplings[step] = model.strongest_couplings(model.rules.cells // 2).astype(float).round(3).tolist()
+
+    def on_validation_start(self, trainer: Trainer, pl_module: Any) -> None:
+        if trainer.state.fn == "fit" and trainer.global_step != self._read_at:
+            model, reading = pl_module.model, cast(Any, None)
+            if trainer.is_global_zero:
+                log.info("Reading the rules out")
+                reading = read_rules(_training_rows(trainer), model.rules.digits, model.couplings(), pl_module.seed)
+            (model.learned, model.trust), self._read_at = from_all_ranks(reading)[0], trainer.global_step
+
+    on_train_end = on_validation_start
+
+    def after_run(self, trainer: Trainer, module: Any) -> None:
+        task, path = module.model.task, RunFolder(Path(trainer.default_root_dir)).couplings
+        with optional(f"write {path}"):
+            cell, columns = (
+                task.rules.cells // 2,
+                task.instance(blank := np.zeros(task.rules.cells, int)).sketch(blank).columns,
+            )
+            write_json(path, {"cell": cell, "columns": columns, "by_update": self._couplings})

@@ -1,0 +1,126 @@
+"""Rules of one form: a row holds between so many and so many of a set of candidates.
+
+A candidate is `cell * V + symbol - 1`. A row's energy is how far its counts lie outside their bounds, summed.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from enso.system.compiled import compiled
+from enso.tasks.problem import Flags, Numbers, starts_of
+
+Rows = NDArray[Any]  # [B, C], symbols from 1, with 0 for a hidden cell
+
+
+class Count(NamedTuple):
+    members: tuple[int, ...]  # in rising order
+    low: int
+    high: int
+
+
+class Trust(NamedTuple):
+    noise: float = 0.0  # the share of the examples' cells that seem to be wrong
+    doubt: float = 0.0  # the share of the proposed sets that had too little evidence to be kept
+    plenty: float = 0.0  # the examples, over how many it takes to show that two cells always differ
+
+
+@compiled
+def _count(rows: Rows, symbols: int, starts: Numbers, members: Numbers) -> tuple[Numbers, Numbers]:
+    held, hidden = np.zeros((len(rows), len(starts) - 1), np.int32), np.zeros((len(rows), len(starts) - 1), np.int32)
+    cells, digits = members // symbols, members % symbols + 1
+    for row in range(len(rows)):
+        for rule in range(len(starts) - 1):
+            for at in range(starts[rule], starts[rule + 1]):
+                held[row, rule] += rows[row, cells[at]] == digits[at]
+                hidden[row, rule] += rows[row, cells[at]] == 0 and (at == starts[rule] or cells[at] != cells[at - 1])
+    return held, hidden
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    shape: Numbers  # C and V
+    sizes: Numbers  # [F]
+    members: Numbers  # [E], rule after rule
+    low: Numbers  # [F]
+    high: Numbers  # [F]
+
+    def __post_init__(self) -> None:
+        """The kernel checks no bounds, so a file's numbers must be right."""
+        fits: Any = self.shape.shape == (2,) and self.sizes.shape == self.low.shape == self.high.shape == (len(self),)
+        fits = fits and self.shape.min() > 0 and self.members.shape == (self.sizes.sum(),) and (self.sizes > 0).all()
+        if not (fits and ((self.members >= 0) & (self.members < self.cells * self.symbols)).all()):
+            raise ValueError("the learned rules do not fit together")
+
+    @classmethod
+    def of(cls, cells: int, symbols: int, rules: Iterable[Count]) -> "Counts":
+        listed = list(rules)
+        sizes, members = [len(one.members) for one in listed], [member for one in listed for member in one.members]
+        parts = (cells, symbols), sizes, members, [one.low for one in listed], [one.high for one in listed]
+        return cls(*(np.array(part, np.int32) for part in parts))
+
+    @classmethod
+    def from_arrays(cls, **arrays: Any) -> "Counts":
+        return cls(**{name: np.asarray(array).astype(np.int32) for name, array in arrays.items()})
+
+    @property
+    def cells(self) -> int:
+        return int(self.shape[0])
+
+    @property
+    def symbols(self) -> int:
+        return int(self.shape[1])
+
+    @cached_property
+    def starts(self) -> Numbers:  # [F + 1]
+        return starts_of(self.sizes)
+
+    @cached_property
+    def rule_of_member(self) -> Numbers:  # [E]
+        return np.arange(len(self), dtype=np.int32).repeat(self.sizes)
+
+    def __bool__(self) -> bool:
+        """No rules at all are still a result."""
+        return True
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __iter__(self) -> Iterator[Count]:
+        for at, (low, high) in enumerate(zip(self.low.tolist(), self.high.tolist(), strict=True)):
+            yield Count(tuple(self.members[self.starts[at] : self.starts[at + 1]].tolist()), low, high)
+
+    def held_and_hidden(self, rows: Rows) -> tuple[Numbers, Numbers]:  # -> [B, F] twice
+        """How many members each row holds, and how many of the rule's cells it hides."""
+        return _count(np.ascontiguousarray(rows, np.int32), self.symbols, self.starts, self.members)
+
+    def energies(self, rows: Rows) -> Numbers:  # -> [B, F]
+        """Hidden cells get the benefit of the doubt."""
+        held, hidden = self.held_and_hidden(rows)
+        return np.asarray((held - self.high).clip(0) + (self.low - held - hidden).clip(0))
+
+    def accepts(self, rows: Rows) -> Flags:  # -> [B]
+        blocks = np.array_split(rows, 1 + len(rows) * len(self) // 2**24)
+        return np.concatenate([~self.energies(block).any(1) for block in blocks])
+
+    def blame(self, row: Rows) -> NDArray[np.float64]:  # [C] -> [C]
+        """Each cell's share of the energy. An excess falls to the cells that hold members.
+
+        A lack falls to the other cells of its rule, but only to those that bear an excess too, if any does.
+        """
+        (held,), (energies,), rule = self.held_and_hidden(row[None])[0], self.energies(row[None]), self.rule_of_member
+        cells, digits = np.divmod(self.members, self.symbols)
+        holds, is_over = row[cells] == digits + 1, (held > self.high)[rule]
+        is_suspect = np.bincount(cells, holds & is_over, self.cells)[cells] > 0
+        is_suspect |= (np.bincount(rule, is_suspect & ~holds, len(self)) == 0)[rule]
+        bears = np.where(is_over, holds, ~holds & is_suspect & (row[cells] > 0))
+        each = energies / np.bincount(rule, bears, len(self)).clip(1)
+        return np.bincount(cells, bears * each[rule], self.cells).astype(float)
+
+    def at_fault(self, row: Rows) -> NDArray[np.int64]:  # [C] -> cells, the most to blame first
+        blame = self.blame(row) if self.energies(row[None]).any() else np.zeros(0)
+        return np.argsort(-blame, kind="stable")[: np.count_nonzero(blame)]

@@ -1,0 +1,163 @@
+"""Valid rows of anything, with no questions and no rules; and the same task once rules have been learned from them."""
+
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import numpy as np
+
+from enso.errors import DataError
+from enso.files.cells import HIDDEN
+from enso.files.tables import Row
+from enso.methods.relations.rules import Counts
+from enso.methods.relations.verdict import doubts, verdict
+from enso.tasks.base import TASKS, Sketch
+from enso.tasks.problem import Flags, Problem
+from enso.tasks.sudoku.rules import Grids
+from enso.tasks.table import Check, Question, Table
+from enso.wording import listed
+
+
+def _random_for(row: Any) -> np.random.Generator:
+    """The same for the same row, so that copies share a split and any number of ranks agree."""
+    return np.random.default_rng(zlib.crc32(np.asarray(row, np.uint16).tobytes()))
+
+
+@TASKS.register("examples")
+@dataclass(frozen=True)
+class Examples(Table):
+    """A row's question hides half of its known cells. Of a file of pairs, the answers are the examples."""
+
+    has_questions = False
+
+    def _parts(self, row: Row) -> tuple[Sequence[str], Sequence[str]]:
+        cells = row.question if row.answer is None else row.answer
+        return cells, cells
+
+    def encode_pair(self, row: Row) -> tuple[list[int], list[int]]:
+        whole = np.array(self.encode(self._parts(row)[1], self.question_cells, 0, "row", row.padding))
+        known, half = _random_for(whole).permutation(np.flatnonzero(whole)), whole.copy()
+        half[known[len(known) // 2 :]] = 0
+        return half.tolist(), whole.tolist()
+
+    def _alphabet(self, in_questions: set[str], in_answers: set[str]) -> set[str]:
+        if len(symbols := in_answers - {*HIDDEN, self.blank or ""}) < 2:
+            raise DataError(
+                "the examples need two symbols or more. A dot, a question mark or an empty field is a hidden cell"
+            )
+        return symbols
+
+    def asked(self, questions: Grids) -> Flags:
+        return np.asarray(questions == 0)
+
+    @staticmethod
+    def verdict(figures: dict[str, float]) -> str:
+        return verdict(figures)
+
+    @staticmethod
+    def doubts(figures: dict[str, float]) -> list[str]:
+        return doubts(figures)
+
+    def with_rules(self, learned: Counts) -> "LearnedRules":
+        return LearnedRules(**{one.name: getattr(self, one.name) for one in fields(Examples)}, learned=learned)
+
+
+@dataclass(frozen=True, eq=False)
+class PartialRow(Question):
+    task: "LearnedRules"
+
+    is_checked, is_learned, right_answer = True, True, "answer that fits the learned rules"
+
+    def problem(self) -> Problem:
+        size, learned = len(self.task.symbols), self.task.learned
+        cells = np.arange(learned.cells * size).reshape(-1, size).tolist()
+        given = [[own[clue - 1]] for own, clue in zip(cells, self.clues.tolist(), strict=True) if clue]
+        return Problem(cells + given, counts=learned)
+
+    def why_invalid(self) -> str:
+        check = self.task.check_row(1, self.clues)
+        return "" if check else f"its known cells break the learned rules {check.reason}"
+
+    def answer(self, is_chosen: Flags) -> list[int]:
+        return (is_chosen.reshape(len(self.clues), -1).argmax(1) + 1).tolist()
+
+    def name_group(self, problem: Problem, group: int) -> str:
+        cells = dict.fromkeys(member // len(self.task.symbols) for member in problem.members_of(group))
+        return f"the learned rule on {listed([self.task.cell_names[cell] for cell in cells], 'cell')}"
+
+    def sketch(self, answer: list[int]) -> Sketch:
+        row, learned = np.array(answer), self.task.learned
+        return replace(
+            super().sketch(answer), is_given=(self.clues > 0).tolist(), is_faulty=(learned.blame(row) > 0).tolist()
+        )
+
+    def report(self, answer: list[int], solved: bool, remark: str) -> str:
+        return super().report(answer, solved, remark + "; it fits the learned rules" * solved)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearnedRules(Examples):
+    """Here, right means right by the learned rules."""
+
+    learned: Counts = field(compare=False, repr=False)
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        return Examples(**{one.name: getattr(self, one.name) for one in fields(Examples)}).spec
+
+    @property
+    def cell_names(self) -> Sequence[int | str]:
+        return self.names or range(1, self.rules.cells + 1)
+
+    def instance(self, clues: Grids, separator: str = "", is_ignored: Sequence[bool] = ()) -> Question:
+        return PartialRow(clues, self, separator)
+
+    def is_right(self, answers: Grids, questions: Grids, labels: Grids | None) -> Flags:
+        return self.learned.accepts(answers) & ((answers == questions) | (questions == 0)).all(1) & answers.all(1)
+
+    def _corrupted(self, row: Grids) -> Grids:
+        random, wrong = _random_for(row), row.astype(int)
+        for cell in random.permutation(np.flatnonzero(row))[:1]:
+            wrong[cell] = (wrong[cell] + random.integers(len(self.symbols) - 1)) % len(self.symbols) + 1
+        return wrong
+
+    def scores(self, answers: Any, questions: Any, labels: Any) -> dict[str, Any]:
+        """No rules at all would accept and complete every row, so `puzzle_acc` asks for all three."""
+        before, after = (
+            self.learned.energies(rows).sum(1) for rows in (labels, np.stack(list(map(self._corrupted, labels))))
+        )
+        shares = {
+            "accepted": before == 0,
+            "completed": self.is_right(answers, questions, None),
+            "caught": after > before,
+        }
+        cells = (answers == labels)[(questions == 0) & (labels > 0)]
+        return shares | {
+            "puzzle_acc": np.all(list(shares.values()), 0),
+            "cell_acc": cells,
+            "known_cells": (labels > 0).sum(1),
+        }
+
+    def _broken(self, line: int, cells: Iterable[Any], why: str = "") -> Check:
+        names = tuple(self.cell_names[cell] for cell in cells)
+        return Check(line, "broken", names, f"at cell{'s' * (len(names) != 1)} {', '.join(map(str, names))}{why}")
+
+    def check_row(self, line: int, row: Any) -> Check:
+        return (
+            self._broken(line, cells) if len(cells := self.learned.at_fault(np.asarray(row))) else Check(line, "valid")
+        )
+
+    def check_rows(self, rows: Iterable[Row]) -> Iterator[Check]:
+        for row in rows:
+            words = self._parts(row)[1]
+            unknown = [cell for cell, word in enumerate(words) if self.number_of(word) is None]
+            try:
+                if row.fault:
+                    raise DataError(row.fault)
+                if unknown and len(words) == self.question_cells:
+                    yield self._broken(row.line, unknown, f": no example has the symbol {words[unknown[0]][:30]!r}")
+                else:
+                    yield self.check_row(row.line, self.encode(words, self.question_cells, 0, "row"))
+            except DataError as error:
+                yield Check(row.line, "invalid", reason=str(error))

@@ -1,1 +1,0 @@
-"""How a part registers its name, and gets its checked settings."""

@@ -1,1 +1,0 @@
-"""Candidates and groups: what every family compiles to. Nothing here imports torch."""

@@ -1,1 +1,0 @@
-"""Run folders, sweeps and their figures. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""What runs store: their folders, sweeps, checkpoints and weights."""

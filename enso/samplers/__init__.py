@@ -1,0 +1,1 @@
+"""What the methods' searches share. None is given a solution."""

@@ -1,1 +1,0 @@
-"""Langevin solvers, answer selection, decoding and baselines. None is given a solution."""

@@ -1,1 +1,0 @@
-"""The factor model's Langevin chain as one CPU kernel. Nothing here imports torch."""

@@ -1,1 +1,0 @@
-"""The general model's search. Only `in_torch` imports torch."""

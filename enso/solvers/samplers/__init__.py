@@ -1,1 +1,0 @@
-"""One sampler a file."""

@@ -1,1 +1,0 @@
-"""Loggers that keep what Lightning's would lose."""
