@@ -1,4 +1,4 @@
-"""`enso.learn()` finds rules, `enso.load()` solves, and `enso.build()` gives a LightningModule and its data."""
+"""`enso.learn()` learns an energy, `enso.load()` solves, and `enso.build()` gives a LightningModule and its data."""
 
 import importlib
 import logging
@@ -32,7 +32,10 @@ def load(checkpoint: str | Path | None = None, plugins: Iterable[str | ModuleTyp
     from enso.system.registry import load_plugins
 
     load_plugins([plugins] if isinstance(plugins, str) else [one for one in plugins if isinstance(one, str)])
-    return Solver(open_engine(checkpoint or "shipped"))
+    model = Solver(open_engine(checkpoint or "shipped"))
+    if model.warning:
+        warnings.warn(model.warning, stacklevel=2)
+    return model
 
 
 def learn(
@@ -43,9 +46,9 @@ def learn(
     header: bool | None = None,
     columns: Sequence[str | int] = (),
 ) -> "Solver":
-    """A model of the rules that these valid rows share. `rows` is a path, text, lists, an array or a DataFrame.
+    """A model of questions and their answers, or of valid rows. `rows` is a path, text, lists, an array or a DataFrame.
 
-    A dot, a question mark, None, NaN or `blank` is a hidden cell. It warns if the rules cannot be trusted.
+    A dot, a question mark, None, NaN or `blank` is a hidden cell. It warns if the model cannot be trusted.
     """
     from enso.cli.learn import learned_run
 
@@ -54,13 +57,11 @@ def learn(
         "header": header,
         "columns": columns if isinstance(columns, str) else list(columns) or None,
     }
-    with learned_run(rows, reading, seed, is_quiet=True) as (folder, figures):
+    with learned_run(rows, reading, seed, is_quiet=True) as folder:
         model = load(folder.weights)
         account = folder.record().get("account", "")
         model.file = folder.weights.read_bytes()
     logging.getLogger(__name__).log(logging.WARNING if ". " in account else logging.INFO, account)
-    if reasons := model.task.doubts(figures):
-        warnings.warn(f"The learned rules cannot be trusted: {'; '.join(reasons)}.", stacklevel=2)
     return model
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from enso.engine import DEFAULT_STEPS, NO_STEP_LIMIT, Engine, InterruptedSearch, Request, Result
 from enso.errors import ConfigError, DataError, require
@@ -82,9 +83,16 @@ class Solver:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.task: TableTask = engine.task  # of the rows that `solve` and `trace` take
-        self.figures = engine.figures  # on held-out rows
+        self.figures: dict[str, Any] = engine.figures | ({"verdict": str(engine.verdict)} if engine.verdict else {})
         self.takes_problems = engine.takes_problems
         self.file = b""  # the weights, if they were learned in this process
+
+    @property
+    def warning(self) -> str:
+        """What every use of this model should repeat, or nothing."""
+        if verdict := self.engine.verdict:
+            return verdict.warning
+        return "This model has no verdict, so it is not known whether it can be trusted." * self.engine.is_learned
 
     def for_task(self, task: TableTask) -> "Solver":
         """The general model, taking the boards of another grid task."""
@@ -196,6 +204,26 @@ class Solver:
     def check(self, rows: Any, *, header: bool | None = None, columns: Columns = ()) -> list[Check]:
         """For each row, whether it fits what was learned, and the cells at fault. `rows` are as for `solve`."""
         return list(self.engine.check(self._rows(rows, header, columns), self.table))
+
+    def energy(self, questions: Any, answers: Any) -> NDArray[np.float64]:
+        """The learned energy of each pair; lower is better. Each argument takes what `solve` does."""
+        table, encoded = self.table, []
+        for what, given, cells in (
+            ("question", questions, table.question_cells),
+            ("answer", answers, table.answer_cells),
+        ):
+            rows = []
+            for row in replace(table.reader(), cells=cells).read(given):
+                try:
+                    if row.fault:
+                        raise DataError(row.fault)
+                    words = row.answer if what == "answer" and row.answer else row.question
+                    rows.append(table.encode(words, cells, 0, what, row.padding))
+                except DataError as error:
+                    raise DataError(f"{what} {row.line}: {error}") from None
+            encoded.append(np.array(rows, int).reshape(-1, table.rules.cells))
+        require(len(encoded[0]) == len(encoded[1]), "Give as many answers as questions.")
+        return self.engine.energies(*encoded)
 
     def rules(self) -> Problem:
         """The learned rules. A candidate is `(cell, symbol)`: a column's name or a number from 1, and text."""

@@ -1,7 +1,7 @@
 """What searches for a loaded model's answers, and the result that it gives for each question."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
@@ -20,7 +20,7 @@ from enso.tasks.grid import SUDOKU
 from enso.tasks.problem import Group, Problem
 from enso.tasks.sudoku.rules import Grids
 from enso.tasks.table import Check, Table, TableTask
-from enso.wording import counted
+from enso.wording import Verdict, counted
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -76,12 +76,14 @@ class Engine:
     weights_type: ClassVar[Any]
     settings_type: ClassVar[Any]
     takes_problems = False  # of any shape, in place of one task's rows
+    is_learned = False  # from a user's rows, so that it should have a verdict
     is_compiled = True  # by numba, on its first use
 
     def __init__(self, weights: Any, settings: Any, task: TableTask) -> None:
         self.weights, self.settings, self.task = weights, settings, task
         self.trained_on: dict[str, Any] = {}  # the `data` section of its run
         self.figures: dict[str, float] = {}
+        self.verdict: Verdict | None = None
 
     def attempts(self, rows: Sequence[Grids], request: Request) -> Iterator[Attempt]:
         raise NotImplementedError
@@ -99,9 +101,17 @@ class Engine:
             elif one.obeys_rules(result.answer):
                 yield replace(result, status="solved", solution=one.line(result.answer), solved_by="langevin")
             else:
-                yield replace(result, reason=f"no {one.right_answer} within {counted(found.steps, 'step')}")
+                spent = f"no {one.right_answer} within {counted(found.steps, 'step')}"
+                yield replace(result, reason=one.why_unsolvable() or spent)
 
     def check(self, rows: Iterable[Row], task: Table) -> Iterator[Check]:
+        raise ConfigError(_NOT_LEARNED)
+
+    def energies(self, questions: Grids, answers: Grids) -> Any:  # [B, C] twice -> [B]
+        raise ConfigError("This model has no energy of questions and answers. See `enso learn`.")
+
+    def ties(self, question: Grids, cell: int) -> Any:  # -> [C]
+        """How strongly each cell of the answer is coupled to this one, from 0 to 1."""
         raise ConfigError(_NOT_LEARNED)
 
     def rules(self) -> Problem:
@@ -114,6 +124,7 @@ class Engine:
 ENGINES: Registry[type[Engine]] = Registry("engine")
 
 
+@ENGINES.register("torch")
 class TorchEngine(Engine):
     """Runs a model by its own sampler."""
 
@@ -171,13 +182,15 @@ def open_engine(source: str | Path) -> Engine:
             message = f"{path} holds a model that reads images. Score it with `python -m enso.eval`."
             require(not trained.model.reads_images, message)
             if kernel := fused_form(trained):
-                engine = _on_a_kernel(path, kernel[0], asdict(kernel[1]), trained.config)
+                engine = _on_a_kernel(path, *kernel, trained.config)
             else:
-                engine = TorchEngine(trained.model, trained.sampler, _task_of(trained.config))
+                kind = ENGINES.find(trained.sampler.engine, "engine")
+                engine = kind(trained.model, trained.sampler, _task_of(trained.config))
     except ConfigError:
         raise
     except (TypeError, ValueError, LookupError) as error:
         raise CheckpointError(f"The weights {path} are damaged: {error}") from None
     engine.trained_on = {} if path == SHIPPED_WEIGHTS else about["config"].get("data") or {}
     engine.figures = about.get("figures", {})
+    engine.verdict = Verdict(*about["verdict"]) if about.get("verdict") else None
     return engine

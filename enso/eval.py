@@ -105,7 +105,7 @@ def evaluate_here(config: dict[str, Any], folder: RunFolder, in_sweep: bool = Fa
             part = _rows_of(data_section, data.size("all")) if data.tested == "all" else f"{data.tested} split"
             print_closing_table(
                 figures,
-                trained.task.verdict(figures),
+                str(trained.model.verdict(figures) or ""),
                 f"{name}, {part}",
                 find_checkpoint(asked.checkpoint),
                 folder.metrics,

@@ -1,6 +1,7 @@
 """Counts and durations, as messages give them."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 _MOST_SHOWN = 10
 
@@ -19,3 +20,19 @@ def listed(items: Sequence[object], noun: str = "", plural: str | None = None) -
     """Such as "cells 1, 2, 3", cut short if they are many."""
     shown = ", ".join(map(str, items[:_MOST_SHOWN])) + ", ..." * (len(items) > _MOST_SHOWN)
     return f"{noun if len(items) == 1 else plural or noun + 's'} {shown}" if noun else shown
+
+
+class Verdict(NamedTuple):
+    """A learned model's held-out figures in words, and the reasons not to trust it."""
+
+    summary: str
+    doubts: list[str]
+    cautions: Sequence[str] = ()  # whole sentences, on what a trusted model still lacks
+
+    @property
+    def warning(self) -> str:
+        distrust = [f"This model cannot be trusted: {'; '.join(self.doubts)}."] * bool(self.doubts)
+        return " ".join([*distrust, *self.cautions])
+
+    def __str__(self) -> str:
+        return f"{self.summary}\n{self.warning}".strip()

@@ -10,8 +10,8 @@ import pytest
 from PIL import Image
 
 import enso
-from enso.engine import Engine
 from enso.errors import ConfigError
+from enso.methods.factor.engine import FactorEngine
 from enso.report.trajectory import Trajectory
 from enso.runs.comparison import wilson_interval
 from enso.runs.folder import SHIPPED_WEIGHTS
@@ -60,7 +60,7 @@ def test_the_exact_fallback_is_opt_in_and_marked():
 
 
 def test_a_wrong_grid_is_never_called_solved(monkeypatch):
-    monkeypatch.setattr(Engine, "attempt", lambda *_: iter([Attempt(from_text(HARD_SOLVED), 1)]))
+    monkeypatch.setattr(FactorEngine, "attempts", lambda *_: iter([Attempt(from_text(HARD_SOLVED), 1)]))
     assert enso.load().solve(EASY)[0].status == "unsolved"
 
 

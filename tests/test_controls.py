@@ -103,7 +103,9 @@ def test_no_cell_sees_itself_unless_asked():
 def test_each_step_of_the_study_gives_its_terms_a_gradient(step):
     config = compose([f"+experiment=steps6/{step}", "task=sudoku9"])
     recipe = build_recipe({key: value for key, value in config.items() if key not in ("resume", "sweep")})
-    loss, terms = recipe.objective(make_rollout(recipe.model, recipe.episode, recipe.solver)(batch(2), slice(None)), 0)
+    outputs = make_rollout(recipe.model, recipe.episode, recipe.solver)(batch(2), slice(None))
+    outputs.rules = recipe.model.rules
+    loss, terms = recipe.objective(outputs, 0)
     used = {name.split("/")[1] for name, value in terms.items() if "weighted" in name and value}
     assert used == {"energy", *["blank"] * (step >= "3"), *["wrong_grids"] * (step >= "5")}
     assert torch.autograd.grad(loss, recipe.model.predictor.mixing)[0].any()

@@ -14,7 +14,6 @@ from enso.methods.relations.rules import Count, Counts
 from enso.methods.relations.sampler import Run, complete_in_torch, open_candidates
 from enso.methods.relations.search import Chains, LangevinSettings, complete, open_graph
 from enso.runs.folder import SHIPPED
-from enso.runs.weights import read_safetensors
 
 ALL_ROWS = np.array(list(product((1, 2, 3), repeat=6)))
 
@@ -92,7 +91,10 @@ def test_a_bad_count_is_named(counts):
 
 @pytest.mark.parametrize(("name", "value"), [("members", 729), ("members", -1), ("sizes", 10), ("shape", 82)])
 def test_damaged_rules_never_reach_the_kernel(name, value):
-    arrays, metadata = read_safetensors(SHIPPED["learned"])
+    arrays, metadata = (
+        safetensors.numpy.load_file(SHIPPED["learned"]),
+        safetensors.safe_open(SHIPPED["learned"], "np").metadata(),
+    )
     arrays[f"fused.{name}"][0] = value
     safetensors.numpy.save_file(arrays, "bad.safetensors", metadata)
     with pytest.raises(CheckpointError, match="damaged"):

@@ -94,7 +94,7 @@ def test_every_experiment_goes_from_fit_to_picture(experiment, gpu, mnist_dir, m
     train_until_signal(monkeypatch, 1, *cut_down(experiment, mnist_dir), "hydra.run.dir=run")
     said = train("resume=run").succeeded().err
     assert ("1 GPU rank" in said, "Continuing from update 1" in said, "Could not" in said) == (True, True, False)
-    assert IS_REAL or gpu.calls["_fused_adamw_"] or gpu.calls["addmm"]
+    assert IS_REAL or gpu.calls["_fused_adamw_"] == 2  # each update ran on the device, one before the signal
     peak = json.loads(Path("run/run.json").read_text())["compute"]["peak_bytes"]
     assert 0 < peak <= torch.cuda.max_memory_allocated() if IS_REAL else peak == PEAK_BYTES
     assert Path("run/trajectory.png").exists() == (experiment not in ("as2", "as2_paper", "general"))

@@ -192,7 +192,7 @@ def test_a_faulty_encoding_is_caught_by_the_files_own_rules(monkeypatch):
 
 
 def test_a_wrong_assignment_is_never_called_solved(monkeypatch):
-    monkeypatch.setattr(Search, "_finish", lambda *_: Attempt(np.ones(3, bool), 1))
+    monkeypatch.setattr(Search, "finish", lambda *_: Attempt(np.ones(3, bool), 1))
     assert not enso.load("general").solve_problem(enso.Problem([["a", "b", "c"]])).solved
 
 
@@ -242,11 +242,12 @@ def test_tuning_writes_what_each_search_was_fitted_to():
     assert (after.weights.replies != before.weights.replies).all()
     assert (after.weights.replies == load_trained("tuned.safetensors").model.plain_weights().replies).all()
     assert (after.weights.verdicts == before.weights.verdicts).all()
-    formulas = ["data=structured", "data.limit=3", "specialist=structured", *few[3:], "checkpoint=tuned.safetensors"]
+    formulas = ["data=structured", "data.limit=3", "specialist=structured", *few[3:]]
     formulas += [f"data.mix.{name}=null" for name in ("circuit", "counter", "planning", "delivery", "isotopy")]
-    for asked in (["search=model", "stretch=3", "boost=0.1"], ["search=repair"]):
-        _call(enso.tune.main, [*formulas, *asked, "out=tuned.safetensors"]).succeeded()
-    last = enso.load("tuned.safetensors").engine
+    first = ["search=model", "stretch=3", "boost=0.1", "checkpoint=tuned.safetensors", "out=next.safetensors"]
+    for asked in (first, ["search=repair", "checkpoint=next.safetensors", "out=last.safetensors"]):
+        _call(enso.tune.main, [*formulas, *asked]).succeeded()
+    last = enso.load("last.safetensors").engine
     old, new = ({one.form: one for one in engine.settings.specialists} for engine in (after, last))
     assert (last.settings.regime, new["uniform"]) == (after.settings.regime, old["uniform"])
     assert all(getattr(new["structured"], part) != getattr(old["structured"], part) for part in ("replies", "repair"))

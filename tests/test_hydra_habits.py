@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from enso.losses import terms as blank
+from enso.losses.objective import LOSS_TERMS, find_term
 from enso.runs.folder import read_curves
 from enso.training.module import EnsoModule
 from tests.commands import TINY, TINY_JEPA, checkpoint, curve, figures, same_weights, train
@@ -71,8 +71,8 @@ def test_a_time_limit_and_the_profiler():
 
 
 def test_anomaly_detection_names_the_operation(monkeypatch):
-    compute = blank.compute
-    monkeypatch.setattr(blank, "compute", lambda *given: (0 * compute(*given)).sqrt())
+    compute = find_term("blank")
+    monkeypatch.setitem(LOSS_TERMS, "blank", lambda *given: (0 * compute(*given)).sqrt())
     with pytest.raises(RuntimeError, match="MulBackward"):
         train(*HERE, "debug=anomaly")
 
@@ -106,13 +106,13 @@ def test_a_constant_schedule():
 
 
 def test_warnings_from_torch_and_lightning_are_not_hidden(monkeypatch):
-    compute = blank.compute
+    compute = find_term("blank")
 
     def warning(*given):
         warnings.warn_explicit("look at this", UserWarning, "file.py", 1, module="torch.nn.functional")
         return compute(*given)
 
-    monkeypatch.setattr(blank, "compute", warning)
+    monkeypatch.setitem(LOSS_TERMS, "blank", warning)
     with warnings.catch_warnings(record=True) as seen:
         warnings.simplefilter("always", UserWarning)
         train(*HERE).succeeded()

@@ -186,21 +186,17 @@ def test_a_batch_too_large_for_memory_gets_a_message(monkeypatch):
     train(*TINY).failed_with("not enough memory", "data.micro_batch_size")
 
 
-@pytest.mark.parametrize("host", ["this", "another"])
-def test_without_flock_a_dead_holder_blocks_nobody_and_a_living_one_does(monkeypatch, host):
+def test_without_flock_a_dead_holder_blocks_nobody_and_a_living_one_does(monkeypatch):
     def unsupported(*_):
         raise OSError(errno.ENOSYS, "no locks")
 
     monkeypatch.setattr(fcntl, "flock", unsupported)
-    monkeypatch.setattr(locks, "_BEAT_EVERY", 0.01)
-    monkeypatch.setattr(locks, "_DEAD_AFTER", 1 if host == "another" else 10**6)
-    (dead := subprocess.Popen(["true"])).wait()
-    Path("lock.held").write_text(f"{os.uname().nodename if host == 'this' else 'elsewhere'} {dead.pid}")
-    with locks.locked(Path("lock")):
-        assert Path("lock.held").read_text().endswith(f" {os.getpid()}")
-        if host == "another":
-            with pytest.raises(TimeoutError), locks.locked(Path("lock"), timeout=0.5):
-                pass
+    monkeypatch.setattr(locks, "_LEASE_SECONDS", 0.6)
+    holder = "from enso.system.locks import SoftFileLease as Lease; lease = Lease('lock.held', lease_duration=0.6); "
+    subprocess.run([sys.executable, "-c", holder + "lease.acquire(); import os; os._exit(0)"], check=True)
+    assert Path("lock.held").exists()
+    with locks.locked(Path("lock"), timeout=5), pytest.raises(TimeoutError), locks.locked(Path("lock"), timeout=0.5):
+        pass
     assert not Path("lock.held").exists()
 
 
@@ -259,7 +255,7 @@ def test_loader_workers_under_forkserver_train_obey_the_run_and_survive_a_schedu
 def test_a_program_ends_while_its_loader_workers_live_under_forkserver():
     """Python ends them with SIGTERM, and waits. They get it blocked if the tracker already runs, as on Python 3.14."""
     Path("live.py").write_text(
-        "import multiprocessing.resource_tracker\nfrom enso.data.loaders import BatchLoader\n"
+        "import multiprocessing.resource_tracker\nfrom enso.data.batches import BatchLoader\n"
         "if __name__ == '__main__':\n    multiprocessing.set_start_method('forkserver')\n"
         "    multiprocessing.resource_tracker.ensure_running()\n"
         "    batches = iter(BatchLoader(range(100), num_workers=1))\n    print(int(next(batches)))\n"

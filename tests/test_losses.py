@@ -7,6 +7,7 @@ from torch.nn import functional as F
 from enso.errors import ConfigError
 from enso.losses.objective import Curriculum, Objective, Term, find_term
 from enso.models.base import Outputs, Perception
+from enso.tasks.sudoku.rules import CLASSIC
 from tests.samples import batch
 
 PUZZLES, SOLUTIONS = batch(2).values()
@@ -18,7 +19,7 @@ def certain(grids):
 
 
 def term(name, logits=UNIFORM, reduction="sum", puzzles=PUZZLES, **more):
-    return float(find_term(name)(Outputs(logits, puzzles, SOLUTIONS, **more), reduction))
+    return float(find_term(name)(Outputs(logits, puzzles, SOLUTIONS, rules=CLASSIC, **more), reduction))
 
 
 def test_constraint_terms_have_the_published_values():

@@ -104,7 +104,7 @@ def test_the_shipped_energy_lies_on_the_broken_groups_and_no_others(name):
     snapshots = list(enso.load("general").trace_problem(problem, steps=20_000, detail=4))
     assert snapshots[0].energy > 0 == snapshots[-1].energy
     for now in snapshots:
-        np.testing.assert_array_equal(now.group_energies > 0, problem.broken_groups(now.answer))
+        np.testing.assert_array_equal(now.group_energies > 0, problem.broken_groups(now.is_chosen))
         assert now.shares.sum() == pytest.approx(now.energy, rel=1e-4)
 
 
@@ -151,6 +151,8 @@ def test_a_batchs_spells_are_judged_alike_however_many_problems_are_left(monkeyp
 
 def test_the_steps_that_a_gpu_compiles_are_each_one_graph(monkeypatch):
     graphs = []
+    in_torch._compiled_reply.cache_clear()
+    factor_langevin._compiled_step.cache_clear()
     backend = lambda graph, _: graphs.append(graph) or graph.forward  # noqa: E731
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend, fullgraph=True))
     for module in ("enso.methods.general.sampler", "enso.methods.factor.sampler"):

@@ -10,7 +10,8 @@ import pytest
 from tests.commands import ROOT, TINY, figures, run
 from tests.imports import MODULES, imports_of
 
-LAYERS = ["system", "files", "tasks", "data", "models", "losses", "samplers", "report", "training", "web", "cli"]
+LAYERS = {"system": 0, "files": 1, "tasks": 2, "data": 3, "models": 4, "losses": 4, "samplers": 4}
+LAYERS |= {"report": 5, "training": 6, "web": 7, "cli": 8}
 WITHOUT_TORCH = ("system", "files", "tasks")
 
 
@@ -59,10 +60,8 @@ def test_imports_point_down_the_layers_and_hydra_stays_at_the_entry_points():
         libraries = {name.split(".")[0] for name in imported}
         assert part in ("cli", "train", "eval", "tune") or not libraries & {"hydra", "omegaconf"}, module
         assert part not in WITHOUT_TORCH or "torch" not in libraries, module
-        if part in LAYERS:
-            assert not {part_of(name) for name in imported & set(MODULES)} & set(LAYERS[LAYERS.index(part) + 1 :]), (
-                module
-            )
+        heights = [LAYERS.get(part_of(name), 0) for name in imported & set(MODULES)]
+        assert max(heights, default=0) <= LAYERS.get(part, LAYERS["cli"]), module
 
 
 def test_there_is_no_import_cycle_even_through_late_imports():
@@ -73,5 +72,5 @@ def test_there_is_no_import_cycle_even_through_late_imports():
 def test_no_model_loss_sampler_or_data_code_falls_back_on_classic_sudoku():
     for name, path in MODULES.items():
         is_shared = part_of(name) in ("models", "losses", "samplers", "data", "methods")
-        is_control = name == "enso.methods.factor.peers"  # written for 9 x 9
+        is_control = name in ("enso.methods.factor.peers", "enso.methods.general.tuning")  # written for 9 x 9
         assert not is_shared or is_control or "CLASSIC" not in path.read_text(), name

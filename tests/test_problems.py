@@ -9,11 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import enso
+from enso.api import why_invalid
 from enso.errors import DataError
 from enso.methods.general.layout import reduce_problem
 from enso.report.drawing import draw_sketch
 from enso.tasks.base import build_task
-from enso.tasks.detection import read_posed
+from enso.tasks.detection import read_problems
 
 GENERATED = {
     "sat": ({}, 20, 4.0),
@@ -38,7 +39,7 @@ def pigeons(birds, holes):
 
 
 def read(text, name="", task=None, colours=4, encoding="utf-8"):
-    return read_posed(text.encode(encoding), name, task, colours).as_records()
+    return read_problems(text.encode(encoding), name, task, colours, [])[1]
 
 
 def test_a_solution_is_checked_against_every_group():
@@ -66,7 +67,10 @@ def test_reducing_keeps_just_the_solutions(exactly, most, least):
         if not reduced.problem.broken_groups(flags).any():
             found.add((whole := reduced.expand(np.array(choices, int))).tobytes())
             assert (reduced.restrict(whole) == flags).all()
-    assert found == solutions or not solutions
+    if not solutions and found:  # a group that the clues alone break is left to the final check
+        assert np.all([problem.broken_groups(np.frombuffer(flags, bool)) for flags in found], 0).any()
+    else:
+        assert found == solutions
 
 
 def test_a_flat_graph_spreads_its_edges_evenly_among_the_colours():
@@ -167,7 +171,7 @@ def test_a_bad_record_spares_the_others():
         "order 2\n0\n-1 -1",
         "order 2\n1 0\n0 1",
     ]
-    faults = [record.fault for record in read("\n".join(squares))]
+    faults = [why_invalid(record, False) for record in read("\n".join(squares))]
     assert [bool(fault) for fault in faults] == [False, True, True, True, False]
     assert faults[1] == "line 5: 2 is not among 0 to 1"
 

@@ -54,7 +54,7 @@ def test_torchrun_matches_one_rank_with_vicreg_gathered():
     Path("checked.py").write_text(
         "from enso import train\n"
         "from enso.training.module import EnsoModule\n"
-        "from enso.training.cluster.ranks import from_all_ranks\n"
+        "from enso.training.ranks import from_all_ranks\n"
         "def compare(self):\n"
         "    first, second = from_all_ranks([p.tolist() for p in self.model.target_encoder.parameters()])\n"
         "    print('identical', first == second)\n"

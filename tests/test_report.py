@@ -84,4 +84,5 @@ def test_runs_are_compared_within_what_all_have_spent():
         return [{"compute/flops": flops, "val/puzzle_acc": score} for flops, score in points]
 
     runs = [run((1, 0.2), (2, 0.5)), run((2, 0.4), (9, 0.9)), run((5, 1.0))]
-    assert at_equal_compute(runs, "flops") == (2, [0.5, 0.4, None])
+    assert at_equal_compute(runs[:2], "flops") == (2, [0.5, 0.4])
+    assert at_equal_compute(runs, "flops") == (5, [0.5, 0.4, 1.0])  # until each has validated once

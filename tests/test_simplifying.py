@@ -232,7 +232,7 @@ def test_the_fallback_marks_its_answers(name):
 
 def test_the_fallback_waits_for_the_models_first_assignment(monkeypatch):
     starts, lay_out = [], Search.make_batches
-    monkeypatch.setattr(Search, "_batches", lambda *given, **named: time.sleep(0.2) or lay_out(*given, **named))
+    monkeypatch.setattr(Search, "make_batches", lambda *given, **named: time.sleep(0.2) or lay_out(*given, **named))
     monkeypatch.setattr(Fallback, "decide", lambda self, reduced, best, cancelled: starts.append(best()) or False)
     assert general().solve_problem(pigeons(5, 4), fallback="exact").impossible
     assert np.shape(starts) == (1, 5)

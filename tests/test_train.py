@@ -10,6 +10,7 @@ import torch
 import yaml
 
 from enso.losses import terms
+from enso.losses.objective import LOSS_TERMS, find_term
 from enso.methods.jepa.reference import ReferenceJepa
 from enso.runs.trained import load_trained
 from enso.tasks.sudoku.rules import CLASSIC
@@ -172,10 +173,9 @@ def test_a_bad_setting_gets_one_clear_message(overrides, words):
 
 
 def test_a_loss_that_is_not_finite_leaves_the_last_good_checkpoint(monkeypatch):
-    from enso.losses import terms as blank
 
-    compute, calls = blank.compute, iter(range(99))
-    monkeypatch.setattr(blank, "compute", lambda *given: compute(*given) * (math.nan if next(calls) == 6 else 1))
+    compute, calls = find_term("blank"), iter(range(99))
+    monkeypatch.setitem(LOSS_TERMS, "blank", lambda *given: compute(*given) * (math.nan if next(calls) == 6 else 1))
     train(*TINY, "hydra.run.dir=run").failed_with("finite", "last.ckpt")
     assert checkpoint("run")["global_step"] == 5
     assert all(tensor.isfinite().all() for tensor in checkpoint("run")["state_dict"].values())

@@ -39,6 +39,10 @@ def add_checkpoint(parser: argparse.ArgumentParser) -> None:
         "a checkpoint, weights or run folder, `shipped`, `learned`, `general` or `general9` (default: by the input)"
     )
     parser.add_argument("--checkpoint", metavar="P", help=choices)
+    add_plugin(parser)
+
+
+def add_plugin(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--plugin", action="append", default=[], metavar="MODULE", help="import it first; may be repeated"
     )
@@ -156,13 +160,22 @@ def require_a_readable(source: str, faults: "Sequence[tuple[int, str | None]]") 
         raise DataError(f"no row could be read from {'standard input' if source == '-' else source[:80]}{cause}")
 
 
+def load_model(checkpoint: str) -> "Solver":
+    """As `enso.load`, with its warning on standard error."""
+    from enso.api import Solver
+    from enso.engine import open_engine
+
+    if (model := Solver(open_engine(checkpoint))).warning:
+        print(f"Warning: {model.warning}", file=sys.stderr)
+    return model
+
+
 def open_input(source: str, options: argparse.Namespace) -> "tuple[Task, list[Record], Solver]":
     """A model that knows one kind of row says how the file is read. Otherwise the file says which model is needed."""
-    import enso
     from enso.tasks.grid import SUDOKU, GridTask
     from enso.tasks.table import Table
 
-    solver = enso.load(options.checkpoint) if options.checkpoint else None
+    solver = load_model(options.checkpoint) if options.checkpoint else None
     asked, colours, blank = (getattr(options, name, None) for name in ("task", "colours", "blank"))
     if solver and isinstance(own := solver.task, Table):
         require(asked in (None, own.spec["name"]), f"{options.checkpoint} knows only its own table. Drop --task.")
@@ -176,5 +189,5 @@ def open_input(source: str, options: argparse.Namespace) -> "tuple[Task, list[Re
         return task, records, solver
     task, records = read_input(source, asked, colours)
     require(colours is None or hasattr(task, "colours"), "--colours is only for graphs.")
-    solver = solver or enso.load("shipped" if task == SUDOKU else "general")
+    solver = solver or load_model("shipped" if task == SUDOKU else "general")
     return task, records, solver.for_task(task) if isinstance(task, GridTask) else solver

@@ -45,7 +45,7 @@ CONF = next(
 )
 _ADVICE_THAT_DOES_NOT_APPLY = (
     r".*does not have many workers",  # a batch is one read of a mapped file
-    r"Attempt \d+ module\(s\) in eval mode",  # target encoders and frozen models
+    r"Found \d+ module\(s\) in eval mode",  # target encoders and frozen models
     r"The number of training batches .* is smaller than the logging interval",  # rows are counted across epochs
     r"The `srun` command is available",
     r"Using `DistributedSampler` with the dataloaders",  # ours pads nothing

@@ -12,19 +12,20 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import enso
 from enso.cli import flags
 from enso.errors import DataError, Interrupted, require
-from enso.files.cells import symbol
+from enso.files.cells import HIDDEN, symbol
 from enso.files.columns import column_names
 from enso.files.json_values import Broken
 from enso.files.sheets import value_sheet
+from enso.files.tables import TableReader
 from enso.runs.folder import RunFolder
 from enso.system.machine import import_lightning
 from enso.system.signals import StopRequest
-from enso.system.writing import write_text
+from enso.system.writing import write_bytes, write_text
 
 log = logging.getLogger(__name__)
+_FOR_PAIRS, _ROWS_LOOKED_AT = ("task=table", "data=file", "model=relations"), 1000
 _FORMS = ("text", "json", "opb")
 
 
@@ -47,6 +48,22 @@ def _as_file(rows: Any, path: Path) -> Path:
     return path
 
 
+def _holds_questions(path: Path, reading: dict[str, Any]) -> bool:
+    """Whether the rows are pairs whose questions say more than some of their answers' cells."""
+    from enso.data.conversion import first_rows
+
+    columns = reading["columns"]
+    reader = TableReader(header=reading["header"], columns=[columns] if isinstance(columns, str) else columns or ())
+    try:
+        pairs = [(row.question, row.answer) for row in first_rows(path, reader, _ROWS_LOOKED_AT) if row.answer]
+    except (DataError, OSError):
+        return False  # the run says what is wrong
+    alike = [(question, answer) for question, answer in pairs if len(question) == len(answer)]
+    changed = {asked for pair in alike for asked, held in zip(*pair, strict=True) if asked != held}
+    marks = changed - {*HIDDEN, str(reading["blank"])}
+    return 2 * len(alike) < len(pairs) or len(marks) > 1 or any(marks & {*answer} for _, answer in pairs)
+
+
 @contextmanager
 def learned_run(
     rows: Any,
@@ -55,8 +72,8 @@ def learned_run(
     kept_in: Path | None = None,
     is_quiet: bool = False,
     overrides: Sequence[str] = (),
-) -> Iterator[tuple[RunFolder, dict[str, float]]]:
-    """The finished run and its figures. Unless it is `kept_in` a folder, it lasts as long as the context.
+) -> Iterator[RunFolder]:
+    """The finished run. Unless it is `kept_in` a folder, it lasts as long as the context.
 
     `reading` holds the keys `blank`, `header` and `columns` of `data=file`.
     """
@@ -64,10 +81,8 @@ def learned_run(
 
     require(not (kept_in and RunFolder(kept_in).has_work()), f"{kept_in} already holds a run. Name another folder.")
     with TemporaryDirectory(prefix="enso-") as scratch, StopRequest() as stop:
-        config, path = (
-            compose(["+experiment=learn", *overrides]),
-            _as_file(rows, Path(scratch, "examples")),
-        )
+        path = _as_file(rows, Path(scratch, "examples"))
+        config = compose([*(_FOR_PAIRS if _holds_questions(path, reading) else ["+experiment=learn"]), *overrides])
         config["data"] |= reading | {"path": str(path), "cache_dir": None if kept_in else scratch}
         config["trainer"] |= {"enable_progress_bar": False} if is_quiet else {}
         config["seed"] = seed
@@ -83,7 +98,7 @@ def learned_run(
                 task: Any = (recipe := build_recipe(config)).source.task
                 shown = " ".join(symbol[:12] for symbol in task.symbols[:20]) + " ..." * (len(task.symbols) > 20)
                 log.info("The symbols are %s", shown)
-                figures = train(recipe, folder, stop)
+                train(recipe, folder, stop)
         except DataError as error:
             message = str(error).replace(f"{Path(scratch).resolve()}/examples", "the examples")
             raise DataError(
@@ -93,11 +108,13 @@ def learned_run(
             raise (Interrupted if kept_in else KeyboardInterrupt)(
                 f"Continue with python -m enso.train resume={kept_in}"
             ) from None
-        yield folder, figures
+        yield folder
 
 
 def add_learn_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", metavar="FILE|-", help="one example in each row; . or ? is a hidden cell")
+    parser.add_argument(
+        "source", metavar="FILE|-", help="the columns question and answer; or valid rows, with . for a hidden cell"
+    )
     parser.add_argument(
         "--out", type=Path, default=Path("rules.safetensors"), metavar="FILE", help="default: rules.safetensors"
     )
@@ -106,12 +123,14 @@ def add_learn_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--run", dest="folder", type=Path, metavar="FOLDER", help="keep the run there, for `enso report`"
     )
-    parser.epilog = "For other settings: python -m enso.train +experiment=learn data.path=FILE"
+    parser.epilog = "For other settings: python -m enso.train data.path=FILE, with +experiment=learn or " + " ".join(
+        _FOR_PAIRS
+    )
 
 
 def run_learn(options: argparse.Namespace) -> int:
-    """Learn the rules of anything from valid rows."""
-    from enso.system.writing import write_bytes
+    """Learn an energy from questions and their answers, or rules from valid rows."""
+    from enso.engine import open_engine
 
     out = options.out.expanduser()
     require(out.suffix == ".safetensors", "--out must end in .safetensors")
@@ -119,24 +138,25 @@ def run_learn(options: argparse.Namespace) -> int:
     require(nearest.is_dir() and os.access(nearest, os.W_OK) and not out.is_dir(), f"Cannot write {out}.")
     rows = flags.standard_input() if options.source == "-" else Path(options.source)
     reading = {"blank": options.blank, "header": options.header, "columns": options.columns or None}
-    with learned_run(rows, reading, options.seed, options.folder) as (folder, figures):
+    with learned_run(rows, reading, options.seed, options.folder) as folder:
         write_bytes(out, folder.weights.read_bytes())
-    print(enso.load(out).task.verdict(figures))
-    print(f"Wrote {out}. Use it with `enso solve`, `enso check` and `enso rules`.", file=sys.stderr)
+    print(open_engine(out).verdict)
+    print(f"Wrote {out}. Use it with `enso solve`, `enso check` and `enso serve`.", file=sys.stderr)
     return 0
 
 
 def add_check_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", nargs="?", default="-", metavar="FILE|ROW|-", help="default: standard input")
     parser.add_argument("--checkpoint", required=True, metavar="P", help="what `enso learn` wrote, or `learned`")
+    flags.add_plugin(parser)
     flags.add_table_flags(parser)
     parser.epilog = "Exit status 0: all valid. 1: some were not. 2: wrong usage, or no row could be read."
 
 
 def run_check(options: argparse.Namespace) -> int:
-    """Say of each row whether it fits the learned rules, and if not, which cells are at fault."""
+    """Say of each row or pair whether it fits what was learned, and if not, which cells are at fault."""
 
-    task = (model := enso.load(options.checkpoint)).table.with_blank(options.blank)
+    task = (model := flags.load_model(options.checkpoint)).table.with_blank(options.blank)
     checks = list(model.engine.check(flags.read_rows(options.source, task, options), task))
     flags.require_a_readable(
         options.source, [(one.line, one.reason if one.status == "invalid" else None) for one in checks]
@@ -149,7 +169,7 @@ def run_check(options: argparse.Namespace) -> int:
             else f"{one.status} {one.reason or ''}".strip()
         )
     print(
-        ", ".join(f"{count:,} {status}" for status, count in tally.items()) + ", by the learned rules", file=sys.stderr
+        ", ".join(f"{count:,} {status}" for status, count in tally.items()) + ", by what was learned", file=sys.stderr
     )
     return int(not all(checks))
 
@@ -164,7 +184,9 @@ def run_rules(options: argparse.Namespace) -> int:
     """Write the rules that a model learned, for people or for other solvers."""
 
     suffix = options.out.suffix.removeprefix(".").lower() if options.out else ""
-    text = enso.load(options.checkpoint).engine.write_rules(options.format or (suffix if suffix in _FORMS else "text"))
+    text = flags.load_model(options.checkpoint).engine.write_rules(
+        options.format or (suffix if suffix in _FORMS else "text")
+    )
     if options.out:
         write_text(options.out, text + "\n")
     else:

@@ -44,7 +44,7 @@ def add_solve_arguments(parser: argparse.ArgumentParser) -> None:
         "--seconds",
         type=flags.seconds,
         metavar="S",
-        help="for each problem (default: 10 for the general model and for learned rules)",
+        help="for each problem (default: 10 for the general model and learned rules, 1 for learned pairs)",
     )
     flags.add_seed(parser)
     parser.add_argument("--format", choices=("grid", "line", "json", "csv"), default="grid", help="default: grid")
@@ -55,11 +55,19 @@ def add_solve_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Exit status 0: all solved. 1: some were not. 2: wrong usage, or no puzzle could be read."
 
 
-def _fields(result: "Result", instance: Any, of_a_problem: bool) -> dict[str, Any]:
+def _has_best_row(result: "Result", instance: Any) -> bool:
+    """Whether an unsolved row of a table has an answer to show."""
+    return result.status == "unsolved" and result.answer is not None and hasattr(instance, "task")
+
+
+def _fields(result: "Result", instance: Any, of_a_problem: bool, of_a_table: bool) -> dict[str, Any]:
     fields = {name: getattr(result, name, None) for name in (_OF_A_PROBLEM if of_a_problem else _OF_A_ROW)}
     fields |= {"broken": list(map(str, result.broken))} if of_a_problem else {}
     has_best = of_a_problem and result.status == "unsolved" and result.answer is not None
-    return fields | ({"best": instance.line(result.answer)} if has_best else {})
+    best = instance.line(result.answer) if has_best or _has_best_row(result, instance) else None
+    return (
+        fields | ({"best": best} if has_best or of_a_table else {}) | ({"energy": result.energy} if of_a_table else {})
+    )
 
 
 def _line(result: "Result", instance: Any) -> str:
@@ -69,6 +77,8 @@ def _line(result: "Result", instance: Any) -> str:
         return result.solution + " exact" * (result.solved_by == "exact")
     if result.broken_groups is not None and result.answer is not None:
         return f"unsolved {result.broken_groups} broken: {instance.line(result.answer)}"
+    if _has_best_row(result, instance):
+        return f"unsolved best: {instance.line(result.answer)}"
     return "unsolved" + f" impossible: {result.reason}" * result.impossible
 
 
@@ -78,18 +88,20 @@ def _report(result: "Result", instance: Any) -> str:
     if result.impossible:
         return instance.report_impossible(remark)
     has_answer = result.solution is not None or (result.broken_groups is not None and result.answer is not None)
+    has_answer |= _has_best_row(result, instance)
     return instance.report(result.answer, result.solved, remark) if has_answer else f"# {remark}"
 
 
 def _write(outcomes: Iterable[tuple["Result", Any]], form: str, of_problems: bool, of_boards: bool) -> None:
+    kinds = of_problems, not (of_problems or of_boards)
     if form == "json":
-        print("[\n" + ",\n".join(json.dumps(_fields(*outcome, of_problems)) for outcome in outcomes) + "\n]")
+        print("[\n" + ",\n".join(json.dumps(_fields(*outcome, *kinds)) for outcome in outcomes) + "\n]")
         return
     writer = csv.writer(sys.stdout, lineterminator="\n")
     for place, (result, instance) in enumerate(outcomes):
         if form == "csv":
             shown = replace(result, puzzle=instance.line(instance.clues.tolist())) if of_boards and instance else result
-            cells = _fields(shown, instance, of_problems)
+            cells = _fields(shown, instance, *kinds)
             cells |= {"broken": "; ".join(cells["broken"])} if of_problems else {}
             row = [as_text_cell(cell) if isinstance(cell, str) else cell for cell in cells.values()]
             writer.writerows([row] if place else [list(cells), row])

@@ -20,13 +20,13 @@ from enso.cli.resume import continued_config, resumed_config
 from enso.cli.sweep import IN_SWEEP, SweepSettings, run_sweep_job
 from enso.errors import ConfigError, Interrupted, require
 from enso.runs.folder import DATA_PATHS, RunFolder
+from enso.runs.weights import stored_verdict
 from enso.system import slurm
 from enso.system.machine import import_lightning
 from enso.system.registry import installed_plugins
 from enso.system.settings import build
 from enso.system.signals import WARNINGS, StopRequest
 from enso.system.writing import refuse_to_overwrite
-from enso.tasks.base import TASKS
 
 _LIGHTNINGS = ("lightning.pytorch.callbacks", "lightning.pytorch.loggers")
 
@@ -126,7 +126,7 @@ def train_here(
         kept = next(filter(Path.exists, (folder.best_checkpoint, folder.last_checkpoint)), None)
         is_trial = config["trainer"].get("fast_dev_run")
         files = (None, None) if is_trial else (kept, folder.metrics)
-        verdict = TASKS.find(config["task"]["name"], "task.name").verdict(figures)
+        verdict = str(stored_verdict(folder.weights) or "")
         print_closing_table(figures, verdict, f"{config['data']['name']} data, test split", *files)
     return figures
 

@@ -97,6 +97,11 @@ def _rows_of(
             raise DataError(f"{path}: {error}") from None
 
 
+def first_rows(path: Path, reader: TableReader, count: int) -> list[Row]:
+    with open_puzzle_file(path.expanduser(), MAX_STREAM_BYTES) as stream:
+        return list(islice(reader.read_stream(stream, MAX_STREAM_BYTES), count))
+
+
 def survey(path: Path, offset: int, limit: int | None, task: Table, reader: TableReader) -> Table:
     """A first pass, for the sizes and the alphabet."""
     with _rows_of(path, offset, limit, partial(reader.read_stream, max_bytes=MAX_STREAM_BYTES), "Reading") as rows:

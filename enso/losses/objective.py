@@ -34,12 +34,18 @@ class Curriculum:
             "ramp": min(1.0, epoch / self.ic_warmup_epochs) if self.ic_warmup_epochs else 1.0,
         }
 
+    def weight(self, term: "Term", epoch: float) -> float:
+        """An annealed weight is 1 during the warm-up, and grows geometrically to its own over as many epochs more."""
+        if term.curriculum == "anneal" and term.weight and self.ic_warmup_epochs:
+            return float(term.weight ** min(1.0, max(0.0, epoch / self.ic_warmup_epochs - 1)))
+        return term.weight * self.scales(epoch).get(term.curriculum or "", 1.0)
+
 
 @dataclass(frozen=True)
 class Term:
     weight: Weight
     reduction: Reduction
-    curriculum: Literal["decay", "ramp"] | None = None
+    curriculum: Literal["decay", "ramp", "anneal"] | None = None
     file: str | None = None  # the registered term to compute; by default, the term's own name
 
 
@@ -80,7 +86,6 @@ class Objective:
 
     def __call__(self, outputs: Outputs, epoch: float) -> tuple[Tensor, dict[str, Tensor]]:
         """The total, and each term raw and weighted for the log."""
-        scales = self.curriculum.scales(epoch)
         weighted, logged = [], {}
         for name, term in self.terms.items():
             with torch.set_grad_enabled(torch.is_grad_enabled() and term.weight > 0):
@@ -89,6 +94,6 @@ class Objective:
                 if term.weight:
                     raise ConfigError(f"The loss term {name!r} does not apply to this model. Set its weight to 0.")
                 continue
-            weighted.append(raw * (term.weight * (scales[term.curriculum] if term.curriculum else 1.0)))
+            weighted.append(raw * self.curriculum.weight(term, epoch))
             logged[f"loss_raw/{name}"], logged[f"loss_weighted/{name}"] = raw.detach(), weighted[-1].detach()
         return torch.stack(weighted).sum(), logged

@@ -9,7 +9,7 @@ Shapes are written in comments, as `[B, C, V]`, with these letters throughout:
 
 import copy
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -24,6 +24,7 @@ from enso.system.settings import build
 from enso.tasks.base import Task
 from enso.tasks.grid import SUDOKU
 from enso.tasks.sudoku.rules import NO_RULES, Rules
+from enso.wording import Verdict
 
 # `puzzles` and `solutions`, both [B, C], and for visual boards `images`, [B, C, 28, 28].
 Batch = dict[str, Tensor]
@@ -94,6 +95,11 @@ class ReasoningModel(nn.Module):
         """The settings to record, given those of the model in `checkpoint=`, if there is one."""
         return values
 
+    @classmethod
+    def settings_for(cls, values: dict[str, Any], task: Any, open_rows: Callable[[], Any]) -> dict[str, Any]:
+        """The settings to record, with any that follow from a table. `open_rows` gives its packed store."""
+        return values
+
     def start_from(self, trained: "ReasoningModel") -> None:
         self.load_state_dict(trained.state_dict())
 
@@ -111,6 +117,14 @@ class ReasoningModel(nn.Module):
     def task_of(self, batch: Batch) -> Any:
         """The task that scores a batch's answers."""
         return self.task
+
+    def scores(self, answers: Any, puzzles: Any, labels: Any) -> dict[str, Any]:
+        """For a batch, values whose means are further figures."""
+        return {}
+
+    def verdict(self, figures: dict[str, float]) -> Verdict | None:
+        """What a test's figures say, where they need explaining. The weights keep it."""
+        return None
 
     def callbacks(self) -> list[Any]:
         """Lightning callbacks that its training needs."""
@@ -173,7 +187,7 @@ def build_model(spec: Mapping[str, Any], task: Task = SUDOKU) -> ReasoningModel:
         model = kind.from_settings(values, getattr(task, "rules", None))
     except NoRulesError:
         raise NoRulesError(
-            f"model={name} needs rules, and this task has none. With task=table, use model=recursive or model=jepa."
+            f"model={name} needs rules, and this task has none. Try model=relations or model=recursive."
         ) from None
     model.task = task
     return model

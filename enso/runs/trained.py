@@ -1,7 +1,7 @@
 """Checkpoints and weights files: their formats, and the model that each one rebuilds."""
 
 import zipfile
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from enso.runs.weights import FUSED_PREFIX, MODEL_PREFIX, read_weights, with_pre
 from enso.samplers.base import Sampler, build_sampler
 from enso.system.versions import CHECKPOINTS
 from enso.tasks.base import Task, build_task
+from enso.wording import Verdict
 
 CHECKPOINT_VERSION = CHECKPOINTS.version
 
@@ -28,6 +29,10 @@ class Trained:
     @property
     def task(self) -> Task:
         return build_task(self.config.get("task"))
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return self.model.verdict(self.figures) if "test/puzzles" in self.figures else None
 
     @property
     def sampler(self) -> Sampler:
@@ -68,8 +73,8 @@ def load_trained(source: str | Path) -> Trained:
         raise CheckpointError(f"{path} is damaged: its weights do not fit its model.") from None
 
 
-def fused_form(trained: Trained) -> tuple[str, Any] | None:
-    """The name of an engine that needs no torch, and its weights. A plugin's subclass of our samplers has none."""
+def fused_form(trained: Trained) -> tuple[str, dict[str, Any]] | None:
+    """The name of an engine that needs no torch, and its arrays. A plugin's subclass of our samplers has none."""
     sampler = trained.sampler
     return sampler.fused(trained.model) if "fused" in vars(type(sampler)) else None
 
@@ -77,6 +82,6 @@ def fused_form(trained: Trained) -> tuple[str, Any] | None:
 def export_weights(trained: Trained, path: Path) -> None:
     arrays = {MODEL_PREFIX + name: part.cpu().contiguous().numpy() for name, part in trained.model.state_dict().items()}
     engine, fused = fused_form(trained) or (None, None)
-    arrays |= {FUSED_PREFIX + name: array for name, array in asdict(fused).items()} if fused else {}
+    arrays |= {FUSED_PREFIX + name: array for name, array in fused.items()} if fused else {}
     about = {"config": trained.config, "data_fingerprint": trained.data_fingerprint, "figures": trained.figures}
-    write_weights(path, arrays, about | {"engine": engine})
+    write_weights(path, arrays, about | {"engine": engine, "verdict": trained.verdict})

@@ -11,6 +11,7 @@ from safetensors import SafetensorError, safe_open
 from enso.errors import CheckpointError
 from enso.system.versions import WEIGHTS
 from enso.system.writing import write_bytes
+from enso.wording import Verdict
 
 Arrays = dict[str, NDArray[Any]]
 MODEL_PREFIX, FUSED_PREFIX = "model.", "fused."
@@ -42,3 +43,8 @@ def write_weights(path: Path, arrays: Arrays, about: dict[str, Any]) -> None:
 def with_prefix(arrays: dict[str, Any], prefix: str) -> dict[str, Any]:
     """Those whose names have the prefix, without it."""
     return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+
+def stored_verdict(path: Path) -> Verdict | None:
+    stored = read_weights(path)[1].get("verdict") if path.is_file() else None
+    return Verdict(*stored) if stored else None

@@ -36,6 +36,7 @@ class Sampler:
     # Reported as the budget. A sampler that has a budget makes them fields.
     steps = 1
     chains = 1
+    engine = "torch"  # the one that runs a loaded model, unless `fused` names another
 
     @staticmethod
     def with_changes(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
@@ -64,7 +65,7 @@ class Sampler:
     def can_trace(self) -> bool:
         return type(self).trace is not Sampler.trace
 
-    def fused(self, model: Any) -> tuple[str, Any] | None:
+    def fused(self, model: Any) -> tuple[str, dict[str, Any]] | None:
         """An engine's name and the model as its plain arrays, if its kernel can do all that this sampler does."""
         return None
 

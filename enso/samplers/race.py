@@ -3,8 +3,9 @@
 import math
 import threading
 import time
-from collections.abc import Sequence
-from concurrent.futures import Executor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from itertools import islice
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 
@@ -16,6 +17,7 @@ class Attempt(NamedTuple):
     energy: float | None = None
     by: str | None = None  # the part that found it, where that can be other than the search
     seconds: float | None = None  # with its set-up left out, where a solver times itself
+    earlier: Any = None  # the answers at smaller budgets, by their steps
 
 
 class Deadline(threading.Event):
@@ -36,6 +38,8 @@ class Runner(Protocol):
     def advance(self, steps: int, check_every: int, /) -> None: ...
 
 
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
 AnyRunner = TypeVar("AnyRunner", bound=Runner)
 
 
@@ -81,6 +85,19 @@ def race(
             stop.set()
             raise
     return min(chains, key=lambda chain: (not chain.is_done, chain.steps))
+
+
+def share_out(
+    work: Callable[[Item, threading.Event], Outcome], items: Iterable[Item], threads: int, in_flight: int = 1024
+) -> Iterator[Outcome]:
+    """Each thread takes the next item as soon as it is free. Results come in order."""
+    cancelled, remaining = threading.Event(), iter(items)
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            while some := list(islice(remaining, in_flight)):
+                yield from pool.map(work, some, [cancelled] * len(some))
+        finally:
+            cancelled.set()  # or Ctrl-C would wait for every budget to run out
 
 
 def luby(restart: int) -> int:

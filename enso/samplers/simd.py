@@ -15,7 +15,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from enso.methods.factor.kernel import Floats
+from enso.samplers.answers import Floats
 from enso.system.compiled import compiled, inlined
 
 LANES = 16

@@ -42,6 +42,10 @@ class Instance:
         """Why it is not worth a search, if that shows at a glance."""
         return ""
 
+    def why_unsolvable(self) -> str:
+        """Why no answer can be right, though the best one is still worth a search."""
+        return ""
+
     def problem(self) -> Problem:
         raise NotImplementedError
 
@@ -97,16 +101,6 @@ class Task:
     def spec(self) -> dict[str, Any]:
         values = {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
         return {"name": next(name for name, kind in TASKS.items() if kind is type(self)), **values}
-
-    @staticmethod
-    def verdict(figures: dict[str, float]) -> str:
-        """A run's figures in words, where they need explaining."""
-        return ""
-
-    @staticmethod
-    def doubts(figures: dict[str, float]) -> list[str]:
-        """The reasons not to trust a model with these figures."""
-        return []
 
     @classmethod
     def recognises(cls, text: str) -> bool:

@@ -147,6 +147,14 @@ class Table(TableTask):
         require(str(blank) not in self.symbols or blank is None, f"--blank {blank} is one of this model's symbols.")
         return self if blank is None else replace(self, blank=str(blank))
 
+    @property
+    def cell_names(self) -> Sequence[int | str]:
+        return self.names or range(1, self.rules.cells + 1)
+
+    def broken(self, line: int, cells: Iterable[Any], why: str = "") -> Check:
+        names = tuple(self.cell_names[cell] for cell in cells)
+        return Check(line, "broken", names, f"at cell{'s' * (len(names) != 1)} {', '.join(map(str, names))}{why}")
+
     def words(self, numbers: Iterable[Any]) -> list[str]:
         return [self.symbols[number - 1] if number else self.blank or "." for number in numbers]
 

@@ -113,6 +113,9 @@ class Evaluator(LightningModule):
         answers, cells = self._answers(batch), (self.cells_of(batch, "puzzles"), self.cells_of(batch, "solutions"))
         self.scoreboard.task, families = self.model.task_of(batch), cast(list[str], batch.get("families", ()))
         self.scoreboard.add_answers(answers, *cells, self.solver.steps, families)
+        with self.solving():
+            for name, values in self.model.scores(answers.grids, *cells).items():
+                self.scoreboard.mean(name, values)
         for prefix, control in self.controls().items():
             grids = (answers if control is self.solver else self._answers(batch, control)).grids
             self.scoreboard.add_grids(prefix, grids, *cells)

@@ -111,8 +111,11 @@ def build_recipe(config: Section, has_own_weights: bool = False) -> Recipe:
     sections = build(_Sections, config, "")
     source, data = build_data(sections.data, build_task(sections.task))
     task, objective = source.task, build(LossSettings, sections.loss, "loss").objective()
+    spec, kind = sections.model, MODELS.find(sections.model.get("name"), "model.name")
+    kind.check_task(task)
+    spec = kind.settings_for(spec, task, lambda: source.open((data.cache_dir or default_cache_folder()).expanduser()))
     torch.manual_seed(sections.seed)
-    model, spec = _start_from(None if has_own_weights else sections.checkpoint, sections.model, task)
+    model, spec = _start_from(None if has_own_weights else sections.checkpoint, spec, task)
     if isinstance(task, Table):
         objective.check_without_rules(task.rules)
     trainer, flags = split_flags(sections.trainer, TrainerSettings)

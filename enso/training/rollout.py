@@ -1,8 +1,10 @@
 """How a batch becomes the outputs that the losses score."""
 
 import inspect
+from itertools import islice
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from enso.models.base import Batch, Outputs, ReasoningModel
@@ -71,3 +73,14 @@ class CarryingRollout(Rollout):
 
 def make_rollout(model: ReasoningModel, episode: EpisodeSettings, solver: Any) -> Rollout:
     return ROLLOUTS.find(model.rollout, "the model's rollout").for_run(model, episode, solver)
+
+
+def rows_of(trainer: Any, split: str, most: int) -> tuple[Any, Any]:  # -> puzzles and solutions, [B, C] twice
+    """The first rows of "train" or "val", for a callback that fits something to them. With no "val", it is "train"."""
+    if hasattr(data := trainer.datamodule, "split"):
+        split = split if data.size(split) else "train"
+        return data.split(split).gather(np.arange(min(most, data.size(split))))
+    batches = (split == "val" and trainer.val_dataloaders) or trainer.train_dataloader
+    rows = (row for batch in batches for row in np.stack([batch["puzzles"].numpy(), batch["solutions"].numpy()], 1))
+    pairs = np.unique(np.stack(list(islice(rows, most))), axis=0)
+    return pairs[:, 0], pairs[:, 1]

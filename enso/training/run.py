@@ -175,7 +175,7 @@ def train(
             write_json(folder.metrics, figures)  # it marks the run as finished, and all that follows is optional
             _note_compute(folder, module, next(one for one in callbacks if isinstance(one, Curves)))
             for callback in callbacks:
-                getattr(callback, "_after_run", lambda *_: None)(trainer, module)
+                getattr(callback, "after_run", lambda *_: None)(trainer, module)
             if wandb:
                 wandb.log_checkpoint(folder.best_checkpoint if saving.ranking else folder.last_checkpoint)
         succeeded = True

@@ -2,12 +2,11 @@
 
 import itertools
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,16 +16,13 @@ from enso.errors import CheckpointError
 from enso.methods.factor.kernel import Coefficients, Graph, advance, in_rows
 from enso.methods.factor.weights import FactorSettings, FusedWeights, Landscape
 from enso.samplers.answers import RULED_OUT, Floats, Moment, thinning_steps
-from enso.samplers.race import Attempt, Deadline, race
+from enso.samplers.race import Attempt, Deadline, race, share_out
 from enso.samplers.simd import aligned_zeros, normal_table
 from enso.system.machine import usable_cores
 from enso.tasks.sudoku.rules import Grids, Rules
 from enso.tasks.table import TableTask
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 _STRIDE = 32  # checks between two looks at the other chains: a millisecond or two
-_IN_FLIGHT = 1024
 
 
 def _open_candidates(puzzle: Grids, rules: Rules) -> NDArray[np.bool_]:  # [C] -> [C, V]
@@ -128,16 +124,6 @@ class FusedSolver:
     def race(self, chains: list[Chain], steps: int, cancelled: threading.Event, pool: Executor | None = None) -> Chain:
         return race(chains, steps, self.check_every, _STRIDE, pool, cancelled)
 
-    def share_out(self, work: Callable[[Item, threading.Event], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """Each core takes the next item as soon as it is free. Results come in order."""
-        cancelled, remaining = threading.Event(), iter(items)
-        with ThreadPoolExecutor(self.threads) as pool:
-            try:
-                while some := list(islice(remaining, _IN_FLIGHT)):
-                    yield from pool.map(work, some, [cancelled] * len(some))
-            finally:
-                cancelled.set()  # or Ctrl-C would wait for every budget to run out
-
 
 def trace_fused(
     solver: FusedSolver, board: Board, seed: int, steps: Iterable[int], internals: bool = False
@@ -181,7 +167,7 @@ class FactorEngine(Engine):
                 winner = solver.race(chains, settings.steps, Deadline(request.seconds, cancelled), pool)
             return Attempt(winner.grid, winner.steps)
 
-        return iter([run(0, threading.Event())]) if is_alone else solver.share_out(run, range(len(rows)))
+        return iter([run(0, threading.Event())]) if is_alone else share_out(run, range(len(rows)), solver.threads)
 
     def trace(self, question: Grids, settings: Any, seed: int, detail: int, internals: bool) -> Iterator[Moment]:
         board, steps = (

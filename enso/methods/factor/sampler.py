@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -31,6 +31,7 @@ from enso.samplers.base import (
     by_vote,
     chosen_answers,
 )
+from enso.samplers.race import share_out
 
 
 @torch.no_grad()
@@ -150,7 +151,7 @@ def _run_fused(
         final[row][:, board.candidates] = [chain.latents for chain in chains]
         return [chain.steps for chain in chains]
 
-    steps = torch.tensor(list(solver.share_out(run, range(len(clues)))))
+    steps = torch.tensor(list(share_out(run, range(len(clues)), solver.threads)))
     return torch.from_numpy(final).flatten(0, 1).to(model.device), steps.flatten()
 
 
@@ -233,5 +234,5 @@ class FactorLangevin(FactorSettings, Sampler):
             solver, Board.build(solver.weights, clues, is_open, context, base.rules), seed, steps, internals
         )
 
-    def fused(self, model: Any) -> tuple[str, FusedWeights] | None:
-        return ("factor", fuse(model)) if not model.reads_images and check_backend(model, self) else None
+    def fused(self, model: Any) -> tuple[str, dict[str, Any]] | None:
+        return ("factor", asdict(fuse(model))) if not model.reads_images and check_backend(model, self) else None

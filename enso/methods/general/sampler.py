@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cache
 from typing import Any, Literal
 
@@ -17,7 +17,6 @@ from enso.methods.general.layout import Reduced, reduce_problem
 from enso.methods.general.model import GeneralModel, Modulation, ProblemGraph, no_messages, pack_problems, reply, sweep
 from enso.methods.general.search import Search, SearchSettings
 from enso.methods.general.specialists import changed_for_every_form, form_of
-from enso.methods.general.weights import MessageWeights
 from enso.models.compiler import compiles_on_gpu
 from enso.samplers.answers import Answers
 from enso.samplers.base import SAMPLERS, Sampler
@@ -166,5 +165,5 @@ class ProblemSearch(SearchSettings, Sampler):
         flags: Any = np.stack([np.pad(one.answer, (0, width - len(one.answer))) for one in found])
         return Answers(flags, np.zeros(flags.shape, np.float32), {"steps": np.array([one.steps for one in found])})
 
-    def fused(self, model: GeneralModel) -> tuple[str, MessageWeights]:
-        return "general", model.plain_weights()
+    def fused(self, model: GeneralModel) -> tuple[str, dict[str, Any]]:
+        return "general", asdict(model.plain_weights())

@@ -27,6 +27,19 @@ def _is_even(rule: Count, symbols: int) -> bool:
     return len(cells) * len(counted) == len(rule.members)
 
 
+def own_rows(
+    rules: Counts, count: int, random: np.random.Generator, like: tuple[Evidence, float] | None
+) -> Evidence | None:
+    """Rows that obey the rules, unless they are too hard to come by. They are as hidden and as wrong as `like`."""
+    rows, symbols = sample(rules, count, _SAMPLING, [int(random.integers(2**32))]), rules.symbols
+    if len(rows) <= count // 16:
+        return None
+    if like:
+        shifts = random.integers(1, symbols, rows.shape) * (random.random(rows.shape) < like[1])
+        rows = ((rows - 1 + shifts) % symbols + 1) * (random.choice(like[0].rows, len(rows)) > 0)
+    return Evidence(rows, symbols)
+
+
 class CountSearch:
     def __init__(self, examples: Evidence, given: list[Count], noise: float, random: np.random.Generator) -> None:
         self.examples, self.given, self.noise, self.random = examples, given, noise, random
@@ -40,15 +53,8 @@ class CountSearch:
         return Counts.of(self.examples.cells, self.examples.symbols, rules)
 
     def _samples(self, found: list[Count], count: int, is_like_examples: bool = True) -> Evidence | None:
-        """Rows that obey the rules so far, as hidden and as wrong as the examples."""
-        count, symbols = count if self.is_small else count // 4, self.examples.symbols
-        rows = sample(self._counts([*self.given, *found]), count, _SAMPLING, [int(self.random.integers(2**32))])
-        if len(rows) <= count // 16:
-            return None
-        if is_like_examples:
-            shifts = self.random.integers(1, symbols, rows.shape) * (self.random.random(rows.shape) < self.noise)
-            rows = ((rows - 1 + shifts) % symbols + 1) * (self.random.choice(self.examples.rows, len(rows)) > 0)
-        return Evidence(rows, symbols)
+        like = (self.examples, self.noise) if is_like_examples else None
+        return own_rows(self._counts([*self.given, *found]), count if self.is_small else count // 4, self.random, like)
 
     def _drop_the_nearly_implied(self) -> None:
         """Exact rules can make a pair so rare that no example holds it. That needs no rule of its own."""

@@ -3,14 +3,17 @@
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
+
+import numpy as np
 
 from enso.engine import DEFAULT_SECONDS, ENGINES, NO_STEP_LIMIT, Engine, Request, Result
 from enso.files.tables import Row
 from enso.methods.relations.export import WRITERS, as_problem
+from enso.methods.relations.habits import Habits
 from enso.methods.relations.rules import Counts
-from enso.methods.relations.search import LangevinSettings, complete, watch
+from enso.methods.relations.search import LangevinSettings, complete_row, watch
 from enso.methods.relations.task import Examples, LearnedRules
 from enso.samplers.answers import Moment
 from enso.samplers.race import Attempt
@@ -23,22 +26,33 @@ from enso.tasks.table import Check, TableTask
 _SHARE_BEFORE_EXACT = 0.05  # of the time, since the exact solver cannot run beside this search
 
 
+def _from_arrays(**arrays: Any) -> tuple[Counts, Habits]:
+    rules = Counts.from_arrays(**{one.name: arrays.pop(one.name) for one in fields(Counts)})
+    habits = Habits(**arrays) if arrays else Habits.unknown(rules)
+    habits.check(rules)
+    return rules, habits
+
+
 @ENGINES.register("rules")
 class RulesEngine(Engine):
-    weights_type, settings_type = Counts.from_arrays, LangevinSettings
+    weights_type, settings_type = staticmethod(_from_arrays), LangevinSettings
+    is_learned = True
     task: LearnedRules
 
-    def __init__(self, weights: Counts, settings: LangevinSettings, task: TableTask) -> None:
-        if not isinstance(task, Examples) or weights.shape.tolist() != [task.rules.cells, task.rules.digits]:
+    def __init__(self, weights: tuple[Counts, Habits], settings: LangevinSettings, task: TableTask) -> None:
+        if not isinstance(task, Examples) or weights[0].shape.tolist() != [task.rules.cells, task.rules.digits]:
             raise ValueError("they do not fit their task")
-        super().__init__(weights, replace(settings, steps=NO_STEP_LIMIT, chains=2 * LANES), task.with_rules(weights))
+        super().__init__(
+            weights[0], replace(settings, steps=NO_STEP_LIMIT, chains=2 * LANES), task.with_rules(*weights)
+        )
 
     def attempts(self, rows: Sequence[Grids], request: Request) -> Iterator[Attempt]:
         """With neither budget, a row gets `DEFAULT_SECONDS`. The number of cores does not change an answer."""
         seconds = request.seconds or (DEFAULT_SECONDS if request.settings.steps == NO_STEP_LIMIT else None)
         with ThreadPoolExecutor(1) if usable_cores() > 1 else nullcontext() as pool:
             for index, row in enumerate(rows):
-                yield Attempt(*complete(self.weights, row, request.settings, [request.seed, index], pool, seconds))
+                search = request.settings, [request.seed, index], pool, seconds
+                yield Attempt(*complete_row(self.weights, self.task.habits, row, *search))
 
     def solve(self, questions: Sequence[Any], request: Request) -> Iterator[Result]:
         if not request.has_fallback:
@@ -50,7 +64,7 @@ class RulesEngine(Engine):
         seconds = request.seconds or DEFAULT_SECONDS
         first = request._replace(seconds=_SHARE_BEFORE_EXACT * seconds, has_fallback=False)
         for one, result in zip(questions, super().solve(questions, first), strict=True):
-            if not result.solved:
+            if not result.solved and not one.why_unsolvable():
                 compile_simplifying()
                 outcome = solve_within(one.problem, None, [], (1 - _SHARE_BEFORE_EXACT) * seconds, exact=Fallback())
                 result = replace(as_result(replace(outcome, by="exact"), one), steps=result.steps, broken_groups=None)
@@ -61,6 +75,12 @@ class RulesEngine(Engine):
 
     def check(self, rows: Iterable[Row], task: Any) -> Iterator[Check]:
         return task.check_rows(rows)
+
+    def ties(self, question: Grids, cell: int) -> Any:
+        rules, ties = self.weights, np.zeros(self.weights.cells)
+        cells = rules.members // rules.symbols
+        ties[cells[np.isin(rules.rule_of_member, rules.rule_of_member[cells == cell])]] = 1
+        return ties * (np.arange(len(ties)) != cell)
 
     def rules(self) -> Problem:
         return as_problem(self.task)

@@ -1,14 +1,12 @@
-"""Learned rules as a `Problem`, and as text, JSON or OPB. Each adds that every cell holds one symbol."""
+"""Learned rules as a `Problem`, and as JSON or OPB. Each adds that every cell holds one symbol."""
 
 import json
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from enso.methods.relations.rules import Count
 from enso.methods.relations.task import LearnedRules
 from enso.tasks.problem import KINDS, Problem, opb_text
-from enso.wording import counted
 
 _VERSION = 1
 
@@ -56,47 +54,8 @@ def as_opb(task: LearnedRules) -> str:
     return opb_text(task.rules.cells * size, counts, meaning)
 
 
-def _listed(items: Iterable[Any], last: str = ", ") -> str:
-    *others, final = (
-        text if (text := str(item)).isprintable() and "," not in text else json.dumps(text) for item in items
-    )
-    return ", ".join(others) + last * bool(others) + final
-
-
-def _amount(low: int, high: int, cells: int) -> str:
-    if low == high:
-        return f"exactly {low}" if low else "none"
-    return f"at most {high}" if not low else f"at least {low}" if high >= cells else f"{low} to {high}"
-
-
-def as_text(task: LearnedRules) -> str:
-    """Rules that differ only in their symbol share a line."""
-    alike, mixed = defaultdict[tuple[str, tuple[Any, ...]], list[tuple[str, ...]]](list), []
-    for members, low, high in task.learned:
-        held = defaultdict[Any, list[str]](list)
-        for cell, symbol in (divmod(member, len(task.symbols)) for member in members):
-            held[task.cell_names[cell]].append(task.symbols[symbol])
-        if len(symbols := {tuple(some) for some in held.values()}) == 1:
-            alike[_amount(low, high, len(held)), tuple(held)].append(symbols.pop())
-        else:
-            parts = (f"cell {_listed([cell])} is {_listed(some, ' or ')}" for cell, some in held.items())
-            mixed.append(f"Of these, {_amount(low, high, len(held))} may be true: {'; '.join(parts)}.")
-    cells, lines = task.rules.cells, []
-    for (amount, names), sets in alike.items():
-        is_every = sorted(sets) == sorted((symbol,) for symbol in task.symbols)
-        what = (
-            "each symbol"
-            if is_every
-            else ("each of: " * (len(sets) > 1)) + "; ".join(_listed(some, " or ") for some in sets)
-        )
-        lines.append(
-            f"Cell{'s' * (len(names) > 1)} {_listed(names)}: {amount} of {what}."
-            + f" ({len(sets)} rules)" * (len(sets) > 1)
-        )
-    head = (
-        f"{counted(cells + len(task.learned), 'rule')}, learned from examples. The symbols are {_listed(task.symbols)}."
-    )
-    return "\n".join([head, f"Every cell holds one symbol. ({counted(cells, 'rule')})", *lines, *mixed])
-
-
-WRITERS: dict[str, Callable[[LearnedRules], str]] = {"text": as_text, "json": as_json, "opb": as_opb}
+WRITERS: dict[str, Callable[[LearnedRules], str]] = {
+    "text": lambda task: task.prose.text(),
+    "json": as_json,
+    "opb": as_opb,
+}

@@ -18,15 +18,19 @@ from torch.nn import functional as F
 from enso.errors import require
 from enso.losses.objective import LOSS_TERMS
 from enso.losses.reduction import Reduction, cell_cross_entropy, reduce
+from enso.methods.relations.habits import Habits
 from enso.methods.relations.rules import Counts, Trust
+from enso.methods.relations.verdict import verdict
 from enso.models.base import MODELS, Batch, JointEmbeddingModel, Outputs, frozen_copy
 from enso.system.settings import BelowOne, Count, Whole, build
+from enso.wording import Verdict
 
 MAX_CANDIDATES = 2**14
 _STORED = [field.name for field in fields(Counts)]
+_COUNTED = ("seen", "strength", "support")
 
 
-class _Symbols(nn.Module):
+class Symbols(nn.Module):
     """A unit vector for each symbol. A hidden cell gives zero."""
 
     def __init__(self, symbols: int, width: int) -> None:
@@ -75,14 +79,21 @@ class RelationJepa(JointEmbeddingModel):
     ) -> None:
         super().__init__()
         self.most_hidden = most_hidden
-        self.context_encoder = _Symbols(symbols, width)
+        self.context_encoder = Symbols(symbols, width)
         self.target_encoder = frozen_copy(self.context_encoder)
         self.predictor = _Predictor(cells, width, heads)
         self.learned, self.trust = Counts.of(cells, symbols, []), Trust()
+        self.counted: dict[str, Any] = {}  # the examples' part of `Habits`
 
     @classmethod
     def check_task(cls, task: Any) -> None:
-        require(not getattr(task, "has_questions", True), "model=relations needs task=examples. Try +experiment=learn.")
+        require(
+            not getattr(task, "has_questions", True),
+            "model=relations needs task=examples or task=table. Try +experiment=learn.",
+        )
+
+    def verdict(self, figures: dict[str, float]) -> Verdict:
+        return verdict(figures)
 
     def callbacks(self) -> list[Any]:
         from enso.methods.relations.reading import RuleReading
@@ -102,7 +113,7 @@ class RelationJepa(JointEmbeddingModel):
 
     @property
     def task(self) -> Any:
-        return self._examples.with_rules(self.learned)
+        return self._examples.with_rules(self.learned, self.habits())
 
     @task.setter
     def task(self, task: Any) -> None:
@@ -133,6 +144,16 @@ class RelationJepa(JointEmbeddingModel):
         mixing = self.predictor.mixing.float().cpu().numpy()
         return np.concatenate([mixing, mixing.swapaxes(1, 2)]), np.concatenate([relations, relations.swapaxes(1, 2)])
 
+    @torch.no_grad()
+    def habits(self) -> Habits:
+        """Rules that were stored without their examples' counts give any answer that fits."""
+        if not self.counted:
+            return Habits.unknown(self.learned)
+        targets = 2 * self.target_encoder()
+        parts: tuple[Tensor, ...] = self.predictor.bias @ targets.T, self.predictor.mixing
+        parts += (targets @ (self.context_encoder() @ self.predictor.values).mT,)
+        return Habits(*(self.counted[name] for name in _COUNTED), *(part.float().cpu().numpy() for part in parts))
+
     def strongest_couplings(self, cell: int) -> Any:  # -> [C]
         """The strongest coupling against, between any symbol of this cell and any of each other's."""
         cells, symbols = self.couplings()
@@ -143,6 +164,8 @@ class RelationJepa(JointEmbeddingModel):
         for name in _STORED:
             destination[f"{prefix}learned.{name}"] = torch.from_numpy(getattr(self.learned, name))
         destination[f"{prefix}learned.trust"] = torch.tensor(self.trust)
+        for name, array in self.counted.items():
+            destination[f"{prefix}counted.{name}"] = torch.tensor(array, dtype=torch.float32)
 
     def _load_from_state_dict(self, state: Any, prefix: str, *_: Any, **__: Any) -> None:  # type: ignore[override]
         stored = {name: state[f"{prefix}learned.{name}"].cpu() for name in (*_STORED, "trust")}
@@ -150,12 +173,16 @@ class RelationJepa(JointEmbeddingModel):
         if learned.shape.tolist() != self.learned.shape.tolist():
             raise RuntimeError("the learned rules are of another size")
         self.learned, self.trust = learned, Trust(*stored["trust"].tolist())
+        self.counted = {
+            name: state[key].cpu().numpy() for name in _COUNTED if (key := f"{prefix}counted.{name}") in state
+        }
 
 
 @LOSS_TERMS.register("prediction")
 def prediction_loss(outputs: Outputs, reduction: Reduction) -> Tensor | None:
     """Cross-entropy on every known cell, shown or not. It suits a model in which no cell sees itself."""
-    losses = cell_cross_entropy(outputs.logits, outputs.solutions)
+    passes = (outputs.logits, *outputs.earlier_logits)
+    losses = torch.stack([cell_cross_entropy(logits, outputs.solutions) for logits in passes]).sum(0)
     return reduce(losses, reduction, outputs.solutions > 0)
 
 

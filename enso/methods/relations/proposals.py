@@ -172,6 +172,13 @@ def _rare_together(examples: Evidence, samples: Evidence, needed: Any) -> Iterat
         yield sets
 
 
+def _blocks(examples: Evidence) -> list[list[int]]:
+    """The whole row, and each set of three or more columns that hold the same values."""
+    kinds = np.unique(examples.shares > 0.2 * examples.shares.max(1, keepdims=True), axis=0, return_inverse=True)[1]
+    alike = [np.flatnonzero(kinds == kind).tolist() for kind in np.unique(kinds)]
+    return [list(range(examples.cells)), *(cells for cells in alike if 2 < len(cells) < examples.cells)]
+
+
 def propose(
     examples: Evidence, samples: Evidence, guides: list[Any], noise: float, few: float, familiar: Collection[Shape] = ()
 ) -> list[Proposal]:
@@ -198,10 +205,11 @@ def propose(
                 rule = _plainest(Count(tuple(sorted(members[: at + 1].tolist())), int(low), int(high)), symbols)
                 if evidence > needed[at] or shape_of(rule) in familiar:
                     found[rule.members] = Proposal(rule, evidence, implied)
-    for symbol in range(symbols):  # a whole row may be too large a set to grow
-        counts = (columns == symbol + 1).sum(0, np.int16), (columns > 0).sum(0, np.int16)
-        low, high, evidence, implied = _bounds(*counts, len(examples.rows), examples.cells, 1.0, symbols, noise, few)
-        if evidence > needed[-1] and low <= high:
-            rule = _plainest(Count(tuple(range(symbol, examples.seen.size, symbols)), int(low), int(high)), symbols)
-            found[rule.members] = Proposal(rule, evidence, implied)
+    for cells in _blocks(examples):  # these may be too large, or too faintly tied, to grow
+        for symbol in range(symbols):
+            counts = (columns[cells] == symbol + 1).sum(0, np.int16), (columns[cells] > 0).sum(0, np.int16)
+            low, high, evidence, implied = _bounds(*counts, len(examples.rows), len(cells), 1.0, symbols, noise, few)
+            if evidence > needed[-1] and low <= high:
+                rule = _plainest(Count(tuple(cell * symbols + symbol for cell in cells), int(low), int(high)), symbols)
+                found[rule.members] = Proposal(rule, evidence, implied)
     return sorted(found.values(), key=lambda one: -one.evidence / needed[: len(one.rule.members)].max())

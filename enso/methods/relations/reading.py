@@ -1,26 +1,26 @@
 """Reads the rules out of a model and its examples, before each validation and when training ends."""
 
 import logging
-from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 from lightning import Callback, Trainer
 
-from enso.data.module import RowData
 from enso.errors import optional
+from enso.methods.relations.audit import shuffled, told_apart, unseen_pairs, without_false_rules
 from enso.methods.relations.clashes import find_clashes, gather
-from enso.methods.relations.count_search import CountSearch
+from enso.methods.relations.count_search import CountSearch, own_rows
 from enso.methods.relations.evidence import Evidence, tolerated
-from enso.methods.relations.rules import Count, Counts, Rows, Trust
+from enso.methods.relations.rules import MOST_CANDIDATES_FOR_COUNTS, Count, Counts, Rows, Trust
 from enso.runs.folder import RunFolder
 from enso.system.writing import write_json
 from enso.training.ranks import from_all_ranks
+from enso.training.rollout import rows_of
 
 MOST_EXAMPLES = 20_000
-_STRAY_GAP = 8
-MOST_CANDIDATES_FOR_COUNTS, _COMPARED = 4096, 4096
+_STRAY_GAP, _SAMPLED_CANDIDATES = 8, 2**20
+_COMPARED = 4096
 log = logging.getLogger(__name__)
 
 
@@ -60,27 +60,37 @@ def _clean_part(examples: Evidence, cliques: list[Count]) -> Evidence | None:
     )
 
 
-def read_rules(rows: Rows, symbols: int, couplings: tuple[Any, Any], seed: int) -> tuple[Counts, Trust]:
+def read_rules(rows: Rows, symbols: int, couplings: tuple[Any, Any], seed: int) -> tuple[Counts, Trust, dict[str, Any]]:
+    """The rules, what speaks for or against them, and the examples' part of `Habits`."""
     examples, random = Evidence(rows[:MOST_EXAMPLES].astype(np.int32), symbols), np.random.default_rng(seed)
     cliques, doubtful = gather(find_clashes(examples, couplings, random), symbols)
     if clean := _clean_part(examples, cliques):  # there, a pair that was seen is only rare
         cliques, doubtful = gather(find_clashes(clean, couplings, random, is_clean=True), symbols)
     noise = examples.noise_under(Counts.of(examples.cells, symbols, cliques))
     rules = examples.tightened(cliques, noise) + _absent(examples, noise)
-    if symbols > 1 and examples.cells > 1 and examples.seen.size <= MOST_CANDIDATES_FOR_COUNTS:
+    is_past_limit = examples.seen.size > MOST_CANDIDATES_FOR_COUNTS
+    if symbols > 1 and examples.cells > 1 and not is_past_limit:
         search = CountSearch(Evidence(examples.rows[:_COMPARED], symbols), rules, noise, random)
         table = -np.einsum("hij,hab->iajb", *couplings).reshape(examples.seen.size, -1) if search.is_small else None
         rules = search.run(table)
-    learned = Counts.of(examples.cells, symbols, sorted(rules))
+    others = shuffled(examples, random)
+    rules, noise = without_false_rules(examples, rules, others)
+    learned = Counts.of(examples.cells, symbols, sorted({*rules, *([] if noise else unseen_pairs(examples, rules))}))
     plenty = len(examples.rows) * float(examples.is_known.mean()) ** 2 / max(40, 8 * symbols)
-    return learned, Trust(examples.noise_under(learned), doubtful / (10 + doubtful + len(rules)), plenty)
+    samples = own_rows(
+        learned, min(len(rows), _SAMPLED_CANDIDATES // examples.seen.size, 2048), random, (examples, noise)
+    )
+    apart = told_apart(examples, samples, seed) if samples else 0.5
+    trust = Trust(noise, doubtful / (10 + doubtful + len(rules)), plenty, apart, float(is_past_limit))
+    return learned, trust, {"seen": examples.seen, **_backing(examples, others, learned)}
 
 
-def _training_rows(trainer: Any) -> Any:  # -> [B, C]
-    if isinstance(data := trainer.datamodule, RowData):
-        return data.split("train").gather(np.arange(min(MOST_EXAMPLES, data.size("train"))))[1]
-    rows = (row for batch in trainer.train_dataloader for row in batch["solutions"].numpy())
-    return np.unique(np.stack(list(islice(rows, MOST_EXAMPLES))), axis=0)
+def _backing(examples: Evidence, others: Evidence, rules: Counts) -> dict[str, Any]:
+    cells, support = np.array([len({one // rules.symbols for one in rule.members}) for rule in rules]), 0
+    for block in np.array_split(examples.rows, 1 + len(examples.rows) * len(rules) // 2**23):
+        held, hidden = rules.held_and_hidden(block)
+        support += (((held == rules.high) & (held < cells)) | ((held + hidden == rules.low) & (rules.low > 0))).sum(0)
+    return {"strength": others.breaches(rules)[0].sum(0) / len(others.rows), "support": support}
 
 
 class RuleReading(Callback):
@@ -105,8 +115,9 @@ class RuleReading(Callback):
             model, reading = pl_module.model, cast(Any, None)
             if trainer.is_global_zero:
                 log.info("Reading the rules out")
-                reading = read_rules(_training_rows(trainer), model.rules.digits, model.couplings(), pl_module.seed)
-            (model.learned, model.trust), self._read_at = from_all_ranks(reading)[0], trainer.global_step
+                rows = rows_of(trainer, "train", MOST_EXAMPLES)[1]
+                reading = read_rules(rows, model.rules.digits, model.couplings(), pl_module.seed)
+            (model.learned, model.trust, model.counted), self._read_at = from_all_ranks(reading)[0], trainer.global_step
 
     on_train_end = on_validation_start
 

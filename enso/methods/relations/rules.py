@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from enso.system.compiled import compiled
 from enso.tasks.problem import Flags, Numbers, starts_of
 
+MOST_CANDIDATES_FOR_COUNTS = 4096  # with more, only pairs of cells are tied
 Rows = NDArray[Any]  # [B, C], symbols from 1, with 0 for a hidden cell
 
 
@@ -27,6 +28,8 @@ class Trust(NamedTuple):
     noise: float = 0.0  # the share of the examples' cells that seem to be wrong
     doubt: float = 0.0  # the share of the proposed sets that had too little evidence to be kept
     plenty: float = 0.0  # the examples, over how many it takes to show that two cells always differ
+    told_apart: float = 0.5  # how often a classifier tells the examples from the rules' own rows
+    past_limit: float = 0.0  # 1 if there were too many candidates to look for counts
 
 
 @compiled
@@ -93,6 +96,15 @@ class Counts:
     def __iter__(self) -> Iterator[Count]:
         for at, (low, high) in enumerate(zip(self.low.tolist(), self.high.tolist(), strict=True)):
             yield Count(tuple(self.members[self.starts[at] : self.starts[at + 1]].tolist()), low, high)
+
+    def apart_from(self, cells: Any) -> "Counts":
+        """What the rules say of the other cells, whatever these hold."""
+        rules, gone = [], set(np.asarray(cells).tolist())
+        for members, low, high in self:
+            free = len(gone & {member // self.symbols for member in members})
+            if kept := tuple(member for member in members if member // self.symbols not in gone):
+                rules.append(Count(kept, max(0, low - free), high))
+        return Counts.of(self.cells, self.symbols, rules)
 
     def held_and_hidden(self, rows: Rows) -> tuple[Numbers, Numbers]:  # -> [B, F] twice
         """How many members each row holds, and how many of the rule's cells it hides."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -14,7 +14,7 @@ from enso.errors import require
 from enso.methods.relations import kernel as at
 from enso.methods.relations.model import RelationJepa
 from enso.methods.relations.rules import Counts
-from enso.methods.relations.search import LangevinSettings, complete, open_graph, watch
+from enso.methods.relations.search import LangevinSettings, complete, complete_row, open_graph, watch
 from enso.samplers.answers import Answers, Moment
 from enso.samplers.base import SAMPLERS, Sampler
 from enso.samplers.race import luby
@@ -128,6 +128,12 @@ class LearnedLangevin(LangevinSettings, Sampler):
             with ThreadPoolExecutor(torch.get_num_threads()) as pool:
                 found = pool.map(lambda at: complete(model.learned, rows[at], self, [seed, at]), range(len(rows)))
                 grids, steps, energies = map(np.array, zip(*found, strict=True))
+        task, asked = model.task, puzzles.cpu().numpy()
+        for row in np.flatnonzero(energies == 0):
+            grids[row] = task.habits.likeliest(task.learned, asked[row], grids[row], np.random.default_rng([seed, row]))
+        for row in np.flatnonzero((energies > 0) & (task.habits.is_optional & (asked == 0)).any(1)):
+            search = asked[row], self, [seed, row]
+            grids[row], steps[row], energies[row] = complete_row(task.learned, task.habits, *search)
         facts = {
             name: np.full(len(grids), value)
             for name, value in (("rules", len(model.learned)), *model.trust._asdict().items())
@@ -144,5 +150,5 @@ class LearnedLangevin(LangevinSettings, Sampler):
     ) -> Iterator[Moment]:
         return watch(model.learned, puzzle.cpu().numpy(), self, seed, detail, internals)
 
-    def fused(self, model: RelationJepa) -> tuple[str, Counts]:
-        return "rules", model.learned
+    def fused(self, model: RelationJepa) -> tuple[str, dict[str, Any]]:
+        return "rules", asdict(model.learned) | (asdict(model.habits()) if model.counted else {})

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from enso.methods.relations import kernel
+from enso.methods.relations.habits import Habits
 from enso.methods.relations.rules import Counts, Rows
 from enso.samplers.answers import RULED_OUT, Floats, Moment, thinning_steps
 from enso.samplers.race import Deadline, luby, race
@@ -15,6 +17,7 @@ from enso.samplers.simd import LANES, normal_table
 from enso.system.settings import Count, Fraction, Positive, Weight
 
 _EDGES_IN_A_TURN = 200_000  # stepped between two looks at the other chains: about half a millisecond
+_STEPS_TO_CHOOSE = 4096  # the chain that is shown
 SPREADS = np.array([0.15, 0.1, 0.1, 0.25, 0.25, 0.25, 0.3, 0.3, 0.3, 0.3, 0.3, 0.3], np.float32)  # of the logarithms
 
 
@@ -125,13 +128,12 @@ class Chains:
         rows[chains, cells] = digits + 1
         return rows
 
-    @property
-    def latents(self) -> Floats:  # [N, 1], the first chain's logits, in bits
-        return self._of_candidates[:, kernel.LOGIT, :1].copy()
+    def latents(self, lane: int = 0) -> Floats:  # [N, 1], a chain's logits, in bits
+        return self._of_candidates[:, kernel.LOGIT, lane : lane + 1].copy()
 
-    def logits(self, row: Rows, symbols: int) -> Floats:  # [C] -> [C, V], of the first chain
+    def logits(self, row: Rows, symbols: int, lane: int = 0) -> Floats:  # [C] -> [C, V]
         logits = np.where(row[:, None] == np.arange(1, symbols + 1), 0, RULED_OUT).astype(np.float32)
-        logits.ravel()[self.graph.candidates] = np.log(2) * self.latents[:, 0]
+        logits.ravel()[self.graph.candidates] = np.log(2) * self.latents(lane)[:, 0]
         return logits
 
 
@@ -156,6 +158,27 @@ def complete(
     return best.best_rows(row, rules.symbols)[chain], best.steps, float(best.lowest_energies[chain])
 
 
+def complete_row(
+    rules: Counts, habits: Habits, row: Rows, settings: LangevinSettings, seed: list[int], *budget: Any
+) -> tuple[Rows, int, float]:
+    """The likeliest completion that it finds. `budget` is as for `complete`.
+
+    Rules that the shown cells break are set aside. Columns that are often empty stay so, if nothing fits them.
+    """
+    whole, is_broken = rules, rules.energies(row[None])[0] > 0
+    if is_broken.any():
+        rules = Counts.of(rules.cells, rules.symbols, compress(rules, ~is_broken))
+    optional = np.flatnonzero(habits.is_optional & (row == 0))
+    first = replace(settings, steps=min(settings.steps, 4 * settings.restart)) if len(optional) else settings
+    found, steps, energy = complete(rules, row, first, seed, *budget)
+    if energy and len(optional):
+        found, more, energy = complete(rules.apart_from(optional), row, settings, seed, *budget)
+        found[optional], steps = 0, steps + more
+    if not energy:
+        found = habits.likeliest(rules, row, found, np.random.default_rng(seed))
+    return found, steps, float(whole.energies(found[None]).sum())
+
+
 def sample(rules: Counts, count: int, settings: LangevinSettings, seed: list[int]) -> Rows:  # -> [at most count, C]
     """Whole rows that obey the rules, from a blank one. It gives up if they are too hard to come by."""
     blank, found = np.zeros(rules.cells, np.int32), list[Any]()
@@ -173,24 +196,20 @@ def sample(rules: Counts, count: int, settings: LangevinSettings, seed: list[int
 def watch(
     rules: Counts, row: Rows, settings: LangevinSettings, seed: int, detail: int, internals: bool
 ) -> Iterator[Moment]:
-    """One chain, as it runs. It is a loose one if the row has few clues."""
-    is_loose = np.count_nonzero(row) < len(row) / 8
-    chain = Chains(open_graph(rules, row), replace(settings, loose_share=float(is_loose)), [seed, 0], chains=1)
+    """Of the chains that `complete` runs, the one that does best."""
+    graph, winner = open_graph(rules, row), (np.inf, 0, 0, 0)
+    for first in range(0, settings.chains, LANES):
+        chains = Chains(graph, settings, [seed, 0, first], min(LANES, settings.chains - first))
+        chains.advance(1 if graph.fixed_energy else min(settings.steps, _STEPS_TO_CHOOSE))
+        winner = min(winner, (chains.lowest_energies.min(), chains.steps, first, chains.lowest_energies.argmin()))
+    *_, first, lane = winner
+    chains = Chains(graph, settings, [seed, 0, first], min(LANES, settings.chains - first))
     for step in thinning_steps(settings.steps, detail):
-        chain.advance(step - chain.steps)
-        logits = chain.logits(row, rules.symbols)
+        chains.advance(step - chains.steps)
+        lane = int(chains.lowest_energies.argmin()) if chains.is_done else lane
+        logits = chains.logits(row, rules.symbols, lane)
         (energies,), blame = rules.energies((grid := logits.argmax(1) + 1)[None]), rules.blame(grid).astype(np.float32)
-        latents = chain.latents if internals else None
-        yield Moment(
-            chain.steps,
-            logits,
-            float(energies.sum()),
-            {},
-            latents,
-            None,
-            blame,
-            energies.astype(np.float32),
-            chain.graph.candidates,
-        )
-        if chain.is_done:
+        parts = chains.latents(lane) if internals else None, None, blame, energies.astype(np.float32), graph.candidates
+        yield Moment(chains.steps, logits, float(energies.sum()), {}, *parts)
+        if chains.is_done or graph.fixed_energy:
             return

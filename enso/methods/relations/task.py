@@ -3,6 +3,8 @@
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,8 +12,9 @@ import numpy as np
 from enso.errors import DataError
 from enso.files.cells import HIDDEN
 from enso.files.tables import Row
+from enso.methods.relations.habits import Habits
+from enso.methods.relations.prose import Prose
 from enso.methods.relations.rules import Counts
-from enso.methods.relations.verdict import doubts, verdict
 from enso.tasks.base import TASKS, Sketch
 from enso.tasks.problem import Flags, Problem
 from enso.tasks.sudoku.rules import Grids
@@ -51,16 +54,10 @@ class Examples(Table):
     def asked(self, questions: Grids) -> Flags:
         return np.asarray(questions == 0)
 
-    @staticmethod
-    def verdict(figures: dict[str, float]) -> str:
-        return verdict(figures)
-
-    @staticmethod
-    def doubts(figures: dict[str, float]) -> list[str]:
-        return doubts(figures)
-
-    def with_rules(self, learned: Counts) -> "LearnedRules":
-        return LearnedRules(**{one.name: getattr(self, one.name) for one in fields(Examples)}, learned=learned)
+    def with_rules(self, learned: Counts, habits: Habits) -> "LearnedRules":
+        return LearnedRules(
+            **{one.name: getattr(self, one.name) for one in fields(Examples)}, learned=learned, habits=habits
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,9 +72,13 @@ class PartialRow(Question):
         given = [[own[clue - 1]] for own, clue in zip(cells, self.clues.tolist(), strict=True) if clue]
         return Problem(cells + given, counts=learned)
 
-    def why_invalid(self) -> str:
-        check = self.task.check_row(1, self.clues)
-        return "" if check else f"its known cells break the learned rules {check.reason}"
+    def why_unsolvable(self) -> str:
+        learned = self.task.learned
+        first, *others = list(compress(learned, learned.energies(self.clues[None])[0])) or [None]
+        if first is None:
+            return ""
+        cells, more = self.task.check_row(1, self.clues).reason, f" and {len(others):,} more" * bool(others)
+        return f"its known cells break a learned rule{more} {cells}. {self.task.prose.sentence(first).rstrip('.')}"
 
     def answer(self, is_chosen: Flags) -> list[int]:
         return (is_chosen.reshape(len(self.clues), -1).argmax(1) + 1).tolist()
@@ -101,51 +102,59 @@ class LearnedRules(Examples):
     """Here, right means right by the learned rules."""
 
     learned: Counts = field(compare=False, repr=False)
+    habits: Habits = field(compare=False, repr=False)
+
+    @cached_property
+    def prose(self) -> Prose:
+        return Prose(self.learned, self.habits, self.cell_names, self.symbols)
 
     @property
     def spec(self) -> dict[str, Any]:
         return Examples(**{one.name: getattr(self, one.name) for one in fields(Examples)}).spec
 
-    @property
-    def cell_names(self) -> Sequence[int | str]:
-        return self.names or range(1, self.rules.cells + 1)
-
     def instance(self, clues: Grids, separator: str = "", is_ignored: Sequence[bool] = ()) -> Question:
         return PartialRow(clues, self, separator)
 
     def is_right(self, answers: Grids, questions: Grids, labels: Grids | None) -> Flags:
-        return self.learned.accepts(answers) & ((answers == questions) | (questions == 0)).all(1) & answers.all(1)
+        is_whole = ((answers > 0) | self.habits.is_optional).all(1)
+        return self.learned.accepts(answers) & ((answers == questions) | (questions == 0)).all(1) & is_whole
 
-    def _corrupted(self, row: Grids) -> Grids:
-        random, wrong = _random_for(row), row.astype(int)
-        for cell in random.permutation(np.flatnonzero(row))[:1]:
-            wrong[cell] = (wrong[cell] + random.integers(len(self.symbols) - 1)) % len(self.symbols) + 1
+    def _changed(self, row: Grids) -> Grids:
+        """With one cell changed to another value of its column."""
+        random, wrong, others = _random_for(row), row.astype(int), self.habits.seen > 0
+        others[np.arange(len(row)), wrong - 1] = False
+        for cell in random.permutation(np.flatnonzero((row > 0) & others.any(1)))[:1]:
+            wrong[cell] = random.choice(np.flatnonzero(others[cell])) + 1
+        return wrong
+
+    def _swapped(self, row: Grids) -> Grids:
+        """With two cells exchanged, each of whose values the other's column has too."""
+        wrong, fits = row.astype(int), (self.habits.seen > 0)[:, row.astype(int) - 1] & (row > 0)
+        pairs = np.argwhere(fits & fits.T & (row[:, None] != row))
+        if len(pairs):
+            cells = pairs[_random_for(row).integers(len(pairs))]
+            wrong[cells] = wrong[cells[::-1]]
         return wrong
 
     def scores(self, answers: Any, questions: Any, labels: Any) -> dict[str, Any]:
-        """No rules at all would accept and complete every row, so `puzzle_acc` asks for all three."""
-        before, after = (
-            self.learned.energies(rows).sum(1) for rows in (labels, np.stack(list(map(self._corrupted, labels))))
-        )
+        """No rules at all would accept and complete every row, so `puzzle_acc` also asks to catch it when changed."""
+        changed, swapped = (np.stack(list(map(corrupt, labels))) for corrupt in (self._changed, self._swapped))
+        before, *after = (self.learned.energies(rows).sum(1) for rows in (labels, changed, swapped))
         shares = {
             "accepted": before == 0,
             "completed": self.is_right(answers, questions, None),
-            "caught": after > before,
+            "caught": after[0] > before,
         }
-        cells = (answers == labels)[(questions == 0) & (labels > 0)]
         return shares | {
             "puzzle_acc": np.all(list(shares.values()), 0),
-            "cell_acc": cells,
+            "swaps_caught": (after[1] > before)[(swapped != labels).any(1)],
+            "cell_acc": (answers == labels)[(questions == 0) & (labels > 0)],
             "known_cells": (labels > 0).sum(1),
         }
 
-    def _broken(self, line: int, cells: Iterable[Any], why: str = "") -> Check:
-        names = tuple(self.cell_names[cell] for cell in cells)
-        return Check(line, "broken", names, f"at cell{'s' * (len(names) != 1)} {', '.join(map(str, names))}{why}")
-
     def check_row(self, line: int, row: Any) -> Check:
         return (
-            self._broken(line, cells) if len(cells := self.learned.at_fault(np.asarray(row))) else Check(line, "valid")
+            self.broken(line, cells) if len(cells := self.learned.at_fault(np.asarray(row))) else Check(line, "valid")
         )
 
     def check_rows(self, rows: Iterable[Row]) -> Iterator[Check]:
@@ -156,7 +165,7 @@ class LearnedRules(Examples):
                 if row.fault:
                     raise DataError(row.fault)
                 if unknown and len(words) == self.question_cells:
-                    yield self._broken(row.line, unknown, f": no example has the symbol {words[unknown[0]][:30]!r}")
+                    yield self.broken(row.line, unknown, f": no example has the symbol {words[unknown[0]][:30]!r}")
                 else:
                     yield self.check_row(row.line, self.encode(words, self.question_cells, 0, "row"))
             except DataError as error:

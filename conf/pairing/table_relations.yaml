@@ -1,0 +1,38 @@
+# @package _global_
+# What `model=relations` becomes on `task=table`: an energy of questions and answers. `enso learn` is the short way here.
+model:
+  name: pair_relations
+  rounds: 6  # of the question's encoder, in each update
+  most_hidden: 1.0
+loss:
+  terms:
+    constraint: null
+    clue: null
+    sparsity: {weight: 1.0e-3}
+    firm_paid: {weight: 1000.0, reduction: mean, curriculum: anneal}
+    firm_mismatch: {weight: 1.0, reduction: mean}
+    firm_size: {weight: 12.0, reduction: mean, curriculum: ramp}
+solver:
+  steps: 1024
+  patience: 128
+  loose_share: 0.5
+optim:
+  name: muon
+  lr: 5.0e-3
+  reference_batch_size: 32
+  clip_norm: 1.0e+9  # a rare true pair must be able to switch a firm coupling off
+data:
+  batch_size: 32
+  val_fraction: 0.02
+  test_fraction: 0.04
+trainer:
+  max_epochs: 6
+  steps_per_epoch: 400
+  val_check_interval: 2400  # each validation fits the search anew
+  checkpoint_every_n_steps: 600
+  log_every_n_steps: 100
+  precision: 32-true
+  compile: false
+eval:
+  val_puzzles: 64
+  test_puzzles: 256

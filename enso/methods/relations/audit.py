@@ -1,0 +1,111 @@
+"""Tests the rules against the examples: whether breaches are noise or false rules, and whether rules are missing."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+from enso.methods.relations.evidence import Evidence, tolerated
+from enso.methods.relations.rules import Count, Counts
+
+_FAMILY, _SHUFFLED = 4, 4096
+_RARELY = 0.004  # of the examples, which a rule or an unseen pair may refuse
+_CLIFF = 60  # times as many shuffled rows as examples must break a rule that stays in spite of a few
+_MOST_FOR_PAIRS, _CLASSIFIER_STEPS, _FEWEST_TO_CLASSIFY = 1024, 200, 100
+
+
+def shuffled(examples: Evidence, random: np.random.Generator) -> Evidence:
+    rows = np.resize(examples.rows, (_SHUFFLED, examples.cells))
+    return Evidence(random.permuted(rows, axis=0), examples.symbols)
+
+
+def _credible_noise(examples: Evidence, rules: Counts) -> float:
+    """Wrong cells break all rules of one shape about equally, at both bounds. A false rule is broken in its own way.
+
+    Only shapes of three cells or more count: between two, a tendency looks just like a rule with noise.
+    """
+    (broken, exposed), families = examples.breaches(rules), defaultdict(list)
+    for at, rule in enumerate(rules):
+        if (cells := len({member // rules.symbols for member in rule.members})) > 2:
+            families[cells, rule.low, rule.high].append(at)
+    through = possible = 0.0
+    for places in (some for some in families.values() if len(some) >= _FAMILY):
+        own, chances = broken[:, places], exposed[:, places]
+        expected = (chances * own.sum() / max(1, chances.sum()))[chances > 0]
+        is_usual = abs(own[chances > 0] - expected) <= 0.3 * expected + 3 * np.sqrt(expected) + 1
+        if is_usual.size and is_usual.mean() > 0.9:
+            through, possible = through + own.sum(), possible + chances.sum()
+    return through / max(1, possible)
+
+
+def without_false_rules(examples: Evidence, rules: list[Count], others: Evidence) -> tuple[list[Count], float]:
+    """The rules, and the share of wrong cells. A rule that noise does not excuse is widened to fit, or dropped.
+
+    `others` are the examples with each column shuffled.
+    """
+    counts, size = Counts.of(examples.cells, examples.symbols, rules), len(examples.rows)
+    noise, (broken, exposed) = _credible_noise(examples, counts), examples.breaches(counts)
+    by_chance = others.breaches(counts)[0].sum(0) * size / len(others.rows)
+    is_excused = (broken <= tolerated(noise * exposed) + (noise > 0)).all(0)
+    is_excused |= broken.sum(0) <= np.minimum(max(1, _RARELY * size), by_chance / _CLIFF)
+    kept = []
+    for rule, stays in zip(rules, is_excused, strict=True):
+        if not stays and len({member // examples.symbols for member in rule.members}) > 1:
+            held, hidden = Counts.of(examples.cells, examples.symbols, [rule]).held_and_hidden(examples.rows)
+            rule = Count(rule.members, min(rule.low, int((held + hidden).min())), max(rule.high, int(held.max())))
+            refused = others.breaches(Counts.of(examples.cells, examples.symbols, [rule]))[0].sum() / len(others.rows)
+            if refused * size < 4 * np.log(examples.seen.size):
+                continue
+        kept.append(rule)
+    return kept, noise
+
+
+def unseen_pairs(examples: Evidence, rules: list[Count]) -> list[Count]:
+    """Pairs of values that no example has, and no rule forbids, if next to no example has a pair that is its alone.
+
+    That share estimates how many new rows would be refused (Good and Turing).
+    """
+    size, symbols = examples.seen.size, examples.symbols
+    if size > _MOST_FOR_PAIRS and np.count_nonzero(examples.seen) > _MOST_FOR_PAIRS // 4:
+        return []
+    live = np.flatnonzero(examples.seen)
+    held, cells = examples.one_hot()[:, live], live // symbols
+    together, is_apart = held.T @ held, cells[:, None] < cells
+    both_known = (examples.is_known.T @ examples.is_known)[np.ix_(cells, cells)]
+    expected = np.outer(*[examples.shares.ravel()[live]] * 2) * both_known
+    is_lone = ((held @ ((together == 1) & is_apart).astype(np.float32)) * held).any(1)
+    is_unseen = (
+        (together == 0) & is_apart & (expected > (1 if is_lone.mean() <= _RARELY else 4 + np.log(held.shape[1] ** 2)))
+    )
+    for rule in rules:
+        if rule.high <= 1:
+            is_unseen[np.ix_(*[np.isin(live, rule.members)] * 2)] = False
+    found = []
+    for first, second in sorted({*zip(*(cells[side].tolist() for side in np.nonzero(is_unseen)), strict=True)}):
+        alike = defaultdict(list)
+        for at in np.flatnonzero((cells == first) & is_unseen[:, cells == second].any(1)):
+            alike[tuple(live[is_unseen[at] & (cells == second)].tolist())].append(int(live[at]))
+        found += [Count((*ours, *theirs), 0, 1) for theirs, ours in alike.items()]
+    return found
+
+
+def told_apart(examples: Evidence, samples: Evidence, seed: int) -> float:
+    """How often a small network tells examples from the rules' own rows, on rows that it was not trained on."""
+    count = min(len(examples.rows), len(samples.rows))
+    if count < _FEWEST_TO_CLASSIFY:
+        return 0.5
+    rows: Any = torch.tensor(np.stack([one.one_hot(slice(count)) for one in (examples, samples)], 1))
+    rows, labels, learned = rows - rows.mean((0, 1)), torch.tensor([1.0, 0.0]).expand(count, 2), 3 * count // 4
+    with torch.random.fork_rng([]), torch.inference_mode(False), torch.enable_grad():
+        torch.default_generator.manual_seed(seed)
+        rows, network = rows.clone(), nn.Sequential(nn.Linear(rows.shape[-1], 64), nn.ReLU(), nn.Linear(64, 1))
+        optimiser = torch.optim.AdamW(network.parameters(), 0.01, weight_decay=0.3)
+        for batch in torch.randint(learned, (_CLASSIFIER_STEPS, 64)):
+            optimiser.zero_grad()
+            F.binary_cross_entropy_with_logits(network(rows[batch])[..., 0], labels[batch].clone()).backward()
+            optimiser.step()
+        share = float(((network(rows[learned:])[..., 0] > 0) == labels[learned:]).float().mean())
+    return share if share > 0.5 + 3 * (0.125 / (count - learned)) ** 0.5 else 0.5

@@ -1,0 +1,160 @@
+"""Langevin steps on each cell's logits, with one chain in each lane of a vector. `sampler.TorchChains` is the same.
+
+Cells move in turn. A candidate's logit goes part of the way towards minus the energy's slope, plus noise. Hold keeps a
+belief, fatigue wears it down, and each balance has a Lagrange multiplier.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from enso.methods.relations.pairs.landscape import TOLERANCE
+from enso.samplers.simd import (
+    LANES,
+    NOISE_TABLE,
+    is_above,
+    larger,
+    load,
+    load_spread,
+    next_random,
+    rough_exp2,
+    smaller,
+    spread,
+    store,
+)
+from enso.system.compiled import compiled, inlined
+
+GAIN, BALANCE_GAIN, SOFT_GAIN, NOISE, RATE, HOLD, FATIGUE, BLAME, FATIGUE_RATE, MULTIPLIER_RATE = range(10)
+LOWEST_LOGIT = -60.0  # in bits below the cell's highest
+
+
+class State(NamedTuple):
+    """Each row has a number for each lane."""
+
+    logits: Any  # [N, R]
+    beliefs: Any  # [N, R]
+    tiredness: Any  # [N, R]
+    chosen: Any  # [N, R], 1 or 0
+    errors: Any  # [K, R], of the balances under the beliefs
+    multipliers: Any  # [K, R]
+    energies: Any  # [2, R], firm and soft, of the latest choices
+    lowest: Any  # [2, R]
+    lowest_at: Any  # [R], the step
+    best: Any  # [N, R], the choices there
+    random: Any  # [1]
+
+
+@inlined
+def _slope(edges: Any, beliefs: Any, at: int) -> Any:
+    first, second = load_spread(edges.own, at), spread(np.float32(0))
+    edge, end = edges.starts[at], edges.starts[at + 1]
+    while edge + 1 < end:  # two sums, so that neither waits for the other
+        first = first + load_spread(edges.weights, edge) * load(beliefs, edges.neighbours[edge] * LANES)
+        second = second + load_spread(edges.weights, edge + 1) * load(beliefs, edges.neighbours[edge + 1] * LANES)
+        edge += 2
+    if edge < end:
+        first = first + load_spread(edges.weights, edge) * load(beliefs, edges.neighbours[edge] * LANES)
+    return first + second
+
+
+@inlined
+def _paid(edges: Any, chosen: Any) -> Any:
+    energy = spread(np.float32(0))
+    for at in range(len(edges.own)):
+        cost = load_spread(edges.own, at)
+        for edge in range(edges.starts[at], edges.starts[at + 1]):
+            if edges.neighbours[edge] > at:
+                break
+            cost = cost + load_spread(edges.weights, edge) * load(chosen, edges.neighbours[edge] * LANES)
+        energy = energy + cost * load(chosen, at * LANES)
+    return energy
+
+
+@inlined
+def _add_to_errors(weights: Any, state: Any, first: int, last: int, sign: float) -> None:
+    count = weights.shape[1]
+    for at in range(first + 1, last):
+        belief = spread(np.float32(sign)) * load(state.beliefs, at * LANES)
+        for one in range(count):
+            moved = load(state.errors, one * LANES) + belief * load_spread(weights, at * count + one)
+            store(state.errors, one * LANES, moved)
+
+
+@inlined
+def _move_cell(graph: Any, numbers: Any, state: Any, noise: Any, first: int, last: int, uses_soft: bool) -> None:
+    zero, one, weights = spread(np.float32(0)), spread(np.float32(1)), graph.balance_weights
+    count, top = weights.shape[1], spread(np.float32(-1e30))
+    _add_to_errors(weights, state, first, last, -1.0)
+    for at in range(first, last):
+        belief, tiredness = load(state.beliefs, at * LANES), load(state.tiredness, at * LANES)
+        slope, imbalance = _slope(graph.firm, state.beliefs, at), zero
+        for k in range(count if at > first else 0):
+            weight, error = load_spread(weights, at * count + k), load(state.errors, k * LANES)
+            imbalance = imbalance + weight * (error + error + weight + load(state.multipliers, k * LANES))
+        state.random[0] = next_random(state.random[0])
+        drive = load(numbers, NOISE * LANES) * load(noise, np.int64(state.random[0] >> np.uint64(40)) % NOISE_TABLE)
+        drive = drive + load(numbers, HOLD * LANES) * belief - tiredness
+        drive = drive - load(numbers, GAIN * LANES) * slope - load(numbers, BALANCE_GAIN * LANES) * imbalance
+        if uses_soft:
+            drive = drive - load(numbers, SOFT_GAIN * LANES) * _slope(graph.soft, state.beliefs, at)
+        logit = load(state.logits, at * LANES)
+        logit = logit + load(numbers, RATE * LANES) * (drive - logit)
+        store(state.logits, at * LANES, logit)
+        wear = belief * (load(numbers, FATIGUE * LANES) + load(numbers, BLAME * LANES) * smaller(slope, one))
+        store(state.tiredness, at * LANES, tiredness + load(numbers, FATIGUE_RATE * LANES) * (wear - tiredness))
+        top = larger(top, logit)
+    mass, is_free = zero, one
+    for at in range(first, last):
+        logit = load(state.logits, at * LANES)
+        belief = rough_exp2(larger(logit - top, spread(np.float32(LOWEST_LOGIT))))
+        store(state.beliefs, at * LANES, belief)
+        is_chosen = is_free * (one - is_above(top, logit))
+        store(state.chosen, at * LANES, is_chosen)
+        mass, is_free = mass + belief, is_free - is_chosen
+    share = one / mass
+    for at in range(first, last):
+        store(state.beliefs, at * LANES, share * load(state.beliefs, at * LANES))
+    _add_to_errors(weights, state, first, last, 1.0)
+
+
+@inlined
+def _imbalance(graph: Any, numbers: Any, state: Any, share: float) -> Any:
+    """The squared errors of the choices. The beliefs' errors are summed afresh, and move the multipliers."""
+    energy, count = spread(np.float32(0)), len(graph.balance_targets)
+    rate = spread(np.float32(share)) * load(numbers, MULTIPLIER_RATE * LANES)
+    for k in range(count):
+        hard = soft = spread(-graph.balance_targets[k])
+        for cell in range(len(graph.first_of_cell) - 1):
+            for at in range(graph.first_of_cell[cell] + 1, graph.first_of_cell[cell + 1]):
+                weight = load_spread(graph.balance_weights, at * count + k)
+                hard = hard + weight * load(state.chosen, at * LANES)
+                soft = soft + weight * load(state.beliefs, at * LANES)
+        store(state.errors, k * LANES, soft)
+        store(state.multipliers, k * LANES, load(state.multipliers, k * LANES) + rate * soft)
+        energy = energy + hard * hard
+    return energy
+
+
+@compiled
+def advance(graph: Any, numbers: Any, state: Any, noise: Any, start: int, steps: int) -> None:
+    """Each chain keeps the choices of its lowest energy, and the step at which it met them."""
+    uses_soft, lowest = numbers[SOFT_GAIN].max() > 0, state.lowest
+    _imbalance(graph, numbers, state, 0.0)
+    for step in range(start + 1, start + steps + 1):
+        for cell in range(len(graph.first_of_cell) - 1):
+            first, last = graph.first_of_cell[cell], graph.first_of_cell[cell + 1]
+            if last - first > 1:
+                _move_cell(graph, numbers, state, noise, first, last, uses_soft)
+        firm = _paid(graph.firm, state.chosen) + _imbalance(graph, numbers, state, 1.0)
+        store(state.energies, 0, firm * is_above(firm, spread(np.float32(TOLERANCE))))
+        has_soft = False  # it is the dear part, and matters only to choices that may be the best
+        for lane in range(LANES):
+            paid = state.energies[0, lane]
+            if paid == 0 or paid < lowest[0, lane] - TOLERANCE:
+                if not has_soft:
+                    store(state.energies, LANES, _paid(graph.soft, state.chosen))
+                    has_soft = True
+                if paid < lowest[0, lane] or state.energies[1, lane] < lowest[1, lane] - TOLERANCE:
+                    lowest[0, lane], lowest[1, lane], state.lowest_at[lane] = paid, state.energies[1, lane], step
+                    for at in range(len(state.best)):
+                        state.best[at, lane] = state.chosen[at, lane]

@@ -1,0 +1,130 @@
+"""The energy of every answer to one question, as plain arrays.
+
+    energy = FIRM_WEIGHT * (firm couplings paid + squared error of the balances) + soft couplings paid
+
+Symbols count from 0 here. A candidate is `cell * V + symbol`.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+FIRM_WEIGHT = 1000.0  # so that no habit of the training rows outweighs a firm coupling
+TOLERANCE = 1e-3  # a firm energy below this is only rounding
+_CLOSED = 0.5
+
+
+class Couplings(NamedTuple):
+    """Each pair of cells is listed both ways, in order of `cells`."""
+
+    own: Any  # [C, V]
+    cells: Any  # [E]
+    others: Any  # [E]
+    tables: Any  # [E, V, V]
+
+    def field(self, answer: Any) -> Any:  # [C] -> [C, V]
+        """What each symbol would pay in each cell, with the other cells as they are. A cell at -1 is left out."""
+        field, shown = self.own.astype(float), np.flatnonzero(answer[self.others] >= 0)
+        np.add.at(field, self.cells[shown], self.tables[shown, :, answer[self.others[shown]]])
+        return field
+
+    def paid(self, answer: Any) -> Any:  # [C] -> [C]
+        """A pair's cost is shared by its cells."""
+        return np.where(answer >= 0, (self.own + self.field(answer))[np.arange(len(answer)), answer] / 2, 0)
+
+    def among(self, is_open: Any) -> "Edges":
+        place = is_open.cumsum().reshape(is_open.shape) - 1
+        pair, ours, theirs = np.nonzero((self.tables != 0) & is_open[self.cells, :, None] & is_open[self.others, None])
+        heads, tails = place[self.cells[pair], ours], place[self.others[pair], theirs]
+        order = np.lexsort((tails, heads))
+        starts = np.append(0, np.bincount(heads, minlength=is_open.sum()).cumsum())
+        weights = self.tables[pair, ours, theirs][order].astype(np.float32)
+        return Edges(self.own[is_open].astype(np.float32), starts, tails[order], weights)
+
+
+class Edges(NamedTuple):
+    """Couplings among the open candidates. Each candidate's neighbours are in rising order."""
+
+    own: Any  # [N]
+    starts: Any  # [N + 1]
+    neighbours: Any  # [E]
+    weights: Any  # [E]
+
+
+class Graph(NamedTuple):
+    """What a search reads. A cell's first candidate has no weight in the balances: their targets hold it."""
+
+    symbols: Any  # [N]
+    first_of_cell: Any  # [C + 1]
+    firm: Edges
+    soft: Edges
+    balance_weights: Any  # [N, K]
+    balance_targets: Any  # [K]
+
+
+@dataclass(frozen=True)
+class Landscape:
+    firm: Couplings
+    soft: Couplings
+    balance_weights: Any  # [K, C, V]
+    balance_targets: Any  # [K]
+
+    def errors(self, answer: Any) -> Any:  # [C] -> [K]
+        """None, if a cell is left out."""
+        held = self.balance_weights[:, np.arange(len(answer)), answer]
+        return (held.sum(1, dtype=float) - self.balance_targets) * (answer >= 0).all()
+
+    def firm_energy(self, answer: Any) -> float:
+        energy = float(self.firm.paid(answer).sum() + np.square(self.errors(answer)).sum())
+        return energy if energy > TOLERANCE else 0.0
+
+    def energy(self, answer: Any) -> float:
+        return FIRM_WEIGHT * self.firm_energy(answer) + float(self.soft.paid(answer).sum())
+
+    def gains(self, answer: Any) -> Any:  # [C] -> [C]
+        """How far the energy would fall if each cell alone took its best symbol."""
+        at, weights = np.arange(len(answer)), self.balance_weights
+        errors = self.errors(answer)[:, None, None] + weights - weights[:, at, answer, None]
+        field = FIRM_WEIGHT * (self.firm.field(answer) + np.square(errors).sum(0)) + self.soft.field(answer)
+        return np.where(answer >= 0, field[at, answer] - field.min(1), 0)
+
+    def at_fault(self, answer: Any, fault_gain: float) -> Any:  # [C] -> cells, the likeliest first
+        """Those that pay a firm coupling or could mend a balance. With none, those far from their lowest energy."""
+        gains = self.gains(answer)
+        is_faulty = (self.firm.paid(answer) > 0) | (gains > fault_gain)
+        if self.firm_energy(answer) and not self.firm.paid(answer).any():
+            is_faulty = gains >= gains.max() / 2
+        order = np.argsort(-gains, kind="stable")
+        return order[is_faulty[order]]
+
+    def ties(self, cell: int) -> Any:  # -> [C]
+        """How strongly each cell is coupled to this one, from 0 to 1."""
+        ties, changes = np.zeros(len(self.firm.own)), np.ptp(self.balance_weights, axis=2)
+        for part, scale in ((self.soft, 0.1), (self.firm, 1.0)):
+            own = part.cells == cell
+            np.maximum.at(ties, part.others[own], scale * abs(part.tables[own]).max((1, 2), initial=0))
+        if changes.size:
+            flat = self.balance_weights - self.balance_weights[..., :1]
+            shared = abs(np.einsum("ku,kjv->juv", flat[:, cell], flat)).max((1, 2))
+            shared[cell] = 0
+            ties = np.maximum(ties, np.square(shared / (shared.max() or 1)) * (shared > TOLERANCE))
+        return ties.clip(0, 1)
+
+    def graph(self) -> Graph:
+        """A candidate is closed if it pays by itself, or beside a cell with only one left. Nothing is propagated."""
+        is_open = self.firm.own < self.firm.own.min(1, keepdims=True) + _CLOSED
+        field = self.firm.field(np.where(is_open.sum(1) == 1, is_open.argmax(1), -1))
+        field[~is_open] = np.inf
+        is_open = field < field.min(1, keepdims=True) + _CLOSED
+        cells, symbols = np.nonzero(is_open)
+        first = self.balance_weights[:, np.arange(len(is_open)), is_open.argmax(1)]
+        weights = np.ascontiguousarray((self.balance_weights[:, cells, symbols] - first[:, cells]).T, np.float32)
+        return Graph(
+            symbols,
+            np.append(0, is_open.sum(1).cumsum()),
+            self.firm.among(is_open),
+            self.soft.among(is_open),
+            weights,
+            (self.balance_targets - first.sum(1)).astype(np.float32),
+        )

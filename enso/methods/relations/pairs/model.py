@@ -1,0 +1,199 @@
+"""`relations` with a question. It learns E(question, answer) in three parts:
+
+    firm couplings   which right answers never pay for (`firm.py`)
+    balances         sums that the question fixes (`balances.py`)
+    soft couplings   the JEPA's prediction error, which ranks the answers that the first two allow (`soft.py`)
+
+A label may be any one of many right answers.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from enso.errors import require
+from enso.methods.relations.model import Symbols
+from enso.methods.relations.pairs.firm import FirmCouplings, firm_couplings
+from enso.methods.relations.pairs.landscape import Couplings, Landscape
+from enso.methods.relations.pairs.search import draw_hyperparameters
+from enso.methods.relations.pairs.soft import Predictor, QuestionEncoder, both_ways
+from enso.methods.relations.pairs.verdict import pair_scores, pair_verdict
+from enso.models.base import MODELS, Batch, JointEmbeddingModel, Outputs, frozen_copy
+from enso.samplers.simd import LANES
+from enso.system.settings import Count, Fraction, Whole, build
+from enso.wording import Verdict
+
+MAX_COUPLINGS = 2**25  # in each of the firm tables
+EPISODE = 4  # updates that a grid's state is carried for
+_FAINTEST = 0.1  # of a soft coupling that is kept
+_ENCODED_TOGETHER = 32
+
+
+def _as_couplings(own: Tensor, cells: Tensor, others: Tensor, tables: Tensor) -> Couplings:
+    return Couplings(*(part.cpu().numpy() for part in (own.float(), cells, others, tables.float())))
+
+
+@MODELS.register("pair_relations")
+class PairJepa(JointEmbeddingModel):
+    """`answer_symbols` are the task's numbers of the symbols that answers hold. Inside, they count from 0.
+
+    With no heads, it has no couplings between cells.
+    """
+
+    rollout, sampler, is_dense = "pair_episodes", "pair_langevin", False
+    predictor: Predictor
+    symbols: Tensor  # [V], the task's number of each
+    places: Tensor  # for each of the task's numbers, its place among `symbols`, or -1
+    balance_weights: Tensor  # [K, C, V]
+    balance_predictor: Tensor  # [K, Q, S]
+    hyperparameters: Tensor  # [P, R], of the search
+    pair_scale: Tensor  # of the soft couplings between cells
+    fault_gain: Tensor  # a cell is at fault if changing it would lower the energy by more
+
+    def __init__(
+        self,
+        question_cells: Count,
+        cells: Count,
+        alphabet: Count,
+        answer_symbols: Sequence[Count],
+        rows: Count,
+        columns: Whole = 0,
+        width: Count = 32,
+        heads: Whole = 4,
+        rounds: Count = 6,
+        most_hidden: Fraction = 1.0,
+    ) -> None:
+        super().__init__()
+        symbols = len(answer_symbols)
+        candidates, features = cells * symbols, question_cells * (alphabet + 1)
+        require(
+            max(candidates * max(candidates, features), ((alphabet + 1) * symbols) ** 2) <= MAX_COUPLINGS,
+            f"Answers of {cells:,} cells and {symbols:,} symbols, with questions of {question_cells:,} cells and "
+            f"{alphabet:,} symbols in all, need more than the limit of {MAX_COUPLINGS:,} couplings.",
+        )
+        require(max(answer_symbols, default=math.inf) <= alphabet, "model.answer_symbols must be among the task's.")
+        require(not cells % (columns or 1), f"Answers of {cells:,} cells do not fill rows of task.columns={columns}.")
+        self.question_cells, self.cells, self.rows, self.has_couplings = question_cells, cells, rows, bool(heads)
+        self.width, self.rounds, self.most_hidden = width, rounds if columns else 2, most_hidden
+        self.episode = EPISODE * max(1, (columns + cells // columns) // 16) if columns else 1
+        self.firm = FirmCouplings(question_cells, alphabet + 1, cells, symbols)
+        self.question_encoder = QuestionEncoder(question_cells, alphabet + 1, cells, columns, width)
+        self.context_encoder = Symbols(symbols, width)
+        self.target_encoder = frozen_copy(self.context_encoder)
+        self.predictor = Predictor(cells, width, heads)
+        self.register_buffer("symbols", torch.tensor(list(answer_symbols)), persistent=False)
+        self.register_buffer("places", torch.full((alphabet + 1,), -1), persistent=False)
+        self.places[self.symbols] = torch.arange(symbols)
+        self.register_buffer("balance_weights", torch.zeros(0, cells, symbols))
+        self.register_buffer("balance_predictor", torch.zeros(0, question_cells, alphabet + 1))
+        self.register_buffer("hyperparameters", torch.tensor(draw_hyperparameters(LANES, np.random.default_rng(0))))
+        self.register_buffer("pair_scale", torch.tensor(0.0))
+        self.register_buffer("fault_gain", torch.tensor(math.inf))
+
+    @classmethod
+    def check_task(cls, task: Any) -> None:
+        require(getattr(task, "has_questions", False), "model.name=pair_relations needs task=table.")
+
+    @classmethod
+    def settings_for(cls, values: dict[str, Any], task: Any, open_rows: Callable[[], Any]) -> dict[str, Any]:
+        """The sizes, the symbols that answers hold, and the grid: that of `task.columns`, or else a square one."""
+        store, cells = open_rows(), task.answer_cells
+        answers = store.gather(np.linspace(0, len(store) - 1, min(len(store), 2**16), dtype=np.int64))[1][:, :cells]
+        square = math.isqrt(cells) if math.isqrt(cells) ** 2 == cells else 0
+        return {
+            "question_cells": task.question_cells,
+            "cells": cells,
+            "alphabet": len(task.symbols),
+            "answer_symbols": np.unique(answers[answers > 0]).tolist(),
+            "columns": task.columns or square,
+            **values,
+            "rows": len(store),
+        }
+
+    @classmethod
+    def from_settings(cls, values: Mapping[str, Any], rules: Any) -> "PairJepa":
+        model = build(cls, values, "model")
+        model.rules = rules
+        return model
+
+    def callbacks(self) -> list[Any]:
+        from enso.methods.relations.pairs.training import Calibration
+
+        return [Calibration()]
+
+    def _load_from_state_dict(self, state: Any, prefix: str, *given: Any, **named: Any) -> None:  # type: ignore[override]
+        """The number of balances is learned."""
+        count = len(state[f"{prefix}balance_weights"])
+        for name in ("balance_weights", "balance_predictor"):
+            setattr(self, name, self.hyperparameters.new_zeros(count, *getattr(self, name).shape[1:]))
+        super()._load_from_state_dict(state, prefix, *given, **named)
+
+    def _held(self, labels: Tensor) -> tuple[Tensor, Tensor]:  # -> places from 1, [B, C]; and as flags, [B, C, V]
+        places = self.places[labels[:, : self.cells]] + 1
+        return places, F.one_hot(places, len(self.symbols) + 1)[..., 1:].float()
+
+    def blank_state(self, count: int) -> Tensor:  # -> [B, C, H]
+        return torch.zeros(count, self.cells, self.width, device=self.device)
+
+    def predict(self, puzzles: Tensor, labels: Tensor, state: Tensor) -> Outputs:
+        """Each cell from the question alone, and then with a random share of the other cells."""
+        state = self.question_encoder(puzzles[:, : self.question_cells], state, self.rounds)
+        own, gains, relations = self.predictor(state, self.context_encoder(), self.target_encoder())
+        places, held = self._held(labels)
+        shares = self.most_hidden * torch.rand(len(places), 1, device=places.device)
+        is_shown = (torch.rand(places.shape, device=places.device) >= shares) & (places > 0)
+        heard = self.predictor.heard((held - own.detach().softmax(-1)) * is_shown[..., None], gains, relations)
+        return Outputs(own + heard, puzzles, places, [own], extras={"mixing": self.predictor.mixing, "state": state})
+
+    def contrast(self, puzzles: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        """What the firm couplings' loss terms need."""
+        with torch.autocast(self.device.type, enabled=False):
+            paid, mismatched = self.firm.costs(puzzles[:, : self.question_cells], self._held(labels)[1])
+        return {"paid": paid, "mismatched": mismatched, "size": self.firm.size() / self.rows}
+
+    def oracle(self, batch: Batch) -> None:
+        return None
+
+    def _landscape(self, question: Tensor, rounded: Any, own: Tensor, gains: Tensor, relations: Tensor) -> Landscape:
+        firm_own, pairs = firm_couplings(rounded, question)
+        cells, others = (pairs.flatten(2).any(2) & self.has_couplings).nonzero().T
+        firm = _as_couplings(firm_own, cells, others, pairs[cells, others])
+
+        (hears, speaks), mixing = gains.chunk(2), self.pair_scale * self.predictor.mixing
+        gates, relations = both_ways(hears[..., None] * mixing * speaks[:, None]), both_ways(relations)
+        reach = torch.einsum("kij,k->ij", gates.abs(), relations.abs().amax((1, 2)))
+        cells, others = (torch.maximum(reach, reach.T) > _FAINTEST).nonzero().T
+        tables = torch.einsum("ke,kuv->euv", gates[:, cells, others], relations)
+        own = own.index_add(0, cells, (tables @ own.softmax(-1)[others, :, None])[..., 0], alpha=-1)
+        soft = _as_couplings(own.amax(-1, keepdim=True) - own, cells, others, -tables)
+
+        targets = self.balance_predictor[:, torch.arange(len(question)), question].sum(1)
+        return Landscape(firm, soft, self.balance_weights.cpu().numpy(), targets.cpu().numpy())
+
+    @torch.no_grad()
+    def landscapes(self, puzzles: Tensor) -> Iterator[Landscape]:  # [B, C]
+        rounded = self.firm.rounded()
+        for questions in puzzles[:, : self.question_cells].split(_ENCODED_TOGETHER):
+            rounds = self.rounds * (2 * self.episode if self.episode > 1 else 1)
+            state = self.question_encoder(questions, self.blank_state(len(questions)), rounds)
+            own, gains, relations = self.predictor(state, self.context_encoder(), self.target_encoder())
+            for at, question in enumerate(questions):
+                yield self._landscape(question, rounded, own[at], gains[..., at], relations)
+
+    def as_row(self, answer: Any) -> Any:  # [C], from 0 -> the task's numbers, padded as its rows are
+        return np.pad(self.symbols.cpu().numpy()[answer], (0, self.rules.cells - self.cells), constant_values=1)
+
+    def as_places(self, rows: Any) -> Any:
+        return self.places.cpu().numpy()[np.asarray(rows)[..., : self.cells]]
+
+    def scores(self, answers: Any, puzzles: Any, labels: Any) -> dict[str, Any]:
+        landscapes = self.landscapes(torch.tensor(puzzles.astype(np.int64), device=self.device))
+        return pair_scores(landscapes, self.as_places(answers), self.as_places(labels), float(self.fault_gain))
+
+    def verdict(self, figures: dict[str, float]) -> Verdict:
+        return pair_verdict(figures, self.task.check is not None)

@@ -1,0 +1,171 @@
+"""The sampler of `pair_relations`, and its dynamics in plain torch: the kernel's reference, and for GPUs."""
+
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from enso.errors import require
+from enso.methods.relations.pairs import kernel as at
+from enso.methods.relations.pairs.landscape import FIRM_WEIGHT, TOLERANCE, Edges, Graph, Landscape
+from enso.methods.relations.pairs.model import PairJepa
+from enso.methods.relations.pairs.search import Chains, SearchSettings, for_a_restart, run_chains, search
+from enso.samplers.answers import RULED_OUT, Answers, Moment, smaller_budgets
+from enso.samplers.base import SAMPLERS, Sampler
+from enso.samplers.race import Attempt, Deadline, luby, share_out
+from enso.samplers.simd import LANES
+
+_MOST_DENSE_COUPLINGS = 2**26  # of the questions that run together
+_STEPS_BETWEEN_LOOKS = 16  # a look at the results makes a GPU wait
+
+
+def _rough_exp2(values: Tensor) -> Tensor:
+    return values.floor().exp2() * (1 + values - values.floor())
+
+
+class TorchChains:
+    """The chains of a batch of questions. Candidates are laid out as [B, C, V], and the chains come last."""
+
+    def __init__(self, graphs: Sequence[Graph], symbols: int, device: torch.device) -> None:
+        cells = len(graphs[0].first_of_cell) - 1
+        places = [np.arange(cells).repeat(np.diff(one.first_of_cell)) * symbols + one.symbols for one in graphs]
+
+        def spread_out(parts: Iterable[Any]) -> Tensor:  # each [N, ...] -> [B, C, V, ...]
+            rows = []
+            for place, part in zip(places, parts, strict=True):
+                rows.append(np.zeros((cells * symbols, *part.shape[1:]), np.float32))
+                rows[-1][place] = part
+            return torch.tensor(np.stack(rows), device=device).unflatten(1, (cells, symbols))
+
+        def dense(edges: Edges, place: Any) -> Any:  # -> [N, C * V]
+            table = np.zeros((len(place), cells * symbols), np.float32)
+            table[np.arange(len(place)).repeat(np.diff(edges.starts)), place[edges.neighbours]] = edges.weights
+            return table
+
+        self._is_open = spread_out(np.ones(len(place)) for place in places)[..., None] > 0
+        self._own, self._pairs = [], []
+        for edges in ([one.firm for one in graphs], [one.soft for one in graphs]):
+            self._own.append(spread_out(one.own for one in edges)[..., None])
+            self._pairs.append(spread_out(map(dense, edges, places)))
+        self._weights = spread_out(one.balance_weights for one in graphs)
+        self._targets = torch.tensor(np.stack([one.balance_targets for one in graphs]), device=device)[..., None]
+
+    def restart(self, numbers: Tensor) -> None:  # [P, R]
+        self.numbers = numbers
+        self.beliefs = (self._is_open / self._is_open.sum(2, keepdim=True)).repeat(1, 1, 1, numbers.shape[1])
+        self.logits, self._tiredness = torch.zeros_like(self.beliefs), torch.zeros_like(self.beliefs)
+        self._multipliers = torch.zeros_like(self._errors(self.beliefs))
+
+    def _errors(self, beliefs: Tensor) -> Tensor:  # -> [B, K, R]
+        return self._weights.flatten(1, 2).mT @ beliefs.flatten(1, 2) - self._targets
+
+    def step(self, noise: Tensor) -> tuple[Tensor, Tensor]:  # [B, C, V, R] -> choices, [B, C, R]; energies, [2, B, R]
+        numbers, errors = self.numbers, self._errors(self.beliefs)
+        for cell in range(self.beliefs.shape[1]):
+            old, weights, tiredness = self.beliefs[:, cell], self._weights[:, cell], self._tiredness[:, cell]
+            firm, soft = (
+                own[:, cell] + pairs[:, cell] @ self.beliefs.flatten(1, 2)
+                for own, pairs in zip(self._own, self._pairs, strict=True)
+            )
+            errors = errors - weights.mT @ old
+            imbalance = weights @ (2 * errors + self._multipliers) + weights.square().sum(-1, keepdim=True)
+            slope = numbers[at.GAIN] * firm + numbers[at.BALANCE_GAIN] * imbalance + numbers[at.SOFT_GAIN] * soft
+            drive = numbers[at.NOISE] * noise[:, cell] + numbers[at.HOLD] * old - tiredness - slope
+            self.logits[:, cell] = self.logits[:, cell].lerp(drive, numbers[at.RATE])
+            wear = old * (numbers[at.FATIGUE] + numbers[at.BLAME] * firm.clamp(max=1))
+            self._tiredness[:, cell] = tiredness.lerp(wear, numbers[at.FATIGUE_RATE])
+            logits = self.logits[:, cell].masked_fill(~self._is_open[:, cell], -torch.inf)
+            mass = _rough_exp2((logits - logits.amax(1, keepdim=True)).clamp(min=at.LOWEST_LOGIT))
+            mass = mass * self._is_open[:, cell]
+            self.beliefs[:, cell] = mass / mass.sum(1, keepdim=True)
+            errors = errors + weights.mT @ self.beliefs[:, cell]
+        self._multipliers = self._multipliers + numbers[at.MULTIPLIER_RATE] * errors
+        choices = self.beliefs.argmax(2, keepdim=True)
+        chosen = torch.zeros_like(self.beliefs).scatter(2, choices, 1.0)
+        firm, soft = (
+            ((own + (pairs.flatten(1, 2) @ chosen.flatten(1, 2)).view(chosen.shape) / 2) * chosen).sum((1, 2))
+            for own, pairs in zip(self._own, self._pairs, strict=True)
+        )
+        firm = firm + self._errors(chosen).square().sum(1)
+        return choices[:, :, 0], torch.stack([firm * (firm > TOLERANCE), soft])
+
+
+def search_in_torch(graphs: Sequence[Graph], model: PairJepa, settings: SearchSettings, seed: int) -> list[Attempt]:
+    """As `search`, for each of `graphs`."""
+    device, random, fitted = model.device, np.random.default_rng(seed), model.hyperparameters.cpu().numpy()
+    chains, generator = TorchChains(graphs, len(model.symbols), device), torch.Generator(device).manual_seed(seed)
+    rows, best = torch.arange(len(graphs), device=device), torch.zeros(len(graphs), model.cells, device=device).long()
+    lowest, lowest_at, fits = torch.full((len(graphs),), torch.inf, device=device), 0 * rows, rows < 0
+    restarts = end = 0
+    for step in range(settings.steps):
+        if step == end:
+            restarts += 1
+            end += settings.restart * luby(restarts)
+            numbers = [for_a_restart(fitted, settings, random) for _ in range(settings.vectors)]
+            chains.restart(torch.tensor(np.hstack(numbers), device=device))
+        choices, (firm, soft) = chains.step(torch.randn(chains.beliefs.shape, generator=generator, device=device))
+        energy, leader = (FIRM_WEIGHT * firm + soft).min(1)
+        is_lower = energy < lowest - TOLERANCE
+        best, fits = torch.where(is_lower[:, None], choices[rows, :, leader], best), fits | (firm == 0).any(1)
+        lowest, lowest_at = torch.where(is_lower, energy, lowest), torch.where(is_lower, step + 1, lowest_at)
+        if step % _STEPS_BETWEEN_LOOKS == 0 and (fits & (lowest_at + settings.patience <= step)).all():
+            break
+    return list(map(Attempt, best.cpu().numpy(), lowest_at.tolist(), lowest.tolist()))
+
+
+@SAMPLERS.register("pair_langevin")
+@dataclass(frozen=True)
+class PairLangevin(SearchSettings, Sampler):
+    backend: Literal["auto", "fused", "torch"] = "auto"  # auto is the kernel for a model on the CPU
+
+    engine = "pairs"
+
+    def check(self, model: Any) -> None:
+        require(isinstance(model, PairJepa), "solver.name=pair_langevin needs model=relations with task=table.")
+        require(not self.chains % LANES, f"solver.chains must be a multiple of {LANES}.")
+
+    def attempts(
+        self, model: PairJepa, puzzles: Tensor, seed: int, threads: int, seconds: float | None = None
+    ) -> Iterator[Attempt]:
+        """By the kernel, with a question on each thread. `seconds` is for each."""
+        fitted = model.hyperparameters.cpu().numpy()
+
+        def run(item: tuple[int, Landscape], cancelled: threading.Event) -> Attempt:
+            stop = Deadline(seconds, cancelled)
+            found = search(item[1].graph(), fitted, self, [seed, item[0]], stop)
+            return found._replace(energy=item[1].energy(found.answer))
+
+        return share_out(run, enumerate(model.landscapes(puzzles)), threads, in_flight=16 * threads)
+
+    def solve(self, model: PairJepa, puzzles: Tensor, seed: int) -> Answers:
+        if self.backend == "fused" or (self.backend == "auto" and model.device.type == "cpu"):
+            found = list(self.attempts(model, puzzles, seed, torch.get_num_threads()))
+        else:
+            graphs, found = (one.graph() for one in model.landscapes(puzzles)), []
+            while some := list(islice(graphs, 1 + _MOST_DENSE_COUPLINGS // (model.cells * len(model.symbols)) ** 2)):
+                found += search_in_torch(some, model, self, seed)
+        grids = np.stack([model.as_row(one.answer) for one in found])
+        figures = {
+            "steps": np.array([one.steps for one in found]),
+            "solver_energy": np.array([one.energy for one in found]),
+        }
+        answers = Answers(grids, np.zeros(grids.shape, np.float32), figures, has_beliefs=False)
+        for budget in smaller_budgets(self.steps)[:-1] if found[0].earlier else ():
+            answers.earlier[budget] = np.stack([model.as_row(one.earlier.get(budget, one.answer)) for one in found])
+        return answers
+
+    def trace(self, model: Any, puzzle: Tensor, seed: int, detail: int, internals: bool = False) -> Iterator[Moment]:
+        """The search of `enso solve`. Each moment holds the lowest answer that its chains have met."""
+        (landscape,), random = model.landscapes(puzzle[None]), np.random.default_rng([seed, 0, 0])
+        chains = Chains(landscape.graph(), random)
+        for _ in run_chains(chains, model.hyperparameters.cpu().numpy(), self, random, min(detail, 64)):
+            answer, logits = chains.answer(chains.leader), np.full((model.cells, model.rules.digits), RULED_OUT, "f")
+            logits[np.arange(model.cells), model.as_row(answer)[: model.cells] - 1] = 0
+            terms = {"firm": landscape.firm_energy(answer), "soft": float(landscape.soft.paid(answer).sum())}
+            paid = landscape.firm.paid(answer).astype(np.float32)
+            yield Moment(chains.steps, logits, landscape.energy(answer), terms, cell_energies=paid)

@@ -1,0 +1,117 @@
+"""The rollout and the loss terms of `pair_relations`, and what is fitted before each validation."""
+
+import logging
+from typing import Any, cast
+
+import numpy as np
+import torch
+from lightning import Callback, Trainer
+from torch import Tensor
+
+from enso.losses.objective import LOSS_TERMS
+from enso.losses.reduction import Reduction
+from enso.methods.relations.pairs.balances import fit_balances
+from enso.methods.relations.pairs.landscape import Landscape
+from enso.methods.relations.pairs.search import fit_hyperparameters, merit, needs_balances
+from enso.models.base import Batch, Outputs
+from enso.training.ranks import from_all_ranks
+from enso.training.rollout import ROLLOUTS, CarryingRollout, rows_of
+
+log = logging.getLogger(__name__)
+_ROWS_FOR_BALANCES, _HELD_OUT_ROWS, _SEARCHED_ROWS = 20_000, 256, 48
+_FITTED = ("balance_weights", "balance_predictor", "pair_scale", "hyperparameters", "fault_gain")
+
+
+@ROLLOUTS.register("pair_episodes")
+class PairEpisodes(CarryingRollout):
+    """The encoder works on a question for several updates. The firm couplings see new pairs in each."""
+
+    model: Any
+
+    def __call__(self, batch: Batch, rows: slice) -> Outputs:
+        model, puzzles, labels = self.model, batch["puzzles"][rows], batch["solutions"][rows]
+        age, length = torch.zeros_like(puzzles[:, 0]), torch.full_like(puzzles[:, 0], model.episode)
+        length -= torch.randint_like(length, min(2, model.episode))  # so that the episodes fall out of step
+        fresh = {"puzzles": puzzles, "solutions": labels, "state": model.blank_state(len(puzzles))}
+        carried, _ = self.carry_on(fresh | {"age": age, "length": length}, rows, len(batch["puzzles"]))
+        outputs: Outputs = model.predict(carried["puzzles"], carried["solutions"], carried["state"].clone())
+        carried["state"].copy_(outputs.extras.pop("state").detach())
+        carried["age"] += 1
+        outputs.extras |= model.contrast(puzzles, labels)
+        return outputs
+
+
+@LOSS_TERMS.register("firm_paid")
+def firm_paid_loss(outputs: Outputs, reduction: Reduction) -> Tensor | None:
+    """What true pairs pay. As its weight grows, only the couplings that they never pay for are left."""
+    return outputs.extras.get("paid")
+
+
+@LOSS_TERMS.register("firm_mismatch")
+def firm_mismatch_loss(outputs: Outputs, reduction: Reduction) -> Tensor | None:
+    """Minus what mismatched pairs pay."""
+    return -outputs.extras["mismatched"] if "mismatched" in outputs.extras else None
+
+
+@LOSS_TERMS.register("firm_size")
+def firm_size_loss(outputs: Outputs, reduction: Reduction) -> Tensor | None:
+    """Couplings for each row. At weight w, one stays only if chance would have broken it in w training rows."""
+    return outputs.extras.get("size")
+
+
+def calibrate(model: Any, training: Any, held_out: Any, seed: int) -> None:
+    """Fits the balances to the training rows, and the rest of `_FITTED` to the held-out ones."""
+    random, asked = np.random.default_rng(seed), torch.tensor(held_out[0].astype(np.int64), device=model.device)
+    questions, answers = training[0][:, : model.question_cells], model.as_places(training[1])
+    labels, is_whole = model.as_places(held_out[1]), (answers >= 0).all(1) & model.has_couplings
+
+    def landscapes_with(count: int, **values: Any) -> list[Landscape]:
+        for name, value in values.items():
+            setattr(model, name, torch.tensor(value, dtype=torch.float32, device=model.device))
+        return list(model.landscapes(asked[:count]))
+
+    weights, predictor = fit_balances(questions[is_whole], answers[is_whole], len(model.places), len(model.symbols))
+    some = landscapes_with(_SEARCHED_ROWS, balance_weights=weights, balance_predictor=predictor, pair_scale=0)
+    if not needs_balances(some, labels, random):
+        landscapes_with(1, balance_weights=weights[:0], balance_predictor=predictor[:0])
+    # Couplings that predict well can still make false minima, so they count only as far as they help.
+    merits = {
+        scale: merit(landscapes_with(2 * _SEARCHED_ROWS, pair_scale=scale), labels, random) - 0.04 * scale
+        for scale in (0, 0.5, 1)
+    }
+    landscapes = landscapes_with(len(asked), pair_scale=max(merits, key=merits.__getitem__))
+    landscapes_with(1, hyperparameters=fit_hyperparameters(landscapes[:_SEARCHED_ROWS], labels, random))
+    gains = [
+        one.gains(label).max() for one, label in zip(landscapes, labels, strict=True) if not one.firm_energy(label)
+    ]
+    model.fault_gain = model.hyperparameters.new_tensor(1.5 * np.quantile(gains or [0], 0.99) + 1)
+
+
+class Calibration(Callback):
+    def __init__(self) -> None:
+        self._fitted_at = 0
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"fitted_at": self._fitted_at}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._fitted_at = state_dict["fitted_at"]
+
+    def on_train_batch_start(self, trainer: Trainer, pl_module: Any, *_: Any, **__: Any) -> None:
+        scales = pl_module.objective.curriculum.scales(pl_module.schedule.epoch(trainer.global_step))
+        pl_module.model.firm.point(scales["ramp"] < 1)
+        pl_module.model.firm.project()
+
+    def on_validation_start(self, trainer: Trainer, pl_module: Any) -> None:
+        if trainer.state.fn == "fit" and trainer.global_step != self._fitted_at:
+            model, fitted = pl_module.model, cast(Any, None)
+            if trainer.is_global_zero:
+                log.info("Fitting the balances and the search")
+                training = rows_of(trainer, "train", _ROWS_FOR_BALANCES)
+                calibrate(model, training, rows_of(trainer, "val", _HELD_OUT_ROWS), pl_module.seed)
+                fitted = {name: getattr(model, name).cpu() for name in _FITTED}
+            for name, value in from_all_ranks(fitted)[0].items():
+                setattr(model, name, value.to(model.device))
+            self._fitted_at = trainer.global_step
+
+    on_train_end = on_validation_start
