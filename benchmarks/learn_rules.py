@@ -25,7 +25,6 @@ from enso.methods.relations.clashes import SCALE, _cover
 from enso.methods.relations.evidence import Evidence
 from enso.methods.relations.rules import Count, Counts
 from enso.methods.relations.search import LangevinSettings, complete
-from enso.methods.relations.verdict import doubts
 from enso.system.machine import default_cache_folder
 from enso.tasks.sudoku.generator import random_full_grid
 from enso.tasks.sudoku.reader import read_text
@@ -151,9 +150,13 @@ def trials(data, seed):
 
 def measure(trial, seed, overrides=(), count=None, seconds=10):
     began = time.perf_counter()
-    with learned_run(trial.examples, {"blank": 0}, seed, is_quiet=True, overrides=overrides) as (folder, figures):
+    with learned_run(trial.examples, {"blank": 0}, seed, is_quiet=True, overrides=overrides) as folder:
         model, found = enso.load(folder.weights), {"learn_seconds": round(time.perf_counter() - began, 1)}
-    found |= {"rules": len(model.task.learned), "is_trusted": not doubts(figures)}
+    found |= {
+        "rules": len(model.task.learned),
+        "is_trusted": not model.engine.verdict.doubts,
+        "told_apart_from_examples": round(model.figures["test/told_apart"], 2),
+    }
 
     def as_rows(rows):
         return np.where(rows > 0, rows.astype(str), ".").tolist()

@@ -13,7 +13,13 @@ model:
   width: 512
   layers: 2
   thoughts: 4
+  cycles: 3
+  attention_heads: 8  # TRM's MLP variant scores 0% here
+  expansion: 4
+  stablemax: true
   episode: 16
+solver:
+  steps: 16
 data:
   batch_size: 768
   micro_batch_size: auto
@@ -23,6 +29,8 @@ optim:
   betas: [0.9, 0.95]
   weight_decay: 1.0
   schedule: constant
+  ema_start: 0.999
+  ema_end: 0.999
 trainer:
   max_epochs: 130
   steps_per_epoch: 500

@@ -1,14 +1,21 @@
 # @package _global_
-# What `model=recursive` needs on `task=table`. With no rules to stop by, it must learn to keep a right answer.
+# What `model=recursive` needs on `task=table`. With no rules to stop by, it learns when to halt.
 model:
-  episode: 4
+  episode: 16
   ends_when_right: false
+  halts: true
+  averages_weights: true
+loss:
+  terms:
+    halting: {weight: 0.1, reduction: mean}
 solver:
-  steps: 4
+  steps: 16
 data:
   batch_size: 64
   micro_batch_size: 256
 optim:
   reference_batch_size: 64
+  ema_start: 0.9
+  ema_end: 0.99
 trainer:
   compile: false  # it has nothing to compile

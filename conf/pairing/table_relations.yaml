@@ -23,6 +23,7 @@ optim:
   clip_norm: 1.0e+9  # a rare true pair must be able to switch a firm coupling off
 data:
   batch_size: 32
+  augment: false
   val_fraction: 0.02
   test_fraction: 0.04
 trainer:

@@ -82,7 +82,9 @@ def _begin(recipe: Recipe, module: EnsoModule, hardware: Hardware, data: EnsoDat
         f"of {schedule.batch_size} boards, on {hardware.ranks} {'GPU' if hardware.on_gpu else 'CPU'} rank(s)"
     )
     if isinstance(task := recipe.source.task, Table) and task.has_questions:
-        log.info("The task has no rules, so the terms and energies that need them are off.")
+        has_symmetries = type(task).augment is not Table.augment
+        unused = ", and data.augment does nothing" * (recipe.data.augment and not has_symmetries)
+        log.info("The task has no rules, so the terms and energies that need them are off%s.", unused)
     if should_compile(recipe, schedule.total_steps):
         compile_if_possible(recipe.model, hardware.device)
     facts = {"batch_size": schedule.batch_size, "micro_batch_size": module.micro_batch_size, "parameters": parameters}

@@ -73,12 +73,15 @@ class FirmCouplings(nn.Module):
     def _settled_ties(self, asked: Tensor, held: Tensor) -> Costs:  # [B, Q, S], [B, C, V]
         if self._ends is None:
             self._ends = self.pointers.argmax(-1)
-        ends = self._ends
-        pairs = held[:, ends // self.cells, :, None] * held[:, ends % self.cells, None]  # [B, 2, Q, V, V]
-        pairs = pairs.flatten(3).transpose(0, 1) * (_PACE * self.amounts["switch"][:, None])
-        tie = _PACE * self.amounts["tie"].flatten(2)
-        paid = (asked.flatten(0, 1).T @ pairs.flatten(1, 2)) * tie
-        return paid.sum() / len(held), ((asked.mean(0).T @ pairs.mean(1)) * tie).sum()
+        (is_known, answers), questions = held.max(-1), asked.argmax(-1)
+        first, second = self._ends // self.cells, self._ends % self.cells
+        is_on = is_known[:, first] * is_known[:, second] * self.amounts["switch"][..., 0]  # [B, 2, Q]
+        heads = self.question_symbols * torch.arange(2, device=held.device)[:, None]
+        rows = torch.stack([questions, questions.roll(1, 0)])[:, :, None] + heads
+        places = (rows * self.symbols + answers[:, first]) * self.symbols + answers[:, second]
+        costs = is_on * self.amounts["tie"].flatten().index_select(0, places.flatten()).view(places.shape)
+        paid, mismatched = _PACE**2 * costs.flatten(1).sum(1) / len(held)
+        return paid, mismatched
 
     def _alike(self, asked: Tensor, held: Tensor) -> Tensor:  # [B, Q, S], [B, C, V] -> the mean cost
         planes = asked[:, : self.planes * self.cells].unflatten(1, (self.planes, self.cells)).transpose(0, 1)

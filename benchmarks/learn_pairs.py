@@ -1,0 +1,229 @@
+"""Questions and answers: the tables and the plot of docs/pairs.md, from lines of JSON.
+
+python benchmarks/learn_pairs.py all DATA                        everything, which takes hours
+python benchmarks/learn_pairs.py run DATA --seeds 0 --sets sums  some of it; --method chooses a control
+python benchmarks/learn_pairs.py step DATA                       the kernel against torch
+python benchmarks/learn_pairs.py scale DATA                      more rows, and more cells
+python benchmarks/learn_pairs.py show DATA                       the tables and the plot, from --results
+
+DATA holds pairs/SET/{train.csv.xz,test*.csv}, kaggle9m_10k.csv and extreme_1k.csv. `pair_rules.py` checks every answer.
+"""
+
+import argparse
+import csv
+import json
+import resource
+import subprocess
+import sys
+import time
+import warnings
+from collections import defaultdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pair_rules
+
+import enso
+
+SETS = ("colouring", "sums", "sorting", "futoshiki", "jigsaw", "stars", "kakurasu", "maze", "sudoku")
+BUDGETS = (1, 4, 16, 64, 256, 1024, 4096)
+METHODS = {
+    "ours": ["model=relations"],
+    "no couplings": ["model=relations", "model.heads=0"],
+    "no EMA": ["model=relations", "optim.ema_start=0", "optim.ema_end=0"],
+    "1,000 rows": ["model=relations", "data.limit=1000"],
+    "recursive": ["model=recursive", "trainer.max_steps=2000", "trainer.val_check_interval=1000"],
+    "recursive, ten times": ["model=recursive", "trainer.max_steps=20000", "trainer.val_check_interval=5000"],
+}
+
+
+def cells(text):
+    return text.split() if " " in text else list(text)
+
+
+def files_of(data, name):
+    """The overrides that name the training rows, and each test's pairs."""
+    if name == "sudoku":
+        rows = list(csv.reader((data / "extreme_1k.csv").read_text().splitlines()))[201:]
+        return [f"data.path={data}/kaggle9m_10k.csv", "data.limit=9000", "data.blank=0"], {name: rows}
+    tests = sorted((data / "pairs" / name).glob("test*.csv"))
+    return [f"data.path={data}/pairs/{name}/train.csv.xz"], {
+        name + path.stem[4:].replace("_", ", "): list(csv.reader(path.read_text().splitlines()))[1:] for path in tests
+    }
+
+
+def trained(folder, overrides):
+    """The model, and the seconds and the MiB that the whole command took."""
+    began, command = time.perf_counter(), [sys.executable, "-m", "enso.train", "task=table", "data=file", *overrides]
+    subprocess.run(
+        [*command, f"hydra.run.dir={folder}", f"data.cache_dir={folder}/cache"], check=True, capture_output=True
+    )
+    spent = {
+        "train_seconds": round(time.perf_counter() - began),
+        "peak_mib": resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024,
+    }
+    with warnings.catch_warnings(action="ignore"):
+        return enso.load(folder), spent
+
+
+def told_apart(model, pairs, is_right):
+    """Right pairs, and each with one cell changed so that it is wrong."""
+    random, symbols, wrong = np.random.default_rng(0), sorted({one for _, answer in pairs for one in answer}), []
+    for question, answer in pairs:
+        changed = answer
+        while is_right(question, changed):
+            changed = list(answer)
+            changed[random.integers(len(answer))] = str(random.choice(symbols))
+        wrong.append((question, changed))
+    checks = model.check([{"question": " ".join(one), "answer": " ".join(other)} for one, other in pairs + wrong])
+    return round(float(np.mean([bool(check) == (at < len(pairs)) for at, check in enumerate(checks)])), 4)
+
+
+def measure(data, name, seed, method, more=()):
+    source, tests = files_of(data, name)
+    is_right, is_ours = getattr(pair_rules, name), "model=relations" in METHODS[method]
+    with TemporaryDirectory() as folder:
+        model, spent = trained(folder, [*source, *METHODS[method], f"seed={seed}", *more])
+    for test, rows in tests.items():
+        pairs = [(cells(row[0]), cells(row[1])) for row in rows]
+
+        def right(pairs=pairs, **budget):
+            results = model.solve([question for question, _ in pairs], header=False, **budget)
+            answers = (model.task.words(one.answer[: model.task.answer_cells]) for one in results)
+            return sum(bool(is_right(question, answer)) for (question, _), answer in zip(pairs, answers, strict=True))
+
+        line = {"set": test, "seed": seed, "method": method, "train_seconds": spent["train_seconds"], "of": len(pairs)}
+        line["right"] = right(seconds=1) if is_ours and method != "no couplings" else right(steps=64 if is_ours else 16)
+        some = pairs[:100]
+        line["by_steps"] = {
+            steps: round(right(some, steps=steps) / len(some), 3) for steps in BUDGETS[: 7 if is_ours else 4]
+        }
+        yield line | ({"told_apart": told_apart(model, pairs[:200], is_right)} if is_ours else {})
+
+
+def step_ratio(data, name, more):
+    """One step of 16 chains on each of 32 questions, on one core. Torch takes the questions together."""
+    import torch
+
+    from enso.methods.relations.pairs.sampler import TorchChains
+    from enso.methods.relations.pairs.search import Chains
+
+    source, tests = files_of(data, name)
+    with TemporaryDirectory() as folder:
+        loaded, _ = trained(folder, [*source, *METHODS["ours"], *more])
+    model, questions = loaded.engine.weights, [cells(row[0]) for row in next(iter(tests.values()))[:32]]
+    asked = [loaded.task.encode(one, loaded.task.question_cells, 0, "question") for one in questions]
+    graphs, numbers = [one.graph() for one in model.landscapes(torch.tensor(asked))], model.hyperparameters
+    torch.set_num_threads(1)
+    ours, plain = (
+        [Chains(one, np.random.default_rng(0)) for one in graphs],
+        TorchChains(graphs, len(model.symbols), "cpu"),
+    )
+    plain.restart(numbers)
+    for chains in ours:
+        chains.restart(numbers.numpy())
+        chains.advance(1)
+    times = [time.perf_counter()]
+    for chains in ours:
+        chains.advance(256)
+    times.append(time.perf_counter())
+    for _ in range(16):
+        plain.step(torch.randn(plain.beliefs.shape))
+    ratio = (time.perf_counter() - times[1]) / 16 / ((times[1] - times[0]) / 256)
+    return {"set": name, "method": "step", "times_as_fast": round(ratio, 1)}
+
+
+def scale(data, more):
+    """Sorting, from 20,000 rows and from ten times as many; and 300 updates on Maze-Hard's 900 cells."""
+    with TemporaryDirectory() as folder:
+        letters = np.random.default_rng(0).choice(list("abcde"), (200_000, 12))
+        Path(folder, "rows.csv").write_text(
+            "question,answer\n" + "".join(f"{''.join(row)},{''.join(sorted(row))}\n" for row in letters)
+        )
+        runs = {
+            f"sorting, {rows:,} rows": [f"data.path={folder}/rows.csv", f"data.limit={rows}"]
+            for rows in (20_000, 200_000)
+        }
+        runs["900 cells, 300 updates"] = [
+            f"data.path={data}/maze_hard",
+            "trainer.max_steps=300",
+            "trainer.steps_per_epoch=50",
+            "eval.test_puzzles=16",
+            "eval.val_puzzles=16",
+        ]
+        for at, (name, source) in enumerate(runs.items()):
+            yield {"set": name, "method": "scale", **trained(f"{folder}/{at}", [*source, *METHODS["ours"], *more])[1]}
+
+
+def show(lines, picture):
+    from matplotlib import pyplot
+
+    runs = defaultdict(lambda: defaultdict(list))
+    for line in (line for line in lines if "right" in line):
+        runs[line["set"]][line["method"]].append(line)
+    print("| Test | Questions | Training | Told apart | " + " | ".join(METHODS) + " |")
+    figure, axes = pyplot.subplots(
+        2, (len(runs) + 1) // 2, figsize=(12, 4.6), sharex=True, sharey=True, layout="constrained", squeeze=False
+    )
+    for (name, by_method), axis in zip(runs.items(), axes.flat, strict=False):
+        worst = {method: min(some, key=lambda line: line["right"]) for method, some in by_method.items()}
+        ours = by_method["ours"]
+        parts = [
+            name,
+            ours[0]["of"],
+            f"{max(one['train_seconds'] for one in ours)} s",
+            f"{min(one['told_apart'] for one in ours):.1%}",
+        ]
+        parts += [f"{worst[one]['right'] / worst[one]['of']:.1%}" if one in worst else "" for one in METHODS]
+        print("| " + " | ".join(map(str, parts)) + " |")
+        for method, colour in (("ours", "C0"), ("recursive", "C1"), ("recursive, ten times", "C3")):
+            if curve := worst.get(method, {}).get("by_steps"):
+                axis.semilogx(
+                    list(map(int, curve)),
+                    [100 * share for share in curve.values()],
+                    "o-",
+                    color=colour,
+                    ms=3,
+                    label=method,
+                )
+        axis.set(title=name, ylim=(0, 103))
+    axes[0, 0].legend()
+    figure.supxlabel("Steps")
+    figure.supylabel("Right answers (%)")
+    figure.savefig(picture, dpi=80)
+
+
+def main():
+    parser, here = argparse.ArgumentParser(usage=__doc__), Path(__file__).parent
+    parser.add_argument("part", choices=("all", "run", "step", "scale", "show"))
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--sets", nargs="+", default=SETS)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--method", choices=METHODS, default="ours")
+    parser.add_argument("--overrides", nargs="+", default=[], help="for every training run")
+    parser.add_argument("--results", type=Path, default=here / "learn_pairs.jsonl", help="lines are added to it")
+    parser.add_argument("--picture", type=Path, default=here.parent / "docs/images/steps.png")
+    options = parser.parse_args()
+    data, more, is_all = options.data.resolve(), options.overrides, options.part == "all"
+
+    def lines():
+        for method in METHODS if is_all else [options.method] * (options.part == "run"):
+            for seed in options.seeds if method == "ours" else options.seeds[:1]:
+                for name in options.sets:
+                    yield from measure(data, name, seed, method, more)
+        if is_all or options.part == "step":
+            yield from (step_ratio(data, name, more) for name in options.sets)
+        if is_all or options.part == "scale":
+            yield from scale(data, more)
+
+    for line in map(json.dumps, lines()):
+        with options.results.open("a") as results:
+            print(line, file=results)
+        print(line, flush=True)
+    if is_all or options.part == "show":
+        show(list(map(json.loads, options.results.read_text().splitlines())), options.picture)
+
+
+if __name__ == "__main__":
+    main()
