@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The general model's table in docs/results/general.md.
+# The general model's table in docs/general.md.
 #   benchmarks/any_problem.sh DATA [flags of `enso benchmark`]
 # PART=formulas, killer, covers, largest or one_core chooses other sets, and another file for the results.
 set -euo pipefail
@@ -30,4 +30,5 @@ covers) sets=("$p/dlx") ;;
 one_core) sets=("$p/satlib/uf250-1065") ;;
 largest) sets=("$p/qwh" "$p/sudoku25/frisch.txt") ;;
 esac
-"$python" -m enso benchmark --checkpoint general --seconds 10 --out "$out" "${@:2}" -- "${sets[@]}"
+"$python" -m enso benchmark --checkpoint general --seconds 10 --out results.json "${@:2}" -- "${sets[@]}"
+"$python" -m json.tool --compact results.json "$out"

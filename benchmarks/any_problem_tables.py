@@ -1,4 +1,4 @@
-"""Print the tables of docs/results/general.md from the files that `any_problem.sh` wrote."""
+"""Print the tables of docs/general.md from the files that `any_problem.sh` wrote."""
 
 import json
 from collections.abc import Callable

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The tables of docs/results/jepa.md on solving by the learned energy. Run again, it does only what is missing.
+# The tables of docs/jepa.md on solving by the learned energy. Run again, it does only what is missing.
 #   benchmarks/free_study.sh FOLDER DATA [steps|longer|free9|control|fall]...
 set -euo pipefail
 out=$1 kaggle=(data=file "data.path=$2/kaggle9m_10k.csv")

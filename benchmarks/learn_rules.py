@@ -1,4 +1,4 @@
-"""Learning from examples: the table, the controls and the scale in docs/results/learning.md, as lines of JSON.
+"""Learning from examples: the table, the controls and the scale in docs/learning.md, as lines of JSON.
 
 python benchmarks/learn_rules.py table|controls|scale DATA [SEED...] [SET...]
 

@@ -1,3 +1,4 @@
+# Each update runs min_steps to max_steps fresh steps, from a hint whose strength lies between pull_start and pull_end.
 defaults: [default, _self_]
 
 unroll: 3

@@ -1,5 +1,5 @@
 # @package _global_
-# The rules of anything, from valid rows. Needs data.path=FILE. `enso learn` is the short way here.
+# Counting rules, from valid rows. Needs data.path=FILE. `enso learn` is the short way here.
 defaults:
   - override /task: examples
   - override /data: file

@@ -1,5 +1,5 @@
 # @package _global_
-# Run 4, scaled down to 6 x 6. docs/method.md lists the differences.
+# Run 4, scaled down to 6 x 6.
 defaults:
   - override /task: sudoku6
   - override /data: half_given

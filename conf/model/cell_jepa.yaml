@@ -11,6 +11,6 @@ model:
   heads: 4
   feed_forward: 64
   predictor_heads: 1
-  sees_own_cell: false
+  sees_own_cell: false  # this and the next two are for the study in conf/experiment/steps6
   most_hidden: 0.0
   own_chain_steps: 0

@@ -8,4 +8,4 @@ defaults:
 
 model:
   name: general
-  units: 3
+  units: 3  # hidden, for each kind of group

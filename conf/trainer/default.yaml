@@ -4,7 +4,7 @@ max_steps: null           # replaces max_epochs
 val_check_interval: null  # null: after each epoch
 log_every_n_steps: 20
 checkpoint_every_n_steps: 200
-keep_best: 3
+keep_best: 3  # how many step-N.ckpt files stay
 accelerator: auto
 devices: 1
 num_nodes: 1

@@ -8,7 +8,6 @@ import socket
 import sys
 from pathlib import Path
 
-import enso
 from enso.cli import flags
 from enso.errors import ConfigError, require
 
@@ -19,6 +18,7 @@ def add_serve_arguments(parser: argparse.ArgumentParser) -> None:
         "--port", type=flags.whole_number(0, 65535), default=8000, help="default: 8000; 0 picks a free one"
     )
     flags.add_checkpoint(parser)
+    parser.add_argument("--blank", metavar="MARK", help="of a table: a further mark for a hidden cell")
 
 
 def run_serve(options: argparse.Namespace) -> int:
@@ -27,10 +27,13 @@ def run_serve(options: argparse.Namespace) -> int:
     from werkzeug.serving import make_server
 
     from enso.runs.folder import SHIPPED
+    from enso.tasks.table import Table
     from enso.web.app import create_app
+    from enso.web.table import create_table_app
 
-    name = options.checkpoint or "shipped"
-    solver, others = enso.load(name), {other: enso.load(other) for other in SHIPPED if other != name}
+    solver = flags.load_model(name := options.checkpoint or "shipped")
+    is_table = isinstance(solver.task, Table)
+    require(is_table or options.blank is None, "--blank is for a model that was trained on a table.")
     try:
         listener = socket.create_server(
             (options.host, options.port), family=socket.AF_INET6 if ":" in options.host else socket.AF_INET
@@ -41,7 +44,12 @@ def run_serve(options: argparse.Namespace) -> int:
         address, port = listener.getsockname()[:2]
         is_local = ipaddress.ip_address(address).is_loopback
         host = f"[{options.host}]" if ":" in options.host else options.host
-        app = create_app(solver, name, {host, "localhost", "127.0.0.1"} if is_local else None, others)
+        hosts = {host, "localhost", "127.0.0.1"} if is_local else None
+        if is_table:
+            app = create_table_app(solver, name, hosts, options.blank)
+        else:
+            others = {other: flags.load_model(other) for other in SHIPPED if other not in (name, "learned")}
+            app = create_app(solver, name, hosts, others)
         logging.getLogger("werkzeug").setLevel(logging.WARNING)
         if not is_local:
             print("Warning: the page has no login, and other machines can reach it.", file=sys.stderr)
@@ -52,9 +60,7 @@ def run_serve(options: argparse.Namespace) -> int:
 
 def add_report_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folders", nargs="+", type=Path, metavar="RUN_OR_SWEEP_FOLDER")
-    parser.add_argument(
-        "--plugin", action="append", default=[], metavar="MODULE", help="accepted, though a report needs none"
-    )
+    flags.add_plugin(parser)
     parser.add_argument("--out", type=Path, metavar="FILE", help="default: report.html in the first folder")
     parser.add_argument(
         "--axes", nargs=2, metavar="KEY", help="the heat map's keys (default: the first two that differ)"

@@ -1,18 +1,23 @@
 """What a report knows of a run, finished or not."""
 
+import json
 import math
 import os
 import statistics
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from enso.errors import ConfigError, require
+from enso.engine import open_engine
+from enso.errors import ConfigError, EnsoError, require
 from enso.runs.comparison import find_jobs, swept_settings, wilson_interval
 from enso.runs.folder import RunFolder, read_curves
+from enso.runs.weights import read_weights
+from enso.wording import Verdict
 
-COLLAPSED_BELOW = 1e-4
+COLLAPSED_BELOW, _LONGEST_LINE = 1e-4, 24
 VARIANCES = ("val/z_context_variance", "val/z_target_variance", "val/latent_variance")
 
 
@@ -29,6 +34,7 @@ class History:
     couplings: dict[str, Any] = field(default_factory=dict)  # of a model that learns from examples
     parameters: int | None = None
     marks: dict[str, bool] = field(default_factory=dict)  # whether each tested puzzle was right
+    learned: dict[str, Any] = field(default_factory=dict)  # the `summary`, `rules` and `examples` of a learned model
 
     @property
     def setting(self) -> str:
@@ -54,6 +60,29 @@ class History:
             }:
                 return found
         return {}
+
+
+def _what_was_learned(folder: RunFolder, warnings: list[str]) -> dict[str, Any]:
+    """From the weights, without torch. The verdict's warning is added to `warnings`."""
+    learned: dict[str, Any] = {}
+    with suppress(EnsoError, OSError, ValueError, LookupError):
+        about = read_weights(folder.weights)[1]
+        if verdict := about.get("verdict") and Verdict(*about["verdict"]):
+            learned |= {"summary": verdict.summary, "is_trusted": not verdict.doubts}
+            warnings += [verdict.warning] * bool(verdict.warning)
+        if about.get("engine") == "rules":
+            learned["rules"] = open_engine(folder.weights).write_rules("text").splitlines()
+        learned["examples"] = [
+            {part: _as_grid(one[part], one["columns"], len(one["answer"])) for part in ("question", "answer", "label")}
+            for one in json.loads(folder.examples.read_bytes())["examples"]
+        ]
+    return learned
+
+
+def _as_grid(words: list[str], columns: int, cells: int) -> str:
+    columns, width = columns if columns and not len(words) % cells else _LONGEST_LINE, max(map(len, words))
+    padded = [word.rjust(width) for word in words]
+    return "\n".join(" ".join(padded[first : first + columns]) for first in range(0, len(words), columns))
 
 
 def _read(folder: RunFolder, name: str) -> History:
@@ -95,6 +124,7 @@ def _read(folder: RunFolder, name: str) -> History:
         couplings=salvage(folder.read_couplings),
         parameters=record.get("parameters"),
         marks=salvage(folder.marks_by_puzzle) if final else {},
+        learned=_what_was_learned(folder, warnings) if final else {},
     )
 
 

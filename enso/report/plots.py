@@ -18,7 +18,7 @@ from enso.runs.comparison import CONTROLS, MEASURES, validations, wilson_interva
 
 _ACROSS = 4
 Series = Callable[[History], tuple[Sequence[Any], Sequence[float]]]
-_COLUMNS = 3
+_COLUMNS, _NARROWEST_AXIS = 3, 0.05
 _MOST_KEYS_IN_A_LABEL = 3
 _CAPTIONS = {
     "accuracy": ("Accuracy", "The oracle is given the solution, so it does not measure solving."),
@@ -114,12 +114,16 @@ class Plot:
     figure: Figure
 
 
+def _short(key: str) -> str:
+    return key.removesuffix(".name").rpartition(".")[2]
+
+
 def _label(history: History) -> str:
     """Runs that differ only in their seed share a label, and so a colour."""
     keys = {key: value for key, value in history.differences.items() if key != "seed"}
     if not keys or len(keys) > _MOST_KEYS_IN_A_LABEL:
         return history.name
-    return ", ".join(f"{key.rpartition('.')[2]}={str(value)[-30:]}" for key, value in keys.items())
+    return ", ".join(f"{_short(key)}={str(value)[-30:]}" for key, value in keys.items())
 
 
 def _panels(
@@ -152,7 +156,11 @@ def _panels(
         axes.spines[["top", "right"]].set_visible(False)
         if are_shares:
             axes.yaxis.set_major_formatter(PercentFormatter(1))
-            axes.set_ylim(max(-0.01, axes.get_ylim()[0]), min(1.005, axes.get_ylim()[1]))
+            low, high = axes.get_ylim()
+            margin = max(0, _NARROWEST_AXIS - (high - low))  # or a flat curve's ticks would all read the same
+            axes.set_ylim(max(0, low - margin), min(1.005, high + margin))
+            for line in axes.lines:
+                line.set_clip_on(False)
         if x_label == "update":
             axes.set_xlim(left=0)
     handles = [Line2D([], [], color=colour) for colour in colours.values()]
@@ -214,6 +222,9 @@ def _against_compute(histories: list[History]) -> Figure | None:
 
     figure = _panels(histories, {f"By {measure}": of(measure) for measure in MEASURES}, "", are_shares=True)
     for axes in figure.axes if figure else []:
+        for history, line in zip(histories, axes.lines, strict=True):
+            for end in np.asarray(line.get_xydata())[-1:]:
+                axes.annotate(history.name[-20:], end, (0, 5), textcoords="offset points", ha="right", fontsize=8)
         axes.set_xscale("log")
         low, high = axes.get_xlim()
         axes.xaxis.set_major_locator(

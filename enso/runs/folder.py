@@ -97,6 +97,7 @@ class RunFolder:
     config_file, curves, metrics = _inside("config.yaml"), _inside("metrics.csv"), _inside("metrics.json")
     weights, answers, checkpoints = _inside("weights.safetensors"), _inside("answers.csv"), _inside("checkpoints")
     couplings = _inside("bearings.json")  # of a model that learns from examples
+    examples = _inside("examples.json")  # a few tested questions, with their answers
     best_checkpoint, last_checkpoint = _inside("checkpoints/best.ckpt"), _inside("checkpoints/last.ckpt")
 
     def numbered_checkpoints(self) -> dict[int, Path]:
@@ -106,7 +107,7 @@ class RunFolder:
     def files(self) -> list[Path]:
         """Those that a run or an evaluation writes."""
         names = ("run.json", MARKS, "train.log", "eval.log", "trajectory.png")
-        own = (self.config_file, self.curves, self.metrics, self.weights, self.answers, self.couplings)
+        own = (self.config_file, self.curves, self.metrics, self.weights, self.answers, self.couplings, self.examples)
         return [*own, *(self.path / name for name in names), *self.checkpoints.glob("*.ckpt")]
 
     def has_work(self) -> bool:

@@ -1,31 +1,29 @@
-"""The demo page, and the routes that it calls."""
+"""The page of Sudoku and the other grid puzzles, and the routes that it calls."""
 
-import json
+import re
 import secrets
-import threading
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import fields
 from typing import Annotated, Any
-from urllib.parse import urlsplit
 
 import numpy as np
 from flask import Flask, Response, abort, render_template, request
-from pydantic import BaseModel, Field, ValidationError
-from werkzeug.exceptions import HTTPException
+from pydantic import BaseModel, Field
 
 from enso.api import Solver, why_invalid
 from enso.engine import DEFAULT_STEPS, NO_STEP_LIMIT
-from enso.errors import DataError, EnsoError, require
+from enso.errors import DataError
 from enso.system.settings import build
 from enso.tasks.base import Instance, Task
 from enso.tasks.detection import task_named
 from enso.tasks.grid import SUDOKU, GridTask, Sudoku
 from enso.tasks.sudoku.generator import DIFFICULTIES, Difficulty, generate_one
 from enso.tasks.sudoku.reader import read_text
-from enso.tasks.sudoku.rules import from_text, to_text
-from enso.tasks.table import Table, TableTask
+from enso.tasks.sudoku.rules import SYMBOLS, from_text, to_text
+from enso.tasks.table import TableTask
 from enso.web.frames import Frame, chain_frames, describe_board
+from enso.web.server import Streams, guard
 
 AS_TRAINED = "as in training"
 # The label of each task that has no fixed board, and its size and density at the easiest level and the hardest.
@@ -34,11 +32,16 @@ OTHER_TASKS = {
     "latin": ("Latin square", (8, 1.8), (20, 1.8)),
     "queens": ("Queens", (8, 0.1), (24, 0.1)),
 }
+_ABOUT = {
+    "killer": "As in Sudoku, and each dashed cage adds up to its number, with no digit twice. Give it as JSON: "
+    + task_named("killer").example,
+    "latin": "Each row and each column holds every number once. Give the square row by row, with . for a blank.",
+    "queens": "One queen in each row, so that no two share a column or a diagonal. Give `queens 8`, and then any "
+    "rows of . and Q.",
+}
+_BLANKS = {"", *"0.-_*?Xx"}
 MAX_REQUEST_BYTES = 16 * 1024
-_MOST_CHAINS_AT_ONCE = 4
-_FRAME_SECONDS = 0.03  # the chain waits for the eye
 _DETAIL = 32
-_POLICY = "default-src 'self'; img-src data:; frame-ancestors 'none'"
 _SIDES = (4, 6, 9, 12, 16, 25)
 
 
@@ -56,7 +59,6 @@ def trained_on(model: Solver) -> Difficulty | None:
 
 
 def draw(key: str, task: Task, level: str, served: Solver) -> str:
-    require(not isinstance(task, Table), "This table has no generator. Paste a row.")
     if level == AS_TRAINED and task == served.task and (difficulty := trained_on(served)):
         return to_text(generate_one(difficulty, secrets.randbits(32), 0, served.task.rules).puzzle)
     level = "easy" if level == AS_TRAINED else level
@@ -79,6 +81,11 @@ class _Puzzle(_OfTask):
     puzzle: str
 
 
+class _Pasted(_Puzzle):
+    takes_part: bool = False
+    spliced: str = ""
+
+
 class _Run(_Puzzle):
     steps: Annotated[int, Field(ge=1)]
     noise: Annotated[float, Field(ge=0, le=3)] = 1.0
@@ -88,15 +95,6 @@ class _Run(_Puzzle):
 
 class _Level(_OfTask):
     difficulty: str
-
-
-def _paced(frames: Iterator[Frame], on_step: Callable[[], None]) -> Iterator[str]:
-    """One JSON object a line. When the page hangs up, the chain stops."""
-    for frame in frames:
-        if frame["step"]:
-            on_step()
-        yield json.dumps(frame) + "\n"
-        time.sleep(_FRAME_SECONDS)
 
 
 def _tasks(own: TableTask) -> dict[str, tuple[str, Task]]:
@@ -123,8 +121,21 @@ def _read_board(task: GridTask, text: str, has_one_solution: bool = False) -> An
     return from_text(entries[0].puzzle)
 
 
+def _read_part(task: GridTask, text: str) -> list[list[str]] | None:
+    """A few cells, or a few rows of them, with "." for a blank. None for more than that, or for other text."""
+    rows = [
+        [cell.strip().upper() for cell in re.split("[\t,;]", line)]
+        if re.search("[\t,;]", line)
+        else list("".join(line.upper().split()))
+        for line in text.strip("\r\n").splitlines()
+    ]
+    cells, known = [cell for row in rows for cell in row], {*SYMBOLS[1 : task.rules.digits + 1], *_BLANKS}
+    fits = 0 < len(cells) <= task.rules.cells // 2 and (len(rows) == 1 or max(map(len, rows)) <= task.rules.digits)
+    return [["." if cell in _BLANKS else cell for cell in row] for row in rows] if fits and {*cells} <= known else None
+
+
 def _takes(model: Solver, task: Task) -> bool:
-    return (model.takes_problems and not isinstance(task, Table)) or model.task == task
+    return model.takes_problems or model.task == task
 
 
 def _most_steps(model: Solver) -> int:
@@ -148,45 +159,16 @@ def _empty_board(task: Task) -> Frame | None:
     return describe_board(task.instance(np.zeros(task.rules.cells, np.uint8))) | {"groups": task.rules.groups.tolist()}
 
 
-def _guard(app: Flask, hosts: set[str] | None) -> None:
-    app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
-
-    @app.before_request
-    def refuse_other_names() -> None:
-        """Another site could point its own name at this machine, and then read the answers."""
-        if hosts and urlsplit(f"//{request.host}").hostname not in {host.strip("[]") for host in hosts}:
-            abort(403, "This page answers only to its local address.")
-
-    @app.after_request
-    def add_policy(response: Response) -> Response:
-        response.headers.update({"Content-Security-Policy": _POLICY, "X-Content-Type-Options": "nosniff"})
-        return response
-
-    @app.errorhandler(HTTPException)
-    def explain_refusal(error: HTTPException) -> tuple[dict[str, Any], int]:
-        too_long = f"The request is larger than {MAX_REQUEST_BYTES // 1024} KiB. Give one puzzle."
-        return {"error": too_long if error.code == 413 else error.description}, error.code or 500
-
-    @app.errorhandler(ValidationError)
-    def explain_field(error: ValidationError) -> tuple[dict[str, Any], int]:
-        problem = error.errors()[0]
-        return {"error": f"{' '.join(map(str, problem['loc'])) or 'request'}: {problem['msg']}."}, 400
-
-    @app.errorhandler(EnsoError)
-    def explain_puzzle(error: EnsoError) -> tuple[dict[str, Any], int]:
-        return {"error": f"Check the puzzle: {error}." if isinstance(error, DataError) else str(error)}, 422
-
-
 def create_app(
     solver: Solver, model_name: str, hosts: set[str] | None = None, others: dict[str, Solver] | None = None
 ) -> Flask:
     """With `hosts`, requests under any other name are refused. The page also offers the `others`, by name."""
-    app, slots = Flask(__name__), threading.BoundedSemaphore(_MOST_CHAINS_AT_ONCE)
+    app, streams = Flask(__name__), Streams()
     models, tasks = {model_name: solver} | (others or {}), _tasks(solver.task)
     tasks = {key: entry for key, entry in tasks.items() if any(_takes(model, entry[1]) for model in models.values())}
     has_run: set[str] = set()
     levels = [AS_TRAINED] * bool(trained_on(solver)) + list(DIFFICULTIES)
-    _guard(app, hosts)
+    guard(app, hosts, MAX_REQUEST_BYTES, "puzzle")
 
     def task_of(asked: _OfTask) -> tuple[str, Task]:
         if (key := asked.task or next(iter(tasks))) not in tasks:
@@ -211,6 +193,7 @@ def create_app(
             models=offered,
             tasks=tasks,
             boards=boards,
+            about=_ABOUT,
             levels=levels,
             level=levels[0] if AS_TRAINED in levels else "hard",
         )
@@ -224,8 +207,17 @@ def create_app(
 
     @app.post("/api/read")
     def read() -> dict[str, Any]:
-        asked = _Puzzle.model_validate(request.json)
-        return described(task_of(asked)[1], asked.puzzle)
+        """With `takes_part`, a few cells will do. `spliced` is the text box as a paste would leave it."""
+        asked = _Pasted.model_validate(request.json)
+        task = task_of(asked)[1]
+        if asked.takes_part and isinstance(task, GridTask) and (part := _read_part(task, asked.puzzle)):
+            return {"part": part}
+        try:
+            return described(task, asked.puzzle) | {"text": asked.puzzle}
+        except DataError:
+            with suppress(DataError):
+                return described(task, asked.spliced) | {"text": asked.spliced}
+            raise
 
     @app.post("/api/generate")
     def generate() -> dict[str, Any]:
@@ -252,11 +244,17 @@ def create_app(
             model = model.for_task(task)
             instance = task.instance(_read_board(task, asked.puzzle, has_one_solution=True))
         moments = model.trace(instance, steps=asked.steps, seed=asked.seed, noise=asked.noise, detail=_DETAIL)
-        frames = chain_frames(instance, moments, _why_hard(instance, model))
-        if not slots.acquire(timeout=1):
-            abort(429, "Too many chains are running. Stop one, and try again.")
-        response = Response(_paced(frames, lambda: has_run.add(name)), mimetype="application/x-ndjson")
-        response.call_on_close(slots.release)
-        return response
+        advice = (
+            "Try again, or raise the budget."
+            if asked.steps < _most_steps(model)
+            else "Try again, or try another model."
+        )
+
+        def noted() -> Iterator[Frame]:
+            for frame in chain_frames(instance, moments, _why_hard(instance, model) or advice):
+                has_run.update([name] * bool(frame["step"]))
+                yield frame
+
+        return streams.send(noted())
 
     return app

@@ -41,7 +41,7 @@ class _Heat:
         return (100 * above / (above.max() or 1)).round().astype(int).tolist()
 
 
-def chain_frames(instance: Any, moments: Iterator[Moment], why_hard: str = "") -> Iterator[Frame]:
+def chain_frames(instance: Any, moments: Iterator[Moment], advice: str = "") -> Iterator[Frame]:
     """They end with the first answer that obeys the rules."""
     heat, is_board = _Heat(), isinstance(instance, Puzzle)
     for now in moments:
@@ -51,8 +51,7 @@ def chain_frames(instance: Any, moments: Iterator[Moment], why_hard: str = "") -
             "clashes": np.flatnonzero(sketch.is_faulty).tolist(),
             "heat": heat(now.by_place(sketch.place_of_candidate), now.group_energies is not None),
         }
-        if instance.is_checked and not any(sketch.is_faulty) and instance.obeys_rules(answer):
+        if not any(sketch.is_faulty) and instance.obeys_rules(answer):
             break
-    status = "solved" if instance.obeys_rules(answer) else "unsolved" if instance.is_checked else "answered"
-    last = {"status": status, "step": now.step, "grid": instance.line(answer) if is_board else sketch.labels}
-    yield last | ({"isLearned": True} if instance.is_learned else {}) | ({"why": why_hard} if why_hard else {})
+    last = {"status": "solved" if instance.obeys_rules(answer) else "unsolved", "step": now.step, "advice": advice}
+    yield last | {"grid": instance.line(answer) if is_board else sketch.labels}

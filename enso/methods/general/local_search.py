@@ -4,6 +4,9 @@ From a random start it is the model's control. From the model's best assignment 
 
 It picks a broken group, and makes the change among its members' cells that lowers the weighted count most. A group that
 no change helps gets heavier, as in Morris's breakout method.
+
+The other searches are not variants of this one. The Gibbs control in `factor/peers.py` must stay as it was published,
+and the rule learner's chains move soft beliefs.
 """
 
 from dataclasses import dataclass

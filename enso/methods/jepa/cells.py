@@ -68,7 +68,7 @@ class _Predictor(nn.Module):
 
 @MODELS.register("cell_jepa")
 class CellJepa(JointEmbeddingModel):
-    """`sees_own_cell`, `most_hidden` and `own_chain_steps` are for the study in docs/results/jepa.md."""
+    """`sees_own_cell`, `most_hidden` and `own_chain_steps` are for the study in docs/jepa.md."""
 
     sampler, rollout, is_dense = "cell_langevin", "own_chains", False
     context_encoder: _Encoder

@@ -25,6 +25,7 @@ export class Board {
         if (regions && regions[other] !== undefined && regions[other] !== regions[index]) box.classList.add(`region-${side}`);
         if (cages[index] && cages[other] !== cages[index]) box.classList.add(`cage-${side}`);
       }
+      if (cages.length) box.classList.add("caged");
       if (index in notes) box.dataset.note = notes[index];
       beliefs.id = `beliefs-${index}`;
       const inputMode = columns > 9 ? "text" : "numeric";
@@ -73,7 +74,7 @@ export class Board {
     const cell = this.cells[index];
     const key = text?.slice(-1).toUpperCase();
     const isDigit = key && this.symbols.includes(key);
-    const isTypo = key && !isDigit && !"0. ".includes(key);
+    const isTypo = key && !isDigit && !"0. -X_*?".includes(key);
     cell.input.value = cell.clue = isTypo ? cell.clue : isDigit ? key : "";
     if (key) this.typed.push(isTypo ? null : index);
     if (key) this.goTo(isTypo ? index : Math.min(index + 1, this.cells.length - 1));
@@ -82,10 +83,16 @@ export class Board {
     this.onEdit();
   }
 
-  // A digit or a row, from this cell on.
-  pasteInto(input, marks) {
+  // Rows of cells, from this cell on, as one edit.
+  pasteInto(input, rows) {
     const first = this.cells.findIndex((cell) => cell.input === input);
-    marks.slice(0, this.cells.length - first).forEach((mark, at) => this.type(/[-_*?x]/i.test(mark) ? "." : mark, first + at));
+    const digits = [...this.puzzle];
+    const room = rows.length > 1 ? this.columns - (first % this.columns) : digits.length - first;
+    if (rows.some((row) => row.length > room) || first + this.columns * (rows.length - 1) >= digits.length) return false;
+    rows.forEach((row, down) => digits.splice(first + down * this.columns, row.length, ...row));
+    this.puzzle = digits;
+    this.onEdit();
+    return true;
   }
 
   clashingClues() {

@@ -1,12 +1,10 @@
 import { Board } from "./board.js";
 import { drawChart } from "./chart.js";
+import { $, call as callServer, counted, frames, newSeed, running, say, stoppable, undoable } from "./session.js";
 
-const $ = (id) => document.getElementById(id);
-const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
-const [models, boards] = ["models", "boards"].map((name) => JSON.parse(document.body.dataset[name]));
+const [models, boards, about] = ["models", "boards", "about"].map((name) => JSON.parse(document.body.dataset[name]));
 const CONTROLS = ["task", "model", "noise", "steps", "difficulty", "text"];
 const NO_BOARD = { columns: 9, labels: Array(81).fill(""), regions: null, cages: [], notes: {} };
-let running = null; // the AbortController of the current request
 let pending = Promise.resolve(); // a read or a draw
 let holdsPuzzle = false; // whether the text is the puzzle on the board
 let chosenModels = {}; // by task, where the user chose one
@@ -22,12 +20,15 @@ const board = new Board($("board"), () => {
   remember();
 });
 
-function say(message, kind = "") {
-  $("status").textContent = message;
-  $("status").className = kind;
-}
+const note = undoable(({ task, text }) => {
+  $("task").value = task;
+  useTask();
+  $("text").value = text;
+  readText();
+});
 
 function remember() {
+  note({ task: $("task").value, text: $("text").value });
   history.replaceState(Object.fromEntries(CONTROLS.map((id) => [id, $(id).value]).concat([["chosen", [chosenModels, chosenSteps]]])), "");
 }
 
@@ -43,29 +44,8 @@ function reset() {
   say("");
 }
 
-// Runs `use` on the response, or says why there is none.
-async function call(route, body, use) {
-  running?.abort();
-  const own = (running = new AbortController());
-  try {
-    const request = { method: "POST", headers: { "Content-Type": "application/json" }, signal: own.signal };
-    const response = await fetch(`/api/${route}`, { ...request, body: JSON.stringify({ ...body, task: $("task").value }) });
-    if (response.ok) return await use(response, own.signal);
-    const { error, clashes } = await response.json();
-    say(error, "error");
-    if (clashes) board.markClashes(clashes);
-  } catch {
-    if (!own.signal.aborted) say("The server does not answer. Is enso serve still running?", "error");
-  }
-}
-
-async function* frames(response) {
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = "", part; !(part = await reader.read()).done; ) {
-    const lines = (rest + part.value).split("\n");
-    rest = lines.pop();
-    yield* lines.map((line) => JSON.parse(line));
-  }
+function call(route, body, use) {
+  return callServer(route, { ...body, task: $("task").value }, use, ({ clashes }) => clashes && board.markClashes(clashes));
 }
 
 async function watch(response, signal) {
@@ -79,11 +59,9 @@ async function watch(response, signal) {
     if (frame.status === "solved") {
       [...frame.grid].forEach((digit, index) => board.showDigit(index, digit));
       board.showHeat([]);
-      const rules = frame.isLearned ? "learned rules" : "rules";
-      return say(`Solved in ${counted(frame.step, "step")}, and checked against the ${rules}.`, "solved");
+      return say(`Solved in ${counted(frame.step, "step")}, and checked against the rules.`, "solved");
     }
-    if (frame.status === "answered") return say(`Answered in ${counted(frame.step, "step")}. This task has no checker.`);
-    if (frame.status) return say(`Unsolved after ${counted(frame.step, "step")}. ${frame.why ?? "Try again, or raise the budget."}`, "error");
+    if (frame.status) return say(`Unsolved after ${counted(frame.step, "step")}. ${frame.advice}`, "error");
     course.push(frame);
     if (frame.beliefs) board.showBeliefs(frame.beliefs);
     else frame.labels.forEach((label, index) => board.showDigit(index, label));
@@ -103,21 +81,9 @@ $("run").addEventListener("submit", async (event) => {
   board.forget();
   $("board").scrollIntoView({ block: "nearest" });
   say(model().isReady ? "Running…" : "Compiling the solver. The first run can take half a minute…");
-  $("stop").disabled = false;
-  const [puzzle, seed] = [fixedBoard() ? board.puzzle : $("text").value, Math.floor(Math.random() * 2 ** 32)];
-  const request = call("solve", { puzzle, model: model().name, steps: $("steps").valueAsNumber, noise: $("noise").valueAsNumber, seed }, watch);
-  const own = Object.assign(running, { solves: true });
-  await request;
-  if (running !== own && running.solves) return; // a newer run owns the button
-  if (document.activeElement === $("stop")) $("solve").focus();
-  $("stop").disabled = true;
+  const asked = { puzzle: fixedBoard() ? board.puzzle : $("text").value, model: model().name, seed: newSeed() };
+  await stoppable(call("solve", { ...asked, steps: $("steps").valueAsNumber, noise: $("noise").valueAsNumber }, watch));
 });
-
-function stop() {
-  if ($("stop").disabled) return;
-  running.abort();
-  say("Stopped.");
-}
 
 function showPuzzle({ puzzle, board: laid, clashes, notes }) {
   if (laid) board.lay(laid, false);
@@ -137,6 +103,7 @@ function readText() {
 }
 
 function offerModels() {
+  $("about").textContent = about[$("task").value] ?? "";
   const before = chosenModels[$("task").value];
   const able = models.filter(({ tasks }) => tasks.includes($("task").value));
   $("model").replaceChildren(...able.map(({ name }) => new Option(name, name, false, name === before)));
@@ -146,27 +113,33 @@ function useModel() {
   Object.assign($("steps"), { max: model().mostSteps, value: Math.min(chosenSteps ?? model().steps, model().mostSteps) });
 }
 
-const marksIn = (text) => text.match(/[\dA-Za-z.*?_-]/g) ?? [];
-
-// Less than most of a puzzle changes only the place where it is pasted.
-function isWhole(text) {
-  const enough = fixedBoard() ? 0.75 * fixedBoard().labels.length : Math.max(4, marksIn($("text").value).length / 2);
-  return marksIn(text).length >= enough || (!fixedBoard() && /^\s*(\{\s*"(?!sum|cells)|3x3:|order|queens)/i.test(text)) || /^\s*\dx\d:/.test(text);
+function useTask() {
+  offerModels();
+  useModel();
 }
 
-$("stop").addEventListener("click", stop);
-document.addEventListener("keydown", (event) => event.key === "Escape" && stop());
-$("text").addEventListener("input", readText);
-// The browser then does the pasting, so that it can be undone.
-$("text").addEventListener("paste", (event) => isWhole(event.clipboardData.getData("text")) && $("text").select());
-$("board").addEventListener("paste", (event) => {
-  const text = event.clipboardData.getData("text");
+// The server's reader says what a paste is. Until it has accepted one, nothing changes.
+function paste(event, asked, afterwards) {
   event.preventDefault();
-  if (!isWhole(text)) return board.editable ? board.pasteInto(event.target, marksIn(text)) : say("Change this puzzle in the text box.");
-  $("text").value = text;
-  readText();
-  $("solve").focus();
+  pending = call("read", { ...asked, puzzle: event.clipboardData.getData("text") }, async (response) => {
+    const read = await response.json();
+    if (read.part) return board.pasteInto(event.target, read.part) || say("Those cells do not fit from here.", "error");
+    $("text").value = read.text;
+    reset();
+    remember();
+    if (fixedBoard()) board.lay(fixedBoard(), true);
+    showPuzzle(read);
+    afterwards?.();
+  });
+}
+
+$("text").addEventListener("input", readText);
+$("text").addEventListener("paste", (event) => {
+  const { value, selectionStart, selectionEnd } = $("text");
+  if (!holdsPuzzle && !value.trim()) return; // there is nothing to lose, and the text can be mended in the box
+  paste(event, { spliced: value.slice(0, selectionStart) + event.clipboardData.getData("text") + value.slice(selectionEnd) });
 });
+$("board").addEventListener("paste", (event) => paste(event, { takes_part: true }, () => $("solve").focus()));
 $("noise").addEventListener("input", () => ($("noise-value").textContent = $("noise").value));
 $("steps").addEventListener("input", () => (chosenSteps = $("steps").valueAsNumber || null));
 $("heat").addEventListener("change", () => board.showHeat(board.heat, $("heat").checked));
@@ -179,8 +152,7 @@ $("model").addEventListener("change", () => {
 });
 
 $("task").addEventListener("change", () => {
-  offerModels();
-  useModel();
+  useTask();
   $("text").value = "";
   readText();
   say(fixedBoard() ? "" : "Paste a puzzle, or draw one.");

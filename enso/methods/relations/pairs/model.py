@@ -133,7 +133,7 @@ class PairJepa(JointEmbeddingModel):
             setattr(self, name, self.hyperparameters.new_zeros(count, *getattr(self, name).shape[1:]))
         super()._load_from_state_dict(state, prefix, *given, **named)
 
-    def _held(self, labels: Tensor) -> tuple[Tensor, Tensor]:  # -> places from 1, [B, C]; and as flags, [B, C, V]
+    def held(self, labels: Tensor) -> tuple[Tensor, Tensor]:  # -> places from 1, [B, C]; and as flags, [B, C, V]
         places = self.places[labels[:, : self.cells]] + 1
         return places, F.one_hot(places, len(self.symbols) + 1)[..., 1:].float()
 
@@ -144,7 +144,7 @@ class PairJepa(JointEmbeddingModel):
         """Each cell from the question alone, and then with a random share of the other cells."""
         state = self.question_encoder(puzzles[:, : self.question_cells], state, self.rounds)
         own, gains, relations = self.predictor(state, self.context_encoder(), self.target_encoder())
-        places, held = self._held(labels)
+        places, held = self.held(labels)
         shares = self.most_hidden * torch.rand(len(places), 1, device=places.device)
         is_shown = (torch.rand(places.shape, device=places.device) >= shares) & (places > 0)
         heard = self.predictor.heard((held - own.detach().softmax(-1)) * is_shown[..., None], gains, relations)
@@ -153,7 +153,7 @@ class PairJepa(JointEmbeddingModel):
     def contrast(self, puzzles: Tensor, labels: Tensor) -> dict[str, Tensor]:
         """What the firm couplings' loss terms need."""
         with torch.autocast(self.device.type, enabled=False):
-            paid, mismatched = self.firm.costs(puzzles[:, : self.question_cells], self._held(labels)[1])
+            paid, mismatched = self.firm.costs(puzzles[:, : self.question_cells], self.held(labels)[1])
         return {"paid": paid, "mismatched": mismatched, "size": self.firm.size() / self.rows}
 
     def oracle(self, batch: Batch) -> None:

@@ -1,6 +1,7 @@
-"""The rollout and the loss terms of `pair_relations`, and what is fitted before each validation."""
+"""The rollout and the loss terms of `pair_relations`, and what is fitted beside the gradient steps."""
 
 import logging
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -8,17 +9,21 @@ import torch
 from lightning import Callback, Trainer
 from torch import Tensor
 
+from enso.errors import optional
 from enso.losses.objective import LOSS_TERMS
 from enso.losses.reduction import Reduction
 from enso.methods.relations.pairs.balances import fit_balances
 from enso.methods.relations.pairs.landscape import Landscape
 from enso.methods.relations.pairs.search import fit_hyperparameters, merit, needs_balances
 from enso.models.base import Batch, Outputs
-from enso.training.ranks import from_all_ranks
+from enso.runs.folder import RunFolder
+from enso.system.writing import write_json
+from enso.training.ranks import copy_from_first_rank, from_all_ranks
 from enso.training.rollout import ROLLOUTS, CarryingRollout, rows_of
 
 log = logging.getLogger(__name__)
-_ROWS_FOR_BALANCES, _HELD_OUT_ROWS, _SEARCHED_ROWS = 20_000, 256, 48
+_FITTED_ROWS, _HELD_OUT_ROWS, _SEARCHED_ROWS = 20_000, 256, 48
+_EXAMPLES = 4  # that a report shows
 _FITTED = ("balance_weights", "balance_predictor", "pair_scale", "hyperparameters", "fault_gain")
 
 
@@ -89,7 +94,7 @@ def calibrate(model: Any, training: Any, held_out: Any, seed: int) -> None:
 
 class Calibration(Callback):
     def __init__(self) -> None:
-        self._fitted_at = 0
+        self._fitted_at, self._examples = 0, list[dict[str, Any]]()
 
     def state_dict(self) -> dict[str, Any]:
         return {"fitted_at": self._fitted_at}
@@ -97,9 +102,16 @@ class Calibration(Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._fitted_at = state_dict["fitted_at"]
 
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        if not (model := pl_module.model).firm.ends.any():
+            rows = (
+                torch.tensor(part.astype(np.int64), device=model.device)
+                for part in rows_of(trainer, "train", _FITTED_ROWS)
+            )
+            model.firm.choose_ends(next(rows)[:, : model.question_cells], model.held(next(rows))[1])
+            copy_from_first_rank(model.firm.ends)
+
     def on_train_batch_start(self, trainer: Trainer, pl_module: Any, *_: Any, **__: Any) -> None:
-        scales = pl_module.objective.curriculum.scales(pl_module.schedule.epoch(trainer.global_step))
-        pl_module.model.firm.point(scales["ramp"] < 1)
         pl_module.model.firm.project()
 
     def on_validation_start(self, trainer: Trainer, pl_module: Any) -> None:
@@ -107,7 +119,7 @@ class Calibration(Callback):
             model, fitted = pl_module.model, cast(Any, None)
             if trainer.is_global_zero:
                 log.info("Fitting the balances and the search")
-                training = rows_of(trainer, "train", _ROWS_FOR_BALANCES)
+                training = rows_of(trainer, "train", _FITTED_ROWS)
                 calibrate(model, training, rows_of(trainer, "val", _HELD_OUT_ROWS), pl_module.seed)
                 fitted = {name: getattr(model, name).cpu() for name in _FITTED}
             for name, value in from_all_ranks(fitted)[0].items():
@@ -115,3 +127,15 @@ class Calibration(Callback):
             self._fitted_at = trainer.global_step
 
     on_train_end = on_validation_start
+
+    def on_test_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, *_: Any, **__: Any) -> None:
+        model, task = pl_module.model, pl_module.model.task
+        for at in range(min(_EXAMPLES, len(batch["puzzles"])) * (not self._examples)):
+            rows = (batch["puzzles"][at, : model.question_cells], outputs["answer"][at], batch["solutions"][at])
+            question, answer, label = (task.words(row.tolist()) for row in rows)
+            shown = {"question": question, "answer": answer[: model.cells], "label": label[: model.cells]}
+            self._examples.append(shown | {"columns": model.question_encoder.columns})
+
+    def after_run(self, trainer: Trainer, module: Any) -> None:
+        with optional("write the report's examples"):
+            write_json(RunFolder(Path(trainer.default_root_dir)).examples, {"examples": self._examples})
