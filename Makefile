@@ -26,7 +26,7 @@ quick: install
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m "not slow" $(ARGS)
 
 test-gpu: install
-	ENSO_TEST_GPU=1 $(BIN)/python -m pytest --numprocesses logical --maxprocesses 8 tests/test_devices.py $(ARGS)
+	ENSO_TEST_GPU=1 $(BIN)/python -m pytest --numprocesses logical --maxprocesses 8 tests/training/test_devices.py $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

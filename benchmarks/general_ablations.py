@@ -52,9 +52,10 @@ def main() -> None:
     parser.add_argument("--untuned", metavar="RUN", help="of +experiment=general")
     parser.add_argument("--seconds", type=float, default=0.25)
     parser.add_argument("--count", type=int, default=100)
+    parser.add_argument("--data", default="tuning", help="a mix in conf/data")
     options = parser.parse_args()
     torch.manual_seed(0)
-    source, _ = build_data(compose(["data=tuning", "data.seed=2", f"data.limit={options.count}"])["data"])
+    source, _ = build_data(compose([f"data={options.data}", "data.seed=2", f"data.limit={options.count}"])["data"])
     assert isinstance(source, MixtureSource)
     problems = [Reduced.from_row(row) for pool in source.pools(default_cache_folder()).values() for row in pool.rows]
     searches = variants(options.untuned)

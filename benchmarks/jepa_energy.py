@@ -21,6 +21,7 @@ from enso.models.base import frozen_copy
 from enso.system.machine import default_cache_folder
 from enso.training.recipe import build_data
 
+MIX, PROBLEMS = "+experiment=general", 100
 STATES, WIDTH, UPDATES, BATCH, SEEDS = 3 * COUNTS, 8, 400, 2048, 3
 
 
@@ -55,7 +56,7 @@ class Jepa(nn.Module):
 
 def groups(seed: int) -> tuple[Tensor, Tensor, Tensor]:
     """Each group's state in a solution, its state in a chain, and whether that is broken, which is only for scoring."""
-    source, _ = build_data(compose(["+experiment=general", f"data.seed={seed}", "data.limit=100"])["data"])
+    source, _ = build_data(compose([MIX, f"data.seed={seed}", f"data.limit={PROBLEMS}"])["data"])
     assert isinstance(source, MixtureSource)
     search, parts = Search(open_engine("general").weights, SearchSettings(steps=3, chains=1)), []
     for pool in source.pools(default_cache_folder()).values():

@@ -20,7 +20,7 @@ from enso.system.compiled import compiled
 from enso.tasks.problem import Problem
 from enso.tasks.sat import Formula
 
-ROUNDS, TURNS = 7, 5_000_000
+ROUNDS, TURNS, SIZES = 7, 5_000_000, (250, 2_500, 25_000)
 
 
 def random_formula(variables: int) -> Problem:
@@ -73,7 +73,7 @@ def main() -> None:
         ratio = np.median([step_seconds(rival, small) / step_seconds(search, small) for _ in range(3)])
         print(f"With {other} hidden units in place of {units}, a step takes {ratio:.2f} times as long")
 
-    for variables in (250, 2_500, 25_000):
+    for variables in SIZES:
         problem = random_formula(variables)
         tracemalloc.start()
         layout = lay_out(reduce_problem(problem))

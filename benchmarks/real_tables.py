@@ -70,7 +70,11 @@ def measure(folder, seed):
     return {"set": folder.name, "seed": seed, "rules": len(model.task.learned), **figures, "warns": bool(model.warning)}
 
 
-if __name__ == "__main__":
+def main():
     for folder in sorted(path.parent for path in Path(sys.argv[1]).glob("*/train.csv")):
         for seed in map(int, sys.argv[2:] or [0]):
             print(json.dumps(measure(folder, seed)), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from enso.solvers.dispatch import solve
 
 from enso.data.batches import EvaluationBatches
 from enso.data.module import DataSettings, EvaluationSettings, RowData
@@ -40,7 +39,7 @@ def main() -> None:
     for number in range(len(batches)):
         batch = batches[number]
         answers, solutions = (
-            solve(trained.model, batch["images" if is_visual else "puzzles"], settings, number),
+            settings.solve(trained.model, batch["images" if is_visual else "puzzles"], number),
             batch["solutions"].numpy(),
         )
         best = answers.options[np.arange(len(solutions)), (answers.options == solutions[:, None]).sum(-1).argmax(1)]

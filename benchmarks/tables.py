@@ -34,8 +34,12 @@ def write(path, pairs):
     return path
 
 
-if __name__ == "__main__":
+def main():
     with TemporaryDirectory() as scratch:
         for count in map(int, sys.argv[1:] or [100_000, 1_000_000]):
             print(f"{count:,} rows:", end=" ", flush=True)
             subprocess.run([sys.executable, "-c", PACK, write(Path(scratch, f"{count}.csv"), sort(count))], check=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -11,6 +11,7 @@ import copy
 import statistics
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -22,7 +23,6 @@ from enso.models.base import Batch, ReasoningModel
 from enso.models.transformer import CellTransformer, TransformerLayer
 from enso.runs.folder import SHIPPED_WEIGHTS
 from enso.runs.trained import load_trained
-from enso.samplers.base import as_sampler
 from enso.tasks.sudoku.generator import DIFFICULTIES, generate
 from enso.tasks.sudoku.rules import CLASSIC
 from enso.training.hardware import Hardware, compile_if_possible
@@ -64,9 +64,8 @@ def make_step(
 ) -> Callable[[], Tensor]:
     def step() -> Tensor:
         with torch.autocast(model.device.type, torch.bfloat16, enabled=bf16):
-            loss = recipe.objective(
-                model({name: part.to(model.device, non_blocking=True) for name, part in batch.items()}), 0
-            )[0]
+            outputs = model({name: part.to(model.device, non_blocking=True) for name, part in batch.items()})
+            loss = recipe.objective(replace(outputs, rules=model.rules), 0)[0]
         loss.backward()
         nn.utils.clip_grad_norm_(model.parameters(), recipe.optim.clip_norm)
         optimiser.step()
@@ -82,8 +81,7 @@ def make_step(
 def check_factor_solver(batch: Batch, device: str) -> None:
     shipped = load_trained(SHIPPED_WEIGHTS)
     assert isinstance(shipped.model, FactorModel)
-    sampler = as_sampler(shipped.model, shipped.sampler)
-    grids = sampler.solve(shipped.model.to(device), batch["puzzles"].to(device), 0).grids
+    grids = shipped.sampler.solve(shipped.model.to(device), batch["puzzles"].to(device), 0).grids
     right = (grids == batch["solutions"].numpy()).all(1)
     print(f"Check: the shipped model solves {right.sum()} of {len(right)} easy puzzles on this device")
     assert right.all()
@@ -94,8 +92,9 @@ def main() -> None:
     parser.add_argument("--batch", type=int, help="default: 16 on a CPU, as in a micro-batch, and 256 on a GPU")
     parser.add_argument("--rounds", type=int, default=8)
     parser.add_argument("--profile", action="store_true")
+    parser.add_argument("overrides", nargs="*", help="of run4")
     options = parser.parse_args()
-    config = compose(["+experiment=run4"])
+    config = compose(["+experiment=run4", *options.overrides])
     del config["resume"]
     recipe = build_recipe(config)
     hardware = Hardware(recipe.trainer)

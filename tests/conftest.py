@@ -71,3 +71,15 @@ def mnist_dir(tmp_path_factory):
     from tests.samples import write_drawn_digits
 
     return write_drawn_digits(tmp_path_factory.mktemp("digits"))
+
+
+@pytest.fixture(scope="session")
+def colouring(tmp_path_factory):
+    """The run of a model that has learned to colour graphs."""
+    from tests.commands import train
+    from tests.samples import PAIRS, graphs, pairs_csv
+
+    folder = tmp_path_factory.mktemp("colouring")
+    (folder / "pairs.csv").write_text(pairs_csv(graphs(1500)))
+    train(*PAIRS, f"data.path={folder}/pairs.csv", f"hydra.run.dir={folder}/run").succeeded()
+    return folder / "run"

@@ -5,6 +5,7 @@ import gzip
 import threading
 from functools import cache
 from http.server import ThreadingHTTPServer
+from itertools import combinations
 
 import numpy as np
 import torch
@@ -63,3 +64,25 @@ def serving(handler):
             yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+
+
+PAIRS = ["task=table", "data=file", "model=relations", "data.path=pairs.csv", "trainer.steps_per_epoch=40"]
+PAIRS += ["data.batch_size=64", "data.test_fraction=0.06", "eval.val_puzzles=4", "model.width=8"]
+
+
+def graphs(count, seed=0):
+    """Graphs of seven vertices, as a 0 or 1 for each pair, with a colouring of each."""
+    random = np.random.default_rng(seed)
+    colourings = ["".join(row) for row in random.choice(list("rgb"), (count, 7))]
+    return [
+        ("".join("01"[int(a != b and random.random() < 0.45)] for a, b in combinations(one, 2)), one)
+        for one in colourings
+    ]
+
+
+def is_coloured(edges, colours):
+    return all(edge == "0" or a != b for edge, (a, b) in zip(edges, combinations(colours, 2), strict=True))
+
+
+def pairs_csv(pairs):
+    return "question,answer\n" + "".join(f"{question},{answer}\n" for question, answer in pairs)

@@ -19,6 +19,7 @@ _FEW = 0.02  # of the samples' breaches: the odd wrong example may break a rule 
 # Gentler than the numbers that solve fastest, whose rows are so lopsided that they would suggest false rules.
 _EVEN_HANDED = Dynamics(0.9, 1.5, 1.2, 0.094, 0.5, 0.8, 1.0, 0.3, 0.03, 0.6, 0.6, 0.05)
 _SAMPLING = LangevinSettings(steps=1024, loose_share=1.0, loose=_EVEN_HANDED)
+_FORCEFUL = LangevinSettings(steps=128, loose_share=1.0)  # for long permutations, on which the gentle ones hover
 
 
 def _is_even(rule: Count, symbols: int) -> bool:
@@ -31,8 +32,11 @@ def own_rows(
     rules: Counts, count: int, random: np.random.Generator, like: tuple[Evidence, float] | None
 ) -> Evidence | None:
     """Rows that obey the rules, unless they are too hard to come by. They are as hidden and as wrong as `like`."""
-    rows, symbols = sample(rules, count, _SAMPLING, [int(random.integers(2**32))]), rules.symbols
-    if len(rows) <= count // 16:
+    symbols, seed = rules.symbols, [int(random.integers(2**32))]
+    for settings in (_SAMPLING, _FORCEFUL):
+        if len(rows := sample(rules, count, settings, seed)) > count // 16:
+            break
+    else:
         return None
     if like:
         shifts = random.integers(1, symbols, rows.shape) * (random.random(rows.shape) < like[1])

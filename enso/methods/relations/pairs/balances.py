@@ -40,8 +40,8 @@ def fit_balances(questions: Any, answers: Any, question_symbols: int, symbols: i
         cell_of = np.flatnonzero(is_held) // symbols
         weights, predictor = _predictable(asked, held, cell_of, _NEARLY)
         errors = np.square(held @ weights - asked @ predictor).sum(1)
-        if errors.sum() > _EXACT:  # some rows may be mislabelled, so the worst tenth is left out
-            is_kept = errors <= np.quantile(errors, 0.9)
+        if errors.sum() > _EXACT:  # some rows may be mislabelled, so the worst are left out
+            is_kept = errors <= max(np.quantile(errors, 0.9), 0.03 * errors.max())
             weights, predictor = _predictable(asked[is_kept], held[is_kept], cell_of, _EXACT)
         if weights.size:
             changes = answers.shape[1] - np.square(held.mean(0)).sum()  # cells in which two answers differ

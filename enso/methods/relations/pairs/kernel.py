@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from enso.methods.relations.pairs.landscape import TOLERANCE
+from enso.methods.relations.pairs.landscape import LEAST_FIRM, ROUNDING, TOLERANCE
 from enso.samplers.simd import (
     LANES,
     NOISE_TABLE,
@@ -146,7 +146,7 @@ def advance(graph: Any, numbers: Any, state: Any, noise: Any, start: int, steps:
             if last - first > 1:
                 _move_cell(graph, numbers, state, noise, first, last, uses_soft)
         firm = _paid(graph.firm, state.chosen) + _imbalance(graph, numbers, state, 1.0)
-        store(state.energies, 0, firm * is_above(firm, spread(np.float32(TOLERANCE))))
+        store(state.energies, 0, (firm + spread(np.float32(LEAST_FIRM))) * is_above(firm, spread(np.float32(ROUNDING))))
         has_soft = False  # it is the dear part, and matters only to choices that may be the best
         for lane in range(LANES):
             paid = state.energies[0, lane]

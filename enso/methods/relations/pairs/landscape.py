@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 FIRM_WEIGHT = 1000.0  # so that no habit of the training rows outweighs a firm coupling
-TOLERANCE = 1e-3  # a firm energy below this is only rounding
+TOLERANCE = 1e-3  # energies that are closer count as equal
+ROUNDING = 1e-7  # a firm energy below this is 0
+LEAST_FIRM = 0.1  # is added to any other, since a balance may be missed by very little
 _CLOSED = 0.5
 
 
@@ -77,7 +79,7 @@ class Landscape:
 
     def firm_energy(self, answer: Any) -> float:
         energy = float(self.firm.paid(answer).sum() + np.square(self.errors(answer)).sum())
-        return energy if energy > TOLERANCE else 0.0
+        return energy + LEAST_FIRM if energy > ROUNDING else 0.0
 
     def energy(self, answer: Any) -> float:
         return FIRM_WEIGHT * self.firm_energy(answer) + float(self.soft.paid(answer).sum())

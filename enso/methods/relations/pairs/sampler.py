@@ -12,7 +12,7 @@ from torch import Tensor
 
 from enso.errors import require
 from enso.methods.relations.pairs import kernel as at
-from enso.methods.relations.pairs.landscape import FIRM_WEIGHT, TOLERANCE, Edges, Graph, Landscape
+from enso.methods.relations.pairs.landscape import FIRM_WEIGHT, LEAST_FIRM, ROUNDING, TOLERANCE, Edges, Graph, Landscape
 from enso.methods.relations.pairs.model import PairJepa
 from enso.methods.relations.pairs.search import Chains, SearchSettings, for_a_restart, run_chains, search
 from enso.samplers.answers import RULED_OUT, Answers, Moment, smaller_budgets
@@ -92,7 +92,7 @@ class TorchChains:
             for own, pairs in zip(self._own, self._pairs, strict=True)
         )
         firm = firm + self._errors(chosen).square().sum(1)
-        return choices[:, :, 0], torch.stack([firm * (firm > TOLERANCE), soft])
+        return choices[:, :, 0], torch.stack([(firm + LEAST_FIRM) * (firm > ROUNDING), soft])
 
 
 def search_in_torch(graphs: Sequence[Graph], model: PairJepa, settings: SearchSettings, seed: int) -> list[Attempt]:

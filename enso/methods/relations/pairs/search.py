@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from enso.methods.relations.pairs import kernel as at
-from enso.methods.relations.pairs.landscape import FIRM_WEIGHT, TOLERANCE, Graph, Landscape
+from enso.methods.relations.pairs.landscape import FIRM_WEIGHT, ROUNDING, TOLERANCE, Graph, Landscape
 from enso.samplers.race import Attempt, luby
 from enso.samplers.simd import LANES, aligned_zeros, normal_table
 from enso.system.settings import Count, Fraction, Weight
 
 # The range of each hyperparameter, in the kernel's order. Chains draw theirs log-uniformly.
-# The ranges were fitted on generated Sudokus, and on training rows of Kakurasu.
+# The ranges were fitted on generated Sudokus and Star Battles, and on training rows of Kakurasu.
 RANGES = np.array(
-    [(6, 11), (18, 40), (0.2, 1.5), (0.8, 1.7), (0.7, 1), (0.25, 1), (2.3, 5), (8, 17), (0.04, 0.6), (0.5, 1.5)],
+    [(7, 13), (4, 40), (0.2, 1.5), (1, 1.8), (0.75, 1), (0.25, 0.9), (2.5, 5), (9, 32), (0.04, 0.6), (0.3, 1.3)],
     np.float32,
 )
 _STRIDE = 256  # steps between looks at the clock
@@ -136,7 +136,7 @@ def needs_balances(landscapes: Sequence[Landscape], labels: Any, random: np.rand
     """Whether the labels keep them, and answers that pay no firm coupling do not. Each balance slows the search."""
     kept, is_broken = [], []
     for landscape, label in zip(landscapes, labels, strict=False):
-        kept.append(np.square(landscape.errors(label)).sum() <= TOLERANCE)
+        kept.append(np.square(landscape.errors(label)).sum() <= ROUNDING)
         without = replace(landscape, balance_weights=landscape.balance_weights[:0], balance_targets=np.zeros(0))
         numbers = draw_hyperparameters(LANES, random)
         numbers[at.SOFT_GAIN] = 0

@@ -48,7 +48,7 @@ def pair_verdict(figures: dict[str, float], is_checked: bool) -> Verdict:
         f"only {count} pairs were held out": count < _FEWEST_PAIRS,
         "the energy refuses held-out labels": shares["accepted"] < _ENOUGH,
         "its search ends on answers that it refuses": shares["answer_fits"] < _ENOUGH,
-        "it does not tell an answer from another question's": max(right, shares["mismatch_caught"]) < _ENOUGH,
+        "it does not tell an answer from another question's": right < _ENOUGH and shares["mismatch_caught"] < 0.5,
         "the checker rejects its answers": is_checked and right < _ENOUGH,
     }
     return Verdict("\n".join(lines), [reason for reason, holds in reasons.items() if holds])

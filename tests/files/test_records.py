@@ -23,7 +23,7 @@ from enso.tasks.sudoku.reader import read_stream, read_text
 from enso.tasks.sudoku.rules import from_text, to_text
 from tests.commands import enso_command
 from tests.samples import texts
-from tests.test_reader import framed, grid
+from tests.tasks.test_reader import framed, grid
 
 PAIRS = texts(5, "minimal")
 PUZZLES = [puzzle for puzzle, _ in PAIRS]

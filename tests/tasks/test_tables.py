@@ -22,7 +22,7 @@ from enso.web.app import create_app
 from tests.commands import TINY, code_blocks, enso_command, evaluate, figures, run, same_weights, train
 from tests.samples import texts
 from tests.stand_in import stand_in_gpu
-from tests.test_resume import train_until_signal
+from tests.training.test_resume import train_until_signal
 
 TABLE = ["task=table", "data=file", "data.path=pairs.csv"]
 SHORT = ["trainer.max_steps=4", "trainer.val_check_interval=2", "data.batch_size=4", "solver.steps=2"]
@@ -129,15 +129,6 @@ def test_it_resumes_exactly_evaluates_and_runs_on_the_stand_in(model, monkeypatc
     assert len(enso.load("run").solve("aabbcc")[0].solution) == 4
     with stand_in_gpu():
         assert "Could not" not in train(*command, "hydra.run.dir=gpu").succeeded().err
-
-
-@pytest.mark.slow
-def test_it_sweeps_on_two_ranks():
-    Path("pairs.csv").write_text(table())
-    sweep = ["-m", *TABLE, "model=recursive,jepa_tiny", *SHORT, "trainer.devices=2", "hydra.sweep.dir=sweep"]
-    train(*sweep).succeeded()
-    assert "on 2 CPU rank(s)" in Path("sweep/1/train.log").read_text()
-    assert train(*sweep).succeeded().err.count("already finished") == 2
 
 
 def test_the_model_and_checker_in_the_docs_train_on_a_table():

@@ -29,7 +29,7 @@ from enso.tasks.grid import Sudoku
 from enso.tasks.latin import LatinSquare
 from enso.tasks.sat import Formula, Sat
 from tests.samples import batch
-from tests.test_problems import GENERATED, generated
+from tests.tasks.test_problems import GENERATED, generated
 
 CPU = torch.device("cpu")
 HUB = enso.Problem([[0, 1], [2, 3, 4]], [[0, other] for other in range(2, 90)], [[5, 6], [1, 7, 8]])

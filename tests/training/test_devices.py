@@ -20,8 +20,8 @@ from enso.training.recipe import build_recipe
 from tests.commands import ROOT, TINY, TINY_JEPA, enso_command, evaluate, figures, train
 from tests.samples import kaggle_csv, texts
 from tests.stand_in import PEAK_BYTES, stand_in_gpu
-from tests.test_lightning import QUIET
-from tests.test_resume import train_until_signal
+from tests.training.test_lightning import QUIET
+from tests.training.test_resume import train_until_signal
 
 EXPERIMENTS = sorted(path.stem for path in (ROOT / "conf/experiment").glob("*.yaml"))
 FEW = ["trainer.max_steps=3", "trainer.val_check_interval=2", "data.batch_size=2", "data.num_workers=0"]
@@ -53,7 +53,7 @@ def cut_down(experiment, mnist_dir):
         "hard": FROM_A_FILE,
         "free9": FROM_A_FILE,
         "learn": ["data.path=few.csv", "solver.backend=torch"],
-        "maze": ["data.path=few.csv", "model.width=8"],
+        "maze": ["data.path=few.csv", "model.width=8", "model.cycles=2", "model.thoughts=1"],
         "default": FROM_A_FILE,
     }
     usual = [*FROM_A_FILE, *NARROW_JEPA] if experiment.startswith("run") else ["data.limit=90"]
@@ -131,7 +131,7 @@ def test_a_run4_update_waits_for_the_device_only_every_tenth_time(gpu, monkeypat
     longer = [
         "trainer.max_steps=44",
         "trainer.val_check_interval=44",
-        "+callbacks.waits._target_=tests.test_devices.Waits",
+        "+callbacks.waits._target_=tests.training.test_devices.Waits",
     ]
     train("+experiment=run4", *FROM_A_FILE, *NARROW_JEPA, *FEW, *longer, "data.micro_batch_size=1").succeeded()
     waiting = {update: why for update, why in Waits.by_update.items() if why and 1 < update < 43}
@@ -151,7 +151,7 @@ def test_a_healthy_gpu_gets_the_loss_that_the_cpu_gets(experiment, gpu, mnist_di
 @pytest.mark.slow
 def test_the_doctor_passes_a_healthy_gpu(gpu, mnist_dir, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    overrides = [*cut_down("general", mnist_dir), "plugins=[tests.on_the_stand_in]"]
+    overrides = [*cut_down("smoke", mnist_dir), "plugins=[tests.on_the_stand_in]"]
     shown = enso_command("doctor", *overrides)
     assert shown.status == 0, shown.out
     device = [f"on {torch.cuda.get_device_name()}"] if IS_REAL else ["on Stand-in", "0.11 GiB"]

@@ -13,8 +13,8 @@ import enso
 from enso.report.drawing import chart_heights
 from enso.web.app import create_app
 from tests.commands import TINY_JEPA, enso_command, start, train
+from tests.report.test_report import copy_with
 from tests.samples import AMBIGUOUS, CLASHING, IMPOSSIBLE, texts
-from tests.test_report import copy_with
 
 pytestmark = pytest.mark.slow
 

@@ -18,7 +18,7 @@ from enso.tasks.sudoku import exact
 from enso.training.evaluator import Evaluator
 from tests.imports import MODULES, reached_from
 from tests.samples import batch
-from tests.test_problems import generated
+from tests.tasks.test_problems import generated
 
 
 def built_in(registry):

@@ -23,7 +23,7 @@ from enso.training.recipe import build_recipe
 from enso.training.settings import HardwareSettings
 from tests.commands import ROOT, TINY, TINY_JEPA, checkpoint, enso_command, train
 from tests.samples import batch
-from tests.test_resume import train_until_signal
+from tests.training.test_resume import train_until_signal
 
 pytestmark = pytest.mark.slow
 

@@ -10,7 +10,7 @@ from enso.losses.objective import LOSS_TERMS, find_term
 from enso.runs.folder import read_curves
 from enso.training.module import EnsoModule
 from tests.commands import TINY, TINY_JEPA, checkpoint, curve, figures, same_weights, train
-from tests.test_resume import train_until_signal
+from tests.training.test_resume import train_until_signal
 
 HERE = [*TINY, "hydra.run.dir=run"]
 STOPS_EARLY = ["callbacks=early_stopping", "callbacks.early_stopping.patience=1", "trainer.val_check_interval=2"]

@@ -24,7 +24,7 @@ from enso.tasks.formulas import STRUCTURES, Writer
 from enso.tasks.opb import Opb
 from enso.tasks.sat import Formula, Sat
 from tests.commands import enso_command
-from tests.test_problems import generated, pigeons
+from tests.tasks.test_problems import generated, pigeons
 
 
 @cache

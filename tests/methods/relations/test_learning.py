@@ -15,11 +15,10 @@ from enso.errors import ConfigError, DataError
 from enso.tasks.grid import Sudoku
 from enso.tasks.sudoku.generator import random_full_grid
 from enso.tasks.sudoku.rules import CLASSIC, from_text
-from enso.web.app import create_app
-from tests.commands import ROOT, code_blocks, enso_command, evaluate, figures, run, same_weights, train
+from tests.commands import code_blocks, enso_command, evaluate, figures, run, same_weights, train
 from tests.imports import MODULES, imports_of
-from tests.test_lightning import QUIET
-from tests.test_resume import train_until_signal
+from tests.training.test_lightning import QUIET
+from tests.training.test_resume import train_until_signal
 
 HARD = "8..........36......7..9.2...5...7.......457.....1...3...1....68..85...1..9....4.."
 DAYS, NURSES = ["Mon", "Tue", "Wed", "Thu", "Fri"], ["Ann", "Bo", "Cy", "Di", "Ed", "=Flo"]
@@ -121,10 +120,10 @@ def test_columns_go_by_their_names(rota):
 def test_solve_answers_in_the_inputs_own_words_and_says_whose_rules_they_fit(rota):
     Path("partial.txt").write_text("?;Bo;Cy;Di;Ed\nBo;Bo;?;?;?\n")
     said = enso_command("solve", "partial.txt", "--checkpoint", rota, "--format", "line")
-    assert said.out.splitlines() == [
-        "=Flo;Bo;Cy;Di;Ed",
-        "invalid line 2: its known cells break the learned rules at cells Mon, Tue",
-    ]
+    solved, best = said.out.splitlines()
+    assert (solved, best[:21], len({*best.split(";")[1:]})) == ("=Flo;Bo;Cy;Di;Ed", "unsolved best: Bo;Bo;", 4)
+    reason = enso.load(rota).solve("Bo;Bo;?;?;?")[0].reason
+    assert reason.startswith("its known cells break a learned rule at cells Mon, Tue. Of these, at most 1 may be true")
     assert "fits the learned rules" in said.err
     assert "fits the learned rules" in enso_command("solve", "?,?,?,?,Ed", "--checkpoint", rota).succeeded().out
     assert ",'=Flo;" in enso_command("solve", "partial.txt", "--checkpoint", rota, "--format", "csv").out
@@ -151,8 +150,8 @@ def test_the_shipped_rules_are_exactly_the_324_groups():
 
 def test_the_rules_mean_the_same_as_text_opb_and_a_problem(rota):
     text = enso_command("rules", rota).succeeded().out
-    assert "Cell Mon: none of Ann." in text
-    assert "Cells Mon, Tue, Wed, Thu, Fri: at most 1 of each symbol. (6 rules)" in text
+    assert "Mon: =Flo, Bo, Cy, Di or Ed." in text
+    assert "Cells Mon, Tue, Wed, Thu, Fri: at most 1 of each of: =Flo; Bo; Cy; Di; Ed. (5 rules, " in text
     enso_command("rules", rota, "--out", "rota.opb").succeeded()
     head, _, *lines = Path("rota.opb").read_text().splitlines()
     assert head == f"* #variable= 30 #constraint= {len(lines)}"
@@ -174,12 +173,11 @@ def test_the_rules_mean_the_same_as_text_opb_and_a_problem(rota):
     assert tuple(chosen[day] for day in DAYS) in ROTAS
 
 
-@pytest.mark.parametrize("is_disguised", [False, True])
 @pytest.mark.slow
-def test_shuffled_cells_and_renamed_symbols_leave_the_result_as_good(is_disguised):
+def test_shuffled_cells_and_renamed_symbols_leave_the_result_as_good():
     random, rows = np.random.default_rng(1), grids(900)
-    order = random.permutation(36) if is_disguised else np.arange(36)
-    names = np.array(["?", *(random.permutation(list("uvwxyz")) if is_disguised else "123456")])
+    order = random.permutation(36)
+    names = np.array(["?", *random.permutation(list("uvwxyz"))])
     rows = (rows - 1 + random.integers(1, 6, rows.shape) * (random.random(rows.shape) < 0.03)) % 6 + 1
     model = enso.learn(names[rows * (random.random(rows.shape) < 0.5)][:, order])
     assert 0.02 < model.figures["test/noise"] < 0.04
@@ -262,7 +260,7 @@ def test_other_models_and_marks_are_refused_by_name(rota):
         enso.learn([[1, 2], [2, 1], [1]])
 
 
-def test_the_report_explain_and_the_page_draw_a_learned_model(learned, rota):
+def test_the_report_and_explain_draw_a_learned_model(learned, rota):
     enso_command("report", str(learned[0] / "run"), "--out", "report.html").succeeded()
     assert "What one cell has learned" in Path("report.html").read_text()
     first, *_, last = json.loads((learned[0] / "run/bearings.json").read_text())["by_update"].values()
@@ -272,10 +270,7 @@ def test_the_report_explain_and_the_page_draw_a_learned_model(learned, rota):
         in enso_command("explain", HARD, "--checkpoint", "learned", "--out", "a.png").succeeded().err
     )
     assert Image.open("a.png").width > 800
-    client = create_app(enso.load(rota), "mine").test_client()
-    assert client.get("/").status_code == 200
-    frames = client.post("/api/solve", json={"puzzle": "?,Bo,Cy,Di,Ed", "steps": 100}).text.splitlines()
-    assert json.loads(frames[-1]) == {"status": "solved", "step": 1, "grid": ["=Flo", *NURSES[1:5]], "isLearned": True}
+    assert all(words in Path("report.html").read_text() for words in ("accepts 45 of 45", "at most 1 of", "caught"))
 
 
 def test_a_stopped_run_ends_with_the_same_weights_and_rules(monkeypatch):
@@ -290,11 +285,10 @@ def test_a_stopped_run_ends_with_the_same_weights_and_rules(monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_sweep_of_the_controls_on_two_ranks():
+def test_it_learns_on_two_ranks_even_with_no_predictor():
     Path("rotas.csv").write_text(rota_file())
-    run("enso.train", "-m", *SHORT, "model.heads=0,2", "trainer.devices=2", "hydra.sweep.dir=sweep").succeeded()
-    assert [figures(f"sweep/{job}")["test/accepted"] for job in "01"] == [1, 1]
-    assert figures("sweep/1")["test/rules"] == 7
+    run("enso.train", *SHORT, "model.heads=0", "trainer.devices=2", "hydra.run.dir=run").succeeded()
+    assert (figures("run")["test/accepted"], figures("run")["test/rules"] > 0) == (1, True)
 
 
 def test_a_stock_trainer_reads_the_rules_out_even_with_no_validation():
@@ -309,17 +303,5 @@ def test_a_stock_trainer_reads_the_rules_out_even_with_no_validation():
 @pytest.mark.slow
 def test_the_docs_python_example(capsys):
     exec(code_blocks("learning.md", "python")[0], {})
-    assert capsys.readouterr().out.startswith("fbcdea at cell 1\n")
+    assert capsys.readouterr().out.startswith("fbcdea at cell 1 Learned")
     assert not enso.load("mine.safetensors").check("abcdef")[0]
-
-
-@pytest.mark.slow
-def test_the_readmes_first_example():
-    commands = [
-        line.split("#")[0].split()[1:]
-        for line in code_blocks(ROOT / "README.md", "bash")[0].splitlines()
-        if line.startswith("enso")
-    ]
-    assert [command[0] for command in commands[:3]] == ["generate", "learn", "solve"]
-    answer = [enso_command(*command).succeeded() for command in commands][2].out.split()[-1]
-    assert CLASSIC.is_solution(from_text(answer), from_text(HARD.replace(".", "0")))

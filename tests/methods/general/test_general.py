@@ -34,8 +34,8 @@ from tests.commands import (
     train,
 )
 from tests.samples import texts
-from tests.test_problems import GENERATED, generated, pigeons
-from tests.test_resume import train_until_signal
+from tests.tasks.test_problems import GENERATED, generated, pigeons
+from tests.training.test_resume import train_until_signal
 
 SMALL = [
     "+experiment=general",
@@ -63,10 +63,9 @@ def test_the_mixture_trains_validates_each_family_and_resumes_exactly(monkeypatc
 
 
 @pytest.mark.slow
-def test_it_sweeps_on_two_ranks():
-    train("-m", *SMALL, "trainer.devices=2", "hydra.sweep.dir=sweep").succeeded()
-    assert "on 2 CPU rank(s)" in Path("sweep/0/train.log").read_text()
-    assert figures("sweep/0")["test/puzzles"] == 11
+def test_it_trains_on_two_ranks():
+    assert "on 2 CPU rank(s)" in run("enso.train", *SMALL, "trainer.devices=2", "hydra.run.dir=run").succeeded().err
+    assert figures("run")["test/puzzles"] == 11
 
 
 @pytest.mark.slow

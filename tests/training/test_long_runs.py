@@ -200,7 +200,7 @@ def test_without_flock_a_dead_holder_blocks_nobody_and_a_living_one_does(monkeyp
     assert not Path("lock.held").exists()
 
 
-@pytest.mark.parametrize("name", ["données (1).csv", "a=b.csv", "it's, [1].csv", "2024", "~/mine.csv"])
+@pytest.mark.parametrize("name", ["données a=(b) it's, [1].csv", "2024", "~/mine.csv"])
 @pytest.mark.slow
 def test_paths_are_taken_as_typed(monkeypatch, name):
     monkeypatch.setenv("HOME", str(Path.cwd()))

@@ -20,8 +20,8 @@ from enso.training import evaluator as _control_tuning
 from enso.training.recipe import build_recipe
 from enso.training.rollout import make_rollout
 from tests.commands import ROOT, TINY_JEPA, enso_command, evaluate, figures, same_weights, train
+from tests.report.test_report import copy_with
 from tests.samples import batch, kaggle_csv
-from tests.test_report import copy_with
 
 CONTROLS = ("no_model_puzzle_acc", "learned_energy_puzzle_acc")
 TINY_MODEL = {"name": "jepa", "width": 8, "layers": 1, "heads": 1, "feed_forward": 8, "decoder_width": 8}

@@ -1,0 +1,131 @@
+"""The rule learner on tables that are no puzzles: true rules, an honest verdict, and the likeliest answer."""
+
+import warnings
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import enso
+from enso.methods.relations.audit import shuffled, without_false_rules
+from enso.methods.relations.count_search import CountSearch
+from enso.methods.relations.evidence import Evidence
+from enso.methods.relations.habits import Habits
+from enso.methods.relations.prose import Prose
+from enso.methods.relations.rules import Count, Counts
+from tests.commands import ROOT, enso_command
+from tests.samples import graphs
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(trusted|habits)")
+
+
+def people(count, seed):
+    """Only the married have a spouse. A child is single and has no job. Adults mostly drink tea, and children milk."""
+    random, rows = np.random.default_rng(seed), []
+    for is_child, is_married, has_job, is_usual, is_he, is_north in random.random((count, 6)) < [
+        0.4,
+        0.6,
+        0.7,
+        0.9,
+        0.5,
+        0.5,
+    ]:
+        is_married, has_job = is_married and not is_child, has_job and not is_child
+        rows.append(
+            {
+                "age": "child" if is_child else "adult",
+                "status": "married" if is_married else "single",
+                "spouse": ("he" if is_he else "she") if is_married else None,
+                "job": "employed" if has_job else "idle",
+                "drink": "milk" if is_child == is_usual else "tea",
+                "home": "north" if is_north else "south",
+                **{hobby: str(random.choice(["likes", "hates", "ignores"])) for hobby in ("chess", "golf")},
+            }
+        )
+    return rows
+
+
+@pytest.fixture(scope="module")
+def model():
+    with warnings.catch_warnings(action="ignore"):
+        return enso.learn(people(900, 0))
+
+
+def test_a_rule_that_is_broken_in_one_way_is_widened_and_not_taken_for_noise():
+    random = np.random.default_rng(0)
+    rows = np.array([random.permutation([1] * held + [2] * (9 - held)) for held in random.choice([4, 4, 4, 5], 700)])
+    examples, crosses = Evidence(rows, 2), tuple(range(0, 18, 2))
+    assert without_false_rules(examples, [Count(crosses, 4, 4)], shuffled(examples, random)) == (
+        [Count(crosses, 4, 5)],
+        0,
+    )
+
+
+def test_a_habit_is_no_rule_so_true_rows_pass_and_false_ones_do_not(model):
+    assert all(model.check(people(300, 1)))
+    assert model.figures["test/noise"] == 0
+    (check,) = model.check([people(1, 1)[0] | {"age": "child", "status": "single", "spouse": None, "job": "employed"}])
+    assert sorted(check.cells) == ["age", "job"]
+
+
+def test_catching_is_measured_within_each_column(model):
+    """With any column's symbol, the columns' values alone would catch nine in ten."""
+    assert 0.1 < model.figures["test/caught"] < 0.5
+
+
+def test_hidden_cells_get_their_likeliest_value_and_an_often_empty_column_may_stay_so(model):
+    row = {"age": "child", "status": "single", "spouse": None, "job": None, "drink": None, "home": "north"}
+    row |= {"chess": "likes", "golf": "likes"}
+    for seed in range(5):
+        child, adult = model.solve([row, row | {"age": "adult", "status": "married"}], seed=seed)
+        assert (child.solution, adult.solution.split()[3:5]) == (
+            "child single . idle milk north likes likes",
+            ["employed", "tea"],
+        )
+
+
+def test_the_rules_read_as_sentences_with_their_examples(model):
+    model.save("mine.safetensors")
+    lines = enso_command("rules", "mine.safetensors").succeeded().out.splitlines()
+    assert "age: adult or child." in lines
+    (rule,) = [line for line in lines if line.startswith("If age is child, then job is idle. (")]
+    assert (rule.endswith(" examples)"), len(lines) < 16) == (True, True)
+
+
+def test_implied_rules_and_terms_that_always_hold_are_left_out():
+    rules = [Count((2,), 0, 0), Count((0, 1, 3, 6), 0, 2), Count((3, 6, 9), 0, 2), Count((0, 4, 7, 10), 2, 4)]
+    counts = Counts.of(4, 3, rules)
+    text = Prose(counts, Habits.unknown(counts), "abcd", "xyz").text()
+    assert text.splitlines()[1:] == [
+        "a: x or y.",
+        "b, c, d: x, y or z.",
+        "",
+        "Never b is x with c is x.",
+        "Of these, at least 2 must be true: a is x; b is y; c is y; d is y.",
+    ]
+
+
+def test_a_count_is_found_beside_a_long_permutation():
+    random = np.random.default_rng(0)
+    rows = np.array([[*random.permutation(40) + 1, *random.permutation([1, 2] * 5)] for _ in range(2000)])
+    given = [Count(tuple(range(symbol, 1600, 40)), 1, 1) for symbol in range(40)]
+    given += [Count(tuple(range(40 * cell + 2, 40 * cell + 40)), 0, 0) for cell in range(40, 50)]
+    rules = Counts.of(50, 40, CountSearch(Evidence(rows, 40), given, 0, random).run(None))
+    endings = np.array(list(product([1, 2], repeat=10)))
+    assert (rules.accepts(np.hstack([np.tile(rows[0, :40], (1024, 1)), endings])) == (endings.sum(1) == 15)).all()
+
+
+@pytest.mark.slow
+def test_missing_rules_are_noticed_and_every_use_repeats_it():
+    Path("rows.txt").write_text("".join(f"{edges}{colours}\n" for edges, colours in graphs(1500)))
+    assert "Rules or habits are missing" in enso_command("learn", "rows.txt").succeeded().out
+    for command in (["solve", "." * 28, "--checkpoint"], ["check", "." * 28, "--checkpoint"], ["rules"]):
+        assert "Warning: " in (said := enso_command(*command, "rules.safetensors").err) and "habits are missing" in said
+    with pytest.warns(UserWarning, match="habits are missing"):
+        assert "habits are missing" in enso.load("rules.safetensors").figures["verdict"]
+
+
+def test_an_older_file_says_that_it_has_no_verdict():
+    older = ROOT / "tests/released/v3/learn_weights.safetensors"
+    assert "has no verdict" in enso_command("rules", older).succeeded().err
