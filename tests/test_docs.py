@@ -1,9 +1,16 @@
 import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
-from tests.commands import ROOT
+from enso.cli import learn
+from enso.cli.compose import compose
+from tests.commands import ROOT, code_blocks, enso_command, train
 
+FEW = ["trainer.max_steps=2", "eval.val_puzzles=1", "eval.test_puzzles=1", "solver.steps=2"]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("enso/**/*.md")]
 
 
@@ -25,3 +32,64 @@ def test_every_link_in_the_manual_leads_somewhere(page):
         if not target.exists() or (anchor and anchor not in anchors(target)):
             dead.append(link)
     assert dead == []
+
+
+def run_block(block):
+    """Gives what the last command printed. Training is cut to a few updates."""
+    for line in block.replace("\\\n", " ").splitlines():
+        command, _, target = line.split(" #")[0].partition(" > ")
+        program, *arguments = shlex.split(command)
+        if program == "enso":
+            said = enso_command(*arguments).succeeded().out
+        elif arguments[:2] == ["-m", "enso.train"]:
+            said = train(*arguments[2:], *FEW).succeeded().out
+        elif program == "python":
+            said = subprocess.run(
+                [sys.executable, ROOT / arguments[0], *arguments[1:]], check=True, capture_output=True, text=True
+            ).stdout
+        if target:
+            Path(target.strip()).write_text(said)
+    return said
+
+
+@pytest.mark.slow
+def test_the_worked_example_of_the_readme_and_of_the_page_on_pairs(monkeypatch, capsys):
+    monkeypatch.setattr(
+        learn,
+        "_FOR_PAIRS",
+        [
+            *learn._FOR_PAIRS,
+            "trainer.steps_per_epoch=50",
+            "model.rounds=1",
+            "model.width=8",
+            "eval.val_puzzles=4",
+            "eval.test_puzzles=32",
+        ],
+    )
+    right, count = map(int, re.match(r"(\d+) of (\d+)", run_block(code_blocks("../README.md", "bash")[1])).groups())
+    assert right >= 0.9 * count
+    Path("mine.safetensors").write_bytes(Path("stars.safetensors").read_bytes())
+    run_block(code_blocks("pairs.md", "bash")[0].split("\n", 2)[2])
+    exec(code_blocks("pairs.md", "python")[0], {})
+    assert "held-out questions" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", ["commands.md", "learning.md", "jepa.md", "data.md"])
+def test_a_pages_commands_run_as_written(page, capsys):
+    for block in code_blocks(page, "bash"):
+        run_block(block)
+    assert list(Path().iterdir())
+    if page == "commands.md":
+        exec(code_blocks(page, "python")[0], {})
+        assert capsys.readouterr().out.startswith("solved 812753649")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_the_config_of_every_training_command_composes(page):
+    for line in re.findall(
+        r"^(?:python -m enso.train|enso doctor) ([^#\n]*)", page.read_text().replace("\\\n", " "), re.MULTILINE
+    ):
+        words = [word for word in shlex.split(line) if "=" in word and not word.startswith(("hydra", "+callbacks"))]
+        if "--config-dir" not in line:
+            assert compose([word if "{" in word else word.split(",")[0] for word in words])["model"]["name"]

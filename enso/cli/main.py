@@ -66,7 +66,7 @@ def _guard_inputs(options: argparse.Namespace) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    about = "Energy-based reasoning: learn rules from examples, and solve Sudoku and other constraint problems."
+    about = "Energy-based reasoning: learn an energy from questions and answers, and search it for new answers."
     parser = argparse.ArgumentParser("enso", description=about, epilog="To train: python -m enso.train")
     parser.add_argument("--version", action="version", version=f"enso {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")

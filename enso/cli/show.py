@@ -46,7 +46,7 @@ def run_serve(options: argparse.Namespace) -> int:
         host = f"[{options.host}]" if ":" in options.host else options.host
         hosts = {host, "localhost", "127.0.0.1"} if is_local else None
         if is_table:
-            app = create_table_app(solver, name, hosts, options.blank)
+            app = create_table_app(solver, Path(name).name, hosts, options.blank)
         else:
             others = {other: flags.load_model(other) for other in SHIPPED if other not in (name, "learned")}
             app = create_app(solver, name, hosts, others)

@@ -6,9 +6,9 @@ import numpy as np
 import yaml
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-from enso.report.history import find_histories
+from enso.report.history import History, find_histories
 from enso.report.plots import make_plots
-from enso.runs.comparison import at_equal_compute
+from enso.runs.comparison import MEASURES, at_equal_compute
 from tests.commands import enso_command, figures
 
 
@@ -86,3 +86,22 @@ def test_runs_are_compared_within_what_all_have_spent():
     runs = [run((1, 0.2), (2, 0.5)), run((2, 0.4), (9, 0.9)), run((5, 1.0))]
     assert at_equal_compute(runs[:2], "flops") == (2, [0.5, 0.4])
     assert at_equal_compute(runs, "flops") == (5, [0.5, 0.4, 1.0])  # until each has validated once
+
+
+def test_a_flat_curve_has_a_readable_axis_and_no_share_goes_below_zero():
+    for share in (0.0, 0.5, 1.0):
+        curves = [{"step": step, "val/puzzle_acc": share} for step in (1, 2)]
+        (plot,) = make_plots([History("flat", {}, curves, {}, "finished", [])], [])
+        plot.figure.draw_without_rendering()
+        low, high = (axes := plot.figure.axes[0]).get_ylim()
+        ticks = [tick.get_text() for tick in axes.get_yticklabels()]
+        assert (low >= 0, high - low > 0.04, len(set(ticks))) == (True, True, len(ticks))
+
+
+def test_runs_are_named_in_the_plot_against_compute():
+    def history(name, cost):
+        curves = [{"step": 1, "val/puzzle_acc": 0.5, **dict.fromkeys((f"compute/{one}" for one in MEASURES), cost)}]
+        return History(name, {}, curves, {}, "finished", [])
+
+    (plot,) = [one for one in make_plots([history("cheap", 1), history("dear", 9)], []) if one.name == "compute"]
+    assert [text.get_text() for text in plot.figure.axes[0].texts] == ["cheap", "dear"]

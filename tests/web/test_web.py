@@ -1,20 +1,21 @@
-import contextlib
 import json
-import os
 import re
-import shutil
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import enso
 from enso.report.drawing import chart_heights
+from enso.tasks.grid import format_board
+from enso.tasks.sudoku.rules import CLASSIC
 from enso.web.app import create_app
-from tests.commands import TINY_JEPA, enso_command, start, train
+from tests.commands import TINY_JEPA, enso_command, train
 from tests.report.test_report import copy_with
 from tests.samples import AMBIGUOUS, CLASHING, IMPOSSIBLE, texts
+from tests.web.browsing import paste, press_solve, served
 
 pytestmark = pytest.mark.slow
 
@@ -57,41 +58,16 @@ def test_text_stays_text_and_other_host_names_are_refused(client):
     assert client.get("/", headers={"Host": "elsewhere.test"}).status_code == 403
 
 
-@contextlib.contextmanager
-def served(*flags):
-    server = start("enso", "serve", "--port", "0", *flags)
-    try:
-        yield re.search(r"http://127\.0\.0\.1:\d+", server.stderr.readline())[0]
-    finally:
-        server.kill()
-        server.communicate()
-
-
 @pytest.fixture(scope="module")
 def address():
     with served() as address:
         yield address
 
 
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not chromium:
-        (pytest.fail if os.environ.get("ENSO_REQUIRE_BROWSER") else pytest.skip)("needs chromium on PATH")
-    with sync_playwright() as playwright:
-        flags = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-        yield playwright.chromium.launch(executable_path=chromium, args=flags)
-
-
 @pytest.fixture
-def page(browser, address):
-    page, errors = browser.new_page(viewport={"width": 360, "height": 740}), []
-    page.on("pageerror", lambda error: errors.append(error))
-    expect.set_options(timeout=60_000)
-    page.goto(address)
-    yield page
-    page.close()
-    assert not errors
+def page(blank_page, address):
+    blank_page.goto(address)
+    return blank_page
 
 
 def test_a_puzzle_typed_by_keyboard_is_solved_at_phone_width(page):
@@ -133,25 +109,11 @@ def clues(page):
     return page.locator(".cell input").evaluate_all("cells => cells.map(c => c.value || '.').join('')")
 
 
-def press_solve(page):
-    page.get_by_role("button", name="Solve").click()
-
-
 def test_backspace_takes_back_a_digit_and_a_letter_erases_nothing(page):
     page.keyboard.press("Tab")
     for key in ("5", "4", "Backspace", "3", "ArrowLeft", "q"):
         page.keyboard.press(key)
     assert clues(page)[:3] == "53."
-
-
-def test_pasting_replaces_the_puzzle_in_the_box(page):
-    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
-    page.locator("#text").fill(HARD)
-    expect(page.locator(".clue")).to_have_count(81 - HARD.count("0"))
-    page.evaluate("text => navigator.clipboard.writeText(text)", EASY)
-    page.locator("#text").press("ControlOrMeta+v")
-    expect(page.locator("#text")).to_have_value(EASY)
-    expect(page.locator(".clue")).to_have_count(81 - EASY.count("0"))
 
 
 def test_solve_works_after_a_draw_that_failed(page):
@@ -253,12 +215,6 @@ def test_a_jepa_chain_is_drawn_with_its_two_energies(page):
         expect(page.get_by_role("status")).to_contain_text("has 4 clues, and the model was trained on 6 or more")
 
 
-def paste(page, text, into):
-    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
-    page.evaluate("text => navigator.clipboard.writeText(text)", text)
-    into.press("ControlOrMeta+v")
-
-
 def test_latin_squares_and_killers_show_their_clues_and_solve_stays_in_sight(page):
     page.locator("#task").select_option("latin")
     page.get_by_role("button", name="Draw a puzzle").click()
@@ -334,3 +290,70 @@ def test_the_reports_tables_fit_a_laptop(page, finished_run):
     assert (
         page.locator(".scroll").evaluate_all("boxes => boxes.map(box => box.scrollWidth - box.clientWidth)") == [0] * 3
     )
+
+
+def grid_forms():
+    dotted = EASY.replace("0", ".")
+    rows = [list(dotted[first : first + 9]) for first in range(0, 81, 9)]
+    for mark in "\t,;":
+        yield "".join(mark.join(row).replace(".", "") + "\r\n" for row in rows)
+    table = ["| " + " | ".join(row).replace(".", " ") + " |" for row in rows]
+    yield "\n".join([table[0], "|---" * 9 + "|", *table[1:]])
+    yield from ("\n".join(mark.join(row) for row in rows) for mark in ("", " "))
+    yield from (EASY, dotted.replace(".", "x"), f"puzzle,solution\n{EASY},{EASY_SOLVED}", format_board(EASY, CLASSIC))
+    yield json.dumps({"puzzle": [[int(cell.replace(".", "0")) for cell in row] for row in rows]})
+    yield "[Puzzle]\n" + "\n".join(map("".join, rows))
+    yield f'<opensudoku><game data="{EASY}"/></opensudoku>'
+
+
+def expect_clues(page, puzzle):
+    page.wait_for_function(
+        "want => [...document.querySelectorAll('.cell input')].map(c => c.value || '0').join('') === want", arg=puzzle
+    )
+
+
+def test_each_form_of_grid_replaces_the_puzzle_on_the_board_and_in_the_box(page):
+    for text, into in product(grid_forms(), (page.locator(".cell input").nth(40), page.locator("#text"))):
+        page.locator("#text").fill(HARD)
+        expect_clues(page, HARD)
+        paste(page, text, into)
+        expect_clues(page, EASY)
+
+
+def test_a_row_keeps_its_gaps_other_text_is_refused_and_undo_goes_back(page):
+    first = page.locator(".cell input").first
+    page.locator("#text").fill(HARD)
+    expect_clues(page, HARD)
+    paste(page, "5\t3\t\t\t7", first)
+    expect_clues(page, pasted := "53007" + HARD[5:])
+    for into in (first, page.locator("#text")):
+        paste(page, "Dear all, see you at 5", into)
+        expect(page.get_by_role("status")).to_contain_text("Check the puzzle")
+        expect_clues(page, pasted)
+    first.press("-")
+    page.keyboard.press("x")
+    expect_clues(page, typed := "00007" + HARD[5:])
+    page.locator("#task").select_option("queens")
+    page.get_by_role("button", name="Undo").click()
+    expect_clues(page, typed)
+    for earlier in ("03007" + HARD[5:], pasted, HARD):
+        page.keyboard.press("ControlOrMeta+z")
+        expect_clues(page, earlier)
+    assert (page.locator("#task").input_value(), page.locator("#text").input_value()) == ("sudoku9", HARD)
+
+
+def test_the_largest_budget_is_not_advised_to_grow(client, monkeypatch):
+    monkeypatch.setattr("enso.web.app._most_steps", lambda _: 2)
+    ends = [client.post("/api/solve", json={"puzzle": HARD, "steps": steps}).text.splitlines()[-1] for steps in (1, 2)]
+    assert ["raise the budget" in end for end in ends] == [True, False]
+
+
+def test_other_tasks_show_their_rules_and_fit_a_phone(page):
+    for task, words in (("latin", "with . for a blank"), ("queens", "queens 8"), ("killer", '{"cages"')):
+        page.locator("#task").select_option(task)
+        expect(page.locator("#about")).to_contain_text(words)
+    page.locator("#text").fill(json.dumps({"cages": [{"sum": 17, "cells": [0, 1]}], "grid": "8" + "." * 80}))
+    expect(page.locator(".cell input").first).to_have_value("8")
+    cell, digit = (page.locator(part).first.bounding_box() for part in (".cell", ".cell input"))
+    assert digit["y"] - cell["y"] >= 12  # below the cage's sum
+    assert page.locator("#task").bounding_box()["width"] > 300

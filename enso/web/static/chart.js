@@ -17,7 +17,7 @@ export function drawChart(frames) {
     $(`${id}-name`).textContent = names[at] ?? "";
   });
   $("high").textContent = label(high);
-  $("middle").textContent = label(low + knee * Math.expm1(top / 2));
+  $("middle").textContent = high > low ? label(low + knee * Math.expm1(top / 2)) : "";
   $("low").textContent = label(low);
   $("last").textContent = last ? `step ${last.step.toLocaleString("en")}` : "steps";
 }

@@ -221,9 +221,14 @@ def test_rules_that_tie_more_than_two_cells():
     [(np.random.default_rng(0).integers(0, 4, (400, 12)), "no rule was found"), (grids(12), "too few examples")],
 )
 @pytest.mark.slow
-def test_random_or_few_examples_cannot_be_trusted(rows, reason):
+def test_random_or_few_examples_cannot_be_trusted_in_the_file_and_in_the_report(rows, reason):
+    np.savetxt("rows.csv", rows, "%d", ",")
+    assert reason in enso_command("learn", "rows.csv", "--run", "run").succeeded().out
     with pytest.warns(UserWarning, match=f"cannot be trusted.*{reason}"):
-        enso.learn(rows)
+        enso.load("rules.safetensors")
+    if len(rows) > 100:
+        enso_command("report", "run").succeeded()
+        assert all(words in Path("run/report.html").read_text() for words in (reason, "Not trusted: "))
 
 
 @pytest.mark.parametrize(

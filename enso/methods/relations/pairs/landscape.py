@@ -102,11 +102,13 @@ class Landscape:
 
     def ties(self, cell: int) -> Any:  # -> [C]
         """How strongly each cell is coupled to this one, from 0 to 1."""
-        ties, changes = np.zeros(len(self.firm.own)), np.ptp(self.balance_weights, axis=2)
+        ties = np.zeros(len(self.firm.own))
+        is_open = self.firm.own == 0
         for part, scale in ((self.soft, 0.1), (self.firm, 1.0)):
-            own = part.cells == cell
-            np.maximum.at(ties, part.others[own], scale * abs(part.tables[own]).max((1, 2), initial=0))
-        if changes.size:
+            others, tables = part.others[part.cells == cell], part.tables[part.cells == cell]
+            tables = abs(tables) * is_open[cell, :, None] * is_open[others, None]
+            np.maximum.at(ties, others, scale * tables.max((1, 2), initial=0))
+        if self.balance_weights.size:
             flat = self.balance_weights - self.balance_weights[..., :1]
             shared = abs(np.einsum("ku,kjv->juv", flat[:, cell], flat)).max((1, 2))
             shared[cell] = 0

@@ -1,0 +1,134 @@
+"""Each script in `benchmarks/`, cut down. These tests show that it runs, and nothing of speed."""
+
+import importlib
+import json
+import lzma
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from enso.cli.compose import compose
+from tests.commands import ROOT, TINY, train
+from tests.samples import PAIRS, kaggle_csv, pairs_csv
+
+pytestmark = pytest.mark.slow
+FOLDER = ROOT / "benchmarks"
+NARROW = ["model.width=16", "model.feed_forward=16", "model.layers=1", "model.decoder_width=16"]
+# For each script: its arguments, the constants that are cut down, and what it must print.
+SCRIPTS = {
+    "any_problem_tables": ([], {}, r"\| Killers \| 52 \| 49 "),
+    "data_scale": (["--rows", "2000"], {"BLOCK": 1000, "BATCH": 16, "BATCHES": 2}, r"puzzles/s"),
+    "energy_vs_truth": (["few.csv:rows=1-2", "--steps", "2", "--chains", "8"], {}, r"pairs"),
+    "fused_step": (["few.csv"], {"BOARDS": 1, "STEPS": 4, "ROUNDS": 1}, r"1\.0 times the fused step"),
+    "general_ablations": (["--data", "problems", "--count", "2", "--seconds", "0.001"], {}, r"\| No hold \| \d"),
+    "jepa_energy": ([], {"MIX": "data=problems", "PROBLEMS": 4, "UPDATES": 2, "SEEDS": 2}, r"frozen target \| \d"),
+    "problem_scale": ([], {"ROUNDS": 1, "TURNS": 1000, "SIZES": (20, 40)}, r"40 variables: "),
+    "startup": ([], {"ROUNDS": 2}, r"times as long as importing numba"),
+    "tables": (["100"], {}, r"100 rows: [\d.]+ s"),
+    "training_step": (["--batch", "2", "--rounds", "1", *NARROW], {"compile_if_possible": id}, r"Ours is [\d.]+ times"),
+}
+OWN_TESTS = {"families", "jepa_tables", "learn_pairs", "learn_rules", "pair_rules", "real_tables", "resilience"}
+OWN_TESTS |= {"selection", "tune_langevin"}
+
+
+@pytest.fixture
+def script(monkeypatch):
+    def load(name, *arguments, **constants):
+        monkeypatch.syspath_prepend(FOLDER)
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        module = importlib.import_module(name)
+        for constant, value in constants.items():
+            monkeypatch.setattr(module, constant, value)
+        return module
+
+    Path("few.csv").write_text(kaggle_csv())
+    monkeypatch.setattr(torch, "compile", lambda function, **_: function)
+    return load
+
+
+def test_no_script_is_left_out():
+    assert {path.stem for path in FOLDER.glob("*.py")} == {*SCRIPTS, *OWN_TESTS}
+
+
+@pytest.mark.parametrize("name", SCRIPTS)
+def test_a_script_runs(name, script, capfd):
+    arguments, constants, expected = SCRIPTS[name]
+    script(name, *arguments, **constants).main()
+    assert re.search(expected, capfd.readouterr().out)
+
+
+def test_the_pairs_benchmark_measures_checks_and_draws(script, capsys):
+    Path("pairs/sorting").mkdir(parents=True)
+    rows = [(word, "".join(sorted(word))) for word in map("{:07b}".format, range(128))]
+    Path("pairs/sorting/train.csv.xz").write_bytes(lzma.compress(pairs_csv(rows[8:]).encode()))
+    Path("pairs/sorting/test.csv").write_text(pairs_csv(rows[:8]))
+    common = [".", "--sets", "sorting", "--seeds", "0", "--results", "r.jsonl", "--picture", "p.png"]
+    for part in ("run", "show"):
+        script("learn_pairs", part, *common, "--overrides", *PAIRS[4:], "trainer.steps_per_epoch=10").main()
+    assert re.search(r"\| sorting \| 8 \| \d+ s \| [\d.]+% \| [\d.]+% ", capsys.readouterr().out)
+    assert Path("p.png").exists()
+
+
+def test_the_rule_learners_benchmarks_run(script, capsys):
+    rules = script("learn_rules")
+    truth = rules.families.talks(2, 2)
+    rows = rules.families.examples(truth, 200, 0)
+    found = rules.measure(rules.Trial(rows, truth, rows[:3] * [1, 0, 0, 1]), 0, ["trainer.max_steps=40"])
+    assert (found["solved"], found["of"]) == (3, 3)
+    Path("uci/talks").mkdir(parents=True)
+    for part in ("train", "test"):
+        Path(f"uci/talks/{part}.csv").write_text(
+            "a,b,c,d\n" + "".join("{},{},{},{}\n".format(*row) for row in rows[:60])
+        )
+    script("real_tables", "uci").main()
+    assert json.loads(capsys.readouterr().out.splitlines()[-1])["accepted"] == 1
+    script("tune_langevin").main("loose", 0.002, 1)
+    assert "LOOSE = Dynamics(" in capsys.readouterr().out
+
+
+def test_the_scripts_that_read_runs(script, finished_run, capsys):
+    script("selection", finished_run, "few.csv", "--steps", "2").main()
+    subprocess.run(
+        ["sh", "-c", f"mkdir -p study/models/factor && cp -r {finished_run} study/models/factor/0"], check=True
+    )
+    script("jepa_tables", "study", "--out", "study.csv").main()
+    said = capsys.readouterr().out
+    assert ("| vote |" in said, "models/factor |" in said) == (True, True)
+
+
+def test_the_resilience_script_stops_and_resumes_a_run(script, capsys, monkeypatch):
+    resilience = script("resilience")
+    monkeypatch.setattr(resilience.random.Random, "uniform", lambda *_: 0)
+    monkeypatch.setattr(resilience.os, "killpg", resilience.os.kill)  # a warm process has no group of its own
+    recipe = [*TINY, "trainer.checkpoint_every_n_steps=1"]
+    train(*recipe, "hydra.run.dir=whole").succeeded()
+    resilience.interrupt(
+        *(resilience.RunFolder(Path(name)) for name in ("whole", "cut")), recipe, resilience.signal.SIGKILL, 1
+    )
+    assert "ended with the same weights" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "name", ["free_study", "gpu_study", "jepa_study", "loss_sweep", "solver_ablations", "any_problem"]
+)
+def test_a_study_runs_and_the_config_of_each_training_command_composes(name, monkeypatch):
+    """Its `python` only notes what it was asked, since the runs themselves take hours."""
+    Path("kaggle9m_10k.csv").write_text(kaggle_csv(2))
+    Path("out").mkdir()
+    notes = Path("asked").resolve()
+    Path("python").write_text(f'#!/bin/bash\necho "${{@@Q}}" >> {notes}\n[ "$1" = - ] || echo Puzzles right\n')
+    Path("python").chmod(0o755)
+    monkeypatch.setenv("PYTHON", str(Path("python").resolve()))
+    arguments = {"jepa_study": ["out"], "any_problem": ["."]}.get(name, ["out", "."])
+    subprocess.run(["bash", FOLDER / f"{name}.sh", *arguments], check=True, capture_output=True)
+    asked = [shlex.split(line) for line in Path("asked").read_text().splitlines()]
+    assert any(words[:2] in (["-m", "enso.train"], ["-m", "enso.eval"], ["-m", "enso"]) for words in asked)
+    for words in (words[2:] for words in asked if words[:2] == ["-m", "enso.train"]):
+        assert compose([word.split(",")[0] for word in words if word != "-m" and not word.startswith("hydra.")])[
+            "model"
+        ]
