@@ -25,16 +25,18 @@ import numpy as np
 import pair_rules
 
 import enso
+from enso.runs.folder import read_curves
 
 SETS = ("colouring", "sums", "sorting", "futoshiki", "jigsaw", "stars", "kakurasu", "maze", "sudoku")
 BUDGETS = (1, 4, 16, 64, 256, 1024, 4096)
+BASELINE_SECONDS = 100  # about what ours takes
 METHODS = {
     "ours": ["model=relations"],
     "no couplings": ["model=relations", "model.heads=0"],
     "no EMA": ["model=relations", "optim.ema_start=0", "optim.ema_end=0"],
     "1,000 rows": ["model=relations", "data.limit=1000"],
-    "recursive": ["model=recursive", "trainer.max_steps=2000", "trainer.val_check_interval=1000"],
-    "recursive, ten times": ["model=recursive", "trainer.max_steps=20000", "trainer.val_check_interval=5000"],
+    "recursive": ["model=recursive"],
+    "recursive, ten times": ["model=recursive"],
 }
 
 
@@ -67,6 +69,16 @@ def trained(folder, overrides):
         return enso.load(folder), spent
 
 
+def length_for(seconds, overrides):
+    """The overrides with which a run's updates take about so long."""
+    with TemporaryDirectory() as folder:
+        trained(folder, [*overrides, "trainer.max_steps=40", "eval.val_puzzles=1", "eval.test_puzzles=1"])
+        (*_, speed) = (
+            row["train/updates_per_second"] for row in read_curves(Path(folder, "metrics.csv")) if "train/lr" in row
+        )
+    return [f"trainer.{key}={round(seconds * speed)}" for key in ("max_steps", "val_check_interval")]
+
+
 def told_apart(model, pairs, is_right):
     """Right pairs, and each with one cell changed so that it is wrong."""
     random, symbols, wrong = np.random.default_rng(0), sorted({one for _, answer in pairs for one in answer}), []
@@ -83,6 +95,11 @@ def told_apart(model, pairs, is_right):
 def measure(data, name, seed, method, more=()):
     source, tests = files_of(data, name)
     is_right, is_ours = getattr(pair_rules, name), "model=relations" in METHODS[method]
+    if not is_ours:
+        more = [
+            *length_for(BASELINE_SECONDS * (10 if "ten" in method else 1), [*source, *METHODS[method], *more]),
+            *more,
+        ]
     with TemporaryDirectory() as folder:
         model, spent = trained(folder, [*source, *METHODS[method], f"seed={seed}", *more])
     for test, rows in tests.items():

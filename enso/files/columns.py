@@ -235,10 +235,8 @@ def without_later_headers(records: Iterator[Record], names: Words, is_like_a_row
             again = column_names(fields[fields[0] == "#" and "#" not in names :])
             is_same = filled(again) == filled(names)
             if is_same or (sorted(filter(None, map(str.casefold, again))) == own and not is_like_a_row):
-                width, order = (
-                    len(again),
-                    [] if is_same else [len(again) if at is None else at for at in places_of(names, again)],
-                )
+                width = len(again)
+                order = [] if is_same else [len(again) if at is None else at for at in places_of(names, again)]
                 continue
         if order and isinstance(fields, list) and len(fields) != width:
             yield line, Broken(f"the row has {len(fields)} columns, and its header {width}")

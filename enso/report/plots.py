@@ -39,10 +39,8 @@ _CAPTIONS = {
 def draw_couplings(history: History) -> Figure | None:
     try:
         cell, columns = int(history.couplings["cell"]), int(history.couplings["columns"])
-        steps, strengths = (
-            list(history.couplings["by_update"]),
-            np.array(list(history.couplings["by_update"].values()), float),
-        )
+        steps = list(history.couplings["by_update"])
+        strengths = np.array(list(history.couplings["by_update"].values()), float)
         grids = np.pad(strengths, ((0, 0), (0, -strengths.shape[1] % columns)), constant_values=np.nan).reshape(
             len(steps), -1, columns
         )

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from enso.tasks.base import Instance
 from enso.tasks.sudoku.rules import Grids, Rules
 
+Array = NDArray[Any]
 Floats = NDArray[np.float32]
 RULED_OUT = -1e4  # the logit of an impossible digit: finite, so that 0 * log 0 is never NaN
 

@@ -123,11 +123,9 @@ def _count(line: int, statement: str, numbers: dict[str, int]) -> tuple[list[int
             raise DataError(f"line {line}: {term[4]} is in a product of variables, which Enso does not take")
         if "-" in term[4] and not term[2]:
             raise DataError(f"line {line}: {term[4]} may be a name or a difference. Give each term its coefficient")
-        weight, variable, at = (
-            int(term[1] + (term[2] or "1")),
-            numbers.setdefault(term[4], len(numbers) + 1),
-            term.end(),
-        )
+        weight = int(term[1] + (term[2] or "1"))
+        variable = numbers.setdefault(term[4], len(numbers) + 1)
+        at = term.end()
         bound, weight = (bound - weight, -weight) if term[3] else (bound, weight)
         weights[variable] = weights.get(variable, 0) + weight
     for variable, weight in weights.items():

@@ -33,10 +33,8 @@ class Marks(Callback):
                 self.marks_by_puzzle[hashlib.blake2b(cells, digest_size=6).hexdigest()] = bool(is_right)
 
     def on_test_end(self, trainer: Trainer, *_: Any) -> None:
-        marks, self.marks_by_puzzle = (
-            sorted(mark for share in from_all_ranks(self.marks_by_puzzle) for mark in share.items()),
-            {},
-        )
+        marks = sorted(mark for share in from_all_ranks(self.marks_by_puzzle) for mark in share.items())
+        self.marks_by_puzzle = {}
         if trainer.is_global_zero:
             with optional("record which puzzles were right"):
                 right, wrong = (" ".join(name for name, mark in marks if mark == kind) for kind in (True, False))

@@ -170,8 +170,6 @@ class FactorEngine(Engine):
         return iter([run(0, threading.Event())]) if is_alone else share_out(run, range(len(rows)), solver.threads)
 
     def trace(self, question: Grids, settings: Any, seed: int, detail: int, internals: bool) -> Iterator[Moment]:
-        board, steps = (
-            Board.from_puzzle(self.weights, question, self.task.rules),
-            thinning_steps(settings.steps, detail),
-        )
+        board = Board.from_puzzle(self.weights, question, self.task.rules)
+        steps = thinning_steps(settings.steps, detail)
         return trace_fused(FusedSolver(self.weights, settings), board, seed, steps, internals)

@@ -235,10 +235,8 @@ def _resolve(
     taken_sizes, taken = np.empty_like(starts), np.empty_like(literals)
     count = end = taken_count = taken_end = 0
     for variable in order:
-        own, others = (
-            holders[first[2 * variable] : first[2 * variable + 1]],
-            holders[first[2 * variable + 1] : first[2 * variable + 2]],
-        )
+        own = holders[first[2 * variable] : first[2 * variable + 1]]
+        others = holders[first[2 * variable + 1] : first[2 * variable + 2]]
         if is_touched[variable]:
             continue
         last, tail, fits = count, end, True

@@ -245,10 +245,8 @@ class GeneralEngine(Engine):
         shape = (-1,) if isinstance(puzzle, Problem) else (len(puzzle), -1)
         problem = puzzle if isinstance(puzzle, Problem) else self.task.instance(puzzle).problem()
         reduced = reduce_problem(problem)
-        chain, is_own = (
-            ChainBatch(Search(self.weights, settings).suited_to(reduced), lay_out(reduced), [seed, 0], 1),
-            reduced.origin >= 0,
-        )
+        chain = ChainBatch(Search(self.weights, settings).suited_to(reduced), lay_out(reduced), [seed, 0], 1)
+        is_own = reduced.origin >= 0
         for step in thinning_steps(settings.steps, detail):
             chain.advance(step - chain.steps)
             is_chosen, logits = reduced.expand(chain.choices()), np.where(reduced.is_clue, 0, RULED_OUT)

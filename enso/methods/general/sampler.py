@@ -49,18 +49,14 @@ class Restart:
             return numbers[row].lerp(numbers[row + 1], progress)
 
         chosen = graph.choose(self.beliefs)
-        bias, counts = (
-            ramp(at.NOISE) * noise + ramp(at.HOLD) * chosen,
-            graph.standings(chosen).clamp(0, net.COUNTS - 1),
-        )
+        bias = ramp(at.NOISE) * noise + ramp(at.HOLD) * chosen
+        counts = graph.standings(chosen).clamp(0, net.COUNTS - 1)
         energies = numbers[at.ENERGIES : at.REPLIES].gather(0, net.COUNTS * graph.kinds[:, None] + counts.long())
         direction = (counts < 1).float() - numbers[at.PRESS] * (counts > 1)
         kept = (1 - 1 / numbers[at.PENALTY_TIME]).relu()
-        growth, limit, standing = (
-            numbers[at.PENALTY + graph.kinds] * energies * direction,
-            numbers[at.LIMIT],
-            0 * energies,
-        )
+        growth = numbers[at.PENALTY + graph.kinds] * energies * direction
+        limit = numbers[at.LIMIT]
+        standing = 0 * energies
         if self.weights is not None:
             self.weights = (1 - 1 / numbers[at.LASTING_TIME]).relu() * self.weights + energies * (counts != 1)
             to_limit, to_growth, to_push = numbers[at.LASTING : at.LASTING_TIME, None] * self.weights

@@ -234,10 +234,8 @@ class ChainBatch:
         while self.steps < end and not self.is_done:
             if self.steps == self._restart_ends:
                 self._begin_restart(*self._restarts.send(self.state.tally[2, : self._chains]))
-            clock, left = (
-                (self.steps, self._restart_starts, self._restart_ends),
-                min(end, self._restart_ends) - self.steps,
-            )
+            clock = (self.steps, self._restart_starts, self._restart_ends)
+            left = min(end, self._restart_ends) - self.steps
             units, ending = (0,) * search.weights.units, (self._chains, self._enough, search.settings.stop == "energy")
             ran, self.is_done = advance(self._layout, self.state, units, normal_table(CHAINS), clock, left, *ending)
             self.steps += ran

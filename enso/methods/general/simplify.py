@@ -116,11 +116,9 @@ def _as_problem(rules: Rules, variables: int) -> tuple[Problem, Numbers]:
     if len(both):
         rules = Rules.of(np.full(len(both), 2), np.column_stack([both, both + 1]).ravel(), 1, 1, both).joined(rules)
     kinds = np.where(rules.low == rules.high, EXACTLY_ONE, np.where(rules.low, AT_LEAST_ONE, AT_MOST_ONE))
-    quotas, sizes, members = (
-        np.where(rules.low, rules.low, rules.high),
-        rules.sizes,
-        (is_used.cumsum() - 1)[rules.literals],
-    )
+    quotas = np.where(rules.low, rules.low, rules.high)
+    sizes = rules.sizes
+    members = (is_used.cumsum() - 1)[rules.literals]
     if (np.diff(kinds) < 0).any():
         order, members = (
             kinds.argsort(kind="stable"),

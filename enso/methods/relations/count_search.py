@@ -172,10 +172,8 @@ class CountSearch:
 
     def _complete_the_shapes(self) -> None:
         """Clumsier rules may stand in for one of a familiar shape, so that only shuffled rows break it."""
-        shapes, others = (
-            Counter(map(shape_of, self.found)),
-            Evidence(self._shuffled.rows[:_SAMPLES], self.examples.symbols),
-        )
+        shapes = Counter(map(shape_of, self.found))
+        others = Evidence(self._shuffled.rows[:_SAMPLES], self.examples.symbols)
         if familiar := {shape for shape in shapes if shapes[shape] > _MANY}:
             proposals = propose(self.examples, others, affinities(self.examples, others, False), self.noise, 0.0)
             self.found = list(

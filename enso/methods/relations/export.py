@@ -21,10 +21,8 @@ def _all_rules(task: LearnedRules) -> list[Count]:
 
 def _by_kind(task: LearnedRules) -> dict[str, list[Any]]:
     """The arguments of a `Problem`."""
-    names, kinds = (
-        [(cell, symbol) for cell in task.cell_names for symbol in task.symbols],
-        {kind: list[Any]() for kind in (*KINDS, "counts")},
-    )
+    names = [(cell, symbol) for cell in task.cell_names for symbol in task.symbols]
+    kinds = {kind: list[Any]() for kind in (*KINDS, "counts")}
     for members, low, high in _all_rules(task):
         named, cells = [names[member] for member in members], len({member // len(task.symbols) for member in members})
         kind = KINDS[1 - low] if high == 1 else KINDS[2] if (low, high) == (1, cells) else "counts"

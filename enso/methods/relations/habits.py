@@ -1,11 +1,11 @@
 """What the examples show besides rules: each column's values, and the JEPA's guess at hidden cells."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from enso.methods.relations.rules import Counts, Rows
+from enso.samplers.answers import Array
 
 _DRAWS, _POLISHING_ROUNDS = 64, 32
 _OFTEN_EMPTY = 0.8  # of the fullest column's examples
@@ -13,12 +13,12 @@ _OFTEN_EMPTY = 0.8  # of the fullest column's examples
 
 @dataclass(frozen=True, eq=False)
 class Habits:
-    seen: Any  # [C, V], the examples that hold each candidate
-    strength: Any  # [F], for each rule, the share of rows with shuffled columns that break it
-    support: Any  # [F], the examples that meet one of its bounds, and so could have broken it
-    bias: Any  # [C, V]
-    mixing: Any  # [heads, C, C]
-    relations: Any  # [heads, V, V]
+    seen: Array  # [C, V], the examples that hold each candidate
+    strength: Array  # [F], for each rule, the share of rows with shuffled columns that break it
+    support: Array  # [F], the examples that meet one of its bounds, and so could have broken it
+    bias: Array  # [C, V]
+    mixing: Array  # [heads, C, C]
+    relations: Array  # [heads, V, V]
 
     @classmethod
     def unknown(cls, rules: Counts) -> "Habits":
@@ -33,11 +33,11 @@ class Habits:
             raise ValueError("the learned habits do not fit the rules")
 
     @property
-    def is_optional(self) -> Any:  # [C]
+    def is_optional(self) -> Array:  # [C]
         """The columns that examples often leave empty, where others are filled."""
         return self.seen.sum(1) < _OFTEN_EMPTY * self.seen.sum(1).max()
 
-    def energies(self, row: Rows) -> Any:  # [C] -> [C, V]
+    def energies(self, row: Rows) -> Array:  # [C] -> [C, V]
         """Of each symbol in each cell, given the row's shown cells."""
         shown = np.flatnonzero(row)
         logits = self.bias + (self.mixing[:, :, shown] @ self.relations[:, :, row[shown] - 1].swapaxes(1, 2)).sum(0)

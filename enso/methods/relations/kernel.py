@@ -76,11 +76,9 @@ def open_graph(row: Numbers, symbols: int, starts: Numbers, members: Numbers, lo
         if row[cell] == 0 and not is_open[cell * symbols : (cell + 1) * symbols].any():
             is_open[cell * symbols : (cell + 1) * symbols] = True
     candidates, place = np.flatnonzero(is_open).astype(np.int32), np.cumsum(is_open) - 1
-    first_rule, number, bounds = (
-        np.zeros(len(candidates) + 1, np.int32),
-        np.full(rules, -1),
-        np.empty((rules, 2), np.float32),
-    )
+    first_rule = np.zeros(len(candidates) + 1, np.int32)
+    number = np.full(rules, -1)
+    bounds = np.empty((rules, 2), np.float32)
     kept, fixed_energy = 0, 0.0
     for rule in range(rules):
         reach, last = 0, -1
@@ -114,10 +112,8 @@ def new_state(graph: Graph, seed: int) -> State:
     """Every belief starts at 0, so the first step fills the cells in one by one."""
     energies = aligned_zeros(3, LANES)
     energies[:2] = np.inf
-    of_candidates, of_rules = (
-        aligned_zeros(5 * len(graph.candidates), LANES),
-        aligned_zeros(3 * len(graph.bounds), LANES),
-    )
+    of_candidates = aligned_zeros(5 * len(graph.candidates), LANES)
+    of_rules = aligned_zeros(3 * len(graph.bounds), LANES)
     order = np.arange(len(graph.first_of_cell) - 1).astype(np.int32)
     return State(aligned_zeros(NUMBERS, LANES), of_candidates, of_rules, energies, order, np.full(1, seed, np.uint64))
 
@@ -185,13 +181,11 @@ def _sweep(graph: Graph, state: State, normals: Floats) -> None:
 @compiled
 def _score(graph: Graph, state: State, step: int) -> None:
     """The energy of each chain's choices. A broken rule's penalty grows, and pushes its members the other way."""
-    numbers, of_rules, own, energies, zero = (
-        state.numbers,
-        state.of_rules,
-        state.of_candidates,
-        state.energies,
-        spread(0.0),
-    )
+    numbers = state.numbers
+    of_rules = state.of_rules
+    own = state.of_candidates
+    energies = state.energies
+    zero = spread(0.0)
     energy, kept = spread(graph.fixed_energy), larger(spread(1.0) - _get(numbers, PENALTY_RATE), zero)
     for rule in range(len(graph.bounds)):
         count = _get(of_rules, 3 * rule + HARD)

@@ -74,10 +74,8 @@ def _best_bound(
                 max(breaches, 1e-9) / both / share
             )
             # A rule is a cliff. Where the examples thin out gradually, few breaches were to be expected anyway.
-            at_bound, before = (
-                (ours[bound] + 0.5) / (theirs[bound] + 0.5),
-                (ours[bound - 1] + 0.5) / (theirs[bound - 1] + 0.5),
-            )
+            at_bound = (ours[bound] + 0.5) / (theirs[bound] + 0.5)
+            before = (ours[bound - 1] + 0.5) / (theirs[bound - 1] + 0.5)
             foreseen = others * at_bound * (min(1, at_bound / before) if bound else 1)
             evidence = min(evidence, foreseen - breaches * (1 + np.log(max(1, foreseen / max(1, breaches)))))
             if evidence > best[1]:

@@ -49,10 +49,8 @@ def _clean_part(examples: Evidence, cliques: list[Count]) -> Evidence | None:
     size = examples.cells, examples.symbols
     exact = [rule for rule in examples.tightened(cliques, examples.noise_under(Counts.of(*size, cliques))) if rule.low]
     sure = Counts.of(*size, exact or cliques[: 1 + len(cliques) // 4])
-    is_clean, sees_all = (
-        sure.accepts(examples.rows),
-        exact and len(set(sure.members)) > 0.9 * np.count_nonzero(examples.seen),
-    )
+    is_clean = sure.accepts(examples.rows)
+    sees_all = exact and len(set(sure.members)) > 0.9 * np.count_nonzero(examples.seen)
     return (
         Evidence(examples.rows[is_clean], examples.symbols)
         if cliques and is_clean.mean() >= 1 - 0.05 * bool(sees_all)
@@ -124,8 +122,6 @@ class RuleReading(Callback):
     def after_run(self, trainer: Trainer, module: Any) -> None:
         task, path = module.model.task, RunFolder(Path(trainer.default_root_dir)).couplings
         with optional(f"write {path}"):
-            cell, columns = (
-                task.rules.cells // 2,
-                task.instance(blank := np.zeros(task.rules.cells, int)).sketch(blank).columns,
-            )
+            cell = task.rules.cells // 2
+            columns = task.instance(blank := np.zeros(task.rules.cells, int)).sketch(blank).columns
             write_json(path, {"cell": cell, "columns": columns, "by_update": self._couplings})

@@ -88,10 +88,8 @@ def complete_in_torch(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """As `complete`, for each of `rows`, [B, C]."""
     chains, device, random = settings.chains, rows.device, np.random.default_rng(seed)
-    generator, is_open = (
-        torch.Generator(device).manual_seed(seed),
-        open_candidates(rules, rows).repeat_interleave(chains, 0),
-    )
+    generator = torch.Generator(device).manual_seed(seed)
+    is_open = open_candidates(rules, rows).repeat_interleave(chains, 0)
     best, lowest, steps = rows, torch.full((len(rows),), torch.inf, device=device), torch.zeros_like(rows[:, 0])
     runs = end = 0
     for step in range(settings.steps):
@@ -129,9 +127,9 @@ class LearnedLangevin(LangevinSettings, Sampler):
                 found = pool.map(lambda at: complete(model.learned, rows[at], self, [seed, at]), range(len(rows)))
                 grids, steps, energies = map(np.array, zip(*found, strict=True))
         task, asked = model.task, puzzles.cpu().numpy()
-        for row in np.flatnonzero(energies == 0):
+        for row in np.flatnonzero(energies == 0).tolist():
             grids[row] = task.habits.likeliest(task.learned, asked[row], grids[row], np.random.default_rng([seed, row]))
-        for row in np.flatnonzero((energies > 0) & (task.habits.is_optional & (asked == 0)).any(1)):
+        for row in np.flatnonzero((energies > 0) & (task.habits.is_optional & (asked == 0)).any(1)).tolist():
             search = asked[row], self, [seed, row]
             grids[row], steps[row], energies[row] = complete_row(task.learned, task.habits, *search)
         facts = {

@@ -201,7 +201,7 @@ def watch(
     for first in range(0, settings.chains, LANES):
         chains = Chains(graph, settings, [seed, 0, first], min(LANES, settings.chains - first))
         chains.advance(1 if graph.fixed_energy else min(settings.steps, _STEPS_TO_CHOOSE))
-        winner = min(winner, (chains.lowest_energies.min(), chains.steps, first, chains.lowest_energies.argmin()))
+        winner = min(winner, (chains.lowest_energies.min(), chains.steps, first, int(chains.lowest_energies.argmin())))
     *_, first, lane = winner
     chains = Chains(graph, settings, [seed, 0, first], min(LANES, settings.chains - first))
     for step in thinning_steps(settings.steps, detail):

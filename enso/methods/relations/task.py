@@ -74,9 +74,9 @@ class PartialRow(Question):
 
     def why_unsolvable(self) -> str:
         learned = self.task.learned
-        first, *others = list(compress(learned, learned.energies(self.clues[None])[0])) or [None]
-        if first is None:
+        if not (broken := list(compress(learned, learned.energies(self.clues[None])[0]))):
             return ""
+        first, *others = broken
         cells, more = self.task.check_row(1, self.clues).reason, f" and {len(others):,} more" * bool(others)
         return f"its known cells break a learned rule{more} {cells}. {self.task.prose.sentence(first).rstrip('.')}"
 

@@ -4,19 +4,19 @@ This is a linear JEPA, solved in closed form: the answer's embedding is `weights
 the question, and only the directions that are predicted without error are kept. K counts those.
 """
 
-from typing import Any
-
 import numpy as np
+
+from enso.samplers.answers import Array
 
 MOST_FEATURES = 2500  # candidates of the answer and of the question. The work grows with their cube
 _ROWS_PER_FEATURE, _NEARLY, _EXACT = 2, 0.1, 1e-6
 
 
-def _one_hot(rows: Any, symbols: int) -> Any:  # [B, C], from 0 -> [B, C * symbols]
+def _one_hot(rows: Array, symbols: int) -> Array:  # [B, C], from 0 -> [B, C * symbols]
     return (rows[:, :, None] == np.arange(symbols)).reshape(len(rows), rows.shape[1] * symbols)
 
 
-def _predictable(asked: Any, held: Any, cell_of: Any, tolerance: float) -> tuple[Any, Any]:
+def _predictable(asked: Array, held: Array, cell_of: Array, tolerance: float) -> tuple[Array, Array]:
     """The directions whose error is below `tolerance` of their variance in independent cells, and their predictors."""
     inverse = np.linalg.pinv((asked.T @ asked).astype(float), 1e-9, hermitian=True)
     together, counts = (asked.T @ held).astype(float), held.sum(0, dtype=float)
@@ -29,7 +29,7 @@ def _predictable(asked: Any, held: Any, cell_of: Any, tolerance: float) -> tuple
     return weights, inverse @ together @ weights
 
 
-def fit_balances(questions: Any, answers: Any, question_symbols: int, symbols: int) -> tuple[Any, Any]:
+def fit_balances(questions: Array, answers: Array, question_symbols: int, symbols: int) -> tuple[Array, Array]:
     """The weights, [K, C, V], and the predictor, [K, Q, S]. They are scaled so that changing a cell costs about 1."""
     asked, held = _one_hot(questions, question_symbols), _one_hot(answers, symbols)
     is_asked, is_held = asked.any(0), held.any(0)
@@ -47,6 +47,6 @@ def fit_balances(questions: Any, answers: Any, question_symbols: int, symbols: i
             changes = answers.shape[1] - np.square(held.mean(0)).sum()  # cells in which two answers differ
             scale = np.sqrt(2 * weights.shape[1] / len(held) / changes)
             weights, predictor = weights / scale, predictor / scale
-    whole = [np.zeros((weights.shape[1], len(flags)), np.float32) for flags in (is_held, is_asked)]
+    whole = [np.zeros((weights.shape[1], flags.size), np.float32) for flags in (is_held, is_asked)]
     whole[0][:, is_held], whole[1][:, is_asked] = weights.T, predictor.T
     return (whole[0].reshape(-1, answers.shape[1], symbols), whole[1].reshape(-1, questions.shape[1], question_symbols))

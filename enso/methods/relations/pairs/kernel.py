@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from enso.methods.relations.pairs.landscape import LEAST_FIRM, ROUNDING, TOLERANCE
+from enso.methods.relations.pairs.landscape import LEAST_FIRM, ROUNDING, TOLERANCE, Edges, Graph
+from enso.samplers.answers import Array
 from enso.samplers.simd import (
     LANES,
     NOISE_TABLE,
@@ -31,21 +32,21 @@ LOWEST_LOGIT = -60.0  # in bits below the cell's highest
 class State(NamedTuple):
     """Each row has a number for each lane."""
 
-    logits: Any  # [N, R]
-    beliefs: Any  # [N, R]
-    tiredness: Any  # [N, R]
-    chosen: Any  # [N, R], 1 or 0
-    errors: Any  # [K, R], of the balances under the beliefs
-    multipliers: Any  # [K, R]
-    energies: Any  # [2, R], firm and soft, of the latest choices
-    lowest: Any  # [2, R]
-    lowest_at: Any  # [R], the step
-    best: Any  # [N, R], the choices there
-    random: Any  # [1]
+    logits: Array  # [N, R]
+    beliefs: Array  # [N, R]
+    tiredness: Array  # [N, R]
+    chosen: Array  # [N, R], 1 or 0
+    errors: Array  # [K, R], of the balances under the beliefs
+    multipliers: Array  # [K, R]
+    energies: Array  # [2, R], firm and soft, of the latest choices
+    lowest: Array  # [2, R]
+    lowest_at: Array  # [R], the step
+    best: Array  # [N, R], the choices there
+    random: Array  # [1]
 
 
 @inlined
-def _slope(edges: Any, beliefs: Any, at: int) -> Any:
+def _slope(edges: Edges, beliefs: Array, at: int) -> Any:
     first, second = load_spread(edges.own, at), spread(np.float32(0))
     edge, end = edges.starts[at], edges.starts[at + 1]
     while edge + 1 < end:  # two sums, so that neither waits for the other
@@ -58,7 +59,7 @@ def _slope(edges: Any, beliefs: Any, at: int) -> Any:
 
 
 @inlined
-def _paid(edges: Any, chosen: Any) -> Any:
+def _paid(edges: Edges, chosen: Array) -> Any:
     energy = spread(np.float32(0))
     for at in range(len(edges.own)):
         cost = load_spread(edges.own, at)
@@ -71,7 +72,7 @@ def _paid(edges: Any, chosen: Any) -> Any:
 
 
 @inlined
-def _add_to_errors(weights: Any, state: Any, first: int, last: int, sign: float) -> None:
+def _add_to_errors(weights: Array, state: State, first: int, last: int, sign: float) -> None:
     count = weights.shape[1]
     for at in range(first + 1, last):
         belief = spread(np.float32(sign)) * load(state.beliefs, at * LANES)
@@ -81,7 +82,9 @@ def _add_to_errors(weights: Any, state: Any, first: int, last: int, sign: float)
 
 
 @inlined
-def _move_cell(graph: Any, numbers: Any, state: Any, noise: Any, first: int, last: int, uses_soft: bool) -> None:
+def _move_cell(
+    graph: Graph, numbers: Array, state: State, noise: Array, first: int, last: int, uses_soft: bool
+) -> None:
     zero, one, weights = spread(np.float32(0)), spread(np.float32(1)), graph.balance_weights
     count, top = weights.shape[1], spread(np.float32(-1e30))
     _add_to_errors(weights, state, first, last, -1.0)
@@ -118,7 +121,7 @@ def _move_cell(graph: Any, numbers: Any, state: Any, noise: Any, first: int, las
 
 
 @inlined
-def _imbalance(graph: Any, numbers: Any, state: Any, share: float) -> Any:
+def _imbalance(graph: Graph, numbers: Array, state: State, share: float) -> Any:
     """The squared errors of the choices. The beliefs' errors are summed afresh, and move the multipliers."""
     energy, count = spread(np.float32(0)), len(graph.balance_targets)
     rate = spread(np.float32(share)) * load(numbers, MULTIPLIER_RATE * LANES)
@@ -136,7 +139,7 @@ def _imbalance(graph: Any, numbers: Any, state: Any, share: float) -> Any:
 
 
 @compiled
-def advance(graph: Any, numbers: Any, state: Any, noise: Any, start: int, steps: int) -> None:
+def advance(graph: Graph, numbers: Array, state: State, noise: Array, start: int, steps: int) -> None:
     """Each chain keeps the choices of its lowest energy, and the step at which it met them."""
     uses_soft, lowest = numbers[SOFT_GAIN].max() > 0, state.lowest
     _imbalance(graph, numbers, state, 0.0)

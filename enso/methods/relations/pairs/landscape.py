@@ -6,9 +6,11 @@ Symbols count from 0 here. A candidate is `cell * V + symbol`.
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+
+from enso.samplers.answers import Array
 
 FIRM_WEIGHT = 1000.0  # so that no habit of the training rows outweighs a firm coupling
 TOLERANCE = 1e-3  # energies that are closer count as equal
@@ -20,22 +22,22 @@ _CLOSED = 0.5
 class Couplings(NamedTuple):
     """Each pair of cells is listed both ways, in order of `cells`."""
 
-    own: Any  # [C, V]
-    cells: Any  # [E]
-    others: Any  # [E]
-    tables: Any  # [E, V, V]
+    own: Array  # [C, V]
+    cells: Array  # [E]
+    others: Array  # [E]
+    tables: Array  # [E, V, V]
 
-    def field(self, answer: Any) -> Any:  # [C] -> [C, V]
+    def field(self, answer: Array) -> Array:  # [C] -> [C, V]
         """What each symbol would pay in each cell, with the other cells as they are. A cell at -1 is left out."""
         field, shown = self.own.astype(float), np.flatnonzero(answer[self.others] >= 0)
         np.add.at(field, self.cells[shown], self.tables[shown, :, answer[self.others[shown]]])
         return field
 
-    def paid(self, answer: Any) -> Any:  # [C] -> [C]
+    def paid(self, answer: Array) -> Array:  # [C] -> [C]
         """A pair's cost is shared by its cells."""
         return np.where(answer >= 0, (self.own + self.field(answer))[np.arange(len(answer)), answer] / 2, 0)
 
-    def among(self, is_open: Any) -> "Edges":
+    def among(self, is_open: Array) -> "Edges":
         place = is_open.cumsum().reshape(is_open.shape) - 1
         pair, ours, theirs = np.nonzero((self.tables != 0) & is_open[self.cells, :, None] & is_open[self.others, None])
         heads, tails = place[self.cells[pair], ours], place[self.others[pair], theirs]
@@ -48,50 +50,50 @@ class Couplings(NamedTuple):
 class Edges(NamedTuple):
     """Couplings among the open candidates. Each candidate's neighbours are in rising order."""
 
-    own: Any  # [N]
-    starts: Any  # [N + 1]
-    neighbours: Any  # [E]
-    weights: Any  # [E]
+    own: Array  # [N]
+    starts: Array  # [N + 1]
+    neighbours: Array  # [E]
+    weights: Array  # [E]
 
 
 class Graph(NamedTuple):
     """What a search reads. A cell's first candidate has no weight in the balances: their targets hold it."""
 
-    symbols: Any  # [N]
-    first_of_cell: Any  # [C + 1]
+    symbols: Array  # [N]
+    first_of_cell: Array  # [C + 1]
     firm: Edges
     soft: Edges
-    balance_weights: Any  # [N, K]
-    balance_targets: Any  # [K]
+    balance_weights: Array  # [N, K]
+    balance_targets: Array  # [K]
 
 
 @dataclass(frozen=True)
 class Landscape:
     firm: Couplings
     soft: Couplings
-    balance_weights: Any  # [K, C, V]
-    balance_targets: Any  # [K]
+    balance_weights: Array  # [K, C, V]
+    balance_targets: Array  # [K]
 
-    def errors(self, answer: Any) -> Any:  # [C] -> [K]
+    def errors(self, answer: Array) -> Array:  # [C] -> [K]
         """None, if a cell is left out."""
         held = self.balance_weights[:, np.arange(len(answer)), answer]
         return (held.sum(1, dtype=float) - self.balance_targets) * (answer >= 0).all()
 
-    def firm_energy(self, answer: Any) -> float:
+    def firm_energy(self, answer: Array) -> float:
         energy = float(self.firm.paid(answer).sum() + np.square(self.errors(answer)).sum())
         return energy + LEAST_FIRM if energy > ROUNDING else 0.0
 
-    def energy(self, answer: Any) -> float:
+    def energy(self, answer: Array) -> float:
         return FIRM_WEIGHT * self.firm_energy(answer) + float(self.soft.paid(answer).sum())
 
-    def gains(self, answer: Any) -> Any:  # [C] -> [C]
+    def gains(self, answer: Array) -> Array:  # [C] -> [C]
         """How far the energy would fall if each cell alone took its best symbol."""
         at, weights = np.arange(len(answer)), self.balance_weights
         errors = self.errors(answer)[:, None, None] + weights - weights[:, at, answer, None]
         field = FIRM_WEIGHT * (self.firm.field(answer) + np.square(errors).sum(0)) + self.soft.field(answer)
         return np.where(answer >= 0, field[at, answer] - field.min(1), 0)
 
-    def at_fault(self, answer: Any, fault_gain: float) -> Any:  # [C] -> cells, the likeliest first
+    def at_fault(self, answer: Array, fault_gain: float) -> Array:  # [C] -> cells, the likeliest first
         """Those that pay a firm coupling or could mend a balance. With none, those far from their lowest energy."""
         gains = self.gains(answer)
         is_faulty = (self.firm.paid(answer) > 0) | (gains > fault_gain)
@@ -100,7 +102,7 @@ class Landscape:
         order = np.argsort(-gains, kind="stable")
         return order[is_faulty[order]]
 
-    def ties(self, cell: int) -> Any:  # -> [C]
+    def ties(self, cell: int) -> Array:  # -> [C]
         """How strongly each cell is coupled to this one, from 0 to 1."""
         ties = np.zeros(len(self.firm.own))
         is_open = self.firm.own == 0

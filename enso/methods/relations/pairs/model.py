@@ -196,4 +196,4 @@ class PairJepa(JointEmbeddingModel):
         return pair_scores(landscapes, self.as_places(answers), self.as_places(labels), float(self.fault_gain))
 
     def verdict(self, figures: dict[str, float]) -> Verdict:
-        return pair_verdict(figures, self.task.check is not None)
+        return pair_verdict(figures, getattr(self.task, "check", None) is not None)

@@ -1,14 +1,14 @@
 """Runs the kernel's chains on one question, with restarts, until the energy stops falling or the budget is spent."""
 
 import threading
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from enso.methods.relations.pairs import kernel as at
-from enso.methods.relations.pairs.landscape import FIRM_WEIGHT, ROUNDING, TOLERANCE, Graph, Landscape
+from enso.methods.relations.pairs.landscape import FIRM_WEIGHT, TOLERANCE, Graph
+from enso.samplers.answers import Array
 from enso.samplers.race import Attempt, luby
 from enso.samplers.simd import LANES, aligned_zeros, normal_table
 from enso.system.settings import Count, Fraction, Weight
@@ -20,7 +20,6 @@ RANGES = np.array(
     np.float32,
 )
 _STRIDE = 256  # steps between looks at the clock
-_TRIALS, _TRIAL_STEPS = 6, 64  # vectors of chains that the fit tries, and their budget
 
 
 @dataclass(frozen=True)
@@ -39,12 +38,12 @@ class SearchSettings:
         return self.chains // LANES
 
 
-def draw_hyperparameters(count: int, random: np.random.Generator, variety: float = 1.0) -> Any:  # -> [P, R]
+def draw_hyperparameters(count: int, random: np.random.Generator, variety: float = 1.0) -> Array:  # -> [P, R]
     low, high = np.log(RANGES).T[..., None]
     return np.exp(low + (high - low) * (0.5 + variety * (random.random((len(RANGES), count)) - 0.5))).astype(np.float32)
 
 
-def for_a_restart(fitted: Any, settings: SearchSettings, random: np.random.Generator) -> Any:  # [P, R] -> [P, R]
+def for_a_restart(fitted: Array, settings: SearchSettings, random: np.random.Generator) -> Array:  # [P, R] -> [P, R]
     numbers, kept = draw_hyperparameters(LANES, random, settings.variety), round(LANES * (1 - settings.loose_share))
     numbers[at.SOFT_GAIN] = fitted[at.SOFT_GAIN] * (random.random(LANES) < 0.5)
     numbers[:, :kept] = fitted[:, random.permutation(LANES)[:kept]]
@@ -58,17 +57,17 @@ class Chains:
 
     def __init__(self, graph: Graph, random: np.random.Generator) -> None:
         size, balances = graph.balance_weights.shape
-        rows = (size, size, size, size, balances, balances, 2, 2)
+        rows = dict.fromkeys(("logits", "beliefs", "tiredness", "chosen", "best"), size)
+        rows |= {"errors": balances, "multipliers": balances, "energies": 2, "lowest": 2}
         self.graph, self.steps, self._sizes = graph, 0, np.diff(graph.first_of_cell)
         self.state = at.State(
-            *(aligned_zeros(count, LANES) for count in rows),
+            **{name: aligned_zeros(count, LANES) for name, count in rows.items()},
             lowest_at=np.zeros(LANES, np.int64),
-            best=aligned_zeros(size, LANES),
             random=random.integers(2**63, size=1, dtype=np.uint64),
         )
         self.state.lowest[:] = np.inf
 
-    def restart(self, numbers: Any) -> None:  # [P, R]
+    def restart(self, numbers: Array) -> None:  # [P, R]
         self.numbers, state = np.ascontiguousarray(numbers, np.float32), self.state
         state.logits[:] = state.tiredness[:] = state.multipliers[:] = 0
         state.beliefs[:] = (1 / self._sizes).repeat(self._sizes)[:, None]
@@ -79,7 +78,7 @@ class Chains:
         self.steps += steps
 
     @property
-    def lowest(self) -> Any:  # [R]
+    def lowest(self) -> Array:  # [R]
         return FIRM_WEIGHT * self.state.lowest[0].astype(float) + self.state.lowest[1]
 
     @property
@@ -87,12 +86,12 @@ class Chains:
         """The chain that was first at the lowest energy."""
         return int(np.where(self.lowest <= self.lowest.min() + TOLERANCE, self.state.lowest_at, 2**62).argmin())
 
-    def answer(self, lane: int) -> Any:  # -> [C], from 0
+    def answer(self, lane: int) -> Array:  # -> [C], from 0
         return self.graph.symbols[self.state.best[:, lane] > 0]
 
 
 def run_chains(
-    chains: Chains, fitted: Any, settings: SearchSettings, random: np.random.Generator, detail: int = 0
+    chains: Chains, fitted: Array, settings: SearchSettings, random: np.random.Generator, detail: int = 0
 ) -> Iterator[None]:
     """Yields at each power of four, at each of the first `detail` steps, and at least every `_STRIDE`."""
     restarts = end = 0
@@ -110,11 +109,12 @@ def run_chains(
         yield
 
 
-def search(graph: Graph, fitted: Any, settings: SearchSettings, seed: list[int], stop: threading.Event) -> Attempt:
+def search(graph: Graph, fitted: Array, settings: SearchSettings, seed: list[int], stop: threading.Event) -> Attempt:
     """The lowest answer met, with symbols from 0, and the step at which it was. Vectors of chains take turns."""
     randoms = [np.random.default_rng([*seed, index]) for index in range(settings.vectors)]
     vectors, earlier = [Chains(graph, random) for random in randoms], {}
-    for _ in zip(*(run_chains(one, fitted, settings, random) for one, random in zip(vectors, randoms)), strict=False):  # noqa: B905
+    runs = [run_chains(one, fitted, settings, random) for one, random in zip(vectors, randoms, strict=True)]
+    for _ in zip(*runs, strict=False):
         best = min(vectors, key=lambda one: one.lowest.min())
         if best.steps.bit_count() == 1:
             earlier[best.steps] = best.answer(best.leader)
@@ -123,53 +123,3 @@ def search(graph: Graph, fitted: Any, settings: SearchSettings, seed: list[int],
     leader = best.leader
     steps = best.steps if best.state.lowest[0, leader] else int(best.state.lowest_at[leader])
     return Attempt(best.answer(leader), steps, float(best.lowest[leader]), earlier=earlier)
-
-
-def _trial(graph: Graph, numbers: Any, random: np.random.Generator) -> Chains:
-    chains = Chains(graph, random)
-    chains.restart(numbers)
-    chains.advance(_TRIAL_STEPS)
-    return chains
-
-
-def needs_balances(landscapes: Sequence[Landscape], labels: Any, random: np.random.Generator) -> bool:
-    """Whether the labels keep them, and answers that pay no firm coupling do not. Each balance slows the search."""
-    kept, is_broken = [], []
-    for landscape, label in zip(landscapes, labels, strict=False):
-        kept.append(np.square(landscape.errors(label)).sum() <= ROUNDING)
-        without = replace(landscape, balance_weights=landscape.balance_weights[:0], balance_targets=np.zeros(0))
-        numbers = draw_hyperparameters(LANES, random)
-        numbers[at.SOFT_GAIN] = 0
-        chains = _trial(without.graph(), numbers, random)
-        fitting = np.flatnonzero(chains.state.lowest[0] == 0)
-        is_broken += [landscape.firm_energy(chains.answer(lane)) > 0 for lane in fitting]
-    return bool(np.mean(kept) > 0.9 and any(is_broken))
-
-
-def _merit(chains: Chains, label: Any) -> int:
-    """A point for an answer that pays no firm coupling, and one for the label itself."""
-    return int(chains.state.lowest[0].min() == 0) + int((chains.answer(chains.leader) == label)[label >= 0].all())
-
-
-def merit(landscapes: Sequence[Landscape], labels: Any, random: np.random.Generator) -> float:
-    trials = (_trial(one.graph(), draw_hyperparameters(LANES, random), random) for one in landscapes)
-    return float(np.mean(list(map(_merit, trials, labels))))
-
-
-def fit_hyperparameters(landscapes: Sequence[Landscape], labels: Any, random: np.random.Generator) -> Any:  # -> [P, R]
-    """The draws that come soonest to the labels' energy. They follow the soft couplings only if that helps."""
-    drawn, graphs = draw_hyperparameters(_TRIALS * LANES, random), [one.graph() for one in landscapes]
-    outcomes = []
-    for uses_soft in (False, True):
-        numbers, lateness, points = drawn.copy(), np.zeros((_TRIALS, LANES)), []
-        numbers[at.SOFT_GAIN] *= uses_soft
-        for graph, landscape, label in zip(graphs, landscapes, labels, strict=False):
-            goal = landscape.energy(label) + TOLERANCE if uses_soft else np.inf
-            for trial, some in enumerate(np.hsplit(numbers, _TRIALS)):
-                chains = _trial(graph, some, random)
-                fits = chains.state.lowest[0] == 0
-                lateness[trial] += np.where(fits & (chains.lowest <= goal), chains.state.lowest_at, 4 * _TRIAL_STEPS)
-                points.append(_merit(chains, label))
-        outcomes.append((np.mean(points), numbers[:, np.argsort(lateness.ravel(), kind="stable")[:LANES]]))
-    (plain, without), (guided, following) = outcomes
-    return following if guided > plain + 0.02 else without

@@ -4,7 +4,6 @@ import logging
 from pathlib import Path
 from typing import Any, cast
 
-import numpy as np
 import torch
 from lightning import Callback, Trainer
 from torch import Tensor
@@ -12,9 +11,7 @@ from torch import Tensor
 from enso.errors import optional
 from enso.losses.objective import LOSS_TERMS
 from enso.losses.reduction import Reduction
-from enso.methods.relations.pairs.balances import fit_balances
-from enso.methods.relations.pairs.landscape import Landscape
-from enso.methods.relations.pairs.search import fit_hyperparameters, merit, needs_balances
+from enso.methods.relations.pairs.calibration import FITTED, calibrate
 from enso.models.base import Batch, Outputs
 from enso.runs.folder import RunFolder
 from enso.system.writing import write_json
@@ -22,9 +19,8 @@ from enso.training.ranks import copy_from_first_rank, from_all_ranks
 from enso.training.rollout import ROLLOUTS, CarryingRollout, rows_of
 
 log = logging.getLogger(__name__)
-_FITTED_ROWS, _HELD_OUT_ROWS, _SEARCHED_ROWS = 20_000, 256, 48
+_FITTED_ROWS, _HELD_OUT_ROWS = 20_000, 256
 _EXAMPLES = 4  # that a report shows
-_FITTED = ("balance_weights", "balance_predictor", "pair_scale", "hyperparameters", "fault_gain")
 
 
 @ROLLOUTS.register("pair_episodes")
@@ -64,34 +60,6 @@ def firm_size_loss(outputs: Outputs, reduction: Reduction) -> Tensor | None:
     return outputs.extras.get("size")
 
 
-def calibrate(model: Any, training: Any, held_out: Any, seed: int) -> None:
-    """Fits the balances to the training rows, and the rest of `_FITTED` to the held-out ones."""
-    random, asked = np.random.default_rng(seed), torch.tensor(held_out[0].astype(np.int64), device=model.device)
-    questions, answers = training[0][:, : model.question_cells], model.as_places(training[1])
-    labels, is_whole = model.as_places(held_out[1]), (answers >= 0).all(1) & model.has_couplings
-
-    def landscapes_with(count: int, **values: Any) -> list[Landscape]:
-        for name, value in values.items():
-            setattr(model, name, torch.tensor(value, dtype=torch.float32, device=model.device))
-        return list(model.landscapes(asked[:count]))
-
-    weights, predictor = fit_balances(questions[is_whole], answers[is_whole], len(model.places), len(model.symbols))
-    some = landscapes_with(_SEARCHED_ROWS, balance_weights=weights, balance_predictor=predictor, pair_scale=0)
-    if not needs_balances(some, labels, random):
-        landscapes_with(1, balance_weights=weights[:0], balance_predictor=predictor[:0])
-    # Couplings that predict well can still make false minima, so they count only as far as they help.
-    merits = {
-        scale: merit(landscapes_with(2 * _SEARCHED_ROWS, pair_scale=scale), labels, random) - 0.04 * scale
-        for scale in (0, 0.5, 1)
-    }
-    landscapes = landscapes_with(len(asked), pair_scale=max(merits, key=merits.__getitem__))
-    landscapes_with(1, hyperparameters=fit_hyperparameters(landscapes[:_SEARCHED_ROWS], labels, random))
-    gains = [
-        one.gains(label).max() for one, label in zip(landscapes, labels, strict=True) if not one.firm_energy(label)
-    ]
-    model.fault_gain = model.hyperparameters.new_tensor(1.5 * np.quantile(gains or [0], 0.99) + 1)
-
-
 class Calibration(Callback):
     def __init__(self) -> None:
         self._fitted_at, self._examples = 0, list[dict[str, Any]]()
@@ -104,11 +72,10 @@ class Calibration(Callback):
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         if not (model := pl_module.model).firm.ends.any():
-            rows = (
-                torch.tensor(part.astype(np.int64), device=model.device)
-                for part in rows_of(trainer, "train", _FITTED_ROWS)
+            questions, answers = (
+                model.symbols.new_tensor(part.astype(int)) for part in rows_of(trainer, "train", _FITTED_ROWS)
             )
-            model.firm.choose_ends(next(rows)[:, : model.question_cells], model.held(next(rows))[1])
+            model.firm.choose_ends(questions[:, : model.question_cells], model.held(answers)[1])
             copy_from_first_rank(model.firm.ends)
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: Any, *_: Any, **__: Any) -> None:
@@ -121,7 +88,7 @@ class Calibration(Callback):
                 log.info("Fitting the balances and the search")
                 training = rows_of(trainer, "train", _FITTED_ROWS)
                 calibrate(model, training, rows_of(trainer, "val", _HELD_OUT_ROWS), pl_module.seed)
-                fitted = {name: getattr(model, name).cpu() for name in _FITTED}
+                fitted = {name: getattr(model, name).cpu() for name in FITTED}
             for name, value in from_all_ranks(fitted)[0].items():
                 setattr(model, name, value.to(model.device))
             self._fitted_at = trainer.global_step

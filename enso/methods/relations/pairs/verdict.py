@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from enso.methods.relations.pairs.landscape import TOLERANCE, Landscape
+from enso.samplers.answers import Array
 from enso.wording import Verdict
 
 _ENOUGH, _FEWEST_PAIRS = 0.9, 20
 
 
-def pair_scores(landscapes: Iterable[Landscape], answers: Any, labels: Any, fault_gain: float) -> dict[str, Any]:
+def pair_scores(landscapes: Iterable[Landscape], answers: Array, labels: Array, fault_gain: float) -> dict[str, Any]:
     """A flag for each pair. `answers` and `labels` are [B, C], with symbols from 0."""
     scores = defaultdict[str, list[bool]](list)
     for at, (landscape, answer, label) in enumerate(zip(landscapes, answers, labels, strict=True)):
