@@ -10,6 +10,7 @@ import json
 import subprocess
 import sys
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
@@ -150,7 +151,9 @@ def trials(data, seed):
 
 def measure(trial, seed, overrides=(), count=None, seconds=10):
     began = time.perf_counter()
-    with learned_run(trial.examples, {"blank": 0}, seed, is_quiet=True, overrides=overrides) as folder:
+    with learned_run(
+        trial.examples, {"blank": 0, "header": None, "columns": None}, seed, is_quiet=True, overrides=overrides
+    ) as folder:
         model, found = enso.load(folder.weights), {"learn_seconds": round(time.perf_counter() - began, 1)}
     found |= {
         "rules": len(model.task.learned),
@@ -270,6 +273,7 @@ def scale(*_):
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore")  # each line says whether its model is trusted
     part, data, *rest = sys.argv[1:]
     seeds, names = [int(one) for one in rest if one.isdigit()], tuple(one for one in rest if not one.isdigit())
     for line in {"table": table, "controls": controls, "scale": scale}[part](Path(data), seeds or [0], names):

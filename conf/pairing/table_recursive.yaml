@@ -1,7 +1,8 @@
 # @package _global_
 # What `model=recursive` needs on `task=table`. With no rules to stop by, it learns when to halt.
 model:
-  episode: 16
+  width: 48
+  episode: 4
   ends_when_right: false
   halts: true
   averages_weights: true
@@ -11,10 +12,11 @@ loss:
 solver:
   steps: 16
 data:
-  batch_size: 64
+  batch_size: 32
   micro_batch_size: 256
 optim:
-  reference_batch_size: 64
+  lr: 0.016
+  reference_batch_size: 32
   ema_start: 0.9
   ema_end: 0.99
 trainer:

@@ -14,6 +14,7 @@ from enso.methods.relations.rules import Count, Counts
 _FAMILY, _SHUFFLED = 4, 4096
 _RARELY = 0.004  # of the examples, which a rule or an unseen pair may refuse
 _CLIFF = 60  # times as many shuffled rows as examples must break a rule that stays in spite of a few
+_FORESEEN = 6  # examples that must have been expected to break a rule
 _MOST_FOR_PAIRS, _CLASSIFIER_STEPS, _FEWEST_TO_CLASSIFY = 1024, 200, 100
 
 
@@ -41,11 +42,37 @@ def _credible_noise(examples: Evidence, rules: Counts) -> float:
     return through / max(1, possible)
 
 
+def _is_a_cliff(examples: Evidence, rule: Count) -> bool:
+    """Whether a forbidden combination of three cells or more would have been seen, going by its parts.
+
+    Where columns go together, its parts alone may make it rare.
+    """
+    cells, symbols = np.divmod(rule.members, examples.symbols)
+    own = np.unique(cells)
+    if len(own) < 3 or rule[1:] not in ((0, len(own) - 1), (1, len(own))):
+        return True
+    holds = np.stack([np.isin(examples.rows[:, cell], symbols[cells == cell] + 1) for cell in own])
+    is_known = examples.rows[:, own].T > 0
+    holds = is_known & ~holds if rule.low else holds
+    for left_out, last in enumerate(holds):
+        others = np.delete(holds, left_out, 0)
+        chance = min((last & one).sum() / max(1, (is_known[left_out] & one).sum()) for one in others)
+        if chance * (others.all(0) & is_known[left_out]).sum() < _FORESEEN:
+            return False
+    return True
+
+
 def without_false_rules(examples: Evidence, rules: list[Count], others: Evidence) -> tuple[list[Count], float]:
     """The rules, and the share of wrong cells. A rule that noise does not excuse is widened to fit, or dropped.
 
     `others` are the examples with each column shuffled.
     """
+    is_telling = others.breaches(Counts.of(examples.cells, examples.symbols, rules))[0].any(0)
+    rules = [
+        one
+        for one, tells in zip(rules, is_telling, strict=True)
+        if not one.high or (tells and _is_a_cliff(examples, one))
+    ]
     counts, size = Counts.of(examples.cells, examples.symbols, rules), len(examples.rows)
     noise, (broken, exposed) = _credible_noise(examples, counts), examples.breaches(counts)
     by_chance = others.breaches(counts)[0].sum(0) * size / len(others.rows)

@@ -35,7 +35,8 @@ class Habits:
     @property
     def is_optional(self) -> Array:  # [C]
         """The columns that examples often leave empty, where others are filled."""
-        return self.seen.sum(1) < _OFTEN_EMPTY * self.seen.sum(1).max()
+        known = self.seen.sum(1)
+        return known < _OFTEN_EMPTY * known.max() - 2 * np.sqrt(known.max())  # by more than chance
 
     def energies(self, row: Rows) -> Array:  # [C] -> [C, V]
         """Of each symbol in each cell, given the row's shown cells."""

@@ -174,6 +174,8 @@ def complete_row(
     if energy and len(optional):
         found, more, energy = complete(rules.apart_from(optional), row, settings, seed, *budget)
         found[optional], steps = 0, steps + more
+        filled, _, left = complete(rules, found, first, seed, *budget)
+        found = found if left else filled
     if not energy:
         found = habits.likeliest(rules, row, found, np.random.default_rng(seed))
     return found, steps, float(whole.energies(found[None]).sum())

@@ -62,6 +62,13 @@ def test_a_rule_that_is_broken_in_one_way_is_widened_and_not_taken_for_noise():
     )
 
 
+def test_a_combination_that_its_parts_already_make_rare_is_no_rule():
+    random = np.random.default_rng(0)
+    rows = 1 + (random.integers(0, 2, (300, 1)) ^ (random.random((300, 3)) < [0.02, 0.02, 0.5]))
+    examples = Evidence(rows[(rows != [1, 2, 1]).any(1)], 2)
+    assert without_false_rules(examples, [Count((0, 3, 4), 0, 2)], shuffled(examples, random))[0] == []
+
+
 def test_a_habit_is_no_rule_so_true_rows_pass_and_false_ones_do_not(model):
     assert all(model.check(people(300, 1)))
     assert model.figures["test/noise"] == 0
