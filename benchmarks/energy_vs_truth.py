@@ -8,13 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from enso.inference.problem_engine import ProblemEngine
 
 from enso.cli.benchmark import read_set
 from enso.methods.factor.model import FactorModel
 from enso.methods.factor.sampler import run_factor_chains
+from enso.methods.general.engine import GeneralEngine
 from enso.runs.trained import Trained, load_trained
-from enso.tasks.grid import Puzzle
+from enso.tasks.grid import SUDOKU, Puzzle
 from enso.tasks.sudoku.exact import solve_exactly
 from enso.tasks.sudoku.rules import CLASSIC, Grids
 
@@ -32,12 +32,12 @@ def general_chains(trained: Trained, puzzles: Grids, steps: int, chains: int) ->
     """Each chain's last state. It stops by its energy, and no rule is checked."""
     settings = replace(trained.sampler, steps=steps, stop="energy")
     engine, boards = (
-        ProblemEngine(trained.model.plain_weights(), settings),
+        GeneralEngine(trained.model.plain_weights(), settings, SUDOKU),
         [Puzzle.of(one, CLASSIC) for one in puzzles],
     )
     grids, energies = np.zeros((len(boards), chains, CLASSIC.cells), np.uint8), np.zeros((len(boards), chains))
     for place, chain in np.ndindex(energies.shape):
-        *_, last = engine.watch(boards[place].problem(), settings, place * chains + chain, 1)
+        *_, last = engine.trace(boards[place].problem(), settings, place * chains + chain, 1, False)
         grids[place, chain], energies[place, chain] = boards[place].answer(last.is_chosen), last.energy
     return grids, energies
 
@@ -49,7 +49,10 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=256)
     parser.add_argument("--chains", type=int, default=16)
     options = parser.parse_args()
-    puzzles, trained = np.stack(read_set(options.puzzles)), load_trained(options.checkpoint)
+    puzzles, trained = (
+        np.stack([record.instance.clues for _, record in read_set(options.puzzles)]),
+        load_trained(options.checkpoint),
+    )
     run = factor_chains if isinstance(trained.model, FactorModel) else general_chains
     grids, energies = run(trained, puzzles, options.steps, options.chains)
     wrong_cells = (grids != np.stack([solve_exactly(puzzle, CLASSIC).grid for puzzle in puzzles])[:, None]).sum(-1)

@@ -54,7 +54,7 @@ def fused_steps(solver: FusedSolver, boards: list[Board]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("puzzles", metavar="FILE[:rows=A-B]")
-    puzzles = np.stack(read_set(parser.parse_args().puzzles)[:BOARDS])
+    puzzles = np.stack([record.instance.clues for _, record in read_set(parser.parse_args().puzzles)[:BOARDS]])
     torch.set_num_threads(1)
     shipped = load_trained("shipped")
     model, batch = shipped.model, torch.tensor(puzzles).long()

@@ -42,7 +42,9 @@ def run_block(block):
         if program == "enso":
             said = enso_command(*arguments).succeeded().out
         elif arguments[:2] == ["-m", "enso.train"]:
-            said = train(*arguments[2:], *FEW).succeeded().out
+            said = (
+                train(*arguments[2:], *FEW, *["data.batch_size=2"] * ("+experiment=run4" in arguments)).succeeded().out
+            )
         elif program == "python":
             said = subprocess.run(
                 [sys.executable, ROOT / arguments[0], *arguments[1:]], check=True, capture_output=True, text=True

@@ -25,7 +25,7 @@ def test_a_sweep_gets_one_page_with_every_plot_and_a_heat_map(finished_run):
     page, plots = Path("sweep/report.html").read_text(), {path.stem for path in Path("sweep/report_plots").iterdir()}
     assert plots == {"sweep", "accuracy", "steps", "difficulty", "loss_raw", "loss_weighted", "schedules", "variance"}
     assert page.count("src=") == page.count('src="data:image/png') == 8
-    assert "loss.lambda_ic" in page
+    assert "loss.<wbr>lambda_<wbr>ic" in page  # a heading breaks only between its words
     assert "optim.lr" not in page
     assert "may have collapsed" not in page
     enso_command("report", "sweep", "--axes", "optim.lr", "seed").failed_with("do not differ in optim.lr")

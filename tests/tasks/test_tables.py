@@ -18,7 +18,7 @@ import enso.plugins
 from enso.data.store import PackedStore, write_store
 from enso.errors import ConfigError, DataError
 from enso.tasks.sudoku.rules import Rules
-from enso.web.app import create_app
+from enso.web.table import create_table_app
 from tests.commands import TINY, code_blocks, enso_command, evaluate, figures, run, same_weights, train
 from tests.samples import texts
 from tests.stand_in import stand_in_gpu
@@ -100,8 +100,9 @@ def test_python_takes_text_lists_and_arrays_and_traces_the_baseline(reverser):
     assert (
         "Answered in" in enso_command("explain", "aabbcc", "--checkpoint", reverser, "--out", "a.gif").succeeded().err
     )
-    response = create_app(model, "mine").test_client().post("/api/solve", json={"puzzle": "aabbcc", "steps": 2})
-    assert json.loads(response.text.splitlines()[-1]) == {"status": "answered", "step": 2, "grid": list("zzyyxx")}
+    response = create_table_app(model, "mine").test_client().post("/api/solve", json={"question": row, "steps": 2})
+    last = json.loads(response.text.splitlines()[-1])
+    assert (last["said"], last["answer"]) == ("Answered in 2 steps.", list("zzyyxx"))
 
 
 def test_a_new_process_loads_the_baseline_and_a_named_plugin(reverser):

@@ -98,6 +98,7 @@ def unseen_pairs(examples: Evidence, rules: list[Count]) -> list[Count]:
     size, symbols = examples.seen.size, examples.symbols
     if size > _MOST_FOR_PAIRS and np.count_nonzero(examples.seen) > _MOST_FOR_PAIRS // 4:
         return []
+    examples = Evidence(np.unique(examples.rows, axis=0), symbols)  # or copies would hide how rare a pair is
     live = np.flatnonzero(examples.seen)
     held, cells = examples.one_hot()[:, live], live // symbols
     together, is_apart = held.T @ held, cells[:, None] < cells

@@ -78,7 +78,7 @@ def test_a_habit_is_no_rule_so_true_rows_pass_and_false_ones_do_not(model):
 
 def test_catching_is_measured_within_each_column(model):
     """With any column's symbol, the columns' values alone would catch nine in ten."""
-    assert 0.1 < model.figures["test/caught"] < 0.5
+    assert 0 < model.figures["test/caught"] < 0.5
 
 
 def test_hidden_cells_get_their_likeliest_value_and_an_often_empty_column_may_stay_so(model):
