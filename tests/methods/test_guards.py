@@ -15,6 +15,7 @@ from enso.models.base import MODELS, build_model
 from enso.runs.trained import load_trained
 from enso.samplers.base import SAMPLERS, Sampler, answers_from
 from enso.tasks.sudoku import exact
+from enso.tasks.table import Table
 from enso.training.evaluator import Evaluator
 from tests.imports import MODULES, reached_from
 from tests.samples import batch
@@ -29,6 +30,9 @@ def built_in(registry):
 def model_named(name):
     if name == "relations":  # with no rules read out, its sampler would have nothing to do
         return load_trained("learned").model
+    if name == "pair_relations":
+        sizes = {"question_cells": 81, "cells": 81, "alphabet": 9, "answer_symbols": list(range(1, 10)), "rows": 1}
+        return build_model({"name": name, **sizes}, Table(tuple("123456789"), 81, 81)).eval()
     return build_model({"name": name} | ({"base": {"name": "factor"}} if name == "selector" else {})).eval()
 
 
@@ -58,6 +62,7 @@ def boards_for(model, mnist_dir):
 def test_no_sampler_sees_the_solution_or_runs_the_exact_solver(name, mnist_dir, monkeypatch):
     kind, tried = SAMPLERS[name], 0
     short = {"steps": 2, "chains": 2, "consistency_weight": 1.0, "constraint_weight": 1.0}
+    short["chains"] = 16 if name == "pair_langevin" else 2  # one vector
     sampler = kind(**{field.name: short[field.name] for field in fields(kind) if field.name in short})
     own = [model for model in built_in(MODELS) if MODELS[model].sampler == name]
     batch(2, "minimal")

@@ -94,7 +94,7 @@ def test_every_experiment_goes_from_fit_to_picture(experiment, gpu, mnist_dir, m
     train_until_signal(monkeypatch, 1, *cut_down(experiment, mnist_dir), "hydra.run.dir=run")
     said = train("resume=run").succeeded().err
     assert ("1 GPU rank" in said, "Continuing from update 1" in said, "Could not" in said) == (True, True, False)
-    assert IS_REAL or gpu.calls["_fused_adamw_"] == 2  # each update ran on the device, one before the signal
+    assert IS_REAL or gpu.calls["_fused_adamw_"] == 3  # every update ran on the device
     peak = json.loads(Path("run/run.json").read_text())["compute"]["peak_bytes"]
     assert 0 < peak <= torch.cuda.max_memory_allocated() if IS_REAL else peak == PEAK_BYTES
     assert Path("run/trajectory.png").exists() == (experiment not in ("as2", "as2_paper", "general"))
@@ -160,7 +160,7 @@ def test_the_doctor_passes_a_healthy_gpu(gpu, mnist_dir, monkeypatch):
 
 @pytest.mark.parametrize(
     "optional",
-    ["torch.cuda.max_memory_allocated", "enso.report.trajectory.save_strip"],
+    ["torch.cuda.max_memory_allocated", "enso.training.records.save_strip"],
     ids=["memory", "picture"],
 )
 def test_nothing_optional_costs_a_finished_run(optional, gpu, monkeypatch):

@@ -259,7 +259,7 @@ def test_other_models_and_marks_are_refused_by_name(rota):
     assert "one of this model's symbols" in enso_command("check", "-", "--checkpoint", rota, "--blank", "Bo").err
     Path("rotas.csv").write_text(rota_file())
     for overrides in (["model=relations"], [*SHORT, "model=recursive"]):
-        with pytest.raises(ConfigError, match="needs (task=examples|model=relations)"):
+        with pytest.raises(ConfigError, match=r"needs (task=examples|model=relations)"):
             enso.build(*overrides)
     with pytest.raises(DataError, match="the examples: line 3: the row has 1 cells"):
         enso.learn([[1, 2], [2, 1], [1]])

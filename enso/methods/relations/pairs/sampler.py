@@ -162,8 +162,11 @@ class PairLangevin(SearchSettings, Sampler):
     def trace(self, model: Any, puzzle: Tensor, seed: int, detail: int, internals: bool = False) -> Iterator[Moment]:
         """The search of `enso solve`. Each moment holds the lowest answer that its chains have met."""
         (landscape,), random = model.landscapes(puzzle[None]), np.random.default_rng([seed, 0, 0])
-        chains = Chains(landscape.graph(), random)
+        chains, shown = Chains(landscape.graph(), random), 0
         for _ in run_chains(chains, model.hyperparameters.cpu().numpy(), self, random, min(detail, 64)):
+            if not chains.state.lowest[0, chains.leader] and chains.state.lowest_at[chains.leader] <= shown:
+                continue  # only the wait for a lower energy
+            shown = chains.steps
             answer, logits = chains.answer(chains.leader), np.full((model.cells, model.rules.digits), RULED_OUT, "f")
             logits[np.arange(model.cells), model.as_row(answer)[: model.cells] - 1] = 0
             terms = {"firm": landscape.firm_energy(answer), "soft": float(landscape.soft.paid(answer).sum())}
