@@ -205,7 +205,8 @@ def show(lines, picture):
                     label=method,
                 )
         axis.set(title=name, ylim=(0, 103))
-    axes[0, 0].legend()
+    handles = {line.get_label(): line for axis in axes.flat for line in axis.lines}
+    figure.legend(handles.values(), handles, loc="outside upper center", ncols=3, frameon=False)
     figure.supxlabel("Steps")
     figure.supylabel("Right answers (%)")
     figure.savefig(picture, dpi=80)

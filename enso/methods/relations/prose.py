@@ -138,7 +138,7 @@ class Prose:
         for cell, values in enumerate(self.values):
             alike[values].append(cell)
         if len(alike) == 1:
-            return [f"Every cell holds one symbol: {self._any_of(self.values[0])}."]
+            return [f"The symbols are {_listed(self.symbols[at] for at in sorted(self.values[0]))}. A cell holds one."]
         return [
             f"{_listed(map(self._name, cells))}: {self._any_of(values)}." for values, cells in alike.items() if values
         ]
