@@ -2,6 +2,7 @@
 
 python benchmarks/learn_pairs.py all DATA                        everything, which takes hours
 python benchmarks/learn_pairs.py run DATA --seeds 0 --sets sums  some of it; --method chooses a control
+python benchmarks/learn_pairs.py tune DATA --sets stars maze     the baseline's settings, on held-out training rows
 python benchmarks/learn_pairs.py step DATA                       the kernel against torch
 python benchmarks/learn_pairs.py scale DATA                      more rows, and more cells
 python benchmarks/learn_pairs.py show DATA                       the tables and the plot, from --results
@@ -12,6 +13,7 @@ DATA holds pairs/SET/{train.csv.xz,test*.csv}, kaggle9m_10k.csv and extreme_1k.c
 import argparse
 import csv
 import json
+import lzma
 import resource
 import subprocess
 import sys
@@ -38,6 +40,18 @@ METHODS = {
     "recursive": ["model=recursive"],
     "recursive, ten times": ["model=recursive"],
 }
+TRIED = {  # for the baseline, each beside the best of those above it
+    "model.episode": (8, 2),
+    "model.thoughts": (1, 3),
+    "model.width": (32, 64),
+    "optim.lr": (0.008, 0.03),
+    "data.batch_size": (16, 64),
+    "model.layers": (2,),
+    "model.attention_heads": (4,),
+    "model.expansion": (1, 4),
+    "model.cycles": (2,),
+    "model.stablemax": (True,),
+}
 
 
 def cells(text):
@@ -55,14 +69,19 @@ def files_of(data, name):
     }
 
 
+def processor_seconds():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def trained(folder, overrides):
-    """The model, and the seconds and the MiB that the whole command took."""
-    began, command = time.perf_counter(), [sys.executable, "-m", "enso.train", "task=table", "data=file", *overrides]
+    """The model, and the processor's seconds and the MiB that the whole command took."""
+    began, command = processor_seconds(), [sys.executable, "-m", "enso.train", "task=table", "data=file", *overrides]
     subprocess.run(
         [*command, f"hydra.run.dir={folder}", f"data.cache_dir={folder}/cache"], check=True, capture_output=True
     )
     spent = {
-        "train_seconds": round(time.perf_counter() - began),
+        "train_seconds": round(processor_seconds() - began),
         "peak_mib": resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024,
     }
     with warnings.catch_warnings(action="ignore"):
@@ -92,6 +111,35 @@ def told_apart(model, pairs, is_right):
     return round(float(np.mean([bool(check) == (at < len(pairs)) for at, check in enumerate(checks)])), 4)
 
 
+def count_right(model, pairs, is_right, **budget):
+    results = model.solve([question for question, _ in pairs], header=False, **budget)
+    answers = (model.task.words(one.answer[: model.task.answer_cells]) for one in results)
+    return sum(bool(is_right(question, answer)) for (question, _), answer in zip(pairs, answers, strict=True))
+
+
+def tune_baseline(data, names, seconds, more):
+    """One setting at a time, scored on the last 500 training rows of each set, which the runs do not train on."""
+
+    def score(setting):
+        shares = []
+        for name in names:
+            rows = list(
+                csv.reader(lzma.decompress((data / "pairs" / name / "train.csv.xz").read_bytes()).decode().splitlines())
+            )[1:]
+            pairs = [(cells(row[0]), cells(row[1])) for row in rows[-min(500, len(rows) // 2) :]]
+            overrides = [*files_of(data, name)[0], f"data.limit={len(rows) - len(pairs)}", "model=recursive", *setting]
+            with TemporaryDirectory() as folder:
+                model, _ = trained(folder, [*overrides, *length_for(seconds, overrides), *more])
+            shares.append(count_right(model, pairs, getattr(pair_rules, name), steps=16) / len(pairs))
+        return {"method": "tune", "setting": setting, "shares": dict(zip(names, shares, strict=True))}
+
+    yield (best := score([]))
+    for key, values in TRIED.items():
+        tried = [score([*best["setting"], f"{key}={value}"]) for value in values]
+        yield from tried
+        best = max(best, *tried, key=lambda line: sum(line["shares"].values()))
+
+
 def measure(data, name, seed, method, more=()):
     source, tests = files_of(data, name)
     is_right, is_ours = getattr(pair_rules, name), "model=relations" in METHODS[method]
@@ -104,17 +152,13 @@ def measure(data, name, seed, method, more=()):
         model, spent = trained(folder, [*source, *METHODS[method], f"seed={seed}", *more])
     for test, rows in tests.items():
         pairs = [(cells(row[0]), cells(row[1])) for row in rows]
-
-        def right(pairs=pairs, **budget):
-            results = model.solve([question for question, _ in pairs], header=False, **budget)
-            answers = (model.task.words(one.answer[: model.task.answer_cells]) for one in results)
-            return sum(bool(is_right(question, answer)) for (question, _), answer in zip(pairs, answers, strict=True))
-
         line = {"set": test, "seed": seed, "method": method, "train_seconds": spent["train_seconds"], "of": len(pairs)}
-        line["right"] = right(seconds=1) if is_ours and method != "no couplings" else right(steps=64 if is_ours else 16)
+        budget = {"seconds": 1} if is_ours and method != "no couplings" else {"steps": 64 if is_ours else 16}
+        line["right"] = count_right(model, pairs, is_right, **budget)
         some = pairs[:100]
         line["by_steps"] = {
-            steps: round(right(some, steps=steps) / len(some), 3) for steps in BUDGETS[: 7 if is_ours else 4]
+            steps: round(count_right(model, some, is_right, steps=steps) / len(some), 3)
+            for steps in BUDGETS[: 7 if is_ours else 4]
         }
         yield line | ({"told_apart": told_apart(model, pairs[:200], is_right)} if is_ours else {})
 
@@ -214,7 +258,7 @@ def show(lines, picture):
 
 def main():
     parser, here = argparse.ArgumentParser(usage=__doc__), Path(__file__).parent
-    parser.add_argument("part", choices=("all", "run", "step", "scale", "show"))
+    parser.add_argument("part", choices=("all", "run", "tune", "step", "scale", "show"))
     parser.add_argument("data", type=Path)
     parser.add_argument("--sets", nargs="+", default=SETS)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
@@ -230,6 +274,8 @@ def main():
             for seed in options.seeds if method == "ours" else options.seeds[:1]:
                 for name in options.sets:
                     yield from measure(data, name, seed, method, more)
+        if options.part == "tune":
+            yield from tune_baseline(data, options.sets, BASELINE_SECONDS / 2, more)
         if is_all or options.part == "step":
             yield from (step_ratio(data, name, more) for name in options.sets)
         if is_all or options.part == "scale":

@@ -17,7 +17,7 @@ from enso.system.registry import Registry
 from enso.system.settings import build
 from enso.tasks.base import build_task
 from enso.tasks.grid import SUDOKU
-from enso.tasks.problem import Group, Problem
+from enso.tasks.problem import Array, Group, Problem
 from enso.tasks.sudoku.rules import Grids
 from enso.tasks.table import Check, Table, TableTask
 from enso.wording import Verdict, counted
@@ -107,10 +107,10 @@ class Engine:
     def check(self, rows: Iterable[Row], task: Table) -> Iterator[Check]:
         raise ConfigError(_NOT_LEARNED)
 
-    def energies(self, questions: Grids, answers: Grids) -> Any:  # [B, C] twice -> [B]
+    def energies(self, questions: Grids, answers: Grids) -> Array:  # [B, C] twice -> [B]
         raise ConfigError("This model has no energy of questions and answers. See `enso learn`.")
 
-    def ties(self, question: Grids, cell: int) -> Any:  # -> [C]
+    def ties(self, question: Grids, cell: int) -> Array:  # -> [C]
         """How strongly each cell of the answer is coupled to this one, from 0 to 1."""
         raise ConfigError(_NOT_LEARNED)
 

@@ -17,7 +17,6 @@ from unittest import mock
 
 import hydra
 from dotenv import load_dotenv
-from hydra._internal.utils import get_args_parser
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -250,8 +249,10 @@ def _as_one_message(config_name: str, in_job: bool = False) -> Iterator[None]:
 
 def _checked_job_by_job(arguments: list[str], config_name: str) -> list[str]:
     """Hydra first composes a sweep without its swept groups, where a key that only they bring must be forced in."""
-    flags, given = get_args_parser().parse_known_args(arguments)
-    overrides = OverridesParser.create().parse_overrides([*flags.overrides, *given])
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--config-dir", "-cd")
+    flags, given = parser.parse_known_args(arguments)
+    overrides = OverridesParser.create().parse_overrides([one for one in given if re.match(r"~|[^-].*=", one)])
     is_group = [
         any(Path(root or CONF, one.key_or_group).is_dir() for root in (CONF, flags.config_dir)) for one in overrides
     ]
@@ -290,10 +291,10 @@ def run_hydra(config_name: str, job: Callable[[DictConfig], Any], afterwards: Ca
     with _as_one_message(config_name):
         in_sweep = bool({"-m", "--multirun", "hydra.mode=MULTIRUN"} & set(sys.argv))
         sys.argv[1:] = [tidy(argument, in_sweep) for argument in sys.argv[1:]]
+        if in_sweep:
+            sys.argv[1:] = _checked_job_by_job(sys.argv[1:], config_name)
         # From Python 3.14, argparse refuses the lazy help text of Hydra's parser (hydra issue 3121).
         with mock.patch.object(argparse.ArgumentParser, "_check_help", lambda *_: None, create=True):
-            if in_sweep:
-                sys.argv[1:] = _checked_job_by_job(sys.argv[1:], config_name)
             hydra.main(str(CONF), config_name, version_base="1.3")(guarded_job)()
         if afterwards:
             afterwards()

@@ -16,8 +16,8 @@ from enso.cli import flags
 from enso.errors import DataError, Interrupted, require
 from enso.files.cells import HIDDEN, symbol
 from enso.files.columns import column_names
-from enso.files.json_values import Broken
 from enso.files.sheets import value_sheet
+from enso.files.structured import Broken
 from enso.files.tables import TableReader
 from enso.runs.folder import RunFolder
 from enso.system.machine import import_lightning
@@ -155,7 +155,6 @@ def add_check_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run_check(options: argparse.Namespace) -> int:
     """Say of each row or pair whether it fits what was learned, and if not, which cells are at fault."""
-
     task = (model := flags.load_model(options.checkpoint)).table.with_blank(options.blank)
     checks = list(model.engine.check(flags.read_rows(options.source, task, options), task))
     flags.require_a_readable(
@@ -182,7 +181,6 @@ def add_rules_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run_rules(options: argparse.Namespace) -> int:
     """Write the rules that a model learned, for people or for other solvers."""
-
     suffix = options.out.suffix.removeprefix(".").lower() if options.out else ""
     text = flags.load_model(options.checkpoint).engine.write_rules(
         options.format or (suffix if suffix in _FORMS else "text")

@@ -15,8 +15,8 @@ from typing import Any, cast
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 
+from enso.cli.compose import continued_config, why_another_run
 from enso.cli.hydra_app import quoted
-from enso.cli.resume import continued_config, why_another_run
 from enso.errors import ConfigError, EnsoError, TrialFailedError, require
 from enso.runs.comparison import find_jobs, rank_jobs, save_ranking
 from enso.runs.folder import RunFolder, code_fingerprint

@@ -14,9 +14,8 @@ from hydra.types import RunMode
 from hydra.utils import get_class, instantiate
 from omegaconf import DictConfig
 
-from enso.cli.compose import fitted_config
+from enso.cli.compose import continued_config, fitted_config, resumed_config
 from enso.cli.hydra_app import logging_to, to_plain
-from enso.cli.resume import continued_config, resumed_config
 from enso.cli.sweep import IN_SWEEP, SweepSettings, run_sweep_job
 from enso.errors import ConfigError, Interrupted, require
 from enso.runs.folder import DATA_PATHS, RunFolder
@@ -31,7 +30,7 @@ from enso.system.writing import refuse_to_overwrite
 _LIGHTNINGS = ("lightning.pytorch.callbacks", "lightning.pytorch.loggers")
 
 
-def _targets(value: Any) -> Iterator[str]:
+def _targets(value: object) -> Iterator[str]:
     if isinstance(value, dict) and "_target_" in value:
         yield str(value["_target_"])
     for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():

@@ -14,10 +14,11 @@ import numpy as np
 
 from enso.data.store import Blocks
 from enso.errors import DataError
-from enso.files.binary import augmentation_groups
 from enso.files.streams import MAX_STREAM_BYTES, files_behind, open_puzzle_file
+from enso.files.structured import augmentation_groups
 from enso.files.tables import Row, TableReader
 from enso.system.machine import progress_bar
+from enso.tasks.problem import Array
 from enso.tasks.sudoku.cells import Entry
 from enso.tasks.sudoku.exact import are_solutions, count_ambiguous, solve_exactly, tables_of
 from enso.tasks.sudoku.reader import describe_skipped, read_stream
@@ -63,7 +64,7 @@ def check_block(entries: list[Entry], rules: Rules) -> tuple[Grids, Grids, dict[
     return puzzles[good], solutions[good], faults
 
 
-def _encode_block(rows: list[Row], task: Table) -> tuple[Any, Any, dict[int, str]]:
+def _encode_block(rows: list[Row], task: Table) -> tuple[Array, Array, dict[int, str]]:
     pairs, faults = [], {}
     for place, row in enumerate(rows):
         try:

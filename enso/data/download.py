@@ -12,9 +12,8 @@ from pathlib import Path
 import requests
 
 from enso.errors import DataError
-from enso.system.locks import locked
 from enso.system.machine import progress_bar
-from enso.system.writing import atomic_writer, remove_partial_files
+from enso.system.writing import atomic_writer, locked, remove_partial_files
 
 log = logging.getLogger(__name__)
 _ATTEMPTS = 3

@@ -52,7 +52,7 @@ class Source:
             raise ConfigError(f"task={self.task.spec['name']} has no fixed board, so it needs model=general.")
         return self.task.rules
 
-    def identity(self, **facts: Any) -> dict[str, Any]:
+    def identity(self, **facts: object) -> dict[str, Any]:
         """What names a store in the cache."""
         return facts if self.task == SUDOKU else facts | {"task": self.task.spec}
 

@@ -12,9 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from enso.errors import DataError
-from enso.system.locks import locked
 from enso.system.versions import STORES, with_task
-from enso.system.writing import atomic_writer, remove_partial_files
+from enso.system.writing import atomic_writer, locked, remove_partial_files
 from enso.tasks.sudoku.rules import Grids
 from enso.tasks.table import MAX_CELLS
 

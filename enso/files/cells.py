@@ -25,7 +25,7 @@ def _symbol_in(text: str) -> str:
     return f"{Decimal(text.replace(',', '.')).normalize() + 0:f}" if _NUMBER.fullmatch(text) else text
 
 
-def symbol(value: Any) -> str:
+def symbol(value: object) -> str:
     """The same for a value however it was stored: 3, 3.0 and "3.0" all give "3". A missing value gives ""."""
     if isinstance(value, str):
         return _symbol_in(value)

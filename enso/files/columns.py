@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from enso.errors import DataError
 from enso.files.cells import ANSWER, HIDDEN, QUESTION, Splitter, names_a_whole_row, symbol
-from enso.files.json_values import Broken
 from enso.files.sheets import MOST_TITLES, Record
+from enso.files.structured import Broken
 from enso.wording import listed
 
 _INDEX = re.compile(r"(?i)|#|id|index|unnamed: \d+(\.\d+)?|__index_level_\d+__")

@@ -10,10 +10,18 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from enso.errors import DataError
-from enso.files.binary import binary_kind, load_arrays, padding_tokens, parquet_columns, workbook_sheets
 from enso.files.cells import DELIMITERS, HIDDEN, Splitter, names_a_whole_row
-from enso.files.json_values import Broken, is_json, json_values
 from enso.files.streams import MAX_DOCUMENT_BYTES, check_document_size, decode, limited_lines
+from enso.files.structured import (
+    Broken,
+    binary_kind,
+    is_json,
+    json_values,
+    load_arrays,
+    padding_tokens,
+    parquet_columns,
+    workbook_sheets,
+)
 
 _SAMPLE, MOST_TITLES = 200, 30  # lines
 _NO_DELIMITER, _END = "\x1f", "\x1e"
@@ -66,7 +74,7 @@ def _is_header_of_rows(text: str, delimiter: str, texts: Sequence[str]) -> bool:
     return is_named and any(delimiter in other for other in texts[-20:])
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 

@@ -10,9 +10,9 @@ from typing import Any, BinaryIO, NamedTuple
 
 from enso.files.cells import Splitter, names_a_whole_row, symbol
 from enso.files.columns import Choice, Columns, Head, are_numbered, column_names, differs, filled, without_later_headers
-from enso.files.json_values import Broken
 from enso.files.sheets import Record, Sheet, file_sheets, value_sheet
 from enso.files.streams import MAX_DOCUMENT_BYTES, open_puzzle_file, unpacked
+from enso.files.structured import Broken
 from enso.wording import counted, listed
 
 _SAMPLED_ROWS = 1000

@@ -165,7 +165,9 @@ class Recursion(plugins.Sampler):
         return answers
 
     @torch.no_grad()
-    def trace(self, model: Any, puzzle: Tensor, seed: int, detail: int, internals: bool = False) -> Iterator[Moment]:
+    def trace(
+        self, model: Recursive, puzzle: Tensor, seed: int, detail: int, internals: bool = False
+    ) -> Iterator[Moment]:
         """It has no energy. In its place stands how far each step moves the answer's latents."""
         model = model.averaged or model
         state = model.blank_state(puzzle[None])

@@ -23,6 +23,7 @@ from enso.system.registry import Registry
 from enso.system.settings import build
 from enso.tasks.base import Task
 from enso.tasks.grid import SUDOKU
+from enso.tasks.problem import Array
 from enso.tasks.sudoku.rules import NO_RULES, Rules
 from enso.wording import Verdict
 
@@ -118,7 +119,7 @@ class ReasoningModel(nn.Module):
         """The task that scores a batch's answers."""
         return self.task
 
-    def scores(self, answers: Any, puzzles: Any, labels: Any) -> dict[str, Any]:
+    def scores(self, answers: Array, puzzles: Array, labels: Array) -> dict[str, Any]:
         """For a batch, values whose means are further figures."""
         return {}
 

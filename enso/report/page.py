@@ -1,9 +1,13 @@
-"""The report: one HTML file that needs no other."""
+"""The report: one HTML file that needs no other, with its table of settings also as Markdown, LaTeX and CSV."""
 
 import base64
 import io
+import re
+import statistics
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import matplotlib
 from jinja2 import Environment, PackageLoader
@@ -11,9 +15,132 @@ from jinja2 import Environment, PackageLoader
 from enso.errors import require
 from enso.report.history import History, best_of
 from enso.report.plots import make_plots
-from enso.report.summary import Summary
-from enso.runs.comparison import MEASURES, at_equal_compute
-from enso.system.writing import write_bytes, write_text
+from enso.runs.comparison import MEASURES, Z_95, at_equal_compute
+from enso.system.writing import as_text_cell, write_bytes, write_csv, write_text
+
+_SHARES = {
+    "val/puzzle_acc": "Validation, %",
+    "test/puzzle_acc": "Test, %",
+    "test/learned_energy_puzzle_acc": "Learned energy alone, %",
+    "test/no_model_puzzle_acc": "No model, %",
+}
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "±": r"$\pm$",
+    "|": r"\textbar{}",
+}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "\n": " "} | {mark: f"\\{mark}" for mark in "&%$#_{}"}
+_LATEX |= {mark: f"{{{mark}}}" for mark in "[*"}  # at a row's start, they would belong to the line break before
+
+
+class Cell(NamedTuple):
+    text: str
+    values: dict[str, Any]  # for the CSV, by column
+
+
+def _over_seeds(name: str, shares: list[float | None]) -> Cell:
+    known = [share for share in shares if share is not None]
+    mean, spread = statistics.mean(known) if known else None, statistics.stdev(known) if len(known) > 1 else None
+    text = "" if mean is None else f"{100 * mean:.1f}" + ("" if spread is None else f" ± {100 * spread:.1f}")
+    return Cell(text, {f"{name}_mean": mean, f"{name}_std": spread})
+
+
+def _solved(runs: list[History]) -> dict[str, float]:
+    """For each puzzle that all were tested on, the share of the runs that solved it."""
+    marks = [run.marks for run in runs if run.marks]
+    shared = set.intersection(*map(set, marks)) if marks else set()
+    return {puzzle: statistics.fmean(own[puzzle] for own in marks) for puzzle in sorted(shared)}
+
+
+def _paired(runs: list[History], best: list[History]) -> Cell:
+    ours, theirs = _solved(runs), _solved(best)
+    gaps = [ours[puzzle] - theirs[puzzle] for puzzle in ours if puzzle in theirs]
+    names = ("paired_difference", "paired_low", "paired_high", "paired_puzzles")
+    if runs is best or len(gaps) < 2:
+        return Cell("best" if runs is best else "", dict.fromkeys(names))
+    mean, half = statistics.fmean(gaps), Z_95 * statistics.stdev(gaps) / len(gaps) ** 0.5
+    half = half or 3 / len(gaps)  # where all gaps are alike, by the rule of three
+    low, high = max(-1, mean - half), min(1, mean + half)
+    text = f"{100 * mean:+.1f} ({100 * low:+.1f} to {100 * high:+.1f})"
+    return Cell(text, dict(zip(names, (mean, low, high, len(gaps)), strict=True)))
+
+
+def _fact(name: str, values: list[Any]) -> Cell:
+    distinct = [value for value in dict.fromkeys(values) if isinstance(value, int | float)]
+    return Cell(" or ".join(f"{value:,.0f}" for value in distinct), {name: " ".join(f"{one:.0f}" for one in distinct)})
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The table for a paper: a row for each setting, over its seeds."""
+
+    headings: list[str]
+    rows: list[list[Cell]]
+    caption: str
+
+    @classmethod
+    def of(cls, histories: list[History]) -> "Summary":
+        """Of the finished runs, in the order of their folders."""
+        finished = [history for history in histories if history.status == "finished"]
+        settings = {one.setting: [run for run in finished if run.setting == one.setting] for one in finished}
+        best = settings[winner.setting] if len(settings) > 1 and (winner := best_of(finished)) else None
+        budget, scores = at_equal_compute([run.curves for run in finished], "flops")
+        at_equal = {run.name: score for run, score in zip(finished, scores, strict=True)}
+        rows = []
+        for runs in settings.values():
+            swept = {key: value for key, value in runs[0].differences.items() if key != "seed"} or {"run": runs[0].name}
+            row = {key: Cell(str(value), {key: value}) for key, value in swept.items()}
+            row["Parameters"] = _fact("parameters", [run.parameters for run in runs])
+            row["Seeds"] = _fact("seeds", [len(runs)])
+            for name, heading in (("puzzles", "Puzzles"), ("step_budget", "Steps"), ("chains", "Chains")):
+                row[heading] = _fact(f"test/{name}", [run.figures.get(f"test/{name}") for run in runs])
+            row |= {
+                label: _over_seeds(name, [run.figures.get(name) for run in runs]) for name, label in _SHARES.items()
+            }
+            if best:
+                row["Test less the best's"] = _paired(runs, best)
+                row["Validation at equal FLOPs, %"] = _over_seeds(
+                    "val/puzzle_acc_at_equal_flops", [at_equal[run.name] for run in runs]
+                )
+            rows.append(row)
+        headings = [heading for heading in (rows[0] if rows else ()) if any(row[heading].text for row in rows)]
+        caption = "Puzzles solved" + ", as mean ± deviation over seeds" * (len(finished) > len(settings)) + "."
+        if best:
+            caption += (
+                " The difference is from the setting that was best on validation, in points, on the same puzzles."
+            )
+            caption += " Its 95% interval covers the puzzles, and not the seeds."
+            caption += f" Equal FLOPs are at most {budget:.2g}, for training." if budget else ""
+        return cls(headings, [[row.get(heading, Cell("", {})) for heading in headings] for row in rows], caption)
+
+    def _lines(self) -> list[list[str]]:
+        return [self.headings, *([cell.text for cell in row] for row in self.rows)]
+
+    def markdown(self) -> str:
+        special = r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])"
+        head, *body = (
+            "| " + " | ".join(re.sub(special, r"\\\g<0>", " ".join(text.split())) for text in line) + " |"
+            for line in self._lines()
+        )
+        return "\n".join([head, "|" + "---|" * len(self.headings), *body, "", self.caption, ""])
+
+    def latex(self) -> str:
+        """It needs the package booktabs."""
+        escapes = str.maketrans(_LATEX)
+        head, *body = (" & ".join(text.translate(escapes) for text in line) + r" \\" for line in self._lines())
+        opening = [r"\begin{table}", r"\centering", rf"\caption{{{self.caption.translate(escapes)}}}"]
+        table = [rf"\begin{{tabular}}{{l{'r' * (len(self.headings) - 1)}}}", r"\toprule", head, r"\midrule", *body]
+        return "\n".join([*opening, *table, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
+
+    def save(self, stem: Path) -> None:
+        flat = [{name: value for cell in row for name, value in cell.values.items()} for row in self.rows]
+        lines: list[list[Any]] = [list(flat[0]), *([row.get(name) for name in flat[0]] for row in flat)]
+        safe = ([as_text_cell(cell) if isinstance(cell, str) else cell for cell in line] for line in lines)
+        write_csv(Path(f"{stem}.csv"), safe)
+        write_text(Path(f"{stem}.md"), self.markdown())
+        write_text(Path(f"{stem}.tex"), self.latex())
 
 
 def write_report(histories: list[History], out: Path, heat_map_keys: Sequence[str] | None = None) -> Path:

@@ -1,27 +1,225 @@
-"""One chain's trajectory, as an animation or a strip."""
+"""Draws one chain's trajectory, as an animation or a strip."""
 
-from collections.abc import Iterable
+import colorsys
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 
-from enso.report import drawing
-from enso.report.drawing import GREY, INK, PAPER, SIDE, draw_energy, draw_sketch, font
-from enso.samplers.answers import Moment
+from enso.errors import require
+from enso.samplers.answers import Floats, Moment
 from enso.system.writing import atomic_writer
+from enso.tasks.base import Instance, Sketch
 from enso.tasks.grid import Puzzle
+from enso.tasks.sudoku.rules import CLASSIC, SYMBOLS, Grids, Rules
 from enso.tasks.table import Question
 from enso.wording import counted
 
+Colour = tuple[int, int, int]
+CELL = 36
+SIDE = CELL * CLASSIC.digits + 1
+PAPER: Colour = (255, 255, 255)
+INK: Colour = (28, 32, 40)
+GREY: Colour = (100, 106, 118)
+RULE: Colour = (205, 209, 216)
+BLUE: Colour = (24, 86, 190)
+CLUE: Colour = (236, 238, 242)
+CLASH: Colour = (253, 208, 200)
+_LATE: Colour = (246, 170, 60)
+_HOT: Colour = (220, 110, 0)
+_MOST_TILES = 4096
+_PLUNGE = 6  # steps
+_SURE = 0.8  # above this, a cell shows one large digit
+_MOST_PLACES = 10_000
 _GAP, _TITLE, _CURVE = 16, 26, 110
 _FRAMES, _STRIP_BOARDS, _MOST_KEPT = 60, 4, 256
 _LEGEND = "Black: clues. Blue: beliefs, small while in doubt. Red: a clash."
 _ROW_LEGEND = "Grey: given. Red: at fault by the learned rules."
+
+
+@cache
+def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(size)
+
+
+def _blend(start: Colour, end: Colour, share: float) -> Colour:
+    red, green, blue = (round(a + (b - a) * share) for a, b in zip(start, end, strict=True))
+    return red, green, blue
+
+
+def _hue(number: int) -> Colour:
+    red, green, blue = (round(255 * part) for part in colorsys.hls_to_rgb(number * 0.381966 % 1, 0.8, 0.7))
+    return (red, green, blue) if number else PAPER
+
+
+def _fills(sketch: Sketch) -> list[Colour]:
+    fills = [_hue(hue) for hue in sketch.hues] or [PAPER] * len(sketch.labels)
+    for flags, colour in ((sketch.is_given, CLUE), (() if sketch.hues else sketch.is_faulty, CLASH)):
+        for place in np.flatnonzero(flags):
+            fills[place] = colour
+    return fills
+
+
+class _Grid:
+    """A sketch's cells and lines, as large as a 9 x 9 board, or larger if its cells would be too small."""
+
+    def __init__(self, sketch: Sketch, fills: Sequence[Colour]) -> None:
+        self.columns, self.cell = sketch.columns, max(22, (SIDE - 1) // sketch.columns)
+        size = self.cell * self.columns + 1, self.cell * -(-len(fills) // self.columns) + 1
+        self.image = Image.new("RGB", size, PAPER)
+        self.draw = ImageDraw.Draw(self.image)
+        for place, fill in enumerate(fills):
+            self.draw.rectangle(self.box(place), fill, RULE)
+        self._outline(sketch.regions or [1] * len(fills), 0, INK, 2)
+        self._outline(sketch.cages, 3, GREY, 1)
+        for place, note in sketch.notes.items():
+            left, top, *_ = self.box(place)
+            self.draw.rectangle(self.draw.textbbox((left + 2, top + 1), note, font(10)), fills[place])
+            self.draw.text((left + 2, top + 1), note, INK, font(10))
+
+    def box(self, place: int, inset: int = 0) -> tuple[int, int, int, int]:
+        top, left = (self.cell * at for at in divmod(place, self.columns))
+        return left + inset, top + inset, left + self.cell - inset, top + self.cell - inset
+
+    def _outline(self, parts: Sequence[int], inset: int, colour: Colour, width: int) -> None:
+        for place, part in enumerate(parts):
+            (left, top, right, bottom), column = self.box(place, inset), place % self.columns
+            sides = (
+                (place - 1 if column else -1, (left, top, left, bottom)),
+                (place + 1 if column + 1 < self.columns else -1, (right, top, right, bottom)),
+                (place - self.columns, (left, top, right, top)),
+                (place + self.columns, (left, bottom, right, bottom)),
+            )
+            for beside, line in sides:
+                if (part or not inset) and (not 0 <= beside < len(parts) or parts[beside] != part):
+                    self.draw.line(line, colour, width)
+
+    def underline(self, energies: Floats | None) -> None:  # for each place
+        """A bar that fills at an energy of 2."""
+        for place, energy in enumerate(() if energies is None else energies.tolist()):
+            left, _, right, bottom = self.box(place, 4)
+            if energy > 0:
+                self.draw.rectangle((left, bottom - 2, left + (right - left) * min(1, energy / 2), bottom), _HOT)
+
+    def write(
+        self, place: int, text: str, colour: Colour, share: float = 0.64, shift: tuple[float, float] = (0, 0)
+    ) -> None:
+        left, top, *_ = self.box(place)
+        size = max(7, round(self.cell * min(share, 1.5 / max(1, len(text)))))
+        self.draw.text(
+            (left + self.cell * (0.5 + shift[0]), top + self.cell * (0.5 + shift[1])), text, colour, font(size), "mm"
+        )
+
+
+def _draw_ring(sketch: Sketch) -> Image.Image:
+    count, size = len(sketch.labels), min(900, max(SIDE, 7 * len(sketch.labels)))
+    image, radius = Image.new("RGB", (size, size), PAPER), max(2.0, min(12, 1.4 * size / max(1, count)))
+    draw, angles = ImageDraw.Draw(image), np.linspace(0, 2 * np.pi, count, endpoint=False)
+    points = (size / 2 + (size / 2 - radius - 2) * np.column_stack([np.sin(angles), -np.cos(angles)])).tolist()
+    for first, second in sorted(sketch.edges, key=lambda edge: sketch.hues[edge[0]] == sketch.hues[edge[1]]):
+        clashes = sketch.hues[first] == sketch.hues[second]
+        draw.line([*points[first], *points[second]], "firebrick" if clashes else RULE, 1 + clashes)
+    for (x, y), fill, label in zip(points, _fills(sketch), sketch.labels, strict=True):
+        draw.ellipse((x - radius, y - radius, x + radius, y + radius), fill, GREY)
+        if radius > 8:
+            draw.text((x, y), label, INK, font(11), "mm")
+    return image
+
+
+def draw_sketch(sketch: Sketch, energies: Floats | None = None) -> Image.Image:
+    """`energies` has each place's share."""
+    require(len(sketch.labels) <= _MOST_PLACES, f"A picture has at most {_MOST_PLACES:,} places.")
+    if not sketch.columns:
+        return _draw_ring(sketch)
+    grid = _Grid(sketch, _fills(sketch))
+    for place, label in enumerate(sketch.labels):
+        grid.write(place, label, INK if sketch.hues or (sketch.is_given and sketch.is_given[place]) else BLUE)
+        if sketch.hues and sketch.is_faulty[place]:
+            grid.draw.rectangle(grid.box(place, 1), outline="firebrick", width=2)
+    grid.underline(energies)
+    return grid.image
+
+
+def draw_beliefs(puzzle: Grids, moment: Moment, rules: Rules) -> Image.Image:
+    """Above 9 x 9 there is no room for doubts, so a doubtful digit is paler."""
+    sketch = Puzzle.of(puzzle, rules).sketch(moment.grid.tolist())
+    fills, across = _fills(sketch), math.ceil(math.sqrt(rules.digits))
+    grid, is_done = _Grid(sketch, fills), not any(sketch.is_faulty)
+    for cell, beliefs in enumerate(moment.beliefs):
+        if beliefs.max() > _SURE or is_done:
+            grid.write(cell, sketch.labels[cell], INK if puzzle[cell] else BLUE)
+        elif across > 3:
+            grid.write(cell, sketch.labels[cell], _blend(fills[cell], BLUE, 0.2 + 0.6 * float(beliefs.max())))
+        else:
+            for digit in np.flatnonzero(beliefs > 0.05).tolist():
+                colour = _blend(fills[cell], BLUE, min(1.0, 0.2 + 1.5 * float(beliefs[digit])))
+                down, right = (0.3 * (at - (across - 1) / 2) for at in divmod(digit, across))
+                grid.write(cell, SYMBOLS[digit + 1], colour, 1 / 3, (right, down))
+    grid.underline(None if moment.group_energies is None else moment.cell_energies)
+    return grid.image
+
+
+def draw_settling(puzzle: Grids, settled_at: NDArray[np.int64], now: int, rules: Rules) -> Image.Image:
+    """Cells that settle after step `now` are left empty."""
+    shown = (puzzle == 0) & (settled_at <= now)
+    lateness = np.searchsorted(np.sort(settled_at[puzzle == 0]), settled_at) / max(1, (puzzle == 0).sum())
+    fills = [_blend((255, 248, 230), _LATE, late) if on else PAPER for on, late in zip(shown, lateness, strict=True)]
+    fills = [CLUE if clue else fill for clue, fill in zip(puzzle, fills, strict=True)]
+    grid = _Grid(Puzzle.of(puzzle, rules).sketch(puzzle.tolist()), fills)
+    for cell in np.flatnonzero(shown).tolist():
+        step = int(settled_at[cell])
+        grid.write(cell, str(step) if step < 10_000 else f"{step // 1000}k", INK, 1 / 3)
+    return grid.image
+
+
+def draw_group_energies(energies: Floats, size: tuple[int, int]) -> Image.Image:  # [F]
+    """A tile for each group, in the problem's order. Where there are too many, a tile shows the worst of several."""
+    tiles = np.maximum.reduceat(
+        np.append(energies, 0), np.arange(0, len(energies) or 1, 1 + len(energies) // _MOST_TILES)
+    )
+    columns = math.ceil(math.sqrt(len(tiles)))
+    image, side = Image.new("RGB", size, PAPER), (min(size) - 1) / columns
+    draw = ImageDraw.Draw(image)
+    for place, energy in enumerate(tiles.tolist()):
+        top, left = (side * at for at in divmod(place, columns))
+        draw.rectangle((left, top, left + side, top + side), _blend(CLUE, _HOT, energy), PAPER)
+    return image
+
+
+def chart_heights(energies: NDArray[np.float64]) -> tuple[NDArray[np.float64], float]:
+    """From 0 to 1, and the energy at half height. The scale is logarithmic above the level after the first plunge."""
+    low, span = energies.min(), np.ptp(energies) or 1.0
+    knee = (energies[min(_PLUNGE, len(energies) // 4) :].max() - low) / 4 or span
+    top = np.log1p(span / knee)
+    return np.log1p((energies - low) / knee) / top, float(low + knee * np.expm1(top / 2))
+
+
+def draw_energy(
+    moments: Sequence[Moment], marked: Sequence[Moment], now: int, size: tuple[int, int], term: str | None = None
+) -> Image.Image:
+    """The curve up to step `now`, of the whole energy or of one of its terms."""
+    image = Image.new("RGB", size, PAPER)
+    draw = ImageDraw.Draw(image)
+    left, right, top, bottom = 58, size[0] - 6, 8, size[1] - 20
+    energies = np.nan_to_num([moment.terms[term] if term else moment.energy for moment in moments], posinf=0, neginf=0)
+    heights, middle = chart_heights(energies)
+    across, rises = (right - left) / max(1, moments[-1].step), ((bottom - top) * heights).tolist()
+    places = {now.step: (left + across * now.step, bottom - rise) for now, rise in zip(moments, rises, strict=True)}
+    draw.line([(left, top), (left, bottom), (right, bottom)], RULE)
+    draw.line([place for step, place in places.items() if step <= now], BLUE, 1)
+    for x, y in (places[moment.step] for moment in marked):
+        draw.ellipse((x - 4, y - 4, x + 4, y + 4), INK)
+    for value, y in ((energies.max(), top), (middle, (top + bottom) / 2), (energies.min(), bottom)):
+        draw.text((left - 5, y), f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}", GREY, font(12), "rm")
+    draw.text((left, bottom + 5), "0", GREY, font(12), "lt")
+    draw.text((right, bottom + 5), f"step {moments[-1].step:,}", GREY, font(12), "rt")
+    return image
 
 
 @dataclass(frozen=True)
@@ -30,7 +228,7 @@ class Trajectory:
     moments: list[Moment]
 
     @classmethod
-    def record(cls, instance: Any, moments: Iterable[Moment]) -> "Trajectory":
+    def record(cls, instance: Instance, moments: Iterable[Moment]) -> "Trajectory":
         """Of a problem, which may be large, it keeps only what it draws, from at most `_MOST_KEPT` moments."""
         kept, stride, places = [], 1, None
         for at, now in enumerate(moments):
@@ -79,7 +277,7 @@ class Trajectory:
         panels = [("Question", draw_sketch(one.sketch(one.clues.tolist())))] if isinstance(one, Question) else []
         for now in shown:
             if is_board:
-                drawn = drawing.draw_beliefs(one.clues, now, one.rules)
+                drawn = draw_beliefs(one.clues, now, one.rules)
             else:
                 drawn = draw_sketch(one.sketch(now.answer_to(one)), now.cell_energies)
             panels.append((self.caption(now), drawn))
@@ -88,20 +286,20 @@ class Trajectory:
             panels.append(
                 (
                     f"Each group's energy at step {tiled.step:,}",
-                    drawing.draw_group_energies(tiled.group_energies, drawn.size),
+                    draw_group_energies(tiled.group_energies, drawn.size),
                 )
             )
         if is_board:
             panels.append(
                 (
                     "Step at which each cell settled",
-                    drawing.draw_settling(one.clues, self.settled_at, now.step, one.rules),
+                    draw_settling(one.clues, self.settled_at, now.step, one.rules),
                 )
             )
         return panels
 
 
-def _compose(trajectory: Trajectory, shown: list[Any]) -> Image.Image:
+def _compose(trajectory: Trajectory, shown: list[Moment]) -> Image.Image:
     panels, terms = trajectory.panels(shown), list[Any](shown[0].terms) or [None]
     across, down = panels[0][1].size
     width, curve_top = max(2 * SIDE, _GAP + len(panels) * (across + _GAP)), 2 * (_GAP + _TITLE) + down + 12

@@ -16,9 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from enso.errors import CheckpointError, ConfigError
-from enso.system.locks import locked
 from enso.system.versions import RUN_FOLDERS, upgraded_config
-from enso.system.writing import remove_partial_files, write_json, write_text
+from enso.system.writing import locked, remove_partial_files, write_json, write_text
 
 RUN_FOLDER_VERSION = RUN_FOLDERS.version
 MARKS = "marks.json"
@@ -144,7 +143,7 @@ class RunFolder:
         record = _read_json(self.path / "run.json")
         return record and RUN_FOLDERS.upgraded(record, record.get("version", 1), self.path)
 
-    def note(self, **facts: Any) -> None:
+    def note(self, **facts: object) -> None:
         first = {"version": RUN_FOLDER_VERSION, "id": uuid.uuid4().hex[:12]}
         write_json(self.path / "run.json", first | self.record() | facts)
 

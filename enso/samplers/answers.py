@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from enso.tasks.base import Instance
+from enso.tasks.problem import Flags
 from enso.tasks.sudoku.rules import Grids, Rules
 
-Array = NDArray[Any]
 Floats = NDArray[np.float32]
 RULED_OUT = -1e4  # the logit of an impossible digit: finite, so that 0 * log 0 is never NaN
 
@@ -64,9 +64,9 @@ class Moment:
     cell_energies: Floats | None = None  # [C], where the energy is a sum over the board
     group_energies: Floats | None = None  # [F], where a group's energy is 0 once it is right
     candidates: NDArray[np.integer] | None = None  # [N]: cell * V + symbol - 1, or a problem's own numbers, or -1
-    is_chosen: Any = None  # of a problem: each candidate's flag
+    is_chosen: Flags | None = None  # of a problem: each candidate's flag
     broken_groups: int | None = None
-    shares: Any = None  # of a problem: each candidate's share of the energy
+    shares: Floats | None = None  # of a problem: each candidate's share of the energy
 
     @property
     def latent_cells(self) -> NDArray[np.integer] | None:  # [N], from 0
@@ -90,7 +90,7 @@ class Moment:
         return np.asarray(self.logits.argmax(-1) + 1, np.min_scalar_type(self.logits.shape[-1]))
 
     def answer_to(self, instance: Instance) -> Any:
-        return self.grid.tolist() if self.logits.ndim > 1 else instance.answer(self.is_chosen)
+        return self.grid.tolist() if self.logits.ndim > 1 or self.is_chosen is None else instance.answer(self.is_chosen)
 
     @property
     def beliefs(self) -> Floats:  # [C, V]

@@ -19,6 +19,7 @@ from enso.system.versions import without_ignored_keys
 from enso.tasks.sudoku.rules import Grids
 
 Choices = NDArray[np.intp]  # [B], a chain of each board
+STEPS_BETWEEN_LOOKS = 16  # of a search in torch: a look at its results makes a GPU wait
 NEEDS_SELECTOR = (
     "solver.select=learned needs a selector's checkpoint. Train one with +experiment=selector checkpoint=PATH."
 )
@@ -73,11 +74,11 @@ class Sampler:
 SAMPLERS: Registry[type[Sampler]] = Registry("sampler")
 
 
-def sampler_keys(section: Mapping[str, Any], model: Any) -> set[str]:
+def sampler_keys(section: Mapping[str, Any], model: ReasoningModel) -> set[str]:
     return {field.name for field in fields(SAMPLERS.find(section.get("name") or model.sampler, "solver.name"))}
 
 
-def build_sampler(section: Mapping[str, Any], model: Any, is_stored: bool = False) -> Sampler:
+def build_sampler(section: Mapping[str, Any], model: ReasoningModel, is_stored: bool = False) -> Sampler:
     """From the `solver` section of a config. A key that the sampler lacks is refused, but for the budget.
 
     A sampler that `solver.name` chooses also passes over the keys that came with the model's own.
@@ -90,7 +91,7 @@ def build_sampler(section: Mapping[str, Any], model: Any, is_stored: bool = Fals
     return build(SAMPLERS[section.get("name") or model.sampler], values, "solver")
 
 
-def rebuild_sampler(saved: Mapping[str, Any], given: Mapping[str, Any], model: Any) -> Sampler:
+def rebuild_sampler(saved: Mapping[str, Any], given: Mapping[str, Any], model: ReasoningModel) -> Sampler:
     """Another sampler, if `given` names one, takes over the settings that it shares."""
     if "name" in given:
         saved = {key: value for key, value in saved.items() if key in sampler_keys(given, model)}

@@ -47,7 +47,7 @@ def _explain(error: "ValidationError", section: str, values: Mapping[str, Any], 
     return f"{key}: {reason}." if isinstance(inner, Mapping) else f"{key}={inner!r} is not allowed: {reason}."
 
 
-def build(kind: type[Built], values: Mapping[str, Any], section: str, **given: Any) -> Built:
+def build(kind: type[Built], values: Mapping[str, Any], section: str, **given: object) -> Built:
     """`section` is the prefix of the keys in messages. `given` arguments pass unchecked."""
     from pydantic import ConfigDict, ValidationError, create_model  # slow, and the shipped weights need no check
 

@@ -1,4 +1,4 @@
-"""Writing files safely: whole or not at all, never over an input, and with users' text kept as text."""
+"""Writing files safely: whole or not at all, one writer at a time, never over an input, and with text kept as text."""
 
 import csv
 import io
@@ -7,13 +7,16 @@ import os
 import re
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+from filelock import FileLock, SoftFileLease
 
 from enso.errors import ConfigError
 
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d+)?")
+_LEASE_SECONDS = 30.0
 
 
 @contextmanager
@@ -77,3 +80,18 @@ def as_text_cell(text: str) -> str:
         f"'{part}" if _is_formula(own := part.rstrip(";\t\r\n")) and own.strip() not in "+-" else part for part in rest
     )
     return "'" * (_is_formula(first.rstrip(";")) or text.startswith(("\t", "\r"))) + first + "".join(parts)
+
+
+@contextmanager
+def locked(path: Path, timeout: float = -1) -> Iterator[None]:
+    """A lock that a killed holder never leaves behind. Past `timeout` seconds of waiting, it raises `TimeoutError`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as held:
+        try:
+            held.enter_context(FileLock(path, timeout, fallback_to_soft=False))
+        except TimeoutError:
+            raise
+        except (OSError, NotImplementedError):  # some clusters' file systems have no `flock`
+            patience = timeout + _LEASE_SECONDS * (timeout >= 0)
+            held.enter_context(SoftFileLease(f"{path}.held", lease_duration=_LEASE_SECONDS, timeout=patience))
+        yield

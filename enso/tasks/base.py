@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from enso.errors import ConfigError
 from enso.system.registry import Registry
-from enso.tasks.problem import Flags, Problem
+from enso.tasks.problem import Array, Flags, Problem
 
 Answer = Any  # in a family's own terms: a grid, truth values, colours
 
@@ -111,7 +111,7 @@ class Task:
         """Raises `DataError`, with the line and the cause, if the whole is unreadable."""
         raise ConfigError("This task reads no files.")
 
-    def scores(self, answers: Any, questions: Any, labels: Any) -> dict[str, Any]:
+    def scores(self, answers: Array, questions: Array, labels: Array) -> dict[str, Any]:
         """For a batch, the values whose means are `puzzle_acc`, `cell_acc` and any other figure."""
         raise NotImplementedError
 

@@ -7,8 +7,8 @@ from itertools import islice
 from pathlib import PurePath
 
 from enso.errors import ConfigError, DataError, require
-from enso.files.binary import binary_kind
 from enso.files.streams import MAX_DOCUMENT_BYTES, decode, read_document, unpacked
+from enso.files.structured import binary_kind
 from enso.tasks.base import TASKS, Record, Task, build_task
 from enso.tasks.grid import SUDOKU, GridTask, Sudoku
 from enso.tasks.sudoku.cells import Entry

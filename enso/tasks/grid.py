@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from enso.errors import ConfigError
 from enso.system.settings import Count
 from enso.tasks.base import TASKS, Instance, Record, Sketch
-from enso.tasks.problem import Flags, Problem
+from enso.tasks.problem import Array, Flags, Problem
 from enso.tasks.sudoku.cells import Entry
 from enso.tasks.sudoku.rules import SYMBOLS, Grids, Rules, from_text
 from enso.tasks.table import TableTask
@@ -144,7 +144,7 @@ class GridTask(TableTask):
         """A published puzzle can have a second solution, which is as right as the stored one."""
         return np.asarray((answers == labels).all(-1) | self.rules.is_solution(answers, questions))
 
-    def scores(self, answers: Any, questions: Any, labels: Any) -> dict[str, Any]:
+    def scores(self, answers: Array, questions: Array, labels: Array) -> dict[str, Any]:
         return super().scores(answers, questions, labels) | {"groups_satisfied": self.rules.satisfied_groups(answers)}
 
     def augment(self, puzzles: Grids, solutions: Grids, random: np.random.Generator) -> tuple[Grids, Grids]:  # [B, C]

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from enso.errors import DataError
-from enso.files.json_values import Broken, json_values
 from enso.files.lines import numbered_lines, whole_numbers
+from enso.files.structured import Broken, json_values
 from enso.tasks.base import TASKS, Record, Sketch, Task
 from enso.tasks.grid import Square, one_hot
 from enso.tasks.problem import Flags, Problem
@@ -45,7 +45,7 @@ def looks_like_a_killer(text: str) -> bool:
     return bool(has_cages or is_bare or _CODE.search(text) or _LETTER_MAP.search(text[: 2**11]))
 
 
-def _plain_keys(value: Any) -> dict[str, Any]:
+def _plain_keys(value: object) -> dict[str, Any]:
     return {re.sub(r"[\s_]", "", key.lower()): item for key, item in value.items()} if isinstance(value, dict) else {}
 
 
@@ -71,7 +71,7 @@ def _cage(number: int, given: Any, notes: list[str]) -> tuple[int, list[Any]]:
         raise DataError(f'cage {number} needs a whole "sum" and a list of "cells", such as ["R1C1", "R1C2"]') from None
 
 
-def _is_a_pair(value: Any) -> bool:
+def _is_a_pair(value: object) -> bool:
     return (
         isinstance(value, list)
         and len(value) == 2
@@ -80,7 +80,7 @@ def _is_a_pair(value: Any) -> bool:
     )
 
 
-def _cell(given: Any) -> Any:
+def _cell(given: object) -> Any:
     if isinstance(given, str) and (found := _ROW_AND_COLUMN.fullmatch(given.strip())):
         return {"place": (int(found[1]), int(found[2]))}
     if record := _plain_keys(given):
@@ -113,7 +113,7 @@ def _numbered(cages: list[tuple[int, list[Any]]]) -> list[tuple[int, tuple[int, 
     return [(total, tuple(place(number, cell) for cell in own)) for number, (total, own) in enumerate(cages, 1)]
 
 
-def _digit(cell: Any) -> Any:
+def _digit(cell: object) -> Any:
     """f-puzzles has an object for each cell. A digit that is not marked as given is a player's."""
     if isinstance(cell, list):
         return list(map(_digit, cell))
@@ -143,7 +143,7 @@ def _givens(key: str, value: Any) -> str | None:
     return digits or None
 
 
-def _from_json(value: Any) -> Described:
+def _from_json(value: object) -> Described:
     """Every key is used, refused or noted, unless it is plainly a name or a solution."""
     if isinstance(value, Broken):
         raise DataError(value.fault)
@@ -188,7 +188,7 @@ def _from_code(code: re.Match[str]) -> Described:
     )
 
 
-def _each_killer(value: Any) -> Iterator[Any]:
+def _each_killer(value: object) -> Iterator[Any]:
     """A list is one killer's cages, or a list of killers. An object may only wrap them."""
     record = _plain_keys(value)
     if isinstance(value, list) and not any(_is_a_pair(one) or _plain_keys(one).keys() & {*_SUMS} for one in value):

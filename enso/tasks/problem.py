@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from enso.errors import DataError
 
 Numbers = NDArray[np.int32]
+Array = NDArray[Any]
 Flags = NDArray[np.bool_]
 Groups = Iterable[Iterable[Hashable]]
 KINDS = ("exactly_one", "at_most_one", "at_least_one")

@@ -16,7 +16,7 @@ from enso.files.cells import HIDDEN, symbol
 from enso.files.tables import Row, TableReader
 from enso.system.settings import Whole
 from enso.tasks.base import TASKS, Instance, Record, Sketch, Task
-from enso.tasks.problem import Flags
+from enso.tasks.problem import Array, Flags
 from enso.tasks.sudoku.rules import Grids, Rules
 from enso.wording import listed
 
@@ -45,12 +45,12 @@ class TableTask(Task):
         """The cells that are scored."""
         return np.asarray(questions == 0)
 
-    def scores(self, answers: Any, questions: Any, labels: Any) -> dict[str, Any]:
+    def scores(self, answers: Array, questions: Array, labels: Array) -> dict[str, Any]:
         right = self.is_right(answers, questions, labels)
         is_right = (answers == labels) | right[:, None]
         return {"puzzle_acc": right, "cell_acc": is_right[self.asked(questions) & (labels > 0)]}
 
-    def describe(self, answers: Any, questions: Any, labels: Any) -> dict[str, Any]:
+    def describe(self, answers: Array, questions: Array, labels: Array) -> dict[str, Any]:
         return {"puzzle": questions, "answer": answers, "solved": self.is_right(answers, questions, labels)}
 
     def augment(self, puzzles: Grids, solutions: Grids, random: np.random.Generator) -> tuple[Grids, Grids]:  # [B, C]

@@ -1,22 +1,33 @@
-"""What runs beside the training loop: the target's EMA, the curves, and the progress shown."""
+"""What runs beside the loops: the target's EMA, the curves, the progress shown, and the record of a run's answers."""
 
+import hashlib
 import logging
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import RichProgressBar
 from torch import Tensor
 
-from enso.models.base import ReasoningModel
+from enso.errors import optional
+from enso.models.base import Batch, ReasoningModel
+from enso.report.trajectory import Trajectory, save_strip
+from enso.system.writing import as_text_cell, write_csv, write_json
+from enso.tasks.sudoku.rules import to_text
+from enso.tasks.table import Table
+from enso.training.evaluator import Evaluator
+from enso.training.loggers import WandbLogger
 from enso.training.optimisers import Schedule
-from enso.training.ranks import mean_over_ranks
+from enso.training.ranks import from_all_ranks, mean_over_ranks
 from enso.wording import describe_duration
 
 log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_LINES = 60
+_DETAIL = 64
 
 
 class TargetEma(Callback):
@@ -24,7 +35,7 @@ class TargetEma(Callback):
         self.model, self.schedule = model, schedule
 
     @torch.no_grad()
-    def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+    def on_train_batch_end(self, trainer: Trainer, *_: object, **__: object) -> None:
         module: Any = trainer.lightning_module
         if hasattr(module, "schedule"):  # which follows the Trainer's length
             self.model, self.schedule = module.model, module.schedule
@@ -53,7 +64,7 @@ class Curves(Callback):
     def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
         self.module = pl_module
 
-    def on_train_start(self, *_: Any) -> None:
+    def on_train_start(self, *_: object) -> None:
         self._since = time.monotonic()
 
     def _close_window(self, step: int) -> dict[str, float]:
@@ -81,7 +92,7 @@ class Curves(Callback):
         """As the host's tensors: Lightning would copy a plain number to the device, and wait for it."""
         self.module.log_dict({name: torch.tensor(float(value)) for name, value in figures.items()}, prog_bar)
 
-    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, *_: Any, **__: Any) -> None:
+    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, *_: object, **__: object) -> None:
         self._names = list(outputs)
         self._window.append(torch.stack([value.float() for value in outputs.values()]))
         # Checkpoints are named from these two, so they must never be stale.
@@ -92,26 +103,26 @@ class Curves(Callback):
             self._log({"train/loss": figures.pop("train/loss")}, prog_bar=True)
             self._log(figures)
 
-    def on_validation_start(self, trainer: Trainer, *_: Any) -> None:
+    def on_validation_start(self, trainer: Trainer, *_: object) -> None:
         self._before_validation = self._close_window(trainer.global_step) if self._window else {}
         self._since = time.monotonic()
 
-    def on_validation_batch_end(self, *_: Any, **__: Any) -> None:
+    def on_validation_batch_end(self, *_: object, **__: object) -> None:
         self.validation_seconds = time.monotonic() - self._since
 
-    def on_validation_epoch_end(self, *_: Any) -> None:
+    def on_validation_epoch_end(self, *_: object) -> None:
         """A validation between two rows gets the training figures up to it."""
         if self._before_validation:
             self.module.log_dict(
                 self._before_validation | {"epoch": self.module.schedule.epoch(self.module.global_step)}, sync_dist=True
             )
 
-    def on_validation_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+    def on_validation_end(self, trainer: Trainer, *_: object, **__: object) -> None:
         self._since = time.monotonic()
 
 
 class ProgressLog(Callback):
-    def on_train_start(self, trainer: Trainer, *_: Any) -> None:
+    def on_train_start(self, trainer: Trainer, *_: object) -> None:
         self._first: tuple[float, int] | None = None  # after the first update, which compiles
         self._spoke = time.monotonic()
 
@@ -124,7 +135,7 @@ class ProgressLog(Callback):
             parts += (f"{speed:.3g} updates/s", f"{describe_duration((trainer.max_steps - step) / speed)} left")
         log.info("Update %d of %d: %s", step, trainer.max_steps, ", ".join(parts))
 
-    def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+    def on_train_batch_end(self, trainer: Trainer, *_: object, **__: object) -> None:
         self._first = self._first or (time.monotonic(), trainer.global_step)
         if time.monotonic() - self._spoke > _SECONDS_BETWEEN_LINES:
             self._say(trainer)
@@ -156,3 +167,93 @@ def for_any_trainer(module: Any, log_every: int, given: Sequence[Callback]) -> l
     return not_among(
         [TargetEma(module.model, module.schedule), Curves(module, log_every), *module.model.callbacks()], given
     )
+
+
+class Marks(Callback):
+    """A puzzle goes by a digest of its cells and its solution's."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.marks_by_puzzle: dict[str, bool] = {}
+
+    def on_test_batch_end(
+        self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Batch, *_: object, **__: object
+    ) -> None:
+        if outputs:
+            puzzles, solutions = (batch[name].cpu().numpy() for name in ("puzzles", "solutions"))
+            for puzzle, solution, is_right in zip(puzzles, solutions, outputs["solved"], strict=True):
+                cells = puzzle.tobytes().rstrip(b"\0") + solution.tobytes().rstrip(b"\0")  # batches pad problems
+                self.marks_by_puzzle[hashlib.blake2b(cells, digest_size=6).hexdigest()] = bool(is_right)
+
+    def on_test_end(self, trainer: Trainer, *_: object) -> None:
+        marks = sorted(mark for share in from_all_ranks(self.marks_by_puzzle) for mark in share.items())
+        self.marks_by_puzzle = {}
+        if trainer.is_global_zero:
+            with optional("record which puzzles were right"):
+                right, wrong = (" ".join(name for name, mark in marks if mark == kind) for kind in (True, False))
+                write_json(self.path, {"right": right, "wrong": wrong})
+
+
+def _cell(name: str, value: Any, task: Any, label: Any) -> Any:
+    """Grids have a bar after each row, or a spreadsheet would round them to numbers."""
+    if name == "chosen":
+        return " ".join(map(str, np.flatnonzero(value)))
+    if name in ("puzzle", "answer") and isinstance(task, Table):
+        question = task.instance(value, "", label[: task.answer_cells] == 0 if task.padding else ())
+        return as_text_cell(question.source() if name == "puzzle" else question.line(value))
+    if name in ("puzzle", "answer"):
+        return "|".join(to_text(row).replace("0", ".") for row in value.reshape(round(len(value) ** 0.5), -1))
+    return as_text_cell(value) if isinstance(value, str) else np.asarray(value).item()
+
+
+class AnswerRows(Callback):
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._rows: list[dict[str, Any]] = []
+
+    def on_test_batch_end(
+        self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Batch, *_: object, **__: object
+    ) -> None:
+        labels = batch["solutions"].cpu().numpy()
+        for at, row in enumerate(batch["rows"].tolist()):
+            cells = {
+                name: _cell(name, values[at], pl_module.model.task, labels[at]) for name, values in outputs.items()
+            }
+            self._rows.append({"row": row + 1} | cells)
+
+    def on_test_end(self, trainer: Trainer, *_: object) -> None:
+        rows = sorted((row for share in from_all_ranks(self._rows) for row in share), key=lambda row: row["row"])
+        self._rows = []
+        if trainer.is_global_zero:
+            write_csv(self.path, [list(rows[0]), *(row.values() for row in rows)])
+
+
+class ValidationPicture(Callback):
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._boards: dict[str, Any] = {}
+
+    def on_validation_batch_start(
+        self, trainer: Trainer, pl_module: Any, batch: Batch, batch_idx: int, *_: object, **__: object
+    ) -> None:
+        if not batch_idx and not trainer.sanity_checking:
+            self._boards = {name: batch[name][:1].cpu() for name in ("puzzles", "images") if name in batch}
+            if not trainer.should_stop:
+                self.after_run(trainer, pl_module)
+
+    def after_run(self, trainer: Trainer, module: Evaluator) -> None:
+        """The last picture waits until the weights and figures are written, and shows the best model."""
+        model, settings = module.model, module.solver
+        if not (self._boards and trainer.is_global_zero and settings.can_trace):
+            return
+        with optional(f"draw {self.path}"):
+            puzzle = self._boards["images" if model.reads_images else "puzzles"][0]
+            with module.solving():
+                moments = list(settings.trace(model, puzzle.to(model.device, copy=True), 0, _DETAIL, False))
+            save_strip(
+                Trajectory(module.model.task_of({}).instance(module.cells_of(self._boards, "puzzles")[0]), moments),
+                self.path,
+            )
+            for logger in trainer.loggers:
+                if isinstance(logger, WandbLogger):
+                    logger.log_picture("val/trajectory", self.path, trainer.global_step)

@@ -75,7 +75,7 @@ class Checkpointing(Callback):
     def on_load_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: dict[str, Any]) -> None:
         self.ranked_with = checkpoint["enso"].get("config", {}).get("eval")
 
-    def on_train_start(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+    def on_train_start(self, trainer: Trainer, *_: object, **__: object) -> None:
         self.stop.listen()  # Lightning has just put in its own handler, which saves nothing
         starts = from_all_ranks((trainer.global_step, self.writer.about["data_fingerprint"], self.module.schedule))
         if len(set(starts)) > 1:
@@ -115,11 +115,11 @@ class Checkpointing(Callback):
         if can_mend and not (best.exists() and read_checkpoint(best)["global_step"] == self.ranking[0]["step"]):
             write_bytes(best, self.file_of(self.ranking[0]).read_bytes())
 
-    def on_train_end(self, trainer: Trainer, *_: Any) -> None:
+    def on_train_end(self, trainer: Trainer, *_: object) -> None:
         if not self.ranking:  # no validation has saved it
             self._save_last(trainer)
 
-    def on_test_start(self, *_: Any, **__: Any) -> None:
+    def on_test_start(self, *_: object, **__: object) -> None:
         self.stop.listen()
 
     def _must_stop(self, trainer: Trainer, check_weights: bool = False) -> bool:
@@ -160,7 +160,7 @@ class Checkpointing(Callback):
                 logger.flush()
         self._save(trainer, "last.ckpt")
 
-    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, *_: Any, **__: Any) -> None:
+    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, *_: object, **__: object) -> None:
         step, schedule = trainer.global_step, self.module.schedule
         self._is_finite = (outputs["loss"] + outputs["grad_norm"]).isfinite() & self._is_finite
         validates = trainer.enable_validation and (schedule.validates_after(step) or trainer.should_stop)
@@ -173,13 +173,13 @@ class Checkpointing(Callback):
         if must_stop:
             self._interrupt(trainer)
 
-    def on_validation_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+    def on_validation_batch_end(self, trainer: Trainer, *_: object, **__: object) -> None:
         if self._must_stop(trainer):
             self._interrupt(trainer)
 
     on_test_batch_end = on_validation_batch_end
 
-    def on_validation_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+    def on_validation_end(self, trainer: Trainer, *_: object, **__: object) -> None:
         if trainer.sanity_checking:
             return
         latest = self.module.figures | {"step": trainer.global_step}

@@ -36,7 +36,7 @@ class CurvesLogger(Logger):
         self._rows = {int(row["step"]): row for row in read_curves(path) if row["step"] <= resumed_step}
         self._written = time.monotonic()
 
-    def log_hyperparams(self, *_: Any, **__: Any) -> None:
+    def log_hyperparams(self, *_: object, **__: object) -> None:
         """They are in `config.yaml`."""
 
     @rank_zero_only
@@ -123,7 +123,7 @@ class WandbLogger(loggers.WandbLogger):
                 wandb.teardown()
         self._experiment = wandb.init(mode="disabled")
 
-    def log_hyperparams(self, *_: Any, **__: Any) -> None:
+    def log_hyperparams(self, *_: object, **__: object) -> None:
         """They are sent when the run starts."""
 
     def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:

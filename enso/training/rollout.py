@@ -8,7 +8,9 @@ import numpy as np
 from torch import Tensor
 
 from enso.models.base import Batch, Outputs, ReasoningModel
+from enso.samplers.base import Sampler
 from enso.system.registry import Registry
+from enso.tasks.problem import Array
 from enso.training.settings import EpisodeSettings
 
 ROLLOUTS: Registry[type["Rollout"]] = Registry("rollout")
@@ -22,7 +24,7 @@ class Rollout:
         self.model = model
 
     @classmethod
-    def for_run(cls, model: Any, episode: EpisodeSettings, solver: Any) -> "Rollout":
+    def for_run(cls, model: Any, episode: EpisodeSettings, solver: Sampler) -> "Rollout":
         """`episode` and `solver` are the run's sections of those names."""
         settings = inspect.signature(cls).parameters.get("settings")
         return cls(model, *[episode] * bool(settings and settings.annotation is EpisodeSettings))
@@ -71,11 +73,11 @@ class CarryingRollout(Rollout):
         return chains, over
 
 
-def make_rollout(model: ReasoningModel, episode: EpisodeSettings, solver: Any) -> Rollout:
+def make_rollout(model: ReasoningModel, episode: EpisodeSettings, solver: Sampler) -> Rollout:
     return ROLLOUTS.find(model.rollout, "the model's rollout").for_run(model, episode, solver)
 
 
-def rows_of(trainer: Any, split: str, most: int) -> tuple[Any, Any]:  # -> puzzles and solutions, [B, C] twice
+def rows_of(trainer: Any, split: str, most: int) -> tuple[Array, Array]:  # -> puzzles and solutions, [B, C] twice
     """The first rows of "train" or "val", for a callback that fits something to them. With no "val", it is "train"."""
     if hasattr(data := trainer.datamodule, "split"):
         split = split if data.size(split) else "train"

@@ -23,7 +23,16 @@ from enso.system.machine import peak_memory
 from enso.system.signals import StopRequest
 from enso.system.writing import write_json
 from enso.tasks.table import Table
-from enso.training.callbacks import Curves, ProgressLog, UpdatesBar, for_any_trainer, not_among
+from enso.training.callbacks import (
+    AnswerRows,
+    Curves,
+    Marks,
+    ProgressLog,
+    UpdatesBar,
+    ValidationPicture,
+    for_any_trainer,
+    not_among,
+)
 from enso.training.checkpointing import (
     AtomicCheckpointIO,
     Checkpointing,
@@ -37,7 +46,6 @@ from enso.training.loggers import CurvesLogger, WandbLogger
 from enso.training.module import EnsoModule
 from enso.training.ranks import from_all_ranks, is_first_rank
 from enso.training.recipe import Recipe, assemble, check_fit
-from enso.training.records import AnswerRows, Marks
 
 log = logging.getLogger(__name__)
 _WORTH_COMPILING = 300  # updates
@@ -51,8 +59,6 @@ def for_a_run(
     module: Any, log_every: int, folder: RunFolder, given: Sequence[Callback], keeping: Sequence[Callback]
 ) -> list[Callback]:
     """Those `keeping` files come last, so that a checkpoint holds what all the others have done."""
-    from enso.training.records import ValidationPicture
-
     own = not_among([ValidationPicture(folder.path / "trajectory.png"), ProgressLog()], given)
     return [*for_any_trainer(module, log_every, given), *given, *own, *keeping]
 

@@ -14,17 +14,19 @@ from pydantic import BaseModel, Field
 from enso.api import Solver, why_invalid
 from enso.engine import DEFAULT_STEPS, NO_STEP_LIMIT
 from enso.errors import DataError
+from enso.samplers.answers import Floats, Moment
 from enso.system.settings import build
 from enso.tasks.base import Instance, Task
 from enso.tasks.detection import task_named
-from enso.tasks.grid import SUDOKU, GridTask, Sudoku
+from enso.tasks.grid import SUDOKU, GridTask, Puzzle, Sudoku
+from enso.tasks.problem import Array
 from enso.tasks.sudoku.generator import DIFFICULTIES, Difficulty, generate_one
 from enso.tasks.sudoku.reader import read_text
 from enso.tasks.sudoku.rules import SYMBOLS, from_text, to_text
 from enso.tasks.table import TableTask
-from enso.web.frames import Frame, chain_frames, describe_board
-from enso.web.server import Streams, guard
+from enso.web.server import Frame, Streams, guard
 
+_MOST_COLUMNS = 40
 AS_TRAINED = "as in training"
 # The label of each task that has no fixed board, and its size and density at the easiest level and the hardest.
 OTHER_TASKS = {
@@ -43,6 +45,49 @@ _BLANKS = {"", *"0.-_*?Xx"}
 MAX_REQUEST_BYTES = 16 * 1024
 _DETAIL = 32
 _SIDES = (4, 6, 9, 12, 16, 25)
+
+
+def describe_board(instance: Instance) -> Frame:
+    one: Any = instance
+    sketch = one.sketch(
+        one.clues.tolist() if hasattr(one, "clues") else one.answer(np.zeros(len(one.problem().names), bool))
+    )
+    if sketch.columns > _MOST_COLUMNS:
+        raise DataError(f"the page draws at most {_MOST_COLUMNS} columns; use `enso solve`")
+    return {name: getattr(sketch, name) for name in ("columns", "labels", "regions", "cages", "notes")}
+
+
+class _Heat:
+    """How far each place's share of the energy lies above the lowest that it has been, from 0 to 100.
+
+    A factor model's shares mostly count a place's candidates. The general model's are 0 where all is right.
+    """
+
+    def __init__(self) -> None:
+        self._lowest: Any = np.inf
+
+    def __call__(self, shares: Floats | None, counts_from_zero: bool) -> list[int]:
+        if shares is None:
+            return []
+        self._lowest = 0 if counts_from_zero else np.minimum(self._lowest, shares)
+        above = np.nan_to_num(shares - self._lowest)
+        return (100 * above / (above.max() or 1)).round().astype(int).tolist()
+
+
+def chain_frames(instance: Instance, moments: Iterator[Moment], advice: str = "") -> Iterator[Frame]:
+    """They end with the first answer that obeys the rules."""
+    heat, is_board = _Heat(), isinstance(instance, Puzzle)
+    for now in moments:
+        sketch = instance.sketch(answer := now.answer_to(instance))
+        shown = {"beliefs": (100 * now.beliefs).round().astype(int).tolist()} if is_board else {"labels": sketch.labels}
+        yield {"step": now.step, "energy": now.energy, "terms": now.terms, **shown} | {
+            "clashes": np.flatnonzero(sketch.is_faulty).tolist(),
+            "heat": heat(now.by_place(sketch.place_of_candidate), now.group_energies is not None),
+        }
+        if not any(sketch.is_faulty) and instance.obeys_rules(answer):
+            break
+    last = {"status": "solved" if instance.obeys_rules(answer) else "unsolved", "step": now.step, "advice": advice}
+    yield last | {"grid": instance.line(answer) if is_board else sketch.labels}
 
 
 def trained_on(model: Solver) -> Difficulty | None:
@@ -113,7 +158,7 @@ def _read_instance(task: Task, text: str) -> Instance:
     return records[0].instance
 
 
-def _read_board(task: GridTask, text: str, has_one_solution: bool = False) -> Any:
+def _read_board(task: GridTask, text: str, has_one_solution: bool = False) -> Array:
     if len(entries := read_text(text, task.rules.digits)) != 1:
         raise DataError(f"expected one puzzle, and found {len(entries)}")
     if fault := why_invalid(task.to_record(entries[0])) if has_one_solution else entries[0].fault:

@@ -13,6 +13,7 @@ from werkzeug.exceptions import HTTPException
 
 from enso.errors import DataError, EnsoError
 
+Frame = dict[str, Any]  # what a page is told of one moment
 _MOST_CHAINS_AT_ONCE = 4
 _FRAME_SECONDS = 0.03  # the chain waits for the eye
 _POLICY = "default-src 'self'; img-src data:; frame-ancestors 'none'"
@@ -22,7 +23,7 @@ class Streams:
     def __init__(self) -> None:
         self._slots = threading.BoundedSemaphore(_MOST_CHAINS_AT_ONCE)
 
-    def send(self, frames: Iterator[dict[str, Any]]) -> Response:
+    def send(self, frames: Iterator[Frame]) -> Response:
         """One JSON object a line. When the page hangs up, the chain stops."""
 
         def paced() -> Iterator[str]:

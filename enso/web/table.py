@@ -13,8 +13,7 @@ from enso.errors import ConfigError, DataError, require
 from enso.files.tables import Row
 from enso.tasks.base import Record
 from enso.tasks.table import Question, Table
-from enso.web.frames import Frame
-from enso.web.server import Streams, guard
+from enso.web.server import Frame, Streams, guard
 from enso.wording import counted
 
 _DETAIL, _MOST_PLANES, _MOST_RULE_LINES = 16, 4, 200

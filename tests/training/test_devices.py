@@ -160,7 +160,7 @@ def test_the_doctor_passes_a_healthy_gpu(gpu, mnist_dir, monkeypatch):
 
 @pytest.mark.parametrize(
     "optional",
-    ["torch.cuda.max_memory_allocated", "enso.training.records.save_strip"],
+    ["torch.cuda.max_memory_allocated", "enso.training.callbacks.save_strip"],
     ids=["memory", "picture"],
 )
 def test_nothing_optional_costs_a_finished_run(optional, gpu, monkeypatch):

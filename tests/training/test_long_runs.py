@@ -21,7 +21,7 @@ import enso
 from enso.cli import sweep as staleness
 from enso.data.module import DataSettings, EvaluationSettings, RowData
 from enso.data.sources import FileSource
-from enso.system import locks
+from enso.system import writing
 from enso.tasks.sudoku.rules import to_text
 from enso.training.module import EnsoModule
 from tests.commands import (
@@ -191,11 +191,15 @@ def test_without_flock_a_dead_holder_blocks_nobody_and_a_living_one_does(monkeyp
         raise OSError(errno.ENOSYS, "no locks")
 
     monkeypatch.setattr(fcntl, "flock", unsupported)
-    monkeypatch.setattr(locks, "_LEASE_SECONDS", 0.6)
-    holder = "from enso.system.locks import SoftFileLease as Lease; lease = Lease('lock.held', lease_duration=0.6); "
+    monkeypatch.setattr(writing, "_LEASE_SECONDS", 0.6)
+    holder = "from enso.system.writing import SoftFileLease as Lease; lease = Lease('lock.held', lease_duration=0.6); "
     subprocess.run([sys.executable, "-c", holder + "lease.acquire(); import os; os._exit(0)"], check=True)
     assert Path("lock.held").exists()
-    with locks.locked(Path("lock"), timeout=5), pytest.raises(TimeoutError), locks.locked(Path("lock"), timeout=0.5):
+    with (
+        writing.locked(Path("lock"), timeout=5),
+        pytest.raises(TimeoutError),
+        writing.locked(Path("lock"), timeout=0.5),
+    ):
         pass
     assert not Path("lock.held").exists()
 

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 import enso
-from enso.report.drawing import chart_heights
+from enso.report.trajectory import chart_heights
 from enso.tasks.grid import format_board
 from enso.tasks.sudoku.rules import CLASSIC
 from enso.web.app import create_app

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -169,7 +168,9 @@ class FactorEngine(Engine):
 
         return iter([run(0, threading.Event())]) if is_alone else share_out(run, range(len(rows)), solver.threads)
 
-    def trace(self, question: Grids, settings: Any, seed: int, detail: int, internals: bool) -> Iterator[Moment]:
+    def trace(
+        self, question: Grids, settings: FactorSettings, seed: int, detail: int, internals: bool
+    ) -> Iterator[Moment]:
         board = Board.from_puzzle(self.weights, question, self.task.rules)
         steps = thinning_steps(settings.steps, detail)
         return trace_fused(FusedSolver(self.weights, settings), board, seed, steps, internals)

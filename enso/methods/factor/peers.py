@@ -12,6 +12,7 @@ from enso.methods.factor.engine import Board, FusedSolver
 from enso.runs.folder import SHIPPED_WEIGHTS
 from enso.samplers.race import Attempt, race
 from enso.system.compiled import compiled
+from enso.tasks.problem import Array
 from enso.tasks.sudoku.exact import NO_LIMIT, fill_singles, search_board, tables_of
 from enso.tasks.sudoku.rules import CLASSIC, Grids
 
@@ -22,7 +23,9 @@ _LOOK_EVERY = 64  # steps between a chain's looks at its rivals
 
 
 @compiled
-def _resample(grid: Grids, free: Grids, holders: Any, chances: Any, random_state: Any, moves: int) -> tuple[int, bool]:
+def _resample(
+    grid: Grids, free: Grids, holders: Array, chances: Array, random_state: Array, moves: int
+) -> tuple[int, bool]:
     """`holders[cell, digit]` counts the cell's peers that hold the digit, and `chances` goes by that count."""
     state = random_state[0]
     clashing = np.empty(len(free) + 1, np.uint8)

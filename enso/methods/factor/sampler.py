@@ -205,7 +205,7 @@ class FactorLangevin(FactorSettings, Sampler):
         require(self.select != "learned", NEEDS_SELECTOR)
         check_backend(model, self)
 
-    def controls(self, model: Any) -> Controls:
+    def controls(self, model: FactorModel) -> Controls:
         """With no model, nothing could read an image."""
         if not self.constraint_weight:
             return Controls()
@@ -221,7 +221,9 @@ class FactorLangevin(FactorSettings, Sampler):
             answers.readings = best_digits(evidence.features[..., 1])
         return answers
 
-    def trace(self, model: Any, puzzle: Tensor, seed: int, detail: int, internals: bool = False) -> Iterator[Moment]:
+    def trace(
+        self, model: FactorModel, puzzle: Tensor, seed: int, detail: int, internals: bool = False
+    ) -> Iterator[Moment]:
         base, steps = self._stepped(model), thinning_steps(self.steps, detail)
         with torch.no_grad():
             evidence = base.observe(puzzle[None])

@@ -63,7 +63,7 @@ class _Contest:
         self.simplified: Simplified | None = None
         self.is_decided = False
 
-    def start(self, work: Callable[..., None], *given: Any) -> None:
+    def start(self, work: Callable[..., None], *given: object) -> None:
         def guarded() -> None:
             try:
                 work(*given)
@@ -241,7 +241,7 @@ class GeneralEngine(Engine):
                 raise InterruptedSearch(result)
             yield result
 
-    def trace(self, puzzle: Any, settings: Any, seed: int, detail: int, internals: bool) -> Iterator[Moment]:
+    def trace(self, puzzle: Any, settings: SearchSettings, seed: int, detail: int, internals: bool) -> Iterator[Moment]:
         shape = (-1,) if isinstance(puzzle, Problem) else (len(puzzle), -1)
         problem = puzzle if isinstance(puzzle, Problem) else self.task.instance(puzzle).problem()
         reduced = reduce_problem(problem)

@@ -22,7 +22,7 @@ from enso.methods.general.weights import MessageWeights
 from enso.models.base import MODELS, Batch, Outputs, ReasoningModel
 from enso.system.settings import Count
 from enso.tasks.base import Task
-from enso.tasks.problem import KINDS, starts_of
+from enso.tasks.problem import KINDS, Array, starts_of
 
 _LIMIT = 40.0  # of a message in training
 
@@ -215,13 +215,13 @@ def no_messages(graph: ProblemGraph, beliefs: Tensor) -> list[Tensor]:
 class Mixed(Task):
     """Scores a mixture's batches: a row is a reduced problem, and an answer flags its candidates."""
 
-    def describe(self, answers: Any, questions: Any, labels: Any) -> dict[str, Any]:
+    def describe(self, answers: Array, questions: Array, labels: Array) -> dict[str, Any]:
         pairs = zip(questions, answers, strict=True)
         broken = np.array([Reduced.from_row(row).problem.broken_groups(flags).sum() for row, flags in pairs])
         chosen = [flags[: row[0]] for row, flags in zip(questions, answers, strict=True)]
         return {"solved": broken == 0, "broken_groups": broken, "chosen": chosen}
 
-    def scores(self, answers: Any, questions: Any, labels: Any) -> dict[str, Any]:
+    def scores(self, answers: Array, questions: Array, labels: Array) -> dict[str, Any]:
         broken = self.describe(answers, questions, labels)["broken_groups"]
         found = (answers & labels[:, : answers.shape[1]]).sum(1) / labels.sum(1)
         groups_satisfied = 1 - broken / questions[:, 1]

@@ -18,7 +18,7 @@ from enso.methods.general.layout import Reduced, reduce_problem
 from enso.methods.general.local_search import LocalSearchChain, Tactic
 from enso.methods.general.search import Search
 from enso.methods.general.simplify import simplify
-from enso.methods.general.specialists import form_of
+from enso.methods.general.weights import form_of
 from enso.runs.folder import SHIPPED_WEIGHTS
 from enso.samplers.race import Attempt, Deadline, race
 from enso.tasks.problem import Flags, Problem

@@ -16,15 +16,13 @@ from enso.methods.general import weights as net
 from enso.methods.general.layout import Reduced, reduce_problem
 from enso.methods.general.model import GeneralModel, Modulation, ProblemGraph, no_messages, pack_problems, reply, sweep
 from enso.methods.general.search import Search, SearchSettings
-from enso.methods.general.specialists import changed_for_every_form, form_of
+from enso.methods.general.weights import changed_for_every_form, form_of
 from enso.models.compiler import compiles_on_gpu
 from enso.samplers.answers import Answers
-from enso.samplers.base import SAMPLERS, Sampler
+from enso.samplers.base import SAMPLERS, STEPS_BETWEEN_LOOKS, Sampler
 from enso.samplers.race import Attempt
 from enso.tasks.grid import Puzzle
 from enso.tasks.problem import ALLOWED_COUNTS, AT_LEAST_ONE, AT_MOST_ONE, KINDS
-
-_STEPS_BETWEEN_LOOKS = 16  # a look at the results makes a GPU wait
 
 
 @cache
@@ -114,7 +112,7 @@ def _search_together(
         (totals, leader), lately = faults.min(1), lately.minimum(faults)
         best = torch.where((totals < fewest)[graph.board], chosen.gather(1, leader[graph.board, None])[:, 0], best)
         steps, fewest = steps + (fewest > 0), fewest.minimum(totals)
-        if step % _STEPS_BETWEEN_LOOKS == 0 and not fewest.any():
+        if step % STEPS_BETWEEN_LOOKS == 0 and not fewest.any():
             break
     parts = best.cpu().split([len(one.origin) for one in problems])
     found = zip(problems, parts, steps.tolist(), strict=True)
@@ -143,7 +141,7 @@ class ProblemSearch(SearchSettings, Sampler):
         """Each row of `puzzles` is a reduced problem."""
         return self._search(model, [Reduced.from_row(row) for row in puzzles.cpu().numpy()], seed)
 
-    def solve_boards(self, model: Any, puzzles: Tensor, seed: int) -> Answers:  # [B, C]
+    def solve_boards(self, model: GeneralModel, puzzles: Tensor, seed: int) -> Answers:  # [B, C]
         boards = [Puzzle.of(clues, model.rules) for clues in puzzles.byte().cpu().numpy()]
         problems, weights = [board.problem() for board in boards], model.plain_weights()
         found = self._search(model, list(map(reduce_problem, problems)), seed)
@@ -152,7 +150,7 @@ class ProblemSearch(SearchSettings, Sampler):
         figures = {"steps": np.array([one.steps for one in found]), "solver_energy": np.array(energies)}
         return Answers(grids, np.zeros(grids.shape, np.float32), figures, has_beliefs=False)
 
-    def answer_batch(self, model: Any, batch: dict[str, Any], seed: int) -> Answers:
+    def answer_batch(self, model: GeneralModel, batch: dict[str, Any], seed: int) -> Answers:
         """For reduced problems, `grids` flags each one's chosen candidates."""
         if "families" not in batch:
             return self.solve_boards(model, batch["puzzles"], seed)

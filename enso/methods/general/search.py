@@ -14,7 +14,6 @@ from enso.errors import require
 from enso.methods.general.kernel import CHAINS, State, advance, restart
 from enso.methods.general.layout import Layout, Reduced, lay_out
 from enso.methods.general.local_search import LocalSearchChain, Tactic
-from enso.methods.general.specialists import Specialist, form_of, specialist_for
 from enso.methods.general.weights import (
     ENERGIES,
     GAIN,
@@ -25,7 +24,10 @@ from enso.methods.general.weights import (
     PRESS,
     Hyperparameters,
     MessageWeights,
+    Specialist,
+    form_of,
     shifted,
+    specialist_for,
     spreads_of,
     to_vector,
 )
@@ -33,7 +35,7 @@ from enso.samplers.answers import Floats
 from enso.samplers.race import Attempt, luby, race
 from enso.samplers.simd import aligned_zeros, normal_table
 from enso.system.settings import Count, Weight
-from enso.tasks.problem import Numbers
+from enso.tasks.problem import Array, Numbers
 
 # It yields a restart's steps and its numbers, [R, P], and is then sent each chain's fewest faults in it, [R].
 Restarts = Generator[tuple[int, Floats], Any, None]
@@ -55,7 +57,7 @@ def restart_length(restart: int, growth: int) -> int:
     return max(luby(restart), _grown(restart, growth))
 
 
-def _normals(random: np.random.Generator, shape: tuple[int, int], kind: Any = np.float64) -> Any:
+def _normals(random: np.random.Generator, shape: tuple[int, int], kind: Any = np.float64) -> Array:
     """The lasting weights' numbers and the boost move with the penalty's, so where they are 0 they change no draw."""
     added = ENERGIES - LASTING
     drawn = random.standard_normal((shape[0], shape[1] - added), kind)

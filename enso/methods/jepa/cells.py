@@ -22,7 +22,7 @@ from enso.methods.jepa.reference import GridEncoder
 from enso.models.base import MODELS, Batch, JointEmbeddingModel, Outputs, force_clues, frozen_copy
 from enso.models.transformer import compile_layers
 from enso.samplers.answers import Moment
-from enso.samplers.base import SAMPLERS, Controls
+from enso.samplers.base import SAMPLERS, Controls, Sampler
 from enso.system.settings import BelowOne, Count, Weight, Whole
 from enso.tasks.sudoku.rules import Rules
 from enso.training.rollout import ROLLOUTS, Rollout
@@ -163,7 +163,7 @@ class OwnChains(Rollout):
         self.solver = solver
 
     @classmethod
-    def for_run(cls, model: Any, episode: EpisodeSettings, solver: Any) -> "OwnChains":
+    def for_run(cls, model: CellJepa, episode: EpisodeSettings, solver: Sampler) -> "OwnChains":
         return cls(model, solver)
 
     def __call__(self, batch: Batch, rows: slice) -> Outputs:

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from enso.errors import require
 from enso.losses.constraints import group_sum_errors
-from enso.models.base import force_clues
+from enso.models.base import ReasoningModel, force_clues
 from enso.samplers.answers import Answers, Chains, smaller_budgets
 from enso.samplers.base import NEEDS_SELECTOR, Sampler, best_digits, by_energy, by_vote, chosen_answers
 from enso.system.settings import BelowOne, Count, Weight
@@ -57,7 +57,7 @@ class Descent(Sampler):
         return torch.zeros(*puzzles.shape, model.rules.digits, device=puzzles.device)
 
     @torch.no_grad()
-    def iterate(self, model: Any, puzzles: Tensor, seed: int) -> Iterator[Step]:
+    def iterate(self, model: ReasoningModel, puzzles: Tensor, seed: int) -> Iterator[Step]:
         """The start, and then each step."""
         generator, energy = torch.Generator(puzzles.device).manual_seed(seed), self._energy(model)
         z, puzzles = (part.repeat_interleave(self.chains, 0) for part in (self._start(model, puzzles), puzzles))

@@ -15,6 +15,7 @@ import torch
 from enso.methods.relations.evidence import LEAST_RATIO, MOST_NOISE, Evidence, clash_likelihood, evidence_needed
 from enso.methods.relations.rules import Count
 from enso.system.compiled import compiled
+from enso.tasks.problem import Array
 
 _MOST_SUGGESTED, _LIKENESS, _SHARPENING_ROUNDS = 12, 0.85, 4
 _SHARES = np.array([0.002, 0.01, 0.03, 0.1, 0.25, 0.5, 0.9])  # of the pairs of cells, between which a relation may hold
@@ -31,7 +32,7 @@ class Relation(NamedTuple):
     odds: float  # the log-odds that it holds between two cells
 
 
-def _suggested(couplings: tuple[Any, Any]) -> Iterator[Any]:  # -> each [V * V]
+def _suggested(couplings: tuple[Array, Array]) -> Iterator[Array]:  # -> each [V * V]
     """The mean coupling; then that of the strongest pair of cells with all that resemble it, and so on."""
     (heads, cells, _), symbols = couplings[0].shape, couplings[1].shape[1]
     patterns, weights = couplings[1].reshape(heads, symbols**2), couplings[0].reshape(heads, cells**2).T
@@ -58,7 +59,7 @@ class _Fit(NamedTuple):
 
 
 def _fit_relation(
-    pattern: Any, likelihood: Any, explained: Any, rounds: int = _SHARPENING_ROUNDS
+    pattern: Array, likelihood: Array, explained: Array, rounds: int = _SHARPENING_ROUNDS
 ) -> _Fit:  # [pairs of cells, V * V]
     """By expectation maximisation, beside the relations that have `explained` so much already."""
     pooled = likelihood @ pattern
@@ -73,7 +74,7 @@ def _fit_relation(
 
 
 def find_relations(
-    couplings: tuple[Any, Any], seen: Any, expected: Any, ratio: float, fits_ratio: bool
+    couplings: tuple[Array, Array], seen: Array, expected: Array, ratio: float, fits_ratio: bool
 ) -> tuple[list[Relation], float] | None:
     """`seen` and `expected` are [cells, V, C, V]. Noise lets a clash through at `ratio`, which may be fitted too."""
     symbols, patterns, fits = seen.shape[1], list(_suggested(couplings)), list[_Fit]()
@@ -110,7 +111,7 @@ class _Pairs(NamedTuple):
     coupling: Any
 
 
-def _blocks(examples: Evidence, couplings: tuple[Any, Any], cells: Any) -> Iterator[_Pairs]:
+def _blocks(examples: Evidence, couplings: tuple[Array, Array], cells: Array) -> Iterator[_Pairs]:
     shares = ((examples.seen + 0.2) / (examples.seen + 0.2).sum(1, keepdims=True)).astype(np.float32)
     symbols, together = examples.symbols, examples.is_known.T @ examples.is_known
     held = torch.from_numpy(examples.one_hot())
@@ -130,7 +131,7 @@ def _cells_in_a_block(examples: Evidence) -> int:
     return max(1, _BLOCK // (examples.seen.size * examples.symbols))
 
 
-def _fit(seen: Any, expected: Any, bands: Any, ratio: float) -> tuple[float, Any, float]:
+def _fit(seen: Array, expected: Array, bands: Array, ratio: float) -> tuple[float, Array, float]:
     """By expectation maximisation: the fit's log-likelihood, each band's log-odds of a clash, and the ratio."""
     sizes, shares = np.bincount(bands, minlength=_BANDS), np.full(_BANDS, 0.1)
     for _ in range(_ROUNDS):
@@ -141,7 +142,9 @@ def _fit(seen: Any, expected: Any, bands: Any, ratio: float) -> tuple[float, Any
     return float((np.logaddexp(0, prior[bands] + likelihood) + np.log1p(-shares)[bands]).sum()), prior, ratio
 
 
-def _pooled(likelihood: Any, prior: Any, relations: Any) -> tuple[Any, Any]:  # each but `relations` [cells, V, C, V]
+def _pooled(
+    likelihood: Any, prior: Any, relations: Any
+) -> tuple[Array, Array]:  # each but `relations` [cells, V, C, V]
     """Each clash's log-odds, and its relation's support. Between two cells, a relation holds whole or not at all."""
     support = np.full(likelihood.shape, -np.inf, np.float32)
     for relation, odds in relations:
@@ -163,7 +166,7 @@ def find_clashes(
     seen, expected, coupling = map(np.concatenate, zip(*parts, strict=True))
     step = max(1e-6, -coupling.min(initial=0)) / _BANDS
 
-    def band_of(coupling: Any) -> Any:
+    def band_of(coupling: Array) -> Array:
         return (-coupling / step).clip(0, _BANDS - 1).astype(np.int32)
 
     # Weak tendencies fit a high ratio too, so the rules count as exact unless that explains far less.
@@ -188,7 +191,7 @@ def find_clashes(
 
 
 @compiled
-def _grow(odds: Any, is_covered: Any, first: int, second: int) -> Any:
+def _grow(odds: Array, is_covered: Array, first: int, second: int) -> Array:
     """It adds the candidate that brings most new clashes, of those that on balance clash with all the set."""
     members, totals = [first], odds[first].astype(np.int32)
     gains, is_barred = (odds[first] > 0) * (1 - is_covered[first].astype(np.int32)), odds[first] < _REFUTED
@@ -206,7 +209,7 @@ def _grow(odds: Any, is_covered: Any, first: int, second: int) -> Any:
 
 
 @compiled
-def _cover(odds: Any) -> Any:
+def _cover(odds: Array) -> Any:
     is_covered, sets = np.zeros(odds.shape, np.bool_), [np.zeros(0, np.int64)]
     for least in (3 * SCALE, 1):  # the surest clashes start sets first
         for first in range(len(odds)):
@@ -218,7 +221,7 @@ def _cover(odds: Any) -> Any:
     return sets[1:]
 
 
-def _trimmed(sets: list[Any], odds: Any) -> Iterator[Any]:
+def _trimmed(sets: list[Array], odds: Array) -> Iterator[Array]:
     """A member may have joined for clashes that other sets explain. It goes if its remaining pairs say so."""
     times_tied = np.zeros(odds.shape, np.int16)
     for members in sets:

@@ -10,16 +10,15 @@ import numpy as np
 
 from enso.engine import DEFAULT_SECONDS, ENGINES, NO_STEP_LIMIT, Engine, Request, Result
 from enso.files.tables import Row
-from enso.methods.relations.export import WRITERS, as_problem
-from enso.methods.relations.habits import Habits
-from enso.methods.relations.rules import Counts
+from enso.methods.relations.export import WRITERS, by_kind
+from enso.methods.relations.rules import Counts, Habits
 from enso.methods.relations.search import LangevinSettings, complete_row, watch
 from enso.methods.relations.task import Examples, LearnedRules
 from enso.samplers.answers import Moment
 from enso.samplers.race import Attempt
 from enso.samplers.simd import LANES
 from enso.system.machine import usable_cores
-from enso.tasks.problem import Problem
+from enso.tasks.problem import Array, Problem
 from enso.tasks.sudoku.rules import Grids
 from enso.tasks.table import Check, TableTask
 
@@ -70,20 +69,22 @@ class RulesEngine(Engine):
                 result = replace(as_result(replace(outcome, by="exact"), one), steps=result.steps, broken_groups=None)
             yield result
 
-    def trace(self, question: Grids, settings: Any, seed: int, detail: int, internals: bool) -> Iterator[Moment]:
+    def trace(
+        self, question: Grids, settings: LangevinSettings, seed: int, detail: int, internals: bool
+    ) -> Iterator[Moment]:
         return watch(self.weights, question, settings, seed, detail, internals)
 
     def check(self, rows: Iterable[Row], task: Any) -> Iterator[Check]:
         return task.check_rows(rows)
 
-    def ties(self, question: Grids, cell: int) -> Any:
+    def ties(self, question: Grids, cell: int) -> Array:
         rules, ties = self.weights, np.zeros(self.weights.cells)
         cells = rules.members // rules.symbols
         ties[cells[np.isin(rules.rule_of_member, rules.rule_of_member[cells == cell])]] = 1
         return ties * (np.arange(len(ties)) != cell)
 
     def rules(self) -> Problem:
-        return as_problem(self.task)
+        return Problem(**by_kind(self.task.prose))
 
     def write_rules(self, form: str) -> str:
-        return WRITERS[form](self.task)
+        return WRITERS[form](self.task.prose)

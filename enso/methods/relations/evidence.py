@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from enso.methods.relations.rules import Count, Counts, Rows
+from enso.tasks.problem import Array
 
 MOST_NOISE = 0.15  # the largest share of wrong cells that is told from a weak tendency
 LARGEST_SET = 64  # that the search for counts grows
@@ -16,20 +17,20 @@ _DISPERSION = 8.0  # the shape of a gamma: pairs that may stand together are sti
 _DEVIATIONS = 3.5
 
 
-def clash_likelihood(seen: Any, expected: Any, ratio: float) -> Any:
+def clash_likelihood(seen: Array, expected: Array, ratio: float) -> Array:
     """A count's log-likelihood for a clash, which noise lets through at `ratio`, less that for another pair."""
     by_count = torch.lgamma(torch.arange(int(seen.max(initial=0)) + 1.0).double() + _DISPERSION).numpy()
     by_count = (by_count[0] - by_count + np.log(ratio * _DISPERSION) * np.arange(len(by_count))).astype(np.float32)
     return by_count[seen.astype(np.int32)] - ratio * expected + (seen + _DISPERSION) * np.log1p(expected / _DISPERSION)
 
 
-def evidence_needed(candidates: int) -> Any:  # -> for each size from 1
+def evidence_needed(candidates: int) -> Array:  # -> for each size from 1
     """About what chance gives the best of all sets of that size."""
     sizes = np.arange(1, LARGEST_SET + 1)
     return 3 + 0.8 * np.log(((candidates + 1 - sizes) / sizes).clip(1)).cumsum()
 
 
-def tolerated(expected: Any) -> Any:
+def tolerated(expected: Array) -> Array:
     """The most breaches that noise explains, where it would make `expected`."""
     return 1.3 * expected + _DEVIATIONS * np.sqrt(expected) + (expected > 0.02)
 
@@ -44,23 +45,23 @@ class Evidence:
         return int(self.rows.shape[1])
 
     @cached_property
-    def is_known(self) -> Any:  # [B, C], 1 or 0
+    def is_known(self) -> Array:  # [B, C], 1 or 0
         return (self.rows > 0).astype(np.float32)
 
     @cached_property
-    def seen(self) -> Any:  # [C, V]
+    def seen(self) -> Array:  # [C, V]
         return np.stack([np.bincount(column, minlength=self.symbols + 1)[1:] for column in self.rows.T])
 
     @cached_property
-    def shares(self) -> Any:  # [C, V]
+    def shares(self) -> Array:  # [C, V]
         return (self.seen / self.seen.sum(1, keepdims=True).clip(1)).astype(np.float32)
 
-    def one_hot(self, rows: slice = slice(None)) -> Any:  # -> [B, C * V]
+    def one_hot(self, rows: slice = slice(None)) -> Array:  # -> [B, C * V]
         return (
             (self.rows[rows, :, None] == np.arange(1, self.symbols + 1)).reshape(-1, self.seen.size).astype(np.float32)
         )
 
-    def covariance(self) -> tuple[Any, Any]:  # -> [C * V, C * V] twice
+    def covariance(self) -> tuple[Array, Array]:  # -> [C * V, C * V] twice
         """Each pair's, over the rows that show both; and how many rows those are."""
         centred = (self.one_hot() - self.shares.ravel()) * self.is_known.repeat(self.symbols, 1)
         together = (self.is_known.T @ self.is_known).clip(1).repeat(self.symbols, 0).repeat(self.symbols, 1)

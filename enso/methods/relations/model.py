@@ -18,11 +18,12 @@ from torch.nn import functional as F
 from enso.errors import require
 from enso.losses.objective import LOSS_TERMS
 from enso.losses.reduction import Reduction, cell_cross_entropy, reduce
-from enso.methods.relations.habits import Habits
-from enso.methods.relations.rules import Counts, Trust
-from enso.methods.relations.verdict import verdict
+from enso.methods.relations.audit import verdict
+from enso.methods.relations.rules import Counts, Habits, Trust
 from enso.models.base import MODELS, Batch, JointEmbeddingModel, Outputs, frozen_copy
 from enso.system.settings import BelowOne, Count, Whole, build
+from enso.tasks.base import Task
+from enso.tasks.problem import Array
 from enso.wording import Verdict
 
 MAX_CANDIDATES = 2**14
@@ -86,7 +87,7 @@ class RelationJepa(JointEmbeddingModel):
         self.counted: dict[str, Any] = {}  # the examples' part of `Habits`
 
     @classmethod
-    def check_task(cls, task: Any) -> None:
+    def check_task(cls, task: Task) -> None:
         require(
             not getattr(task, "has_questions", True),
             "model=relations needs task=examples or task=table. Try +experiment=learn.",
@@ -133,7 +134,7 @@ class RelationJepa(JointEmbeddingModel):
         return None
 
     @torch.no_grad()
-    def couplings(self) -> tuple[Any, Any]:  # -> [2 * heads, C, C], [2 * heads, V, V]
+    def couplings(self) -> tuple[Array, Array]:  # -> [2 * heads, C, C], [2 * heads, V, V]
         """Factors of the symmetric table: (i, a) and (j, b) have the sum of `cells[:, i, j] * symbols[:, a, b]`.
 
         A constant along either axis of symbols hardly matters, so medians are taken off, and most couplings are 0.
@@ -154,7 +155,7 @@ class RelationJepa(JointEmbeddingModel):
         parts += (targets @ (self.context_encoder() @ self.predictor.values).mT,)
         return Habits(*(self.counted[name] for name in _COUNTED), *(part.float().cpu().numpy() for part in parts))
 
-    def strongest_couplings(self, cell: int) -> Any:  # -> [C]
+    def strongest_couplings(self, cell: int) -> Array:  # -> [C]
         """The strongest coupling against, between any symbol of this cell and any of each other's."""
         cells, symbols = self.couplings()
         return -np.einsum("hj,hab->jab", cells[:, cell], symbols).min((1, 2))
@@ -167,7 +168,7 @@ class RelationJepa(JointEmbeddingModel):
         for name, array in self.counted.items():
             destination[f"{prefix}counted.{name}"] = torch.tensor(array, dtype=torch.float32)
 
-    def _load_from_state_dict(self, state: Any, prefix: str, *_: Any, **__: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state: Any, prefix: str, *_: object, **__: object) -> None:  # type: ignore[override]
         stored = {name: state[f"{prefix}learned.{name}"].cpu() for name in (*_STORED, "trust")}
         learned = Counts(*(stored[name].int().numpy() for name in _STORED))
         if learned.shape.tolist() != self.learned.shape.tolist():

@@ -103,7 +103,7 @@ class RuleReading(Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._read_at, self._couplings = state_dict["read_at"], state_dict["bearings"]
 
-    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any, **__: Any) -> None:
+    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: object, **__: object) -> None:
         step, model = trainer.global_step, pl_module.model
         if (step >= 8 and step.bit_count() == 1) or step == pl_module.schedule.total_steps:
             self._couplings[step] = model.strongest_couplings(model.rules.cells // 2).astype(float).round(3).tolist()

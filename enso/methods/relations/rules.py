@@ -1,6 +1,7 @@
-"""Rules of one form: a row holds between so many and so many of a set of candidates.
+"""What was learned, as plain arrays: the rules, and the habits that choose among the rows that they allow.
 
-A candidate is `cell * V + symbol - 1`. A row's energy is how far its counts lie outside their bounds, summed.
+A rule says that a row holds between so many and so many of a set of candidates. A candidate is `cell * V + symbol - 1`.
+A row's energy is how far its counts lie outside their bounds, summed.
 """
 
 from collections.abc import Iterable, Iterator
@@ -11,11 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from enso.system.compiled import compiled
-from enso.tasks.problem import Flags, Numbers, starts_of
+from enso.system.compiled import compiled, inlined
+from enso.tasks.problem import Array, Flags, Numbers, starts_of
 
 MOST_CANDIDATES_FOR_COUNTS = 4096  # with more, only pairs of cells are tied
-Rows = NDArray[Any]  # [B, C], symbols from 1, with 0 for a hidden cell
+Rows = Array  # [B, C], symbols from 1, with 0 for a hidden cell
+_DRAWS, _POLISHING_ROUNDS = 64, 32
+_OFTEN_EMPTY = 0.8  # of the fullest column's examples
 
 
 class Count(NamedTuple):
@@ -32,16 +35,38 @@ class Trust(NamedTuple):
     past_limit: float = 0.0  # 1 if there were too many candidates to look for counts
 
 
+@inlined
+def _held_and_hidden(row: Rows, cells: Numbers, digits: Numbers, first: int, last: int) -> tuple[int, int]:
+    held = hidden = 0
+    for at in range(first, last):
+        held += row[cells[at]] == digits[at]
+        hidden += row[cells[at]] == 0 and (at == first or cells[at] != cells[at - 1])
+    return held, hidden
+
+
 @compiled
 def _count(rows: Rows, symbols: int, starts: Numbers, members: Numbers) -> tuple[Numbers, Numbers]:
     held, hidden = np.zeros((len(rows), len(starts) - 1), np.int32), np.zeros((len(rows), len(starts) - 1), np.int32)
     cells, digits = members // symbols, members % symbols + 1
     for row in range(len(rows)):
         for rule in range(len(starts) - 1):
-            for at in range(starts[rule], starts[rule + 1]):
-                held[row, rule] += rows[row, cells[at]] == digits[at]
-                hidden[row, rule] += rows[row, cells[at]] == 0 and (at == starts[rule] or cells[at] != cells[at - 1])
+            held[row, rule], hidden[row, rule] = _held_and_hidden(
+                rows[row], cells, digits, starts[rule], starts[rule + 1]
+            )
     return held, hidden
+
+
+@compiled
+def _accepts(rows: Rows, symbols: int, starts: Numbers, members: Numbers, low: Numbers, high: Numbers) -> Flags:
+    """It leaves a row at its first broken rule, since most rows that are tried break one."""
+    flags, cells, digits = np.ones(len(rows), np.bool_), members // symbols, members % symbols + 1
+    for row in range(len(rows)):
+        for rule in range(len(low)):
+            held, hidden = _held_and_hidden(rows[row], cells, digits, starts[rule], starts[rule + 1])
+            if held > high[rule] or held + hidden < low[rule]:
+                flags[row] = False
+                break
+    return flags
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +122,7 @@ class Counts:
         for at, (low, high) in enumerate(zip(self.low.tolist(), self.high.tolist(), strict=True)):
             yield Count(tuple(self.members[self.starts[at] : self.starts[at + 1]].tolist()), low, high)
 
-    def apart_from(self, cells: Any) -> "Counts":
+    def apart_from(self, cells: Array) -> "Counts":
         """What the rules say of the other cells, whatever these hold."""
         rules, gone = [], set(np.asarray(cells).tolist())
         for members, low, high in self:
@@ -116,8 +141,9 @@ class Counts:
         return np.asarray((held - self.high).clip(0) + (self.low - held - hidden).clip(0))
 
     def accepts(self, rows: Rows) -> Flags:  # -> [B]
-        blocks = np.array_split(rows, 1 + len(rows) * len(self) // 2**24)
-        return np.concatenate([~self.energies(block).any(1) for block in blocks])
+        return _accepts(
+            np.ascontiguousarray(rows, np.int32), self.symbols, self.starts, self.members, self.low, self.high
+        )
 
     def blame(self, row: Rows) -> NDArray[np.float64]:  # [C] -> [C]
         """Each cell's share of the energy. An excess falls to the cells that hold members.
@@ -136,3 +162,60 @@ class Counts:
     def at_fault(self, row: Rows) -> NDArray[np.int64]:  # [C] -> cells, the most to blame first
         blame = self.blame(row) if self.energies(row[None]).any() else np.zeros(0)
         return np.argsort(-blame, kind="stable")[: np.count_nonzero(blame)]
+
+
+@dataclass(frozen=True, eq=False)
+class Habits:
+    """What the examples show besides rules: each column's values, and the JEPA's guess at hidden cells."""
+
+    seen: Array  # [C, V], the examples that hold each candidate
+    strength: Array  # [F], for each rule, the share of rows with shuffled columns that break it
+    support: Array  # [F], the examples that meet one of its bounds, and so could have broken it
+    bias: Array  # [C, V]
+    mixing: Array  # [heads, C, C]
+    relations: Array  # [heads, V, V]
+
+    @classmethod
+    def unknown(cls, rules: Counts) -> "Habits":
+        """For rules that were stored without their examples' counts."""
+        shape, none = (rules.cells, rules.symbols), np.zeros(len(rules))
+        return cls(np.ones(shape), none, none, np.zeros(shape), *(np.zeros((0, size, size)) for size in shape))
+
+    def check(self, rules: Counts) -> None:
+        heads, (cells, symbols) = len(self.mixing), rules.shape
+        wanted = [(cells, symbols), (len(rules),), (len(rules),), (cells, symbols)]
+        if [part.shape for part in vars(self).values()] != [*wanted, (heads, cells, cells), (heads, symbols, symbols)]:
+            raise ValueError("the learned habits do not fit the rules")
+
+    @property
+    def is_optional(self) -> Array:  # [C]
+        """The columns that examples often leave empty, where others are filled."""
+        known = self.seen.sum(1)
+        return known < _OFTEN_EMPTY * known.max() - 2 * np.sqrt(known.max())  # by more than chance
+
+    def energies(self, row: Rows) -> Array:  # [C] -> [C, V]
+        """Of each symbol in each cell, given the row's shown cells."""
+        shown = np.flatnonzero(row)
+        logits = self.bias + (self.mixing[:, :, shown] @ self.relations[:, :, row[shown] - 1].swapaxes(1, 2)).sum(0)
+        logits = np.where((self.seen > 0) | ~self.seen.any(1, keepdims=True), logits, logits - 30)
+        return logits.max(1, keepdims=True) - logits
+
+    def likeliest(self, rules: Counts, row: Rows, found: Rows, random: np.random.Generator) -> Rows:
+        """The completion of lowest energy that obeys the rules: of `found`, the JEPA's draws, and their neighbours."""
+        hidden = np.flatnonzero((row == 0) & (found > 0))
+        if not (row.any() and len(hidden) and len(self.mixing)):  # a blank row is to get a new answer for each seed
+            return found
+        energies, each = self.energies(row)[hidden], np.arange(len(hidden))
+        noise = random.gumbel(size=(_DRAWS, *energies.shape)) * (np.arange(_DRAWS) > 0)[:, None, None]
+        rows = np.tile(found, (_DRAWS, 1))
+        rows[:, hidden] = (energies - noise).argmin(-1) + 1
+        for _ in range(_POLISHING_ROUNDS):
+            rows = np.vstack([found, rows[rules.accepts(rows)]])
+            best = int(energies[each, rows[:, hidden] - 1].sum(1).argmin())
+            if not best and len(noise) == 0:
+                break
+            found, noise = rows[best], noise[:0]
+            cells, symbols = np.nonzero(energies < energies[each, found[hidden] - 1, None] - 1e-3)
+            rows = np.tile(found, (len(cells), 1))
+            rows[np.arange(len(cells)), hidden[cells]] = symbols + 1
+        return found

@@ -16,10 +16,8 @@ from enso.methods.relations.model import RelationJepa
 from enso.methods.relations.rules import Counts
 from enso.methods.relations.search import LangevinSettings, complete, complete_row, open_graph, watch
 from enso.samplers.answers import Answers, Moment
-from enso.samplers.base import SAMPLERS, Sampler
+from enso.samplers.base import SAMPLERS, STEPS_BETWEEN_LOOKS, Sampler
 from enso.samplers.race import luby
-
-_STEPS_BETWEEN_LOOKS = 16  # a look at the results makes a GPU wait
 
 
 class Run:
@@ -103,7 +101,7 @@ def complete_in_torch(
             (energy < lowest)[:, None], choices[chains * torch.arange(len(rows), device=device) + leader], best
         )
         steps, lowest = steps + (lowest > 0), lowest.minimum(energy)
-        if step % _STEPS_BETWEEN_LOOKS == 0 and not lowest.any():
+        if step % STEPS_BETWEEN_LOOKS == 0 and not lowest.any():
             break
     return best, steps, lowest
 

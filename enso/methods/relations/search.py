@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from enso.methods.relations import kernel
-from enso.methods.relations.habits import Habits
-from enso.methods.relations.rules import Counts, Rows
+from enso.methods.relations.rules import Counts, Habits, Rows
 from enso.samplers.answers import RULED_OUT, Floats, Moment, thinning_steps
 from enso.samplers.race import Deadline, luby, race
 from enso.samplers.simd import LANES, normal_table

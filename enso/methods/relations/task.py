@@ -12,17 +12,16 @@ import numpy as np
 from enso.errors import DataError
 from enso.files.cells import HIDDEN
 from enso.files.tables import Row
-from enso.methods.relations.habits import Habits
-from enso.methods.relations.prose import Prose
-from enso.methods.relations.rules import Counts
+from enso.methods.relations.export import Prose
+from enso.methods.relations.rules import Counts, Habits
 from enso.tasks.base import TASKS, Sketch
-from enso.tasks.problem import Flags, Problem
+from enso.tasks.problem import Array, Flags, Problem
 from enso.tasks.sudoku.rules import Grids
 from enso.tasks.table import Check, Question, Table
 from enso.wording import listed
 
 
-def _random_for(row: Any) -> np.random.Generator:
+def _random_for(row: Array) -> np.random.Generator:
     """The same for the same row, so that copies share a split and any number of ranks agree."""
     return np.random.default_rng(zlib.crc32(np.asarray(row, np.uint16).tobytes()))
 
@@ -136,7 +135,7 @@ class LearnedRules(Examples):
             wrong[cells] = wrong[cells[::-1]]
         return wrong
 
-    def scores(self, answers: Any, questions: Any, labels: Any) -> dict[str, Any]:
+    def scores(self, answers: Array, questions: Array, labels: Array) -> dict[str, Any]:
         """No rules at all would accept and complete every row, so `puzzle_acc` also asks to catch it when changed."""
         changed, swapped = (np.stack(list(map(corrupt, labels))) for corrupt in (self._changed, self._swapped))
         before, *after = (self.learned.energies(rows).sum(1) for rows in (labels, changed, swapped))

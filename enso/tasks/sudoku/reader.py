@@ -12,9 +12,16 @@ from xml.parsers import expat
 import numpy as np
 
 from enso.errors import DataError
-from enso.files.binary import binary_kind, load_arrays, parquet_columns, workbook_sheets
-from enso.files.json_values import Broken, is_json, json_values
 from enso.files.streams import MAX_DOCUMENT_BYTES, check_document_size, decode, limited_lines, unpacked
+from enso.files.structured import (
+    Broken,
+    binary_kind,
+    is_json,
+    json_values,
+    load_arrays,
+    parquet_columns,
+    workbook_sheets,
+)
 from enso.tasks.sudoku.cells import PUZZLE_NAMES, SIDE, SOLUTION_NAMES, Entry, find_named, make_entry
 from enso.tasks.sudoku.layouts import read_lines
 from enso.tasks.sudoku.rules import to_text
@@ -33,16 +40,16 @@ def read_json(text: str, side: int = SIDE, skipped: list[int] | None = None) -> 
             raise DataError(f"line {line}: the JSON is nested too deeply") from None
 
 
-def _is_cell(value: Any) -> bool:
+def _is_cell(value: object) -> bool:
     return value is None or (isinstance(value, str | int | float) and len(_cell_text(value)) <= 3)
 
 
-def _cell_text(value: Any) -> str:
+def _cell_text(value: object) -> str:
     is_blank = value is None or value is False
     return (f"{value:g}" if isinstance(value, float) else "" if is_blank else str(value).strip()) or "."
 
 
-def _is_row(value: Any, side: int) -> bool:
+def _is_row(value: object, side: int) -> bool:
     if isinstance(value, list):
         return len(value) < 2 * side and _mostly(list(map(_is_cell, value)))
     return isinstance(value, str) and len(value) < 3 * side
@@ -53,7 +60,7 @@ def _mostly(flags: list[bool]) -> bool:
     return all(flags) or (len(flags) > 3 and sum(flags) >= len(flags) - 1)
 
 
-def grid_entries(value: Any, line: int, side: int) -> list[Entry]:
+def grid_entries(value: object, line: int, side: int) -> list[Entry]:
     """What a value holds as one grid, or as text with grids in it. Empty if it is neither."""
     if isinstance(value, str):
         if not (entry := make_entry(line, value, side=side)).fault:
@@ -84,7 +91,7 @@ def _named_keys(keys: tuple[str, ...]) -> tuple[str | None, ...]:
     )
 
 
-def _solution_in(value: Any, line: int, side: int) -> dict[str, Any]:
+def _solution_in(value: object, line: int, side: int) -> dict[str, Any]:
     found = [] if value is None else grid_entries(value, line, side)
     return {"solution": found[-1].puzzle, "solution_fault": found[-1].fault} if found else {}
 
@@ -116,7 +123,7 @@ def _unnamed_entries(record: dict[str, Any], line: int, side: int) -> list[Entry
     )
 
 
-def record_entries(value: Any, line: int, side: int = SIDE) -> Iterator[Entry]:
+def record_entries(value: object, line: int, side: int = SIDE) -> Iterator[Entry]:
     if isinstance(value, dict):
         puzzle_key, solution_key = _named_keys(tuple(value))
         named = None if puzzle_key is None else list(record_entries(value[puzzle_key], line, side))
@@ -167,7 +174,7 @@ def _workbook_lines(stream: BinaryIO, side: int) -> Iterator[str]:
         yield "\f"
 
 
-def _workbook_text(cell: Any) -> str:
+def _workbook_text(cell: object) -> str:
     if isinstance(cell, Broken) and not cell.shown:
         raise DataError(cell.fault)
     return cell.shown if isinstance(cell, Broken) else " ".join(str(cell).replace('"', "").split())

@@ -19,7 +19,7 @@ from enso.samplers.answers import Chains
 from enso.samplers.base import by_energy, by_vote
 from enso.tasks.grid import SUDOKU
 from enso.tasks.sudoku.rules import CLASSIC
-from enso.training.metrics import Scoreboard
+from enso.training.evaluator import Scoreboard
 from tests.samples import batch, made
 
 JEPA_SETTINGS = JepaLangevin(steps=3, chains=2, consistency_weight=1, constraint_weight=1)

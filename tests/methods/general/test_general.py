@@ -18,7 +18,7 @@ from enso.methods.general.local_search import Tactic
 from enso.methods.general.peers import control_tactics
 from enso.methods.general.search import Search
 from enso.methods.general.tuning import Budget, Trial, as_belief_propagation, fit
-from enso.report.drawing import _HOT
+from enso.report.trajectory import _HOT
 from enso.runs.trained import load_trained
 from enso.samplers.race import Attempt
 from enso.tasks.sat import Formula

@@ -19,9 +19,8 @@ from enso.methods.general.layout import lay_out, reduce_problem
 from enso.methods.general.model import GeneralModel, pack_problems
 from enso.methods.general.peers import _tactics_for, control_tactics
 from enso.methods.general.search import ChainBatch, Search, SearchSettings, restarts
-from enso.methods.general.specialists import Specialist, form_of
 from enso.methods.general.tuning import Budget, mine_traps
-from enso.methods.general.weights import Hyperparameters
+from enso.methods.general.weights import Hyperparameters, Specialist, form_of
 from enso.runs.trained import load_trained
 from enso.samplers.race import luby
 from enso.tasks.colouring import Colouring

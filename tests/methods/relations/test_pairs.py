@@ -14,7 +14,7 @@ import enso
 from enso.cli.learn import _holds_questions
 from enso.errors import ConfigError, DataError
 from enso.methods.relations.pairs import kernel
-from enso.methods.relations.pairs.balances import fit_balances
+from enso.methods.relations.pairs.calibration import fit_balances
 from enso.methods.relations.pairs.landscape import Couplings, Landscape
 from enso.methods.relations.pairs.sampler import TorchChains
 from enso.methods.relations.pairs.search import Chains, draw_hyperparameters

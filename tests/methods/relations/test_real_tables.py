@@ -11,9 +11,8 @@ import enso
 from enso.methods.relations.audit import shuffled, without_false_rules
 from enso.methods.relations.count_search import CountSearch
 from enso.methods.relations.evidence import Evidence
-from enso.methods.relations.habits import Habits
-from enso.methods.relations.prose import Prose
-from enso.methods.relations.rules import Count, Counts
+from enso.methods.relations.export import Prose
+from enso.methods.relations.rules import Count, Counts, Habits
 from tests.commands import ROOT, enso_command
 from tests.samples import graphs
 

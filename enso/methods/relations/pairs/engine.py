@@ -13,6 +13,7 @@ from enso.methods.relations.pairs.landscape import FIRM_WEIGHT, Landscape
 from enso.samplers.answers import Moment
 from enso.samplers.race import Attempt
 from enso.system.machine import usable_cores
+from enso.tasks.problem import Array
 from enso.tasks.sudoku.rules import Grids
 from enso.tasks.table import Check, Table
 
@@ -43,10 +44,10 @@ class PairEngine(Engine):
     def trace(self, question: Grids, settings: Any, seed: int, detail: int, internals: bool) -> Iterator[Moment]:
         return settings.trace(self.weights, self._tensor(question)[0], seed, detail, internals)
 
-    def ties(self, question: Grids, cell: int) -> Any:
+    def ties(self, question: Grids, cell: int) -> Array:
         return next(self.weights.landscapes(self._tensor(question))).ties(cell)
 
-    def energies(self, questions: Grids, answers: Grids) -> Any:
+    def energies(self, questions: Grids, answers: Grids) -> Array:
         """A symbol that no training answer held costs as much as a firm coupling."""
         places = self.weights.as_places(answers)
         landscapes = self.weights.landscapes(self._tensor(questions))

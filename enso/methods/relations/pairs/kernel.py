@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from enso.methods.relations.pairs.landscape import LEAST_FIRM, ROUNDING, TOLERANCE, Edges, Graph
-from enso.samplers.answers import Array
 from enso.samplers.simd import (
     LANES,
     NOISE_TABLE,
@@ -24,6 +23,7 @@ from enso.samplers.simd import (
     store,
 )
 from enso.system.compiled import compiled, inlined
+from enso.tasks.problem import Array
 
 GAIN, BALANCE_GAIN, SOFT_GAIN, NOISE, RATE, HOLD, FATIGUE, BLAME, FATIGUE_RATE, MULTIPLIER_RATE = range(10)
 LOWEST_LOGIT = -60.0  # in bits below the cell's highest

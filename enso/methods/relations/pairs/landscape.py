@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from enso.samplers.answers import Array
+from enso.tasks.problem import Array
 
 FIRM_WEIGHT = 1000.0  # so that no habit of the training rows outweighs a firm coupling
 TOLERANCE = 1e-3  # energies that are closer count as equal

@@ -1,13 +1,14 @@
 """`relations` with a question. It learns E(question, answer) in three parts:
 
-    firm couplings   which right answers never pay for (`firm.py`)
-    balances         sums that the question fixes (`balances.py`)
-    soft couplings   the JEPA's prediction error, which ranks the answers that the first two allow (`soft.py`)
+    firm couplings   which right answers never pay for
+    balances         sums that the question fixes (`calibration.py`)
+    soft couplings   the JEPA's prediction error, which ranks the answers that the first two allow
 
 A label may be any one of many right answers.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -18,20 +19,21 @@ from torch.nn import functional as F
 
 from enso.errors import require
 from enso.methods.relations.model import Symbols
-from enso.methods.relations.pairs.firm import FirmCouplings, firm_couplings
-from enso.methods.relations.pairs.landscape import Couplings, Landscape
+from enso.methods.relations.pairs.couplings import FirmCouplings, Predictor, QuestionEncoder, both_ways, firm_couplings
+from enso.methods.relations.pairs.landscape import TOLERANCE, Couplings, Landscape
 from enso.methods.relations.pairs.search import draw_hyperparameters
-from enso.methods.relations.pairs.soft import Predictor, QuestionEncoder, both_ways
-from enso.methods.relations.pairs.verdict import pair_scores, pair_verdict
 from enso.models.base import MODELS, Batch, JointEmbeddingModel, Outputs, frozen_copy
 from enso.samplers.simd import LANES
 from enso.system.settings import Count, Fraction, Whole, build
+from enso.tasks.base import Task
+from enso.tasks.problem import Array
 from enso.wording import Verdict
 
 MAX_COUPLINGS = 2**25  # in each of the firm tables
 EPISODE = 4  # updates that a grid's state is carried for
 _FAINTEST = 0.1  # of a soft coupling that is kept
 _ENCODED_TOGETHER = 32
+_ENOUGH, _FEWEST_PAIRS = 0.9, 20
 
 
 def _as_couplings(own: Tensor, cells: Tensor, others: Tensor, tables: Tensor) -> Couplings:
@@ -96,7 +98,7 @@ class PairJepa(JointEmbeddingModel):
         self.register_buffer("fault_gain", torch.tensor(math.inf))
 
     @classmethod
-    def check_task(cls, task: Any) -> None:
+    def check_task(cls, task: Task) -> None:
         require(getattr(task, "has_questions", False), "model.name=pair_relations needs task=table.")
 
     @classmethod
@@ -126,7 +128,7 @@ class PairJepa(JointEmbeddingModel):
 
         return [Calibration()]
 
-    def _load_from_state_dict(self, state: Any, prefix: str, *given: Any, **named: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state: Any, prefix: str, *given: object, **named: Any) -> None:  # type: ignore[override]
         """The number of balances is learned."""
         count = len(state[f"{prefix}balance_weights"])
         for name in ("balance_weights", "balance_predictor"):
@@ -185,15 +187,51 @@ class PairJepa(JointEmbeddingModel):
             for at, question in enumerate(questions):
                 yield self._landscape(question, rounded, own[at], gains[..., at], relations)
 
-    def as_row(self, answer: Any) -> Any:  # [C], from 0 -> the task's numbers, padded as its rows are
+    def as_row(self, answer: Array) -> Array:  # [C], from 0 -> the task's numbers, padded as its rows are
         return np.pad(self.symbols.cpu().numpy()[answer], (0, self.rules.cells - self.cells), constant_values=1)
 
-    def as_places(self, rows: Any) -> Any:
+    def as_places(self, rows: Array) -> Array:
         return self.places.cpu().numpy()[np.asarray(rows)[..., : self.cells]]
 
-    def scores(self, answers: Any, puzzles: Any, labels: Any) -> dict[str, Any]:
+    def scores(self, answers: Array, puzzles: Array, labels: Array) -> dict[str, Any]:
+        """What the energy says of each answer and its label."""
         landscapes = self.landscapes(torch.tensor(puzzles.astype(np.int64), device=self.device))
-        return pair_scores(landscapes, self.as_places(answers), self.as_places(labels), float(self.fault_gain))
+        scores, labels, gain = defaultdict[str, list[bool]](list), self.as_places(labels), float(self.fault_gain)
+        for at, (landscape, answer, label) in enumerate(zip(landscapes, self.as_places(answers), labels, strict=True)):
+            answer = np.where(label < 0, -1, answer)
+            excess = landscape.energy(answer) - landscape.energy(label)
+            scores["as_low_as_label"].append(excess <= TOLERANCE)
+            scores["below_label"].append(excess < -TOLERANCE)
+            scores["answer_fits"].append(not landscape.firm_energy(answer))
+            scores["accepted"].append(not len(landscape.at_fault(label, gain)))
+            if (labels[at - 1] != label).any():
+                scores["mismatch_caught"].append(bool(len(landscape.at_fault(labels[at - 1], gain))))
+        return dict(scores)
 
     def verdict(self, figures: dict[str, float]) -> Verdict:
-        return pair_verdict(figures, getattr(self.task, "check", None) is not None)
+        is_checked = getattr(self.task, "check", None) is not None
+        count, right = round(figures["test/puzzles"]), figures["test/puzzle_acc"]
+        shares = {name: figures.get(f"test/{name}", 0.0) for name in ("answer_fits", "accepted", "mismatch_caught")}
+
+        def of_all(name: str) -> str:
+            return f"{round(count * figures[f'test/{name}']):,}"
+
+        right_answer = "an answer that the checker accepts" if is_checked else "exactly their label"
+        lines = [
+            f"Of {count:,} held-out questions,",
+            f"  {of_all('puzzle_acc')} got {right_answer},",
+            f"  {of_all('below_label')} ended below their label's energy, and",
+            f"  {of_all('answer_fits')} got an answer that pays for no firm coupling.",
+            f"It accepts {of_all('accepted')} of their labels, and rejects {shares['mismatch_caught']:.0%} of the "
+            "answers to other questions.",
+        ]
+        if right < _ENOUGH and not is_checked:
+            lines.append(f"With one answer to a question, {right:.0%} are right. With many, all may be.")
+        reasons = {
+            f"only {count} pairs were held out": count < _FEWEST_PAIRS,
+            "the energy refuses held-out labels": shares["accepted"] < _ENOUGH,
+            "its search ends on answers that it refuses": shares["answer_fits"] < _ENOUGH,
+            "it does not tell an answer from another question's": right < _ENOUGH and shares["mismatch_caught"] < 0.5,
+            "the checker rejects its answers": is_checked and right < _ENOUGH,
+        }
+        return Verdict("\n".join(lines), [reason for reason, holds in reasons.items() if holds])

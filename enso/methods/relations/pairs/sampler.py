@@ -16,12 +16,12 @@ from enso.methods.relations.pairs.landscape import FIRM_WEIGHT, LEAST_FIRM, ROUN
 from enso.methods.relations.pairs.model import PairJepa
 from enso.methods.relations.pairs.search import Chains, SearchSettings, for_a_restart, run_chains, search
 from enso.samplers.answers import RULED_OUT, Answers, Moment, smaller_budgets
-from enso.samplers.base import SAMPLERS, Sampler
+from enso.samplers.base import SAMPLERS, STEPS_BETWEEN_LOOKS, Sampler
 from enso.samplers.race import Attempt, Deadline, luby, share_out
 from enso.samplers.simd import LANES
+from enso.tasks.problem import Array
 
 _MOST_DENSE_COUPLINGS = 2**26  # of the questions that run together
-_STEPS_BETWEEN_LOOKS = 16  # a look at the results makes a GPU wait
 
 
 def _rough_exp2(values: Tensor) -> Tensor:
@@ -42,7 +42,7 @@ class TorchChains:
                 rows[-1][place] = part
             return torch.tensor(np.stack(rows), device=device).unflatten(1, (cells, symbols))
 
-        def dense(edges: Edges, place: Any) -> Any:  # -> [N, C * V]
+        def dense(edges: Edges, place: Array) -> Array:  # -> [N, C * V]
             table = np.zeros((len(place), cells * symbols), np.float32)
             table[np.arange(len(place)).repeat(np.diff(edges.starts)), place[edges.neighbours]] = edges.weights
             return table
@@ -113,7 +113,7 @@ def search_in_torch(graphs: Sequence[Graph], model: PairJepa, settings: SearchSe
         is_lower = energy < lowest - TOLERANCE
         best, fits = torch.where(is_lower[:, None], choices[rows, :, leader], best), fits | (firm == 0).any(1)
         lowest, lowest_at = torch.where(is_lower, energy, lowest), torch.where(is_lower, step + 1, lowest_at)
-        if step % _STEPS_BETWEEN_LOOKS == 0 and (fits & (lowest_at + settings.patience <= step)).all():
+        if step % STEPS_BETWEEN_LOOKS == 0 and (fits & (lowest_at + settings.patience <= step)).all():
             break
     return list(map(Attempt, best.cpu().numpy(), lowest_at.tolist(), lowest.tolist()))
 
@@ -159,7 +159,9 @@ class PairLangevin(SearchSettings, Sampler):
             answers.earlier[budget] = np.stack([model.as_row(one.earlier.get(budget, one.answer)) for one in found])
         return answers
 
-    def trace(self, model: Any, puzzle: Tensor, seed: int, detail: int, internals: bool = False) -> Iterator[Moment]:
+    def trace(
+        self, model: PairJepa, puzzle: Tensor, seed: int, detail: int, internals: bool = False
+    ) -> Iterator[Moment]:
         """The search of `enso solve`. Each moment holds the lowest answer that its chains have met."""
         (landscape,), random = model.landscapes(puzzle[None]), np.random.default_rng([seed, 0, 0])
         chains, shown = Chains(landscape.graph(), random), 0

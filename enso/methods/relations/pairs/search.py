@@ -8,10 +8,10 @@ import numpy as np
 
 from enso.methods.relations.pairs import kernel as at
 from enso.methods.relations.pairs.landscape import FIRM_WEIGHT, TOLERANCE, Graph
-from enso.samplers.answers import Array
 from enso.samplers.race import Attempt, luby
 from enso.samplers.simd import LANES, aligned_zeros, normal_table
 from enso.system.settings import Count, Fraction, Weight
+from enso.tasks.problem import Array
 
 # The range of each hyperparameter, in the kernel's order. Chains draw theirs log-uniformly.
 # The ranges were fitted on generated Sudokus and Star Battles, and on training rows of Kakurasu.
