@@ -32,6 +32,7 @@ TINY = [
     "trainer.log_every_n_steps=2",
     *SMALL_EVALUATION,
 ]
+BRIEF = ["trainer.max_steps=2"]  # where the updates are beside the point
 TINY_JEPA = [*TINY, "model=jepa_tiny", "solver.chains=2", "solver.steps=2"]
 
 

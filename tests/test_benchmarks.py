@@ -7,6 +7,7 @@ import re
 import shlex
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -19,10 +20,11 @@ from tests.samples import PAIRS, kaggle_csv, pairs_csv
 pytestmark = pytest.mark.slow
 FOLDER = ROOT / "benchmarks"
 NARROW = ["model.width=16", "model.feed_forward=16", "model.layers=1", "model.decoder_width=16"]
+IN_A_THREAD = {"ProcessPoolExecutor": lambda *_, **__: ThreadPoolExecutor(1)}
 # For each script: its arguments, the constants that are cut down, and what it must print.
 SCRIPTS = {
     "any_problem_tables": ([], {}, r"\| Killers \| 52 \| 49 "),
-    "data_scale": (["--rows", "2000"], {"BLOCK": 1000, "BATCH": 16, "BATCHES": 2}, r"puzzles/s"),
+    "data_scale": (["--rows", "2000"], {"BLOCK": 1000, "BATCH": 16, "BATCHES": 2, **IN_A_THREAD}, r"puzzles/s"),
     "energy_vs_truth": (["few.csv:rows=1-2", "--steps", "2", "--chains", "8"], {}, r"pairs"),
     "fused_step": (["few.csv"], {"BOARDS": 1, "STEPS": 4, "ROUNDS": 1}, r"1\.0 times the fused step"),
     "general_ablations": (["--data", "problems", "--count", "2", "--seconds", "0.001"], {}, r"\| No hold \| \d"),
@@ -132,3 +134,9 @@ def test_a_study_runs_and_the_config_of_each_training_command_composes(name, mon
         assert compose([word.split(",")[0] for word in words if word != "-m" and not word.startswith("hydra.")])[
             "model"
         ]
+
+
+def test_the_slurm_script_parses_and_its_recipe_composes():
+    """Running it takes root and a SLURM of its own."""
+    subprocess.run(["bash", "-n", path := FOLDER / "slurm_one_node.sh"], check=True)
+    assert compose(re.search(r"recipe=\((.*?)\)", path.read_text(), re.DOTALL)[1].split())["trainer"]["devices"] == 2

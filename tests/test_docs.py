@@ -10,7 +10,7 @@ from enso.cli import learn
 from enso.cli.compose import compose
 from tests.commands import ROOT, code_blocks, enso_command, train
 
-FEW = ["trainer.max_steps=2", "eval.val_puzzles=1", "eval.test_puzzles=1", "solver.steps=2"]
+FEW = ["trainer.max_steps=2", "eval.val_puzzles=1", "eval.test_puzzles=1", "solver.steps=2", "eval.controls=false"]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("enso/**/*.md")]
 
 
@@ -68,7 +68,8 @@ def test_the_worked_example_of_the_readme_and_of_the_page_on_pairs(monkeypatch, 
             "eval.test_puzzles=32",
         ],
     )
-    right, count = map(int, re.match(r"(\d+) of (\d+)", run_block(code_blocks("../README.md", "bash")[1])).groups())
+    fewer = code_blocks("../README.md", "bash")[1].replace("make 10000", "make 4000")
+    right, count = map(int, re.match(r"(\d+) of (\d+)", run_block(fewer)).groups())
     assert right >= 0.9 * count
     Path("mine.safetensors").write_bytes(Path("stars.safetensors").read_bytes())
     run_block(code_blocks("pairs.md", "bash")[0].split("\n", 2)[2])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.commands import ROOT, TINY, figures, run
+from tests.commands import BRIEF, ROOT, TINY, figures, run
 from tests.imports import MODULES, imports_of
 
 LAYERS = {"system": 0, "files": 1, "tasks": 2, "data": 3, "models": 4, "losses": 4, "samplers": 4}
@@ -28,9 +28,18 @@ def test_a_wheel_holds_the_configs_and_trains_from_another_folder():
         assert {"enso/weights/hard.safetensors", "enso/web/static/page.js", "enso/report/templates/report.html"} <= set(
             wheel.namelist()
         )
+    for kernel in ROOT.glob("enso/**/*.nb[ic]"):  # or they would be compiled again
+        (copy := "site" / kernel.relative_to(ROOT)).parent.mkdir(exist_ok=True)
+        copy.write_bytes(kernel.read_bytes())
     Path("site/enso/conf/experiment/smoke.yaml").rename("site/enso/conf/experiment/packed.yaml")
     run(
-        "enso.train", "+experiment=packed", *TINY[1:], "hydra.run.dir=run", env={"PYTHONPATH": "site"}, is_cold=True
+        "enso.train",
+        "+experiment=packed",
+        *TINY[1:],
+        *BRIEF,
+        "hydra.run.dir=run",
+        env={"PYTHONPATH": "site"},
+        is_cold=True,
     ).succeeded()
     assert figures("run")["test/puzzles"] == 5
 

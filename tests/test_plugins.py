@@ -66,9 +66,11 @@ def write(files):
 def test_the_plugin_in_the_docs_goes_through_a_sweep_eval_solve_and_report():
     plugin, config, commands = (code_blocks("extending.md", language)[0] for language in ("python", "yaml", "bash"))
     write({"my_lab.py": plugin, "my_conf/model/mine.yaml": config})
-    programs, outputs = {"python": [sys.executable], "enso": [sys.executable, "-P", "-m", "enso"]}, []
+    outputs = []
     for program, *arguments in map(shlex.split, commands.replace("\\\n", " ").splitlines()):
-        done = subprocess.run([*programs[program], *arguments], capture_output=True, text=True, check=False)
+        flags = ["-P"] * (arguments[0] == "solve")  # as from the installed script, whose path lacks this folder
+        command = [sys.executable, *flags, *["-m", "enso"] * (program == "enso"), *arguments]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
         assert done.returncode == 0, done.stderr
         outputs.append(done.stdout)
     assert "1 2 | 3 4" in outputs[2]
@@ -126,7 +128,7 @@ def test_the_recursive_baseline_learns_and_is_compared_at_equal_compute(finished
     small = [
         "task=sudoku4",
         "data.limit=2000",
-        "trainer.max_steps=300",
+        "trainer.max_steps=200",
         "trainer.val_check_interval=10",
         "eval.val_puzzles=8",
     ]

@@ -14,16 +14,28 @@ import sys
 from multiprocessing import forkserver, reduction, spawn
 from unittest import mock
 
+import yaml
+from hydra._internal.hydra import Hydra
+from hydra.types import RunMode
+
 ColdPopen = subprocess.Popen
 _SERVER = multiprocessing.get_context("forkserver")
-_SERVER.set_forkserver_preload(["lightning", "torch._dynamo", "numba", "matplotlib.figure", "pydantic", __name__])
+_LIBRARIES = "lightning torch._dynamo numba matplotlib.figure pydantic hydra wandb pandas requests rich.progress flask"
+_SERVER.set_forkserver_preload([*_LIBRARIES.split(), __name__])
 _preparation = spawn.get_preparation_data
 
 
-def collect_rarely():
-    """Searching torch's objects for garbage, again and again, is an eighth of a short run."""
+def trim_overheads():
+    """Together these are a third of a short run. Cold processes keep them.
+
+    They are searching torch's objects for garbage, parsing YAML in Python, waiting for the disk, and Hydra's composing
+    each config once more, only to see whether it asks for a sweep.
+    """
     gc.freeze()
     gc.set_threshold(50_000)
+    os.fsync = lambda _: None
+    yaml.SafeLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    Hydra.get_mode = lambda _, config_name, overrides: RunMode.MULTIRUN if "hydra.mode=MULTIRUN" in overrides else None
 
 
 class _Descriptor(int):
@@ -38,7 +50,7 @@ def _received(duplicate):
 def _run_module(server, arguments, environment, folder, outputs):
     from lightning.fabric.utilities import rank_zero
 
-    collect_rarely()
+    trim_overheads()
     # Its own children come from the same server. A new one would import everything again.
     forkserver._forkserver._forkserver_address, forkserver._forkserver.ensure_running = server, lambda: None
     for target, descriptor in enumerate(outputs, 1):

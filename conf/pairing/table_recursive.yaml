@@ -1,8 +1,9 @@
 # @package _global_
 # What `model=recursive` needs on `task=table`. With no rules to stop by, it learns when to halt.
+# `benchmarks/learn_pairs.py tune` chose these for runs of a minute or two.
 model:
-  width: 48
-  episode: 4
+  width: 32
+  episode: 2
   ends_when_right: false
   halts: true
   averages_weights: true
@@ -12,7 +13,7 @@ loss:
 solver:
   steps: 16
 data:
-  batch_size: 32
+  batch_size: 64
   micro_batch_size: 256
 optim:
   lr: 0.016

@@ -1,8 +1,9 @@
 """Training, validation and test splits that share no puzzle."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,13 +12,13 @@ from enso.data.store import PackedStore, occur_in
 from enso.errors import DataError
 from enso.tasks.sudoku.rules import Grids
 
-_ROUNDS = 6
+_ROUNDS, _LARGEST_TABLE = 6, 2**16
 _NO_ROWS = np.zeros(0, np.int64)
 log = logging.getLogger(__name__)
 
 
-def shuffled(positions: NDArray[np.int64], size: int, seed: list[int]) -> NDArray[np.int64]:
-    """Where a permutation of `range(size)` sends each position: a Feistel network, with cycle walking."""
+def _permuted(positions: NDArray[np.int64], size: int, seed: Sequence[int]) -> NDArray[np.int64]:
+    """A Feistel network, with cycle walking. It needs no table of the rows."""
     half = np.uint64(max(1, -(-(size - 1).bit_length() // 2)))
     mask = (np.uint64(1) << half) - np.uint64(1)
     keys = np.random.SeedSequence(seed).generate_state(_ROUNDS, np.uint64)
@@ -32,6 +33,16 @@ def shuffled(positions: NDArray[np.int64], size: int, seed: list[int]) -> NDArra
         values[pending] = left << half | right
         pending = pending[values[pending] >= size]
     return values.astype(np.int64)
+
+
+@lru_cache(8)
+def _table(size: int, *seed: int) -> NDArray[np.int64]:
+    return _permuted(np.arange(size), size, seed)
+
+
+def shuffled(positions: NDArray[np.int64], size: int, seed: list[int]) -> NDArray[np.int64]:
+    """Where a seeded permutation of `range(size)` sends each position."""
+    return _table(size, *seed)[positions] if size <= _LARGEST_TABLE else _permuted(positions, size, seed)
 
 
 @dataclass(frozen=True)

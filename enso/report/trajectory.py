@@ -321,7 +321,7 @@ def _compose(trajectory: Trajectory, shown: list[Moment]) -> Image.Image:
 
 def save_strip(trajectory: Trajectory, path: Path) -> None:
     with atomic_writer(path) as stream:
-        _compose(trajectory, trajectory.sample(_STRIP_BOARDS)).save(stream, "PNG")
+        _compose(trajectory, trajectory.sample(_STRIP_BOARDS)).save(stream, "PNG", compress_level=3)
 
 
 def save_animation(trajectory: Trajectory, path: Path) -> None:

@@ -3,14 +3,15 @@
 import difflib
 import inspect
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_type_hints
+from functools import cache
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar, cast, get_type_hints
 
 from annotated_types import Ge, Gt, Le, Lt
 
 from enso.errors import ConfigError
 
 if TYPE_CHECKING:
-    from pydantic import ValidationError
+    from pydantic import BaseModel, ValidationError
 
 Count = Annotated[int, Ge(1)]
 Whole = Annotated[int, Ge(0)]
@@ -47,19 +48,27 @@ def _explain(error: "ValidationError", section: str, values: Mapping[str, Any], 
     return f"{key}: {reason}." if isinstance(inner, Mapping) else f"{key}={inner!r} is not allowed: {reason}."
 
 
-def build(kind: type[Built], values: Mapping[str, Any], section: str, **given: object) -> Built:
-    """`section` is the prefix of the keys in messages. `given` arguments pass unchecked."""
-    from pydantic import ConfigDict, ValidationError, create_model  # slow, and the shipped weights need no check
+@cache
+def _checker(kind: type[Any], unchecked: tuple[str, ...]) -> "type[BaseModel]":
+    from pydantic import ConfigDict, create_model  # slow, and the shipped weights need no check
 
     strict = ConfigDict(extra="forbid", allow_inf_nan=False, protected_namespaces=())
     hints = get_type_hints(kind.__init__, include_extras=True)
     fields: dict[str, Any] = {
         name: (hints.get(name, Any), ... if one.default is one.empty else one.default)
         for name, one in inspect.signature(kind).parameters.items()
-        if name not in (*given, "rules") and one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)
+        if name not in unchecked and one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)
     }
+    return create_model(kind.__name__, __config__=strict, **fields)
+
+
+def build(kind: type[Built], values: Mapping[str, Any], section: str, **given: Any) -> Built:
+    """`section` is the prefix of the keys in messages. `given` arguments pass unchecked."""
+    from pydantic import ValidationError
+
+    checker = _checker(cast(type, kind), (*given, "rules"))
     try:
-        checked = create_model(kind.__name__, __config__=strict, **fields).model_validate(dict(values))
+        checked = checker.model_validate(dict(values))
     except ValidationError as error:
-        raise ConfigError(_explain(error, section, values, list(fields))) from None
+        raise ConfigError(_explain(error, section, values, list(checker.model_fields))) from None
     return kind(**{name: getattr(checked, name) for name in values}, **given)

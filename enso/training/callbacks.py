@@ -95,10 +95,11 @@ class Curves(Callback):
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, *_: object, **__: object) -> None:
         self._names = list(outputs)
         self._window.append(torch.stack([value.float() for value in outputs.values()]))
-        # Checkpoints are named from these two, so they must never be stale.
-        self._log({"step": trainer.global_step, "epoch": self.module.schedule.epoch(trainer.global_step)})
         # Lightning writes a row at just these updates, with whatever was logged last.
-        if trainer.global_step % self.every == 0 or trainer.should_stop:
+        is_row = trainer.global_step % self.every == 0 or trainer.should_stop
+        if is_row or trainer.checkpoint_callbacks:  # which name their files from these two
+            self._log({"step": trainer.global_step, "epoch": self.module.schedule.epoch(trainer.global_step)})
+        if is_row:
             figures = self._close_window(trainer.global_step)
             self._log({"train/loss": figures.pop("train/loss")}, prog_bar=True)
             self._log(figures)

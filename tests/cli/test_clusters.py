@@ -151,7 +151,8 @@ def test_all_devices_under_the_slurm_launcher(monkeypatch, gpus, tasks):
     assert hardware.Hardware(HardwareSettings(devices="auto")).ranks == tasks
 
 
-def test_the_doctor_trains_and_resumes_on_every_rank_and_leaves_nothing():
+def test_the_doctor_trains_and_resumes_on_every_rank_and_leaves_nothing(monkeypatch):
+    monkeypatch.setattr("enso.cli.doctor._MOST_TIMED_UPDATES", 3)
     shown = (
         enso_command("doctor", *TINY_JEPA, "trainer.devices=2", "trainer.max_steps=1000", "trainer.compile=false")
         .succeeded()

@@ -101,7 +101,7 @@ def test_what_cannot_be_passed_on_is_refused_with_the_reason(override, words):
 
 
 def test_a_constant_schedule():
-    train(*HERE, "optim.schedule=constant").succeeded()
+    train(*HERE, "trainer.max_steps=4", "optim.schedule=constant").succeeded()
     assert set(curve("run", "train/lr")) == {0.004}
 
 
@@ -119,12 +119,12 @@ def test_warnings_from_torch_and_lightning_are_not_hidden(monkeypatch):
     assert {str(one.message) for one in seen if issubclass(one.category, UserWarning)} == {"look at this"}
 
 
-@pytest.mark.parametrize("again", [[*HERE, *STOPS_EARLY], ["resume=run"]], ids=["repeated", "resumed"])
 @pytest.mark.slow
-def test_a_run_that_stopped_early_is_finished(again):
+def test_a_run_that_stopped_early_is_finished():
     train(*HERE, *STOPS_EARLY).succeeded()
     before = {path: path.read_bytes() for path in Path("run").rglob("*") if path.suffix in (".ckpt", ".json", ".csv")}
-    assert "Puzzles right" in train(*again).succeeded().out
+    for again in ([*HERE, *STOPS_EARLY], ["resume=run"]):
+        assert "Puzzles right" in train(*again).succeeded().out
     assert {path: path.read_bytes() for path in before} == before
     train("resume=run", "eval.test_puzzles=3").succeeded()
     assert (checkpoint("run")["global_step"], figures("run")["test/puzzles"]) == (4, 3)

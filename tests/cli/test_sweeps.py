@@ -11,7 +11,7 @@ import yaml
 from enso.cli import sweep
 from enso.cli.hydra_app import CONF
 from enso.system.writing import as_text_cell
-from tests.commands import TINY, enso_command, figures, finish, start, train, wait_for
+from tests.commands import BRIEF, TINY, enso_command, figures, finish, start, train, wait_for
 from tests.samples import kaggle_csv
 
 pytestmark = pytest.mark.slow
@@ -19,15 +19,7 @@ pytestmark = pytest.mark.slow
 
 def test_a_failed_job_spares_the_others_and_alone_is_redone():
     Path("there.csv").write_text(kaggle_csv())
-    command = [
-        "-m",
-        *TINY,
-        "data=file",
-        "data.path=late.csv,there.csv",
-        "seed=0,1",
-        "logger=wandb",
-        "logger.offline=true",
-    ]
+    command = ["-m", *TINY, *BRIEF, "data=file", "data.path=late.csv,there.csv", "seed=0,1"]
     train(*command).failed_with("2 of 4 jobs failed")
     (folder,) = Path("outputs/sweeps").iterdir()
     finished = (folder / "3/metrics.json").stat().st_mtime_ns
@@ -45,10 +37,13 @@ def test_a_failed_job_spares_the_others_and_alone_is_redone():
     by_seed = [figures(folder / job)["val/cell_acc"] for job in "23"]
     assert float(row["val/cell_acc_mean"]) == pytest.approx(statistics.mean(by_seed))
     assert float(row["val/cell_acc_std"]) == pytest.approx(statistics.stdev(by_seed))
-    assert len({path.name for path in folder.glob("*/wandb/offline-*/*.wandb")}) == 4
-    assert {yaml.safe_load(path.read_text())["logger"]["group"] for path in folder.glob("*/config.yaml")} == {
-        f"sweep-{folder.name}"
-    }
+
+
+def test_each_job_is_a_wandb_run_of_its_own_in_the_sweeps_group():
+    train("-m", *TINY, *BRIEF, "seed=0,1", "logger=wandb", "logger.offline=true", "hydra.sweep.dir=mine").succeeded()
+    assert len({path.name for path in Path("mine").glob("*/wandb/offline-*/*.wandb")}) == 2
+    groups = {yaml.safe_load(path.read_text())["logger"]["group"] for path in Path("mine").glob("*/config.yaml")}
+    assert groups == {"sweep-mine"}
 
 
 def test_sigterm_saves_the_running_job_and_starts_no_other():
@@ -75,7 +70,7 @@ def test_the_slurm_config_starts_one_task_for_each_device():
 
 
 def test_a_job_runs_through_submitit():
-    outcome = finish(start("enso.train", "-m", *TINY, "hydra/launcher=submitit_local", "hydra.sweep.dir=sweep"))
+    outcome = finish(start("enso.train", "-m", *TINY, *BRIEF, "hydra/launcher=submitit_local", "hydra.sweep.dir=sweep"))
     assert "Ranked on validation" in outcome.succeeded().out
     assert figures("sweep/0")["test/puzzles"] == 5
 

@@ -18,6 +18,7 @@ from enso.cli.doctor import loss_on
 from enso.errors import ConfigError
 from enso.training.recipe import build_recipe
 from tests.commands import ROOT, TINY, TINY_JEPA, enso_command, evaluate, figures, train
+from tests.methods.relations.test_learning import rota_file
 from tests.samples import kaggle_csv, texts
 from tests.stand_in import PEAK_BYTES, stand_in_gpu
 from tests.training.test_lightning import QUIET
@@ -29,12 +30,15 @@ FEW += ["eval.val_puzzles=2", "eval.test_puzzles=2", "solver.steps=2", "trainer.
 FROM_A_FILE = ["data=file", "data.path=few.csv"]
 NARROW_JEPA = ["model.width=16", "model.feed_forward=16", "model.layers=1", "model.decoder_width=16"]
 IS_REAL = bool(os.environ.get("ENSO_TEST_GPU"))
+# Every experiment on a real GPU. On the stand-in, one for each model and way of training it.
+TRIED = EXPERIMENTS if IS_REAL else ["as2", "free6", "general", "learn", "maze", "run4", "selector", "smoke", "visual"]
 needs_the_stand_in = pytest.mark.skipif(IS_REAL, reason="it reads the stand-in's counts")
 
 
 @pytest.fixture
 def gpu():
     Path("few.csv").write_text(kaggle_csv())
+    Path("rotas.csv").write_text(rota_file())
     if IS_REAL:
         assert torch.cuda.is_available(), "ENSO_TEST_GPU is set, and torch sees no GPU"
         torch.compiler.reset()
@@ -52,7 +56,7 @@ def cut_down(experiment, mnist_dir):
         "selector": [*FROM_A_FILE, "checkpoint=shipped"],
         "hard": FROM_A_FILE,
         "free9": FROM_A_FILE,
-        "learn": ["data.path=few.csv", "solver.backend=torch"],
+        "learn": ["data.path=rotas.csv", "solver.backend=torch"],
         "maze": ["data.path=few.csv", "model.width=8", "model.cycles=2", "model.thoughts=1"],
         "default": FROM_A_FILE,
     }
@@ -88,7 +92,7 @@ def test_the_stand_in_holds_tensors_to_a_gpus_rules(gpu):
     assert not torch.equal(torch.rand(4), torch.rand(4, device="cuda").cpu())
 
 
-@pytest.mark.parametrize("experiment", EXPERIMENTS)
+@pytest.mark.parametrize("experiment", TRIED)
 @pytest.mark.slow
 def test_every_experiment_goes_from_fit_to_picture(experiment, gpu, mnist_dir, monkeypatch):
     train_until_signal(monkeypatch, 1, *cut_down(experiment, mnist_dir), "hydra.run.dir=run")
@@ -102,12 +106,27 @@ def test_every_experiment_goes_from_fit_to_picture(experiment, gpu, mnist_dir, m
     assert figures("again")["test/cell_acc"] == figures("run")["test/cell_acc"]
 
 
+@pytest.mark.parametrize("experiment", sorted({*EXPERIMENTS} - {*TRIED}))
+def test_the_other_experiments_differ_only_in_their_settings(experiment, mnist_dir):
+    Path("few.csv").write_text(kaggle_csv())
+    config = compose(cut_down(experiment, mnist_dir))
+    assert build_recipe({key: value for key, value in config.items() if key != "resume"}).trainer.max_steps == 3
+
+
 @pytest.mark.slow
 def test_run4_at_full_width_finishes_and_its_weights_solve_and_draw(gpu):
-    train(
-        "+experiment=run4", *FROM_A_FILE, *FEW, "solver.chains=1", "trainer.max_steps=1", "hydra.run.dir=run"
+    said = train(
+        "+experiment=run4",
+        *FROM_A_FILE,
+        *FEW,
+        "solver.chains=1",
+        "solver.steps=1",
+        "eval.controls=false",
+        "trainer.max_steps=1",
+        "hydra.run.dir=run",
     ).succeeded()
-    assert figures("run")["test/puzzles"] == 2
+    assert "7,471,945 parameters" in said.err
+    assert (figures("run")["test/puzzles"], figures("run")["val/solver_energy"] > 0) == (2, True)
     assert enso.load("run").engine.weights.device.type == "cuda"
     assert enso_command("solve", texts()[0][0], "--checkpoint", "run", "--format", "line").out == "unsolved\n"
     assert "Unsolved" in enso_command("explain", texts()[0][0], "--checkpoint", "run", "--out", "a.png").err
@@ -133,7 +152,9 @@ def test_a_run4_update_waits_for_the_device_only_every_tenth_time(gpu, monkeypat
         "trainer.val_check_interval=44",
         "+callbacks.waits._target_=tests.training.test_devices.Waits",
     ]
-    train("+experiment=run4", *FROM_A_FILE, *NARROW_JEPA, *FEW, *longer, "data.micro_batch_size=1").succeeded()
+    train(
+        "+experiment=run4", *FROM_A_FILE, *NARROW_JEPA, *FEW, *longer, "eval.controls=false", "data.micro_batch_size=1"
+    ).succeeded()
     waiting = {update: why for update, why in Waits.by_update.items() if why and 1 < update < 43}
     assert list(waiting) == [10, 20, 30, 40], waiting
 
@@ -151,6 +172,7 @@ def test_a_healthy_gpu_gets_the_loss_that_the_cpu_gets(experiment, gpu, mnist_di
 @pytest.mark.slow
 def test_the_doctor_passes_a_healthy_gpu(gpu, mnist_dir, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setattr("enso.cli.doctor._MOST_TIMED_UPDATES", 3)
     overrides = [*cut_down("smoke", mnist_dir), "plugins=[tests.on_the_stand_in]"]
     shown = enso_command("doctor", *overrides)
     assert shown.status == 0, shown.out

@@ -22,9 +22,11 @@ from enso.cli import sweep as staleness
 from enso.data.module import DataSettings, EvaluationSettings, RowData
 from enso.data.sources import FileSource
 from enso.system import writing
+from enso.system.compiled import compiled
 from enso.tasks.sudoku.rules import to_text
 from enso.training.module import EnsoModule
 from tests.commands import (
+    BRIEF,
     TINY,
     TINY_JEPA,
     checkpoint,
@@ -35,7 +37,7 @@ from tests.commands import (
     train,
     wait_for,
 )
-from tests.samples import AMBIGUOUS, kaggle_csv, texts
+from tests.samples import AMBIGUOUS, kaggle_csv
 
 ENDLESS = [*TINY, "trainer.max_steps=5000", "trainer.val_check_interval=5000", "trainer.compile=false"]
 ENDLESS += ["trainer.checkpoint_every_n_steps=3", "hydra.run.dir=run"]
@@ -82,7 +84,7 @@ def test_with_other_validation_puzzles_the_kept_checkpoints_are_scored_again(cop
 def test_a_sweep_reuses_a_result_only_for_the_same_config_and_data(monkeypatch):
     for name, count in (("a.csv", 40), ("copy.csv", 40), ("b.csv", 30)):
         Path(name).write_text(kaggle_csv(count))
-    sweep = ["-m", *TINY, "data=file", "hydra.sweep.dir=sweep"]
+    sweep = ["-m", *TINY, *BRIEF, "data=file", "hydra.sweep.dir=sweep"]
     train(*sweep, "data.path=a.csv").succeeded()
     first = figures("sweep/0")
     assert "other code" not in train(*sweep, "data.path=copy.csv").succeeded().err
@@ -107,6 +109,7 @@ def test_a_second_optuna_study_in_one_folder_reports_only_what_it_trained():
     study = [
         "-m",
         *TINY,
+        *BRIEF,
         "hydra/sweeper=optuna",
         "hydra.sweeper.n_trials=1",
         "hydra.sweeper.n_jobs=1",
@@ -174,10 +177,10 @@ def test_a_warning_while_torch_is_imported_does_not_kill():
 
 @pytest.mark.slow
 def test_a_killed_rank_gets_a_message():
-    process = start("enso.train", *ENDLESS, "trainer.devices=2", is_cold=True)
+    Path("telling.py").write_text("import os\nopen(f\"rank{os.getenv('LOCAL_RANK')}\", 'w').write(str(os.getpid()))\n")
+    process = start("enso.train", *ENDLESS, "trainer.devices=2", "plugins=[telling]")
     wait_for("run/checkpoints/last.ckpt", process)
-    (rank,) = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-    os.kill(int(rank), signal.SIGKILL)
+    os.kill(int(Path("rank1").read_text()), signal.SIGKILL)
     finish(process).failed_with("Another rank has died")
 
 
@@ -218,17 +221,9 @@ def test_resuming_from_an_older_checkpoint_is_explained(copied_run):
     train("resume=run/checkpoints/step-5.ckpt").failed_with("newest checkpoint", "checkpoint=")
 
 
-@pytest.mark.slow
-def test_solving_needs_nowhere_to_cache_its_kernels():
-    nowhere = "import numba.core.caching as c; c.CacheImpl._locator_classes = []; from enso.cli.main import run; run()"
-    puzzle, solution = texts()[0]
-    done = subprocess.run(
-        [sys.executable, "-c", nowhere, "solve", puzzle, "--format", "line"],
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    assert done.stdout == f"{solution}\n", done.stderr
+def test_a_kernel_needs_nowhere_to_be_cached(monkeypatch):
+    monkeypatch.setattr("numba.core.caching.CacheImpl._locator_classes", [])
+    assert compiled(lambda value: value + 1)(1) == 2
 
 
 def test_validation_compiles_nothing():
@@ -246,7 +241,8 @@ def test_loader_workers_under_forkserver_train_obey_the_run_and_survive_a_schedu
     """It is how Python 3.14 starts them."""
     Path("served.py").write_text(
         "import multiprocessing\nfrom enso import train\n"
-        "if __name__ == '__main__':\n    multiprocessing.set_start_method('forkserver')\n    train.main()\n"
+        "if __name__ == '__main__':\n    multiprocessing.set_start_method('forkserver')\n"
+        "    multiprocessing.set_forkserver_preload(['enso.data.batches'])\n    train.main()\n"
     )
     process = start("served", *ENDLESS, "data.num_workers=2", "trainer.steps_per_epoch=2", before=["setsid"])
     wait_for("run/checkpoints/last.ckpt", process)

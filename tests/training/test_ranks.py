@@ -11,6 +11,7 @@ import yaml
 
 from enso.runs.folder import read_curves
 from tests.commands import (
+    BRIEF,
     ROOT,
     TINY,
     TINY_JEPA,
@@ -29,7 +30,7 @@ from tests.samples import texts
 
 pytestmark = pytest.mark.slow
 
-LONGER = [*TINY, "trainer.max_steps=50", "trainer.val_check_interval=20", "trainer.checkpoint_every_n_steps=3"]
+LONGER = [*TINY, "trainer.max_steps=24", "trainer.val_check_interval=12", "trainer.checkpoint_every_n_steps=3"]
 
 
 def test_two_ranks_stopped_by_sigterm_end_as_if_never_stopped():
@@ -39,7 +40,7 @@ def test_two_ranks_stopped_by_sigterm_end_as_if_never_stopped():
     wait_for("run/checkpoints/last.ckpt", process)
     process.send_signal(signal.SIGTERM)
     assert finish(process).status == 143
-    assert checkpoint("run")["global_step"] < 50
+    assert checkpoint("run")["global_step"] < 24
     subprocess.run(["cp", "-r", "run", "on_one"], check=True)
     run("enso.train", "resume=run").succeeded()
     assert same_weights("run", "whole")
@@ -129,7 +130,7 @@ def _can_make_namespaces():
 def test_two_hosts_train_one_model():
     if not _can_make_namespaces():
         pytest.skip("needs root and iproute2, to make network namespaces")
-    script = [ROOT / "benchmarks/two_hosts.sh", "run", *TINY]
+    script = [ROOT / "benchmarks/two_hosts.sh", "run", *TINY, *BRIEF]
     done = subprocess.run(
         script, env=os.environ | {"PYTHON": sys.executable}, capture_output=True, text=True, timeout=300, check=False
     )

@@ -10,7 +10,7 @@ from enso.training.callbacks import TargetEma
 from enso.training.module import EnsoModule
 from tests.commands import TINY, TINY_JEPA, checkpoint, figures, finish, same_weights, start, train, wait_for
 
-LONGER = [*TINY, "trainer.max_steps=60", "trainer.val_check_interval=25", "trainer.checkpoint_every_n_steps=3"]
+LONGER = [*TINY, "trainer.max_steps=24", "trainer.val_check_interval=12", "trainer.checkpoint_every_n_steps=3"]
 
 
 def train_until_signal(monkeypatch, step, *overrides, number=signal.SIGTERM, hook=(TargetEma, "on_train_batch_end")):

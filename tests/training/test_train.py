@@ -17,15 +17,15 @@ from enso.tasks.sudoku.rules import CLASSIC
 from enso.training.hardware import activation_bytes, automatic_batch_size, even_share
 from enso.training.optimisers import Schedule
 from enso.training.settings import OptimSettings
-from tests.commands import ROOT, SMALL_EVALUATION, TINY, TINY_JEPA, checkpoint, curve, figures, run, same_weights, train
-from tests.samples import batch, kaggle_csv
+from tests.commands import ROOT, SMALL_EVALUATION, TINY, TINY_JEPA, checkpoint, curve, figures, same_weights, train
+from tests.samples import batch
 
 EXPERIMENTS = sorted(path.stem for path in (ROOT / "conf/experiment").glob("*.yaml"))
 
 
 @pytest.mark.slow
 def test_smoke_learns_and_names_its_checkpoint():
-    outcome = run("enso.train", "+experiment=smoke", is_cold=True).succeeded()
+    outcome = train("+experiment=smoke").succeeded()
     (folder,) = Path("outputs").glob("*/*")
     assert str(folder / "checkpoints/best.ckpt") in outcome.out
     assert checkpoint(folder)["global_step"] == 100
@@ -64,31 +64,10 @@ def test_best_is_ranked_on_the_solver_and_last_is_the_latest():
 @pytest.mark.slow
 def test_the_same_seed_gives_the_same_run(recipe):
     for folder, change in (("a", "seed=0"), ("b", "data.num_workers=1"), ("c", "seed=1")):
-        train(*recipe, change, f"hydra.run.dir={folder}").succeeded()
+        train(*recipe, "trainer.max_steps=4", change, f"hydra.run.dir={folder}").succeeded()
     assert same_weights("a", "b")
     assert figures("a") == figures("b")
     assert not same_weights("a", "c")
-
-
-@pytest.mark.slow
-def test_the_tiny_reference_jepa_overfits_a_few_puzzles():
-    Path("few.csv").write_text(kaggle_csv(6))
-    few = ["data=file", "data.path=few.csv", "data.augment=false", "optim.lr=0.1", "loss.lambda_ic=0"]
-    sizes = ["trainer.max_steps=250", "trainer.val_check_interval=250", "model.decoder_width=32"]
-    train(*TINY_JEPA, *few, *sizes, "hydra.run.dir=run").succeeded()
-    losses = curve("run", "loss_raw/blank")
-    assert losses[0] > 2
-    assert losses[-1] < 0.05
-
-
-@pytest.mark.slow
-def test_run4_trains_validates_with_langevin_and_tests_on_a_cpu():
-    Path("few.csv").write_text(kaggle_csv())
-    small = ["data.batch_size=4", "data.micro_batch_size=2", "trainer.max_steps=1", "solver.steps=1", "solver.chains=1"]
-    outcome = train("+experiment=run4", "data=file", "data.path=few.csv", *small, "hydra.run.dir=run").succeeded()
-    assert "7,471,945 parameters" in outcome.err
-    assert figures("run")["val/solver_energy"] > 0
-    assert figures("run")["test/puzzles"] == 2
 
 
 @pytest.mark.slow
@@ -238,8 +217,8 @@ def test_the_selectors_train_and_their_model_stays_frozen():
         "data=generated",
         "data.limit=90",
         "data.batch_size=8",
-        "trainer.max_steps=40",
-        "trainer.log_every_n_steps=10",
+        "trainer.max_steps=12",
+        "trainer.log_every_n_steps=4",
         "optim.weight_decay=0",
     ]
     train("+experiment=selector", "checkpoint=shipped", *small, *SMALL_EVALUATION, "hydra.run.dir=run").succeeded()

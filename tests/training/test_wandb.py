@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.commands import TINY, figures, free_port, run
+from tests.commands import BRIEF, TINY, figures, free_port, run
 from tests.samples import serving
 
 pytestmark = pytest.mark.slow
@@ -36,7 +36,7 @@ class Refusing(BaseHTTPRequestHandler):
 def test_a_bad_server_never_stops_training_and_the_key_is_kept_nowhere(server):
     with serving(Refusing) as address:
         address = address if server == "refusing" else f"http://127.0.0.1:{free_port()}"
-        outcome = run("enso.train", *LOGGED, env={"WANDB_API_KEY": KEY, "WANDB_BASE_URL": address}).succeeded()
+        outcome = run("enso.train", *LOGGED, *BRIEF, env={"WANDB_API_KEY": KEY, "WANDB_BASE_URL": address}).succeeded()
     assert figures("run")["test/puzzles"] == 5
     assert list(Path("run/wandb").glob("offline-*"))
     assert KEY not in outcome.out + outcome.err
@@ -56,7 +56,7 @@ def test_a_self_hosted_server_and_a_sweep_agents_id_are_used():
         Path("config/settings").write_text(f"[default]\nbase_url = {address}\n")
         Path("netrc").write_text(f"machine {address.removeprefix('http://')} login user password {KEY}\n")
         own = {"WANDB_CONFIG_DIR": str(Path("config").absolute()), "NETRC": "netrc", "WANDB_RUN_ID": "agent123"}
-        outcome = run("enso.train", *LOGGED, env=own).succeeded()
+        outcome = run("enso.train", *LOGGED, *BRIEF, env=own).succeeded()
     assert asked
     assert "because" not in outcome.err
     assert {path.name for path in Path("run/wandb").glob("offline-*/*.wandb")} == {"run-agent123.wandb"}

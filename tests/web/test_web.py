@@ -12,7 +12,7 @@ from enso.report.trajectory import chart_heights
 from enso.tasks.grid import format_board
 from enso.tasks.sudoku.rules import CLASSIC
 from enso.web.app import create_app
-from tests.commands import TINY_JEPA, enso_command, train
+from tests.commands import BRIEF, TINY_JEPA, enso_command, train
 from tests.report.test_report import copy_with
 from tests.samples import AMBIGUOUS, CLASHING, IMPOSSIBLE, texts
 from tests.web.browsing import paste, press_solve, served
@@ -194,7 +194,7 @@ def test_the_first_solve_says_that_it_compiles_and_high_energy_is_framed(page):
 
 
 def test_a_jepa_chain_is_drawn_with_its_two_energies(page):
-    train(*TINY_JEPA, "task=sudoku4", "hydra.run.dir=run").succeeded()
+    train(*TINY_JEPA, *BRIEF, "task=sudoku4", "hydra.run.dir=run").succeeded()
     with served("--checkpoint", "run") as own:
         page.goto(own)
         page.locator("#text").fill("1.34341.2.434.21")

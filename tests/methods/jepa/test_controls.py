@@ -29,8 +29,8 @@ TINY_MODEL = {"name": "jepa", "width": 8, "layers": 1, "heads": 1, "feed_forward
 
 @pytest.mark.slow
 def test_the_controls_stand_beside_the_result_and_change_no_other_figure():
-    said = train(*TINY_JEPA, "hydra.run.dir=with").succeeded().out
-    train(*TINY_JEPA, "eval.controls=false", "hydra.run.dir=without").succeeded()
+    said = train(*TINY_JEPA, "trainer.max_steps=6", "hydra.run.dir=with").succeeded().out
+    train(*TINY_JEPA, "trainer.max_steps=6", "eval.controls=false", "hydra.run.dir=without").succeeded()
     both, plain = figures("with"), figures("without")
     assert {f"{stage}/{name}" for stage in ("val", "test") for name in CONTROLS} <= both.keys() - plain.keys()
     assert all(both[name] == value for name, value in plain.items())

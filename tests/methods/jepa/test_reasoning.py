@@ -14,7 +14,7 @@ from enso.methods.jepa.reference import JepaLangevin, ReferenceJepa
 from enso.runs.trained import load_trained
 from enso.tasks.sudoku.reader import read_text
 from enso.tasks.sudoku.rules import CLASSIC, to_text
-from tests.commands import TINY, TINY_JEPA, checkpoint, curve, enso_command, evaluate, figures, train
+from tests.commands import BRIEF, TINY, TINY_JEPA, checkpoint, curve, enso_command, evaluate, figures, train
 from tests.samples import batch, kaggle_csv, texts
 
 MINI = ["+experiment=mini4", "data.limit=10000", "eval.val_puzzles=4", "eval.test_puzzles=64", "solver.chains=2"]
@@ -22,10 +22,22 @@ MINI = ["+experiment=mini4", "data.limit=10000", "eval.val_puzzles=4", "eval.tes
 
 @pytest.mark.slow
 def test_langevin_steps_raise_a_trained_jepas_accuracy():
-    short = ["trainer.max_steps=700", "optim.ema_start=0.98", "optim.ema_end=0.98", "solver.steps=40"]
+    short = [
+        "trainer.max_steps=540",
+        "optim.ema_start=0.98",
+        "optim.ema_end=0.98",
+        "solver.steps=40",
+        "eval.controls=false",
+    ]
     train(*MINI, *short, "hydra.run.dir=run").succeeded()
     train(*MINI, *short, "trainer.max_steps=1", "optim.lr=1e-30", "hydra.run.dir=untrained").succeeded()
-    evaluate("checkpoint=run", "solver.constraint_weight=0", "eval.test_puzzles=64", "hydra.run.dir=alone").succeeded()
+    evaluate(
+        "checkpoint=run",
+        "solver.constraint_weight=0",
+        "eval.test_puzzles=64",
+        "eval.controls=false",
+        "hydra.run.dir=alone",
+    ).succeeded()
     trained, alone = figures("run"), figures("alone")
     assert trained["test/puzzle_acc"] > max(
         0.8, trained["test/within_steps/0"] + 0.3, figures("untrained")["test/puzzle_acc"] + 0.6
@@ -53,7 +65,7 @@ def test_no_test_puzzle_of_the_mini_experiments_occurs_in_training():
 
 
 def test_a_jepa_chain_gives_its_latents_energies_and_gradients():
-    train(*TINY_JEPA, "solver.noise=0", "solver.consistency_weight=2", "hydra.run.dir=run").succeeded()
+    train(*TINY_JEPA, *BRIEF, "solver.noise=0", "solver.consistency_weight=2", "hydra.run.dir=run").succeeded()
     first, second, _ = enso.load("run").trace(texts()[0][0], internals=True)
     np.testing.assert_allclose(second.latents, first.latents - 0.01 * first.gradient, atol=1e-6)
     assert first.energy == pytest.approx(2 * first.terms["consistency"] + first.terms["constraint"])
@@ -62,7 +74,7 @@ def test_a_jepa_chain_gives_its_latents_energies_and_gradients():
 @pytest.mark.parametrize("prune", ["true", "false"])
 @pytest.mark.slow
 def test_a_factor_chain_gives_them_too(prune):
-    train(*TINY, f"model.prune={prune}", "hydra.run.dir=run").succeeded()
+    train(*TINY, *BRIEF, f"model.prune={prune}", "hydra.run.dir=run").succeeded()
     moments, model = list(enso.load("run").trace(texts()[0][0], steps=3, internals=True)), load_trained("run").model
     assert [moment.step for moment in moments] == [0, 1, 2, 3]
     z = torch.tensor(moments[2].latents, requires_grad=True)
@@ -90,7 +102,7 @@ def test_a_file_can_bring_its_own_validation_and_test_files():
     for name, some in (("all", rows), ("val", rows[:3]), ("test", rows[3:7])):
         Path(f"{name}.csv").write_text("\n".join([header, *some]))
     files = ["data=file", "data.path=all.csv", "data.val_path=val.csv", "data.test_path=test.csv"]
-    said = train(*TINY, *files, "hydra.run.dir=run").succeeded().err
+    said = train(*TINY, *BRIEF, *files, "hydra.run.dir=run").succeeded().err
     assert "7 rows are also in the test or validation file" in said
     assert "on 33 puzzles" in said
     assert (figures("run")["val/puzzles"], figures("run")["test/puzzles"]) == (3, 4)

@@ -198,7 +198,9 @@ def test_the_learner_and_its_sampler_import_no_tasks_rules():
     assert len(own) > 10
     told = {name for module in own for name in imports_of(module) if name.startswith("enso.tasks")}
     assert told <= {"enso.tasks.base", "enso.tasks.problem", "enso.tasks.table", "enso.tasks.sudoku.rules"}
-    assert not [module for module in own if "CLASSIC" in MODULES[module].read_text()]
+    source = "".join(MODULES[module].read_text() for module in own)
+    assert set(", ".join(re.findall(r"sudoku.rules import (.*)", source)).split(", ")) <= {"Grids", "Rules"}  # types
+    assert not re.search(r"CLASSIC|Rules.standard|rules\.(groups|peers|families)", source)
     assert not enso.load("learned").task.rules
 
 
@@ -218,7 +220,10 @@ def test_rules_that_tie_more_than_two_cells():
 
 @pytest.mark.parametrize(
     ("rows", "reason"),
-    [(np.random.default_rng(0).integers(0, 4, (400, 12)), "no rule was found"), (grids(12), "too few examples")],
+    [
+        (np.random.default_rng(0).integers(0, 4, (400, 12)), "no rule was found"),
+        (grids(12)[:, :12], "too few examples"),
+    ],
 )
 @pytest.mark.slow
 def test_random_or_few_examples_cannot_be_trusted_in_the_file_and_in_the_report(rows, reason):
@@ -290,10 +295,15 @@ def test_a_stopped_run_ends_with_the_same_weights_and_rules(monkeypatch):
 
 
 @pytest.mark.slow
-def test_it_learns_on_two_ranks_even_with_no_predictor():
+def test_it_learns_on_two_ranks_and_with_no_predictor():
     Path("rotas.csv").write_text(rota_file())
-    run("enso.train", *SHORT, "model.heads=0", "trainer.devices=2", "hydra.run.dir=run").succeeded()
-    assert (figures("run")["test/accepted"], figures("run")["test/rules"] > 0) == (1, True)
+    run("enso.train", *SHORT, "model.heads=2", "trainer.devices=2", "hydra.run.dir=two").succeeded()
+    train(*SHORT, "model.heads=0", "hydra.run.dir=none").succeeded()
+    assert (figures("two")["test/accepted"], figures("none")["test/accepted"], figures("two")["test/rules"]) == (
+        1,
+        1,
+        7,
+    )
 
 
 def test_a_stock_trainer_reads_the_rules_out_even_with_no_validation():

@@ -15,6 +15,7 @@ from enso.cli.learn import _holds_questions
 from enso.errors import ConfigError, DataError
 from enso.methods.relations.pairs import kernel
 from enso.methods.relations.pairs.calibration import fit_balances
+from enso.methods.relations.pairs.couplings import FirmCouplings, firm_couplings
 from enso.methods.relations.pairs.landscape import Couplings, Landscape
 from enso.methods.relations.pairs.sampler import TorchChains
 from enso.methods.relations.pairs.search import Chains, draw_hyperparameters
@@ -84,6 +85,14 @@ def test_renamed_symbols_and_shuffled_cells_leave_the_result_as_good():
     train(*PAIRS, "hydra.run.dir=run").succeeded()
     for (question, _), answer in zip(NEW, solved(enso.load("run"), [disguised(q, asked) for q, _ in NEW]), strict=True):
         assert is_coloured(question, np.array(list(answer))[answered.argsort()])
+
+
+def test_a_symbol_that_the_question_rules_out_blames_only_its_own_cell():
+    question = torch.tensor([1, 2, 2])
+    couplings = FirmCouplings(3, 3, 3, 2)
+    couplings.amounts["clue"].data[0, 1, 1] = couplings.amounts["alike"].data[0, 3] = 1
+    own, cells, *_ = firm_couplings(couplings.rounded(), question, True)
+    assert (own.nonzero().tolist(), cells.tolist()) == ([[0, 1]], [])
 
 
 def test_balances_are_the_sums_that_the_question_fixes_even_with_a_few_wrong_labels():

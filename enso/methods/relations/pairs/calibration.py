@@ -9,7 +9,6 @@ import torch
 
 from enso.methods.relations.pairs import kernel as at
 from enso.methods.relations.pairs.landscape import ROUNDING, TOLERANCE, Graph, Landscape
-from enso.methods.relations.pairs.model import PairJepa
 from enso.methods.relations.pairs.search import Chains, draw_hyperparameters
 from enso.samplers.simd import LANES
 from enso.tasks.problem import Array
@@ -120,7 +119,7 @@ def _fit_hyperparameters(
     return following if guided > plain + 0.02 else without
 
 
-def calibrate(model: PairJepa, training: Sequence[Array], held_out: Sequence[Array], seed: int) -> None:
+def calibrate(model: Any, training: Sequence[Array], held_out: Sequence[Array], seed: int) -> None:
     """Fits the balances to the training rows, and the rest of `FITTED` to the held-out ones."""
     share = min(1, (_SMALL / (model.cells * len(model.symbols))) ** 2)  # a landscape grows with that square
     searched, checked = (max(_FEWEST_ROWS, round(share * rows)) for rows in (_SEARCHED_ROWS, len(held_out[0])))

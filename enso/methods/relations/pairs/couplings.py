@@ -108,19 +108,32 @@ class FirmCouplings(nn.Module):
         return {name: _PACE * part > 0.5 for name, part in self.amounts.items()} | {"ends": self.ends}
 
 
-def firm_couplings(rounded: dict[str, Tensor], question: Tensor) -> tuple[Tensor, Tensor]:  # -> [C, V], [C, C, V, V]
-    """Which candidates pay, given this question, and which pairs of them."""
+def firm_couplings(rounded: dict[str, Tensor], question: Tensor, with_pairs: bool) -> tuple[Tensor, ...]:
+    """Which candidates pay, given this question, and which pairs of the others, as the fields of `Couplings`.
+
+    Pairs with a candidate that pays anyway are left out. They are most, and would blame cells that are right.
+    """
     _, rows, symbols, _ = rounded["tie"].shape
-    question_symbols = rows // len(question)
-    features = question_symbols * torch.arange(len(question), device=question.device) + question
+    features = rows // len(question) * torch.arange(len(question), device=question.device) + question
     own = (rounded["bias"] | rounded["clue"][0, features].any(0)).view(-1, symbols)
-    pairs = rounded["fixed"].view(*own.shape, *own.shape).transpose(1, 2).clone(memory_format=torch.contiguous_format)
+    is_open = (~own | own.all(1, keepdim=True)) & with_pairs
+    (cell, symbol), place = is_open.nonzero().T, is_open.flatten().cumsum(0).view(own.shape) - 1
+
+    def among_the_open(table: Tensor, kinds: Tensor) -> Tensor:  # -> [N, N]
+        return table.index_select(0, kinds * symbols + symbol).index_select(1, kinds * symbols + symbol)
+
+    pairs = among_the_open(rounded["fixed"][0], cell)
     for plane, alike in zip(question.split(len(own)), rounded["alike"], strict=False):
-        pairs |= alike.view(question_symbols, symbols, -1, symbols).transpose(1, 2)[plane[:, None], plane]
-    pairs.index_put_(tuple(rounded["ends"]), rounded["tie"][:, features], accumulate=True)
-    pairs = pairs | pairs.permute(1, 0, 3, 2)
-    pairs.diagonal().zero_()
-    return own, pairs
+        pairs |= among_the_open(alike, plane[cell])
+    first, second = rounded["ends"].flatten(1)
+    is_tied = rounded["tie"][:, features].flatten(0, 1) & is_open[first, :, None] & is_open[second, None]
+    tie, ours, theirs = is_tied.nonzero().T
+    pairs[place[first[tie], ours], place[second[tie], theirs]] = True
+    one, other = ((pairs | pairs.T) & (cell[:, None] != cell)).nonzero().T
+    edges, edge = (cell[one] * len(own) + cell[other]).unique(return_inverse=True)
+    tables = own.new_zeros(len(edges), symbols, symbols)
+    tables[edge, symbol[one], symbol[other]] = True
+    return own, edges // len(own), edges % len(own), tables
 
 
 def both_ways(heads: Tensor) -> Tensor:  # [K, I, J] -> [2 K, I, J]

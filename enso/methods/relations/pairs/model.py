@@ -161,10 +161,10 @@ class PairJepa(JointEmbeddingModel):
     def oracle(self, batch: Batch) -> None:
         return None
 
-    def _landscape(self, question: Tensor, rounded: Any, own: Tensor, gains: Tensor, relations: Tensor) -> Landscape:
-        firm_own, pairs = firm_couplings(rounded, question)
-        cells, others = (pairs.flatten(2).any(2) & self.has_couplings).nonzero().T
-        firm = _as_couplings(firm_own, cells, others, pairs[cells, others])
+    def _landscape(
+        self, question: Tensor, rounded: dict[str, Tensor], own: Tensor, gains: Tensor, relations: Tensor
+    ) -> Landscape:
+        firm = _as_couplings(*firm_couplings(rounded, question, self.has_couplings))
 
         (hears, speaks), mixing = gains.chunk(2), self.pair_scale * self.predictor.mixing
         gates, relations = both_ways(hears[..., None] * mixing * speaks[:, None]), both_ways(relations)

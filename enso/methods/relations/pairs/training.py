@@ -12,11 +12,9 @@ from enso.errors import optional
 from enso.losses.objective import LOSS_TERMS
 from enso.losses.reduction import Reduction
 from enso.methods.relations.pairs.calibration import FITTED, calibrate
-from enso.methods.relations.pairs.model import PairJepa
 from enso.models.base import Batch, Outputs
 from enso.runs.folder import RunFolder
 from enso.system.writing import write_json
-from enso.training.evaluator import Evaluator
 from enso.training.ranks import copy_from_first_rank, from_all_ranks
 from enso.training.rollout import ROLLOUTS, CarryingRollout, rows_of
 
@@ -29,7 +27,7 @@ _EXAMPLES = 4  # that a report shows
 class PairEpisodes(CarryingRollout):
     """The encoder works on a question for several updates. The firm couplings see new pairs in each."""
 
-    model: PairJepa
+    model: Any
 
     def __call__(self, batch: Batch, rows: slice) -> Outputs:
         model, puzzles, labels = self.model, batch["puzzles"][rows], batch["solutions"][rows]
@@ -37,7 +35,7 @@ class PairEpisodes(CarryingRollout):
         length -= torch.randint_like(length, min(2, model.episode))  # so that the episodes fall out of step
         fresh = {"puzzles": puzzles, "solutions": labels, "state": model.blank_state(len(puzzles))}
         carried, _ = self.carry_on(fresh | {"age": age, "length": length}, rows, len(batch["puzzles"]))
-        outputs = model.predict(carried["puzzles"], carried["solutions"], carried["state"].clone())
+        outputs: Outputs = model.predict(carried["puzzles"], carried["solutions"], carried["state"].clone())
         carried["state"].copy_(outputs.extras.pop("state").detach())
         carried["age"] += 1
         outputs.extras |= model.contrast(puzzles, labels)
@@ -107,6 +105,6 @@ class Calibration(Callback):
             shown = {"question": question, "answer": answer[: model.cells], "label": label[: model.cells]}
             self._examples.append(shown | {"columns": model.question_encoder.columns})
 
-    def after_run(self, trainer: Trainer, module: Evaluator) -> None:
+    def after_run(self, trainer: Trainer, module: Any) -> None:
         with optional("write the report's examples"):
             write_json(RunFolder(Path(trainer.default_root_dir)).examples, {"examples": self._examples})
