@@ -3,7 +3,7 @@
 python benchmarks/real_tables.py FOLDER [SEED...]
 
 FOLDER holds a folder for each table, with train.csv and test.csv. Each test row is corrupted 20 times in one cell, to
-another value of its column, and has a fifth of its cells hidden 5 times.
+another value of its column, and has a fifth of its cells hidden 5 times. It needs the extra `peers`.
 """
 
 import csv
@@ -15,10 +15,12 @@ from itertools import combinations
 from pathlib import Path
 
 import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier
 
 import enso
 
 HIDDEN = "?"
+BOOSTINGS = ({"max_depth": 2}, {"max_depth": 4}, {"max_depth": 6, "max_iter": 200})
 
 
 def rows_of(path):
@@ -46,11 +48,49 @@ def by_neighbours(train, row):
     return [commonest(column[column != HIDDEN][:5]) for column in nearest.T]
 
 
+def hide_a_fifth(rows, random):
+    return (random.random(rows.shape).argsort(1) < max(1, round(rows.shape[1] / 5))) & (rows != HIDDEN)
+
+
+def boosted(train):
+    """For rows, each cell's chances given the others. A column's trees are chosen on a fifth of the training rows."""
+    values, trees, random = [sorted(set(column) - {HIDDEN}) for column in train.T], [], np.random.default_rng(0)
+
+    def features(rows, asked):
+        known = [(at, value) for at, own in enumerate(values) if at != asked for value in own]
+        return np.column_stack([rows[:, at] == value for at, value in known])
+
+    copies = random.permutation(train).repeat(3, 0)
+    shown = np.where(hide_a_fifth(copies, random) & (np.arange(len(copies)) % 3 > 0)[:, None], HIDDEN, copies)
+    for at, column in enumerate(copies.T):
+        given, labels = features(shown, at)[column != HIDDEN], column[column != HIDDEN]
+        cut, tried = 4 * len(labels) // 5, [HistGradientBoostingClassifier(**one, random_state=0) for one in BOOSTINGS]
+        best = max(tried, key=lambda one: one.fit(given[:cut], labels[:cut]).score(given[cut:], labels[cut:]))
+        trees.append(best.fit(given, labels))
+    return values, lambda rows: [one.predict_proba(features(rows, at)) for at, one in enumerate(trees)]
+
+
+def by_an_outlier_detector(train, test, wrong, values, chances):
+    """The most that any flags while it accepts every test row. They go by neighbours, or by the trees' surprise."""
+
+    def scores(rows):
+        distances = np.sort([((train != row) & (row != HIDDEN)).sum(1) for row in rows])
+        surprise = -np.log(
+            [
+                np.where(column == HIDDEN, 1, (own * (column[:, None] == names)).sum(1) + 1e-9)
+                for column, own, names in zip(rows.T, chances(rows), values, strict=True)
+            ]
+        )
+        return [*(distances[:, :count].mean(1) for count in (1, 5, 20)), surprise.max(0), surprise.sum(0)]
+
+    return max((odd > usual.max() for usual, odd in zip(scores(test), scores(wrong), strict=True)), key=np.mean)
+
+
 def measure(folder, seed):
     train, test, random = rows_of(folder / "train.csv"), rows_of(folder / "test.csv"), np.random.default_rng(0)
-    wrong = corrupted(test, [sorted(set(column) - {HIDDEN}) for column in train.T], random)
-    truth = test.repeat(5, 0)
-    is_asked = (random.random(truth.shape).argsort(1) < max(1, round(truth.shape[1] / 5))) & (truth != HIDDEN)
+    values, chances = boosted(train)
+    wrong, truth = corrupted(test, values, random), test.repeat(5, 0)
+    is_asked = hide_a_fifth(truth, random)
     asked, seen = np.where(is_asked, HIDDEN, truth), set().union(*map(pairs_of, train))
     with warnings.catch_warnings(action="ignore"):
         model = enso.learn(folder / "train.csv", seed=seed)
@@ -58,12 +98,16 @@ def measure(folder, seed):
         "imputed": [model.task.words(one.answer) for one in model.solve(asked.tolist(), seconds=0.1, header=False)],
         "imputed_by_mode": [list(map(commonest, train.T))] * len(asked),
         "imputed_by_neighbours": [by_neighbours(train, row) for row in asked],
+        "imputed_by_boosting": np.column_stack(
+            [np.array(names)[own.argmax(1)] for names, own in zip(values, chances(asked), strict=True)]
+        ),
     }
     shares = {
         "accepted": [bool(one) for one in model.check(test.tolist(), header=False)],
         "flagged": [not one for one in model.check(wrong.tolist(), header=False)],
         "accepted_by_pairs": [pairs_of(row) <= seen for row in test],
         "flagged_by_pairs": [not pairs_of(row) <= seen for row in wrong],
+        "flagged_by_outliers": by_an_outlier_detector(train, test, wrong, values, chances),
         **{name: (np.array(rows, object) == truth)[is_asked] for name, rows in answers.items()},
     }
     figures = {name: round(float(np.mean(flags)), 3) for name, flags in shares.items()}

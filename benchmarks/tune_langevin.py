@@ -62,7 +62,7 @@ class Fixed(Chains):
         self.fixed = np.tile(numbers.T, 2)
         super().__init__(graph, LangevinSettings(), [seed], enough=8)
 
-    def _numbers(self):
+    def _params(self):
         return self.fixed
 
 

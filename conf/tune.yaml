@@ -7,11 +7,11 @@ defaults:
 search: model        # or repair, or a peer: propagation, control (the local search) or gibbs
 checkpoint: general  # where the model's tuning starts
 out: null
-specialist: null     # uniform, large, structured, latin or graph: tune numbers for that form of problem alone, and keep the others
+specialist: null     # uniform, large, structured, latin or graph: tune for that form of problem alone, and keep the others
 exploration: null    # a specialist's own solver.exploration; null keeps the checkpoint's, or follows the usual one
 stretch: null        # a specialist's spells are so many times as long; null keeps the checkpoint's, or 1
 growth: null         # the solver.growth, or the specialist's, to tune with and write; null is as for exploration
-repair: null         # where the repair's numbers start, such as {jitter: 2.4, credit: 0.3}
+repair: null         # where the repair's settings start, such as {jitter: 2.4, credit: 0.3}
 lasting: null        # where the lasting weights' three numbers start; at 0 they stay
 boost: null          # likewise, for solver.regime.boost
 plugins: []

@@ -74,6 +74,8 @@ def test_the_pairs_benchmark_measures_checks_and_draws(script, capsys):
         script("learn_pairs", part, *common, "--overrides", *PAIRS[4:], "trainer.steps_per_epoch=10").main()
     assert re.search(r"\| sorting \| 8 \| \d+ s \| [\d.]+% \| [\d.]+% ", capsys.readouterr().out)
     assert Path("p.png").exists()
+    script("learn_pairs", "tune", *common, BASELINE_SECONDS=0.1, TRIED={}).main()
+    assert 0 <= json.loads(capsys.readouterr().out)["shares"]["sorting"] <= 1
 
 
 def test_the_rule_learners_benchmarks_run(script, capsys):
@@ -87,7 +89,7 @@ def test_the_rule_learners_benchmarks_run(script, capsys):
         Path(f"uci/talks/{part}.csv").write_text(
             "a,b,c,d\n" + "".join("{},{},{},{}\n".format(*row) for row in rows[:60])
         )
-    script("real_tables", "uci").main()
+    script("real_tables", "uci", BOOSTINGS=[{"max_iter": 2}]).main()
     assert json.loads(capsys.readouterr().out.splitlines()[-1])["accepted"] == 1
     script("tune_langevin").main("loose", 0.002, 1)
     assert "LOOSE = Dynamics(" in capsys.readouterr().out

@@ -39,7 +39,6 @@ def test_a_wheel_holds_the_configs_and_trains_from_another_folder():
         *BRIEF,
         "hydra.run.dir=run",
         env={"PYTHONPATH": "site"},
-        is_cold=True,
     ).succeeded()
     assert figures("run")["test/puzzles"] == 5
 

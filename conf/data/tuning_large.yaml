@@ -2,7 +2,7 @@
 defaults: [tuning, _self_]
 
 mix:
-  sat: null  # formulas have their own numbers
+  sat: null  # formulas have their own specialists
   sat5: null
   latin_cnf: null
   killer: {count: 600, densities: [1.0, 1.0]}

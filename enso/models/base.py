@@ -4,7 +4,7 @@ Shapes are written in comments, as `[B, C, V]`, with these letters throughout:
 
     B boards    C cells    V digits    G groups of cells    R chains of one board
     N open candidates of a batch    S sets of constraints    F constraints in a set    E members of them all
-    D latent width    H context width    K factor width    P numbers of a search    M options of the answer selector
+    D latent width    H context width    K factor width    P hyperparameters    M options of the answer selector
 """
 
 import copy

@@ -38,7 +38,7 @@ _load_wide, _, _wide = makers(2 * CHAINS)
 
 
 class State(NamedTuple):
-    numbers: Floats  # [P], see `enso.methods.general.weights`
+    params: Floats  # [P], see `enso.methods.general.weights`
     outer: Floats  # [N, 2]: belief, and whether chosen. Groups read both, so they share a cache line
     inner: Floats  # [N, 2]: bias, and the belief that the choice was made on
     messages: Floats  # [E]
@@ -100,15 +100,15 @@ def _note(scratch: Floats, row: int, value: Any) -> None:
 
 
 @inlined
-def _ramp(numbers: Floats, row: int, phase: Any) -> Any:
-    return _row(numbers, row) + phase * (_row(numbers, row + 1) - _row(numbers, row))
+def _ramp(params: Floats, row: int, phase: Any) -> Any:
+    return _row(params, row) + phase * (_row(params, row + 1) - _row(params, row))
 
 
 @without_allocating
 def _choose(first_of_cell: Numbers, state: State, normals: Floats, progress: float) -> None:
     """Each cell takes its first best candidate, and each candidate gets a new bias."""
     outer, inner, random = state.outer, state.inner, state.random_state[0]
-    noise, hold = _ramp(state.numbers, at.NOISE, _spread(progress)), _ramp(state.numbers, at.HOLD, _spread(progress))
+    noise, hold = _ramp(state.params, at.NOISE, _spread(progress)), _ramp(state.params, at.HOLD, _spread(progress))
     for cell in range(len(first_of_cell) - 1):
         best, untaken = _spread(-np.inf), _spread(1.0)
         for row in range(first_of_cell[cell], first_of_cell[cell + 1]):
@@ -174,21 +174,21 @@ def _sweep(
 
     A group with no twin fills both halves of the vector, and counts once.
     """
-    numbers, outer, messages, penalty = state.numbers, state.outer, state.messages, state.penalty
+    params, outer, messages, penalty = state.params, state.outer, state.messages, state.penalty
     first_member, members, shapes = layout.first_member, layout.members, layout.shapes
     zero, one, phase = _wide(0.0), _wide(1.0), _spread(progress)
     own = at.REPLIES + kind * (net.UNITS + net.UNIT * len(units))
-    focus = _doubled(_ramp(numbers, at.FOCUS, phase)) * rough_exp2(_twice(numbers, own + net.SHARPNESS))
-    blur, gain = one / focus, _doubled(_ramp(numbers, at.GAIN, phase))
-    by_own = _twice(numbers, own + net.OWN) - _doubled(_ramp(numbers, at.RECOIL, phase))
-    limit, kept = _twice(numbers, at.LIMIT), larger(one - one / _twice(numbers, at.PENALTY_TIME), zero)
+    focus = _doubled(_ramp(params, at.FOCUS, phase)) * rough_exp2(_twice(params, own + net.SHARPNESS))
+    blur, gain = one / focus, _doubled(_ramp(params, at.GAIN, phase))
+    by_own = _twice(params, own + net.OWN) - _doubled(_ramp(params, at.RECOIL, phase))
+    limit, kept = _twice(params, at.LIMIT), larger(one - one / _twice(params, at.PENALTY_TIME), zero)
     lasts, has_quotas = len(state.weights) > 0, len(layout.quotas) > 0
-    remembered = larger(one - one / _twice(numbers, at.LASTING_TIME), zero)
+    remembered = larger(one - one / _twice(params, at.LASTING_TIME), zero)
 
-    energies, strength = at.ENERGIES + kind * net.COUNTS, _twice(numbers, at.PENALTY + kind)
-    of_none, of_one, of_more = _twice(numbers, energies), _twice(numbers, energies + 1), _twice(numbers, energies + 2)
-    lift, press = strength * of_none, strength * _twice(numbers, at.PRESS) * of_more
-    boost = gain * _twice(numbers, at.BOOST)
+    energies, strength = at.ENERGIES + kind * net.COUNTS, _twice(params, at.PENALTY + kind)
+    of_none, of_one, of_more = _twice(params, energies), _twice(params, energies + 1), _twice(params, energies + 2)
+    lift, press = strength * of_none, strength * _twice(params, at.PRESS) * of_more
+    boost = gain * _twice(params, at.BOOST)
     nones, mores, first_half = zero, zero, join(_spread(1.0), _spread(0.0))
 
     def reply_to(group: Any, twin: int, size: int) -> tuple[Any, Any]:
@@ -213,19 +213,19 @@ def _sweep(
         if lasts:
             weight = _wide(1e-20) + remembered * _rows(state.weights, group, twin) + (none * of_none + more * of_more)
             _put_rows(state.weights, group, twin, weight)
-            ceiling = limit + limit * weight * _twice(numbers, at.LASTING)
-            growth = growth + growth * weight * _twice(numbers, at.LASTING + 1)
-            standing = weight * _twice(numbers, at.LASTING + 2) * _wide(LEANS[kind])
+            ceiling = limit + limit * weight * _twice(params, at.LASTING)
+            growth = growth + growth * weight * _twice(params, at.LASTING + 1)
+            standing = weight * _twice(params, at.LASTING + 2) * _wide(LEANS[kind])
         push = _wide(1e-20) + kept * _rows(penalty, group, twin) + growth  # clear of subnormal numbers
         _put_rows(penalty, group, twin, push)
         push, floor = push + standing, zero - ceiling
         boosted = gain + boost * larger(smaller(push, _wide(at.MOST_BOOSTING)), zero)
-        scale, echo, bias = one, by_own, push + _twice(numbers, own + net.BIAS)
+        scale, echo, bias = one, by_own, push + _twice(params, own + net.BIAS)
         for place in range(SHAPES):
             shape = join(_load_spread(shapes, SHAPES * group + place), _load_spread(shapes, SHAPES * twin + place))
-            scale = scale + shape * _twice(numbers, own + net.GAIN_BY_SHAPE + place)
-            echo = echo + shape * _twice(numbers, own + net.OWN_BY_SHAPE + place)
-            bias = bias + shape * _twice(numbers, own + net.BIAS_BY_SHAPE + place)
+            scale = scale + shape * _twice(params, own + net.GAIN_BY_SHAPE + place)
+            echo = echo + shape * _twice(params, own + net.OWN_BY_SHAPE + place)
+            bias = bias + shape * _twice(params, own + net.BIAS_BY_SHAPE + place)
         scale = boosted * scale
 
         after = zero  # the others are summed from both ends, since total less own would lose them to rounding
@@ -234,11 +234,11 @@ def _sweep(
             if quota > 1:
                 rival = _noted(scratch, 3 * place + 2)
             after = after + _noted(scratch, 3 * place + 1)
-            reply = bias + echo * cavity + _twice(numbers, own + net.RIVAL) * rival
+            reply = bias + echo * cavity + _twice(params, own + net.RIVAL) * rival
             for unit in range(len(units)):
                 row = own + net.UNITS + net.UNIT * unit
-                inside = _twice(numbers, row + 2) + _twice(numbers, row + 1) * cavity + _twice(numbers, row) * rival
-                reply = reply + _twice(numbers, row + 3) * larger(inside, zero)
+                inside = _twice(params, row + 2) + _twice(params, row + 1) * cavity + _twice(params, row) * rival
+                reply = reply + _twice(params, row + 3) * larger(inside, zero)
             message = larger(smaller(scale * reply, ceiling), floor)
             _put_rows(messages, first + place, second + place, message)
             _put_rows(outer, _row_of(members, first + place), _row_of(members, second + place), cavity + message)
@@ -282,11 +282,11 @@ def _keep_score(first_of_cell: Numbers, state: State, chains: int, step: int) ->
 
 
 @compiled
-def restart(state: State, numbers: Floats, start: Floats) -> None:  # [R, P], [N, CHAINS]
+def restart(state: State, params: Floats, start: Floats) -> None:  # [R, P], [N, CHAINS]
     """In numpy this would take turns with the other batches' threads, and cost a small problem as much as its steps."""
-    for place in range(len(state.numbers)):
+    for place in range(len(state.params)):
         for lane in range(CHAINS):  # spare lanes run, and are not read
-            state.numbers[place, lane] = numbers[lane % len(numbers), place]
+            state.params[place, lane] = params[lane % len(params), place]
     state.messages[:], state.penalty[:], state.tally[2] = 0, 0, np.inf
     for candidate in range(len(start)):
         belief = _row(start, candidate)

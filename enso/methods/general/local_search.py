@@ -190,8 +190,8 @@ class LocalSearchChain:
         if self._priced_at != tactic.credit:
             _price_all(self._tables, self._state[1], self._costs, float(tactic.credit))
             self._priced_at = tactic.credit
-        numbers, seed = np.array(list(vars(tactic).values()), float), int(self._random.integers(2**32))
-        self.steps += _move(numbers, self._tables, self._state, self._costs, self._overlaps, seed, self.steps, steps)
+        params, seed = np.array(list(vars(tactic).values()), float), int(self._random.integers(2**32))
+        self.steps += _move(params, self._tables, self._state, self._costs, self._overlaps, seed, self.steps, steps)
         self.is_done = not self.fewest_broken
 
     @property

@@ -31,40 +31,40 @@ def _compiled_reply() -> Any:
 
 
 class Restart:
-    """Chains from a fresh start. `numbers` is [P, R], and `start` [N, R]."""
+    """Chains from a fresh start. `params` is [P, R], and `start` [N, R]."""
 
-    def __init__(self, graph: ProblemGraph, numbers: Tensor, start: Tensor, is_compiled: bool = False) -> None:
-        self.graph, self.numbers, self.beliefs, self._bias = graph, numbers, start, start
+    def __init__(self, graph: ProblemGraph, params: Tensor, start: Tensor, is_compiled: bool = False) -> None:
+        self.graph, self.params, self.beliefs, self._bias = graph, params, start, start
         self._messages, self._penalty = no_messages(graph, start), start.new_zeros(len(graph.kinds), start.shape[1])
         self.weights: Tensor | None = None  # [F, R], the groups' lasting ones, if the regime has them
         self._reply = _compiled_reply() if is_compiled else reply
 
     def step(self, progress: float, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Gives the choices that it began with, [N, R], and each group's count and energy under them, [F, R]."""
-        graph, numbers = self.graph, self.numbers
+        graph, params = self.graph, self.params
 
         def ramp(row: int) -> Tensor:
-            return numbers[row].lerp(numbers[row + 1], progress)
+            return params[row].lerp(params[row + 1], progress)
 
         chosen = graph.choose(self.beliefs)
         bias = ramp(at.NOISE) * noise + ramp(at.HOLD) * chosen
         counts = graph.standings(chosen).clamp(0, net.COUNTS - 1)
-        energies = numbers[at.ENERGIES : at.REPLIES].gather(0, net.COUNTS * graph.kinds[:, None] + counts.long())
-        direction = (counts < 1).float() - numbers[at.PRESS] * (counts > 1)
-        kept = (1 - 1 / numbers[at.PENALTY_TIME]).relu()
-        growth = numbers[at.PENALTY + graph.kinds] * energies * direction
-        limit = numbers[at.LIMIT]
+        energies = params[at.ENERGIES : at.REPLIES].gather(0, net.COUNTS * graph.kinds[:, None] + counts.long())
+        direction = (counts < 1).float() - params[at.PRESS] * (counts > 1)
+        kept = (1 - 1 / params[at.PENALTY_TIME]).relu()
+        growth = params[at.PENALTY + graph.kinds] * energies * direction
+        limit = params[at.LIMIT]
         standing = 0 * energies
         if self.weights is not None:
-            self.weights = (1 - 1 / numbers[at.LASTING_TIME]).relu() * self.weights + energies * (counts != 1)
-            to_limit, to_growth, to_push = numbers[at.LASTING : at.LASTING_TIME, None] * self.weights
+            self.weights = (1 - 1 / params[at.LASTING_TIME]).relu() * self.weights + energies * (counts != 1)
+            to_limit, to_growth, to_push = params[at.LASTING : at.LASTING_TIME, None] * self.weights
             leans = (graph.kinds == AT_LEAST_ONE).float() - (graph.kinds == AT_MOST_ONE).float()
             growth, limit, standing = growth * (1 + to_growth), limit * (1 + to_limit), leans[:, None] * to_push
         self._penalty = kept * self._penalty + growth
         push = self._penalty + standing
-        gain = ramp(at.GAIN) * (1 + numbers[at.BOOST] * push.clamp(0, at.MOST_BOOSTING))
+        gain = ramp(at.GAIN) * (1 + params[at.BOOST] * push.clamp(0, at.MOST_BOOSTING))
         modulation = Modulation(gain, ramp(at.RECOIL), ramp(at.FOCUS), limit)
-        weights, beliefs = numbers[at.REPLIES :].unflatten(0, (len(KINDS), -1)), self.beliefs + bias - self._bias
+        weights, beliefs = params[at.REPLIES :].unflatten(0, (len(KINDS), -1)), self.beliefs + bias - self._bias
         self.beliefs = sweep(weights, modulation, graph, beliefs, self._messages, push, self._reply)
         self._bias = bias
         return chosen, counts, energies
@@ -74,7 +74,7 @@ class Restart:
 def search_in_torch(
     search: Search, problems: Sequence[Reduced], seed: int, device: torch.device, is_compiled: bool
 ) -> list[Attempt]:
-    """Problems that share their numbers run together."""
+    """Problems that share their hyperparameters run together."""
     found: dict[int, Attempt] = {}
     forms = [form_of(one.problem) if search.settings.specialists else None for one in problems]
     for form in dict.fromkeys(forms):
@@ -96,11 +96,11 @@ def _search_together(
     weights = lately.new_zeros(len(graph.kinds), settings.chains) if search.has_lasting_weights else None
     for step in range(settings.steps):
         if step == end:
-            # The problems share their numbers, so all that are unsolved have a say in where exploring goes.
+            # The problems share hyperparameters, so all unsolved ones have a say in where exploring goes.
             length, drawn = restarts.send(lately[fewest > 0].log().mean(0).cpu().numpy()) if step else next(restarts)
             start, end, lately = step, step + length, torch.full_like(lately, torch.inf)
-            numbers = torch.as_tensor(drawn.T.copy(), device=device)
-            restart = Restart(graph, numbers, torch.rand(shape, generator=generator, device=device), is_compiled)
+            params = torch.as_tensor(drawn.T.copy(), device=device)
+            restart = Restart(graph, params, torch.rand(shape, generator=generator, device=device), is_compiled)
             restart.weights = weights
         noise = torch.randn(shape, generator=generator, device=device)
         chosen, counts, faults = restart.step((step - start + 0.5) / (end - start), noise)

@@ -37,7 +37,7 @@ from enso.samplers.simd import aligned_zeros, normal_table
 from enso.system.settings import Count, Weight
 from enso.tasks.problem import Array, Numbers
 
-# It yields a restart's steps and its numbers, [R, P], and is then sent each chain's fewest faults in it, [R].
+# It yields a restart's steps and hyperparameters, [R, P], and is sent each chain's fewest faults in it, [R].
 Restarts = Generator[tuple[int, Floats], Any, None]
 _LEADERS = 2
 _FEWEST_EXPLORERS = 4
@@ -58,7 +58,7 @@ def restart_length(restart: int, growth: int) -> int:
 
 
 def _normals(random: np.random.Generator, shape: tuple[int, int], kind: Any = np.float64) -> Array:
-    """The lasting weights' numbers and the boost move with the penalty's, so where they are 0 they change no draw."""
+    """The lasting weights and the boost move with the penalty, so where they are 0 they change no draw."""
     added = ENERGIES - LASTING
     drawn = random.standard_normal((shape[0], shape[1] - added), kind)
     return np.concatenate([drawn[:, :LASTING], drawn[:, PENALTY : PENALTY + added], drawn[:, LASTING:]], 1)
@@ -81,7 +81,7 @@ def restarts(
 
     So the search fits itself to a problem unlike any that it was tuned on. The other restarts stay near `centre`.
     They grow to at least `growth` times the `shortest`, and draw as many times nearer: a long restart is too dear to
-    spend on worse numbers. Exploring ones grow only while they come nearer a solution.
+    spend on worse hyperparameters. Exploring ones grow only while they come nearer a solution.
     """
     drift, count, explorers_lead = np.zeros(ENERGIES), 0, False
     while True:
@@ -104,9 +104,9 @@ class SearchSettings:
     stop: Literal["rules", "energy"] = "rules"
     noise_scale: Weight = 1.0
     feedback_scale: Weight = 1.0  # of the hold and the penalty
-    variety: Weight = 0.5  # among the chains' numbers, in the spreads that tuning uses
+    variety: Weight = 0.5  # among the chains' hyperparameters, in the spreads that tuning uses
     exploration: Weight = 3.0  # likewise
-    spell: Count = 256  # steps in the shortest, on a large problem
+    spell: Count = 256  # steps in the shortest restart, on a large problem
     members_per_step: Count = 48  # on a small one, it has a step for each so many group members
     regime: Hyperparameters = field(default_factory=Hyperparameters)
     _: KW_ONLY
@@ -210,7 +210,7 @@ class ChainBatch:
         self._search, self._layout, self._chains, self._enough = search, layout, chains, enough
         self._random, candidates = np.random.default_rng(seed), int(layout.first_of_cell[-1])
         self.state = State(
-            numbers=aligned_zeros(len(search.centre), CHAINS),
+            params=aligned_zeros(len(search.centre), CHAINS),
             outer=aligned_zeros(2 * candidates, CHAINS),
             inner=aligned_zeros(2 * candidates, CHAINS),
             messages=aligned_zeros(len(layout.members), CHAINS),
@@ -227,9 +227,9 @@ class ChainBatch:
         self._restarts = restarts or search.restarts(len(layout.members), chains, self._random)
         self._begin_restart(*next(self._restarts))
 
-    def _begin_restart(self, steps: int, numbers: Floats) -> None:
+    def _begin_restart(self, steps: int, params: Floats) -> None:
         state, self._restart_starts, self._restart_ends = self.state, self.steps, self.steps + steps
-        restart(state, numbers, self._random.random((len(state.outer) // 2, CHAINS), np.float32))
+        restart(state, params, self._random.random((len(state.outer) // 2, CHAINS), np.float32))
 
     def advance(self, steps: int, check_every: int = 1) -> None:
         end, search = self.steps + steps, self._search

@@ -94,7 +94,7 @@ class Budget:
 def fit(
     run_trial: RunTrial, spreads: Array, families: Sequence[Sequence[Any]], budget: Budget, random: np.random.Generator
 ) -> Array:
-    """The shift of the numbers that did best. Each family gets the same time.
+    """The shift of the hyperparameters that did best. Each family gets the same time.
 
     A trial runs four random shifts and their mirror images, and the centre moves towards those that finish first.
     """
@@ -136,9 +136,9 @@ def tune_model(
     search, start = Search(weights, replace(settings, stop="rules")), to_vector(weights, settings.regime)
 
     def run_trial(shifts: Array, layout: Layout, seed: int) -> Trial:
-        numbers, began = shifted(start, shifts), time.thread_time()
+        params, began = shifted(start, shifts), time.thread_time()
         shortest = search.shortest_restart(len(layout.members))
-        restarts = ((shortest * restart_length(restart, search.growth_for(shortest)), numbers) for restart in count(1))
+        restarts = ((shortest * restart_length(restart, search.growth_for(shortest)), params) for restart in count(1))
         batch = ChainBatch(search, layout, [seed], enough=FINISHERS, restarts=restarts)
         while not batch.is_done and (not batch.steps or time.thread_time() - began < budget.heat):
             batch.advance(_STEPS_IN_A_TURN)
@@ -284,7 +284,7 @@ def _check(asked: _Sections) -> None:
 
 
 def _first_specialist(asked: _Sections, sampler: SearchSettings) -> Specialist:
-    """The checkpoint's, or else one that follows the usual numbers, with the settings that were asked for."""
+    """The checkpoint's, or else one that follows the usual hyperparameters, with the settings that were asked for."""
     form = cast(Form, asked.specialist)
     found = specialist_for(form, sampler.specialists) or Specialist(form, repair=sampler.repair, growth=None)
     return replace(found, form=form, **_of_specialist(asked), **_given(asked, "growth"))

@@ -19,7 +19,7 @@ UNIT = 4
 COUNTS = 3  # the energy tells apart none chosen, one, and more
 LARGEST_POWER = 100.0  # of two, in a group's soft maximum: sums of such stay finite
 MOST_UNITS = 256
-# The places in the vector of `Hyperparameters`'s numbers, of the energies and of the replies.
+# The places in the vector of the `Hyperparameters`, of the energies and of the replies.
 NOISE, HOLD, GAIN, RECOIL, FOCUS, PENALTY, PRESS, PENALTY_TIME, LIMIT = 0, 2, 4, 6, 8, 10, 13, 14, 15
 LASTING, LASTING_TIME, BOOST, ENERGIES = 16, 19, 20, 21
 REPLIES = ENERGIES + len(KINDS) * COUNTS
@@ -33,9 +33,9 @@ _UNIT_SPREADS = (0.017, 0.017, 0.2, 0.014)
 Ramp = tuple[Weight, Weight]
 Form = Literal["uniform", "large", "structured", "latin", "graph"]
 _FEWEST_IN_CLAUSES, _MOST_OF_ONE_SIZE = 0.05, 0.85
-_LARGEST_SMALL = 500  # variables. About here, numbers tuned on large formulas overtake the uniform ones
+_LARGEST_SMALL = 500  # variables. About here, the specialist for large formulas overtakes the uniform one
 _GROUPS_IN_A_SQUARE = 3  # that hold a candidate: its cell, its row and its column
-_LOOSEST_SQUARE = 7.5  # in candidates for each cell. Past it, the usual numbers are faster
+_LOOSEST_SQUARE = 7.5  # in candidates for each cell. Past it, the usual settings are faster
 _SHARED_KEYS = ("regime", "exploration", "growth")  # with the search's settings
 
 
@@ -67,7 +67,7 @@ class MessageWeights:
 
 @dataclass(frozen=True)
 class Hyperparameters:
-    """The search's numbers. A pair is the value at the start and at the end of a restart."""
+    """Of the search. A pair is the value at the start and at the end of a restart."""
 
     noise: Ramp = (0.07, 0.12)
     hold: Ramp = (1.5, 0.8)
@@ -139,7 +139,7 @@ def _is_graph(problem: Problem) -> bool:
 def form_of(problem: Problem) -> Form | None:
     """Of a reduced problem. A formula has many clauses, and is uniform if it has only clauses, mostly of one size.
 
-    A large one is uniform, with clauses of three. Its numbers are slow on wider clauses.
+    A large one is uniform, with clauses of three. Its specialist is slow on wider clauses.
     """
     if not len(problem.kinds):
         return None
@@ -159,7 +159,7 @@ def form_of(problem: Problem) -> Form | None:
 
 @dataclass(frozen=True)
 class Specialist:
-    """On its form, its numbers stand in for the usual ones. One that is None leaves the usual one, but for `repair`."""
+    """Settings for one form of problem. One that is None leaves the usual one, but for `repair`."""
 
     form: Form
     regime: Hyperparameters | None = None

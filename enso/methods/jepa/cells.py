@@ -30,7 +30,7 @@ from enso.training.settings import EpisodeSettings
 
 
 class Landscape(NamedTuple):
-    """The energy's numbers, which stay the same while chains move."""
+    """The energy's weights, which stay the same while chains move."""
 
     mixing: Tensor  # [heads, C, C]
     messages: Tensor  # [heads, V, H], what each digit tells other cells

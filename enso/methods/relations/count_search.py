@@ -27,7 +27,7 @@ _ROUNDS, _SAMPLES, _MOST_PROPOSALS, _SUREST = 10, 3072, 8000, 9
 _LITTLE_NOISE = 0.003
 _MANY = 10  # rules of one shape, which make it familiar
 _FEW = 0.02  # of the samples' breaches: the odd wrong example may break a rule of a familiar shape as often
-# Gentler than the numbers that solve fastest, whose rows are so lopsided that they would suggest false rules.
+# Gentler than the dynamics that solve fastest, whose rows are so lopsided that they would suggest false rules.
 _EVEN_HANDED = Dynamics(0.9, 1.5, 1.2, 0.094, 0.5, 0.8, 1.0, 0.3, 0.03, 0.6, 0.6, 0.05)
 _SAMPLING = LangevinSettings(steps=1024, loose_share=1.0, loose=_EVEN_HANDED)
 _FORCEFUL = LangevinSettings(steps=128, loose_share=1.0)  # for long permutations, on which the gentle ones hover

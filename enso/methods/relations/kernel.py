@@ -35,7 +35,7 @@ from enso.system.compiled import compiled, inlined
 from enso.tasks.problem import Numbers
 
 RATE, PUSH, PULL, ROOM_FLOOR, NEED_FLOOR, NOISE, HOLD, FATIGUE, FATIGUE_RATE, PRESS, LIFT, PENALTY_RATE = range(12)
-NUMBERS = 12
+PARAMS = 12
 LOGIT, BELIEF, CHOSEN, TIREDNESS, BEST = range(5)  # a candidate's rows
 SOFT, HARD, PENALTY = range(3)  # a rule's rows
 FASTEST = 1.6  # above 1 a logit overshoots, and from 2 it would never settle
@@ -54,7 +54,7 @@ class Graph(NamedTuple):
 
 
 class State(NamedTuple):
-    numbers: Floats  # [NUMBERS]; every array ends in an axis of chains
+    params: Floats  # [PARAMS]; every array ends in an axis of chains
     of_candidates: Floats  # [N * 5]
     of_rules: Floats  # [F * 3]
     energies: Floats  # [3]: now, the lowest so far, and the step at which a chain reached 0
@@ -115,7 +115,7 @@ def new_state(graph: Graph, seed: int) -> State:
     of_candidates = aligned_zeros(5 * len(graph.candidates), LANES)
     of_rules = aligned_zeros(3 * len(graph.bounds), LANES)
     order = np.arange(len(graph.first_of_cell) - 1).astype(np.int32)
-    return State(aligned_zeros(NUMBERS, LANES), of_candidates, of_rules, energies, order, np.full(1, seed, np.uint64))
+    return State(aligned_zeros(PARAMS, LANES), of_candidates, of_rules, energies, order, np.full(1, seed, np.uint64))
 
 
 @inlined
@@ -130,11 +130,11 @@ def _put(array: Floats, row: int, value: Any) -> None:
 
 @compiled
 def _sweep(graph: Graph, state: State, normals: Floats) -> None:
-    numbers, own, of_rules, random = state.numbers, state.of_candidates, state.of_rules, state.random_state[0]
+    params, own, of_rules, random = state.params, state.of_candidates, state.of_rules, state.random_state[0]
     first_of_cell, first_rule, rules, bounds = graph.first_of_cell, graph.first_rule, graph.rules, graph.bounds
     zero, one = spread(0.0), spread(1.0)
-    rate, push, pull = smaller(_get(numbers, RATE), spread(FASTEST)), _get(numbers, PUSH), _get(numbers, PULL)
-    room_floor, need_top = _get(numbers, ROOM_FLOOR), one + _get(numbers, NEED_FLOOR)
+    rate, push, pull = smaller(_get(params, RATE), spread(FASTEST)), _get(params, PUSH), _get(params, PULL)
+    room_floor, need_top = _get(params, ROOM_FLOOR), one + _get(params, NEED_FLOOR)
     level = pull * rough_log2(need_top) - push * rough_log2(one + room_floor)
     for cell in state.order:
         first, end = np.int64(first_of_cell[cell]), np.int64(first_of_cell[cell + 1])
@@ -153,8 +153,8 @@ def _sweep(graph: Graph, state: State, normals: Floats) -> None:
                 slope = level + push * rough_log2(room + room_floor) - pull * rough_log2(need_top - need)
                 field = field + slope + _get(of_rules, 3 * rule + PENALTY)
             random = next_random(random)
-            field = field + _get(numbers, NOISE) * load(normals, np.int64(random >> np.uint64(52)) & (NOISE_TABLE - 1))
-            field = field + _get(numbers, HOLD) * belief - _get(numbers, FATIGUE) * _get(own, 5 * row + TIREDNESS)
+            field = field + _get(params, NOISE) * load(normals, np.int64(random >> np.uint64(52)) & (NOISE_TABLE - 1))
+            field = field + _get(params, HOLD) * belief - _get(params, FATIGUE) * _get(own, 5 * row + TIREDNESS)
             logit = _get(own, 5 * row + LOGIT)
             logit = logit + rate * (field - logit)
             _put(own, 5 * row + LOGIT, logit)
@@ -170,7 +170,7 @@ def _sweep(graph: Graph, state: State, normals: Floats) -> None:
             harder, untaken = chosen - _get(own, 5 * row + CHOSEN), untaken - chosen
             _put(own, 5 * row + BELIEF, belief)
             _put(own, 5 * row + CHOSEN, chosen)
-            _put(own, 5 * row + TIREDNESS, tiredness + smaller(_get(numbers, FATIGUE_RATE), one) * (belief - tiredness))
+            _put(own, 5 * row + TIREDNESS, tiredness + smaller(_get(params, FATIGUE_RATE), one) * (belief - tiredness))
             for at in range(first_rule[np.uint32(row)], first_rule[np.uint32(row + 1)]):
                 rule = 3 * np.int64(rules[np.uint32(at)])
                 _put(of_rules, rule + SOFT, _get(of_rules, rule + SOFT) + belief)
@@ -181,18 +181,18 @@ def _sweep(graph: Graph, state: State, normals: Floats) -> None:
 @compiled
 def _score(graph: Graph, state: State, step: int) -> None:
     """The energy of each chain's choices. A broken rule's penalty grows, and pushes its members the other way."""
-    numbers = state.numbers
+    params = state.params
     of_rules = state.of_rules
     own = state.of_candidates
     energies = state.energies
     zero = spread(0.0)
-    energy, kept = spread(graph.fixed_energy), larger(spread(1.0) - _get(numbers, PENALTY_RATE), zero)
+    energy, kept = spread(graph.fixed_energy), larger(spread(1.0) - _get(params, PENALTY_RATE), zero)
     for rule in range(len(graph.bounds)):
         count = _get(of_rules, 3 * rule + HARD)
         lack = larger(load_spread(graph.bounds, 2 * rule) - count, zero)
         excess = larger(count - load_spread(graph.bounds, 2 * rule + 1), zero)
         penalty = spread(1e-20) + kept * _get(of_rules, 3 * rule + PENALTY)  # clear of slow subnormal numbers
-        _put(of_rules, 3 * rule + PENALTY, penalty + _get(numbers, LIFT) * lack - _get(numbers, PRESS) * excess)
+        _put(of_rules, 3 * rule + PENALTY, penalty + _get(params, LIFT) * lack - _get(params, PRESS) * excess)
         energy = energy + lack + excess
     is_better = is_above(_get(energies, 1), energy)
     _put(energies, 0, energy)

@@ -21,10 +21,10 @@ from enso.samplers.race import luby
 
 
 class Run:
-    """Chains from a fresh start. Here B counts the rows times the chains, and `numbers` is [NUMBERS, B, 1]."""
+    """Chains from a fresh start. Here B counts the rows times the chains, and `params` is [PARAMS, B, 1]."""
 
-    def __init__(self, rules: Counts, rows: Tensor, is_open: Tensor, numbers: Tensor) -> None:  # [B, C], [B, C, V]
-        self.numbers, self._is_open, self._is_hidden, device = numbers, is_open, rows == 0, rows.device
+    def __init__(self, rules: Counts, rows: Tensor, is_open: Tensor, params: Tensor) -> None:  # [B, C], [B, C, V]
+        self.params, self._is_open, self._is_hidden, device = params, is_open, rows == 0, rows.device
         self._low, self._high = torch.tensor(np.array([rules.low, rules.high], np.float32), device=device)
         self._rules_of_cell: list[tuple[Tensor, Tensor]] = []  # their numbers, and which symbols they count
         for cell in range(rules.cells):
@@ -47,28 +47,28 @@ class Run:
         return counts
 
     def step(self, noise: Tensor) -> tuple[Tensor, Tensor]:  # [B, C, V] -> the choices, [B, C], and their energy, [B]
-        numbers = self.numbers
-        room_floor, need_top = numbers[at.ROOM_FLOOR], 1 + numbers[at.NEED_FLOOR]
+        params = self.params
+        room_floor, need_top = params[at.ROOM_FLOOR], 1 + params[at.NEED_FLOOR]
         for cell, (touched, counted) in enumerate(self._rules_of_cell):
             old, tiredness = self.beliefs[:, cell], self._tiredness[:, cell]
             others = self._soft[:, touched] - old @ counted
             room, need = (self._high[touched] - others).clamp(0, 1), (self._low[touched] - others).clamp(0, 1)
             slopes = (
-                numbers[at.PUSH] * ((room + room_floor) / (1 + room_floor)).log2()
-                - numbers[at.PULL] * (1 - need / need_top).log2()
+                params[at.PUSH] * ((room + room_floor) / (1 + room_floor)).log2()
+                - params[at.PULL] * (1 - need / need_top).log2()
             )
-            field = (slopes + self._penalty[:, touched]) @ counted.T + numbers[at.NOISE] * noise[:, cell]
-            field = field + numbers[at.HOLD] * old - numbers[at.FATIGUE] * tiredness
-            self.logits[:, cell] = self.logits[:, cell].lerp(field, numbers[at.RATE].clamp(max=at.FASTEST))
+            field = (slopes + self._penalty[:, touched]) @ counted.T + params[at.NOISE] * noise[:, cell]
+            field = field + params[at.HOLD] * old - params[at.FATIGUE] * tiredness
+            self.logits[:, cell] = self.logits[:, cell].lerp(field, params[at.RATE].clamp(max=at.FASTEST))
             new = (np.log(2) * self.logits[:, cell]).masked_fill(~self._is_open[:, cell], -1e30).softmax(-1)
             self.beliefs[:, cell] = new = torch.where(self._is_hidden[:, cell, None], new, old)
-            self._tiredness[:, cell] = tiredness.lerp(new, numbers[at.FATIGUE_RATE].clamp(max=1))
+            self._tiredness[:, cell] = tiredness.lerp(new, params[at.FATIGUE_RATE].clamp(max=1))
             self._soft[:, touched] = others + new @ counted
         choices = self.beliefs.argmax(-1)
         counts = self._counts(F.one_hot(choices, self.beliefs.shape[-1]).float())
         lack, excess = (self._low - counts).relu(), (counts - self._high).relu()
         self._penalty = (
-            (1 - numbers[at.PENALTY_RATE]).relu() * self._penalty + numbers[at.LIFT] * lack - numbers[at.PRESS] * excess
+            (1 - params[at.PENALTY_RATE]).relu() * self._penalty + params[at.LIFT] * lack - params[at.PRESS] * excess
         )
         return choices + 1, (lack + excess).sum(1)
 
@@ -92,9 +92,9 @@ def complete_in_torch(
     runs = end = 0
     for step in range(settings.steps):
         if step == end:
-            runs, numbers = runs + 1, torch.tensor(settings.draw_numbers(chains, random), device=device)
+            runs, params = runs + 1, torch.tensor(settings.draw_params(chains, random), device=device)
             end += settings.restart * luby(runs)
-            run = Run(rules, rows.repeat_interleave(chains, 0), is_open, numbers.repeat(1, len(rows))[..., None])
+            run = Run(rules, rows.repeat_interleave(chains, 0), is_open, params.repeat(1, len(rows))[..., None])
         choices, energies = run.step(torch.randn(is_open.shape, generator=generator, device=device))
         energy, leader = energies.view(-1, chains).min(1)
         best = torch.where(

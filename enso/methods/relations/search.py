@@ -49,18 +49,18 @@ class LangevinSettings:
     chains: Count = LANES
     noise_scale: Weight = 1.0
     feedback_scale: Weight = 1.0  # of the hold, the fatigue and the penalty
-    variety: Weight = 1.0  # among the chains' numbers, in `SPREADS`
+    variety: Weight = 1.0  # among the chains' hyperparameters, in `SPREADS`
     restart: Count = 256  # steps before the first; later runs follow Luby's lengths
     loose_share: Fraction = 0.25  # of the chains; the others are tight
     tight: Dynamics = TIGHT
     loose: Dynamics = LOOSE
 
-    def draw_numbers(self, chains: int, random: np.random.Generator) -> Floats:  # [NUMBERS, R]
+    def draw_params(self, chains: int, random: np.random.Generator) -> Floats:  # [PARAMS, R]
         is_loose = np.diff(np.floor(self.loose_share * np.arange(chains + 1))) > 0
         centre = np.where(is_loose, *(np.array(list(vars(one).values()))[:, None] for one in (self.loose, self.tight)))
         centre[kernel.NOISE] *= self.noise_scale
         centre[[kernel.HOLD, kernel.FATIGUE, kernel.PRESS, kernel.LIFT]] *= self.feedback_scale
-        shifts = self.variety * SPREADS[:, None] * random.standard_normal((kernel.NUMBERS, chains), np.float32)
+        shifts = self.variety * SPREADS[:, None] * random.standard_normal((kernel.PARAMS, chains), np.float32)
         return np.asarray(centre * np.exp(shifts), np.float32)
 
 
@@ -83,13 +83,13 @@ class Chains:
         self.is_done = False
         self._restart()
 
-    def _numbers(self) -> Floats:
-        return self._settings.draw_numbers(LANES, self._random)
+    def _params(self) -> Floats:
+        return self._settings.draw_params(LANES, self._random)
 
     def _restart(self) -> None:
         self._runs += 1
         self._run_ends += self._settings.restart * luby(self._runs)
-        self.state.numbers[:], self.state.of_rules[:] = self._numbers(), 0
+        self.state.params[:], self.state.of_rules[:] = self._params(), 0
         self._of_candidates[:, : kernel.BEST] = 0
 
     def start_evenly(self) -> None:

@@ -62,14 +62,14 @@ def test_the_kernel_follows_plain_torch_on_ragged_problems(name, stop):
     search = Search(weights, SearchSettings(stop=stop, noise_scale=0, variety=1, spell=4, regime=regime))
     swarm = ChainBatch(search, lay_out(reduced), [0], enough=9)
     state, graph = swarm.state, pack_problems([reduced], CPU)
-    spell = in_torch.Restart(graph, torch.tensor(state.numbers), torch.tensor(swarm.beliefs))
-    spell.weights = torch.tensor(state.weights) if any(lasting) else None
+    restart = in_torch.Restart(graph, torch.tensor(state.params), torch.tensor(swarm.beliefs))
+    restart.weights = torch.tensor(state.weights) if any(lasting) else None
     for step in range(3):
-        chosen, _, energies = spell.step((step + 0.5) / 4, torch.zeros(1))
+        chosen, _, energies = restart.step((step + 0.5) / 4, torch.zeros(1))
         swarm.advance(1)
         np.testing.assert_array_equal(state.outer[1::2], chosen)
         np.testing.assert_array_equal(swarm.choices(5), chosen[:, 5].nonzero()[:, 0])
-        np.testing.assert_allclose(state.outer[::2], spell.beliefs, atol=0.02)
+        np.testing.assert_allclose(state.outer[::2], restart.beliefs, atol=0.02)
         broken = [reduced.problem.broken_groups(flags).sum() for flags in chosen.bool().numpy().T]
         np.testing.assert_allclose(state.tally[0], energies.sum(0) if stop == "energy" else broken, rtol=1e-4)
 
@@ -167,7 +167,7 @@ def test_the_steps_that_a_gpu_compiles_are_each_one_graph(monkeypatch):
     factor_langevin._compiled_step.cache_clear()
 
 
-def test_spells_follow_lubys_lengths_and_exploring_follows_the_fewest_faults():
+def test_restarts_follow_lubys_lengths_and_exploring_follows_the_fewest_faults():
     assert list(map(luby, range(1, 16))) == [1, 1, 2, 1, 1, 2, 4, 1, 1, 2, 1, 1, 2, 4, 8]
     centre = at.to_vector(shipped().weights, at.Hyperparameters(hold=(1, 1)))
     plan = restarts(centre, 0 * centre, np.full(at.ENERGIES, 0.3), 10, 8, np.random.default_rng(0))
@@ -236,7 +236,7 @@ def spell_lengths(search, members, plain_faults=1, explorers_faults=2):
     return [[steps // lengths[0] for steps in lengths[first::2]] for first in (0, 1)]
 
 
-def test_spells_grow_on_a_large_problem_and_explorers_only_while_they_lead():
+def test_restarts_grow_on_a_large_problem_and_explorers_only_while_they_lead():
     search, lubys = Search(shipped().weights, shipped().settings), list(map(luby, range(1, 11)))
     grown = [1, 4, 8, 8, 8, 8, 8, 8, 8, 8]
     assert spell_lengths(search, 10**5) == [grown, lubys]

@@ -61,8 +61,8 @@ def test_the_kernel_takes_the_steps_that_torch_takes(seed):
     rules, clues = random_rules(seed)
     chains = Chains(open_graph(rules, clues), LangevinSettings(noise_scale=0, loose_share=0), [seed], enough=17)
     rows = torch.tensor(clues).expand(16, -1)
-    run = Run(rules, rows, open_candidates(rules, rows), torch.tensor(chains.state.numbers)[..., None])
-    chains.state.numbers[[kernel.PRESS, kernel.LIFT]] = run.numbers[[kernel.PRESS, kernel.LIFT]] = (
+    run = Run(rules, rows, open_candidates(rules, rows), torch.tensor(chains.state.params)[..., None])
+    chains.state.params[[kernel.PRESS, kernel.LIFT]] = run.params[[kernel.PRESS, kernel.LIFT]] = (
         0  # ties may fall either way
     )
     for _ in range(3):

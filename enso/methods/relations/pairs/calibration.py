@@ -66,9 +66,9 @@ def fit_balances(questions: Array, answers: Array, question_symbols: int, symbol
     return (whole[0].reshape(-1, answers.shape[1], symbols), whole[1].reshape(-1, questions.shape[1], question_symbols))
 
 
-def _trial(graph: Graph, numbers: Array, random: np.random.Generator) -> Chains:
+def _trial(graph: Graph, params: Array, random: np.random.Generator) -> Chains:
     chains = Chains(graph, random)
-    chains.restart(numbers)
+    chains.restart(params)
     chains.advance(_TRIAL_STEPS)
     return chains
 
@@ -79,9 +79,9 @@ def _needs_balances(landscapes: Iterable[Landscape], labels: Array, random: np.r
     for landscape, label in zip(landscapes, labels, strict=False):
         kept.append(np.square(landscape.errors(label)).sum() <= ROUNDING)
         without = replace(landscape, balance_weights=landscape.balance_weights[:0], balance_targets=np.zeros(0))
-        numbers = draw_hyperparameters(LANES, random)
-        numbers[at.SOFT_GAIN] = 0
-        chains = _trial(without.graph(), numbers, random)
+        params = draw_hyperparameters(LANES, random)
+        params[at.SOFT_GAIN] = 0
+        chains = _trial(without.graph(), params, random)
         fitting = np.flatnonzero(chains.state.lowest[0] == 0).tolist()
         is_broken += [landscape.firm_energy(chains.answer(lane)) > 0 for lane in fitting]
     return bool(np.mean(kept) > 0.9 and any(is_broken))
@@ -105,16 +105,16 @@ def _fit_hyperparameters(
     cases = [(one.graph(), label, one.energy(label)) for one, label in zip(landscapes, labels, strict=False)]
     outcomes = []
     for uses_soft in (False, True):
-        numbers, lateness, points = drawn.copy(), np.zeros((_TRIALS, LANES)), []
-        numbers[at.SOFT_GAIN] *= uses_soft
+        params, lateness, points = drawn.copy(), np.zeros((_TRIALS, LANES)), []
+        params[at.SOFT_GAIN] *= uses_soft
         for graph, label, energy in cases:
             goal = energy + TOLERANCE if uses_soft else np.inf
-            for trial, some in enumerate(np.hsplit(numbers, _TRIALS)):
+            for trial, some in enumerate(np.hsplit(params, _TRIALS)):
                 chains = _trial(graph, some, random)
                 fits = chains.state.lowest[0] == 0
                 lateness[trial] += np.where(fits & (chains.lowest <= goal), chains.state.lowest_at, 4 * _TRIAL_STEPS)
                 points.append(_merit(chains, label))
-        outcomes.append((np.mean(points), numbers[:, np.argsort(lateness.ravel(), kind="stable")[:LANES]]))
+        outcomes.append((np.mean(points), params[:, np.argsort(lateness.ravel(), kind="stable")[:LANES]]))
     (plain, without), (guided, following) = outcomes
     return following if guided > plain + 0.02 else without
 

@@ -82,9 +82,7 @@ def _add_to_errors(weights: Array, state: State, first: int, last: int, sign: fl
 
 
 @inlined
-def _move_cell(
-    graph: Graph, numbers: Array, state: State, noise: Array, first: int, last: int, uses_soft: bool
-) -> None:
+def _move_cell(graph: Graph, params: Array, state: State, noise: Array, first: int, last: int, uses_soft: bool) -> None:
     zero, one, weights = spread(np.float32(0)), spread(np.float32(1)), graph.balance_weights
     count, top = weights.shape[1], spread(np.float32(-1e30))
     _add_to_errors(weights, state, first, last, -1.0)
@@ -95,16 +93,16 @@ def _move_cell(
             weight, error = load_spread(weights, at * count + k), load(state.errors, k * LANES)
             imbalance = imbalance + weight * (error + error + weight + load(state.multipliers, k * LANES))
         state.random[0] = next_random(state.random[0])
-        drive = load(numbers, NOISE * LANES) * load(noise, np.int64(state.random[0] >> np.uint64(40)) % NOISE_TABLE)
-        drive = drive + load(numbers, HOLD * LANES) * belief - tiredness
-        drive = drive - load(numbers, GAIN * LANES) * slope - load(numbers, BALANCE_GAIN * LANES) * imbalance
+        drive = load(params, NOISE * LANES) * load(noise, np.int64(state.random[0] >> np.uint64(40)) % NOISE_TABLE)
+        drive = drive + load(params, HOLD * LANES) * belief - tiredness
+        drive = drive - load(params, GAIN * LANES) * slope - load(params, BALANCE_GAIN * LANES) * imbalance
         if uses_soft:
-            drive = drive - load(numbers, SOFT_GAIN * LANES) * _slope(graph.soft, state.beliefs, at)
+            drive = drive - load(params, SOFT_GAIN * LANES) * _slope(graph.soft, state.beliefs, at)
         logit = load(state.logits, at * LANES)
-        logit = logit + load(numbers, RATE * LANES) * (drive - logit)
+        logit = logit + load(params, RATE * LANES) * (drive - logit)
         store(state.logits, at * LANES, logit)
-        wear = belief * (load(numbers, FATIGUE * LANES) + load(numbers, BLAME * LANES) * smaller(slope, one))
-        store(state.tiredness, at * LANES, tiredness + load(numbers, FATIGUE_RATE * LANES) * (wear - tiredness))
+        wear = belief * (load(params, FATIGUE * LANES) + load(params, BLAME * LANES) * smaller(slope, one))
+        store(state.tiredness, at * LANES, tiredness + load(params, FATIGUE_RATE * LANES) * (wear - tiredness))
         top = larger(top, logit)
     mass, is_free = zero, one
     for at in range(first, last):
@@ -121,10 +119,10 @@ def _move_cell(
 
 
 @inlined
-def _imbalance(graph: Graph, numbers: Array, state: State, share: float) -> Any:
+def _imbalance(graph: Graph, params: Array, state: State, share: float) -> Any:
     """The squared errors of the choices. The beliefs' errors are summed afresh, and move the multipliers."""
     energy, count = spread(np.float32(0)), len(graph.balance_targets)
-    rate = spread(np.float32(share)) * load(numbers, MULTIPLIER_RATE * LANES)
+    rate = spread(np.float32(share)) * load(params, MULTIPLIER_RATE * LANES)
     for k in range(count):
         hard = soft = spread(-graph.balance_targets[k])
         for cell in range(len(graph.first_of_cell) - 1):
@@ -139,16 +137,16 @@ def _imbalance(graph: Graph, numbers: Array, state: State, share: float) -> Any:
 
 
 @compiled
-def advance(graph: Graph, numbers: Array, state: State, noise: Array, start: int, steps: int) -> None:
+def advance(graph: Graph, params: Array, state: State, noise: Array, start: int, steps: int) -> None:
     """Each chain keeps the choices of its lowest energy, and the step at which it met them."""
-    uses_soft, lowest = numbers[SOFT_GAIN].max() > 0, state.lowest
-    _imbalance(graph, numbers, state, 0.0)
+    uses_soft, lowest = params[SOFT_GAIN].max() > 0, state.lowest
+    _imbalance(graph, params, state, 0.0)
     for step in range(start + 1, start + steps + 1):
         for cell in range(len(graph.first_of_cell) - 1):
             first, last = graph.first_of_cell[cell], graph.first_of_cell[cell + 1]
             if last - first > 1:
-                _move_cell(graph, numbers, state, noise, first, last, uses_soft)
-        firm = _paid(graph.firm, state.chosen) + _imbalance(graph, numbers, state, 1.0)
+                _move_cell(graph, params, state, noise, first, last, uses_soft)
+        firm = _paid(graph.firm, state.chosen) + _imbalance(graph, params, state, 1.0)
         store(state.energies, 0, (firm + spread(np.float32(LEAST_FIRM))) * is_above(firm, spread(np.float32(ROUNDING))))
         has_soft = False  # it is the dear part, and matters only to choices that may be the best
         for lane in range(LANES):

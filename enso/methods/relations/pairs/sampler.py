@@ -55,9 +55,9 @@ class TorchChains:
         self._weights = spread_out(one.balance_weights for one in graphs)
         self._targets = torch.tensor(np.stack([one.balance_targets for one in graphs]), device=device)[..., None]
 
-    def restart(self, numbers: Tensor) -> None:  # [P, R]
-        self.numbers = numbers
-        self.beliefs = (self._is_open / self._is_open.sum(2, keepdim=True)).repeat(1, 1, 1, numbers.shape[1])
+    def restart(self, params: Tensor) -> None:  # [P, R]
+        self.params = params
+        self.beliefs = (self._is_open / self._is_open.sum(2, keepdim=True)).repeat(1, 1, 1, params.shape[1])
         self.logits, self._tiredness = torch.zeros_like(self.beliefs), torch.zeros_like(self.beliefs)
         self._multipliers = torch.zeros_like(self._errors(self.beliefs))
 
@@ -65,7 +65,7 @@ class TorchChains:
         return self._weights.flatten(1, 2).mT @ beliefs.flatten(1, 2) - self._targets
 
     def step(self, noise: Tensor) -> tuple[Tensor, Tensor]:  # [B, C, V, R] -> choices, [B, C, R]; energies, [2, B, R]
-        numbers, errors = self.numbers, self._errors(self.beliefs)
+        params, errors = self.params, self._errors(self.beliefs)
         for cell in range(self.beliefs.shape[1]):
             old, weights, tiredness = self.beliefs[:, cell], self._weights[:, cell], self._tiredness[:, cell]
             firm, soft = (
@@ -74,17 +74,17 @@ class TorchChains:
             )
             errors = errors - weights.mT @ old
             imbalance = weights @ (2 * errors + self._multipliers) + weights.square().sum(-1, keepdim=True)
-            slope = numbers[at.GAIN] * firm + numbers[at.BALANCE_GAIN] * imbalance + numbers[at.SOFT_GAIN] * soft
-            drive = numbers[at.NOISE] * noise[:, cell] + numbers[at.HOLD] * old - tiredness - slope
-            self.logits[:, cell] = self.logits[:, cell].lerp(drive, numbers[at.RATE])
-            wear = old * (numbers[at.FATIGUE] + numbers[at.BLAME] * firm.clamp(max=1))
-            self._tiredness[:, cell] = tiredness.lerp(wear, numbers[at.FATIGUE_RATE])
+            slope = params[at.GAIN] * firm + params[at.BALANCE_GAIN] * imbalance + params[at.SOFT_GAIN] * soft
+            drive = params[at.NOISE] * noise[:, cell] + params[at.HOLD] * old - tiredness - slope
+            self.logits[:, cell] = self.logits[:, cell].lerp(drive, params[at.RATE])
+            wear = old * (params[at.FATIGUE] + params[at.BLAME] * firm.clamp(max=1))
+            self._tiredness[:, cell] = tiredness.lerp(wear, params[at.FATIGUE_RATE])
             logits = self.logits[:, cell].masked_fill(~self._is_open[:, cell], -torch.inf)
             mass = _rough_exp2((logits - logits.amax(1, keepdim=True)).clamp(min=at.LOWEST_LOGIT))
             mass = mass * self._is_open[:, cell]
             self.beliefs[:, cell] = mass / mass.sum(1, keepdim=True)
             errors = errors + weights.mT @ self.beliefs[:, cell]
-        self._multipliers = self._multipliers + numbers[at.MULTIPLIER_RATE] * errors
+        self._multipliers = self._multipliers + params[at.MULTIPLIER_RATE] * errors
         choices = self.beliefs.argmax(2, keepdim=True)
         chosen = torch.zeros_like(self.beliefs).scatter(2, choices, 1.0)
         firm, soft = (
@@ -106,8 +106,8 @@ def search_in_torch(graphs: Sequence[Graph], model: PairJepa, settings: SearchSe
         if step == end:
             restarts += 1
             end += settings.restart * luby(restarts)
-            numbers = [for_a_restart(fitted, settings, random) for _ in range(settings.vectors)]
-            chains.restart(torch.tensor(np.hstack(numbers), device=device))
+            params = [for_a_restart(fitted, settings, random) for _ in range(settings.vectors)]
+            chains.restart(torch.tensor(np.hstack(params), device=device))
         choices, (firm, soft) = chains.step(torch.randn(chains.beliefs.shape, generator=generator, device=device))
         energy, leader = (FIRM_WEIGHT * firm + soft).min(1)
         is_lower = energy < lowest - TOLERANCE

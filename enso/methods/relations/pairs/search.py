@@ -44,12 +44,12 @@ def draw_hyperparameters(count: int, random: np.random.Generator, variety: float
 
 
 def for_a_restart(fitted: Array, settings: SearchSettings, random: np.random.Generator) -> Array:  # [P, R] -> [P, R]
-    numbers, kept = draw_hyperparameters(LANES, random, settings.variety), round(LANES * (1 - settings.loose_share))
-    numbers[at.SOFT_GAIN] = fitted[at.SOFT_GAIN] * (random.random(LANES) < 0.5)
-    numbers[:, :kept] = fitted[:, random.permutation(LANES)[:kept]]
-    numbers[at.NOISE] *= settings.noise_scale
-    numbers[[at.HOLD, at.FATIGUE, at.BLAME]] *= settings.feedback_scale
-    return numbers
+    params, kept = draw_hyperparameters(LANES, random, settings.variety), round(LANES * (1 - settings.loose_share))
+    params[at.SOFT_GAIN] = fitted[at.SOFT_GAIN] * (random.random(LANES) < 0.5)
+    params[:, :kept] = fitted[:, random.permutation(LANES)[:kept]]
+    params[at.NOISE] *= settings.noise_scale
+    params[[at.HOLD, at.FATIGUE, at.BLAME]] *= settings.feedback_scale
+    return params
 
 
 class Chains:
@@ -67,14 +67,14 @@ class Chains:
         )
         self.state.lowest[:] = np.inf
 
-    def restart(self, numbers: Array) -> None:  # [P, R]
-        self.numbers, state = np.ascontiguousarray(numbers, np.float32), self.state
+    def restart(self, params: Array) -> None:  # [P, R]
+        self.params, state = np.ascontiguousarray(params, np.float32), self.state
         state.logits[:] = state.tiredness[:] = state.multipliers[:] = 0
         state.beliefs[:] = (1 / self._sizes).repeat(self._sizes)[:, None]
         state.chosen[:] = state.beliefs == 1
 
     def advance(self, steps: int) -> None:
-        at.advance(self.graph, self.numbers, self.state, normal_table(LANES), self.steps, steps)
+        at.advance(self.graph, self.params, self.state, normal_table(LANES), self.steps, steps)
         self.steps += steps
 
     @property
