@@ -2,6 +2,7 @@
 
 import csv
 import json
+import pickle
 import re
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ import tomllib
 from itertools import permutations
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 import torch
@@ -59,7 +61,7 @@ def test_no_job_writes_over_its_own_input():
     assert Path("answers.csv").read_text() == kaggle_csv()
 
 
-def test_a_kernel_is_compiled_anew_if_a_callee_changes_or_its_cache_is_empty():
+def test_a_kernel_is_compiled_anew_if_a_callee_changes_or_its_cache_is_unreadable():
     Path("enso/system").mkdir(parents=True)
     shutil.copy(ROOT / "enso/system/compiled.py", "enso/system")
     Path("enso/__init__.py").touch()
@@ -75,6 +77,9 @@ def test_a_kernel_is_compiled_anew_if_a_callee_changes_or_its_cache_is_empty():
     for index in Path().rglob("*.nbi"):
         index.write_bytes(b"")
     assert [result(2), result(2)] == [["2", "0"], ["2", "1"]]
+    for index in Path().rglob("*.nbi"):
+        index.write_bytes(pickle.dumps(numba.__version__) + b"censo.moved\nState\n.")
+    assert result(2) == ["2", "0"]
 
 
 def test_no_urllib3_is_allowed_that_takes_a_cut_download_for_whole():

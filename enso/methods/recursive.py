@@ -21,6 +21,7 @@ from enso.system.settings import Count, Whole
 from enso.tasks.sudoku.rules import Rules
 
 _KEPT_GOING = 0.5  # the chance to go on when it would halt, so that it learns to keep a right answer
+_SURE = 3.0  # the logit, about 95%, at which an answer stands. Past its episodes, a model can be surer and wrong
 
 
 class _Gated(nn.Module):
@@ -150,13 +151,14 @@ class Recursion(plugins.Sampler):
 
     @torch.no_grad()
     def solve(self, model: Any, puzzles: Tensor, seed: int) -> Answers:
-        """With a halting head, the answer is that of the step at which it was surest."""
+        """With a halting head, the answer is the first that it is sure of, or else the one that it was surest of."""
         model = model.averaged or model
         state, earlier, best, surest = model.blank_state(puzzles), {}, torch.zeros(()), torch.tensor(-torch.inf)
         for step in range(1, self.steps + 1):
             state, logits = model.recur(puzzles, state)
             sureness = model.sureness(state)[:, None, None]
-            best, surest = torch.where(sureness >= surest, logits, best), sureness.maximum(surest)
+            best = torch.where((sureness >= surest) & (surest < _SURE), logits, best)
+            surest = sureness.maximum(surest)
             earlier[step] = plugins.answers_from(best).grids
         answers = plugins.answers_from(best, self.steps)
         answers.earlier = {

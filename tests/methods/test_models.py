@@ -5,6 +5,7 @@ from torch import nn
 
 from enso.methods.factor.dynamics import lifted_gradient, sum_to_candidates, sum_to_constraints
 from enso.methods.factor.model import FactorModel
+from enso.methods.recursive import Recursion
 from enso.models.base import build_model
 from enso.models.transformer import TransformerLayer, dropout, hashed_draws
 from enso.tasks.sudoku.rules import CLASSIC
@@ -91,3 +92,12 @@ def test_relabelling_digits_leaves_the_energy_alone():
     torch.testing.assert_close(
         energies(puzzles, latents), energies((10 - puzzles) % 10, latents.flip(2)), rtol=1e-4, atol=1e-3
     )
+
+
+def test_more_steps_do_not_undo_an_answer_that_the_baseline_was_sure_of():
+    model, boards = build_model({"name": "recursive"}).eval(), batch(2)["puzzles"]
+    first, second = (Recursion(steps).solve(model, boards, 0).grids for steps in (1, 2))
+    sureness = iter(torch.tensor([[4.0, 1.0], [9.0, 2.0], [9.0, 0.0]]))
+    model.sureness = lambda _: next(sureness)
+    assert (first != second).any(1).all()
+    assert Recursion(3).solve(model, boards, 0).grids.tolist() == [first[0].tolist(), second[1].tolist()]
