@@ -196,7 +196,7 @@ def step_ratio(data, name, more):
 
 
 def scale(data, more):
-    """Sorting, from 20,000 rows and from ten times as many; and 300 updates on Maze-Hard's 900 cells."""
+    """Sorting, from 20,000 rows and from ten times as many; and Maze-Hard's 900 cells."""
     with TemporaryDirectory() as folder:
         letters = np.random.default_rng(0).choice(list("abcde"), (200_000, 12))
         Path(folder, "rows.csv").write_text(
@@ -206,15 +206,11 @@ def scale(data, more):
             f"sorting, {rows:,} rows": [f"data.path={folder}/rows.csv", f"data.limit={rows}"]
             for rows in (20_000, 200_000)
         }
-        runs["900 cells, 300 updates"] = [
-            f"data.path={data}/maze_hard",
-            "trainer.max_steps=300",
-            "trainer.steps_per_epoch=50",
-            "eval.test_puzzles=16",
-            "eval.val_puzzles=16",
-        ]
+        runs["Maze-Hard, 900 cells"] = [f"data.path={data}/maze_hard"]
         for at, (name, source) in enumerate(runs.items()):
-            yield {"set": name, "method": "scale", **trained(f"{folder}/{at}", [*source, *METHODS["ours"], *more])[1]}
+            model, spent = trained(f"{folder}/{at}", [*source, *METHODS["ours"], *more])
+            held_out = {key: round(model.figures[f"test/{key}"], 3) for key in ("puzzles", "puzzle_acc", "cell_acc")}
+            yield {"set": name, "method": "scale", **spent, **held_out, "warning": model.warning}
 
 
 def show(lines, picture):

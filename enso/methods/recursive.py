@@ -5,6 +5,7 @@ carried from update to update. TRM's other parts are settings: attention, nested
 average of the weights.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -21,7 +22,8 @@ from enso.system.settings import Count, Whole
 from enso.tasks.sudoku.rules import Rules
 
 _KEPT_GOING = 0.5  # the chance to go on when it would halt, so that it learns to keep a right answer
-_SURE = 3.0  # the logit, about 95%, at which an answer stands. Past its episodes, a model can be surer and wrong
+_SURE = 3.0  # the logit, about 95%, at which an answer stands
+_DISTRUST = 0.5  # taken off that logit for each doubling of the steps past an episode, where the head was not trained
 
 
 class _Gated(nn.Module):
@@ -156,7 +158,8 @@ class Recursion(plugins.Sampler):
         state, earlier, best, surest = model.blank_state(puzzles), {}, torch.zeros(()), torch.tensor(-torch.inf)
         for step in range(1, self.steps + 1):
             state, logits = model.recur(puzzles, state)
-            sureness = model.sureness(state)[:, None, None]
+            lateness = max(0.0, math.log2(step / model.episode)) if model.halting else 0.0
+            sureness = model.sureness(state)[:, None, None] - _DISTRUST * lateness
             best = torch.where((sureness >= surest) & (surest < _SURE), logits, best)
             surest = sureness.maximum(surest)
             earlier[step] = plugins.answers_from(best).grids

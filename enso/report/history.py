@@ -80,9 +80,17 @@ def _what_was_learned(folder: RunFolder, warnings: list[str]) -> dict[str, Any]:
 
 
 def _as_grid(words: list[str], columns: int, cells: int) -> str:
-    columns, width = columns if columns and not len(words) % cells else _LONGEST_LINE, max(map(len, words))
-    padded = [word.rjust(width) for word in words]
-    return "\n".join(" ".join(padded[first : first + columns]) for first in range(0, len(words), columns))
+    """A grid for each `cells` of the words, or only for the first where they leave a rest, and then the rest."""
+    width, grids = max(map(len, words)), len(words) // cells if not len(words) % cells else int(len(words) > cells)
+    in_grids = cells * grids * bool(columns)
+    blocks = [(words[first : first + cells], columns) for first in range(0, in_grids, cells)]
+    return "\n\n".join(
+        "\n".join(
+            " ".join(word.rjust(width) for word in block[at : at + across]) for at in range(0, len(block), across)
+        )
+        for block, across in [*blocks, (words[in_grids:], _LONGEST_LINE)]
+        if block
+    )
 
 
 def _read(folder: RunFolder, name: str) -> History:

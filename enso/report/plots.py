@@ -199,13 +199,19 @@ def _variance(histories: list[History]) -> Figure | None:
     return figure
 
 
+def _log_ticks(axes: Axes, labels: dict[int, str]) -> None:
+    """The scale is logarithmic, and has room for 0."""
+    axes.set_xscale("symlog", linthresh=1)
+    axes.set_xticks(list(labels), list(labels.values()))
+    axes.set_xlim(0.8 * min(labels, default=0) - 0.1, 1.25 * max(labels, default=0) + 0.1)
+    axes.minorticks_off()
+
+
 def _against_steps(histories: list[History]) -> Figure | None:
     figure = _panels(histories, {"Puzzles solved": _by_number("within_steps")}, "step budget", are_shares=True)
     if figure:
         budgets = sorted({int(steps) for history in histories for steps in history.breakdown("within_steps")})
-        figure.axes[0].set_xscale("symlog", linthresh=1)
-        figure.axes[0].set_xticks(budgets, [f"{steps:,}" for steps in budgets])
-        figure.axes[0].minorticks_off()
+        _log_ticks(figure.axes[0], {steps: f"{steps:,}" for steps in budgets})
     return figure
 
 
@@ -240,10 +246,8 @@ def _against_difficulty(histories: list[History]) -> Figure | None:
     if figure:
         names = [band for history in histories for band in history.breakdown("acc_by_nodes")]
         bands = {int(band.rstrip("+").partition("-")[0]): band for band in names}
-        figure.axes[0].set_xscale("symlog", linthresh=1)
-        figure.axes[0].set_xticks(list(bands), list(bands.values()))
+        _log_ticks(figure.axes[0], bands)
         figure.axes[0].set_xlabel("guesses")
-        figure.axes[0].minorticks_off()
     return figure
 
 
@@ -266,4 +270,5 @@ def make_plots(histories: list[History], heat_map_keys: Sequence[str]) -> Iterat
         "variance": _variance(histories),
     }
     captions = _CAPTIONS | {"sweep": ("Sweep", caption)}
+    captions |= {} if _logged(histories, "val/oracle") else {"accuracy": ("Accuracy", "")}
     return (Plot(name, captions[name][0], captions[name][1], figure) for name, figure in figures.items() if figure)

@@ -95,9 +95,10 @@ def test_relabelling_digits_leaves_the_energy_alone():
 
 
 def test_more_steps_do_not_undo_an_answer_that_the_baseline_was_sure_of():
-    model, boards = build_model({"name": "recursive"}).eval(), batch(2)["puzzles"]
+    model, boards = build_model({"name": "recursive", "halts": True, "episode": 2}).eval(), batch(2)["puzzles"]
+    model.sureness = lambda _: torch.zeros(2)
     first, second = (Recursion(steps).solve(model, boards, 0).grids for steps in (1, 2))
-    sureness = iter(torch.tensor([[4.0, 1.0], [9.0, 2.0], [9.0, 0.0]]))
+    sureness = iter(torch.tensor([[4.0, 1.0], [9.0, 2.0], [9.0, 2.2]]))
     model.sureness = lambda _: next(sureness)
     assert (first != second).any(1).all()
     assert Recursion(3).solve(model, boards, 0).grids.tolist() == [first[0].tolist(), second[1].tolist()]

@@ -6,7 +6,7 @@ import numpy as np
 import yaml
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-from enso.report.history import History, find_histories
+from enso.report.history import History, _as_grid, find_histories
 from enso.report.plots import make_plots
 from enso.runs.comparison import MEASURES, at_equal_compute
 from tests.commands import enso_command, figures
@@ -105,3 +105,18 @@ def test_runs_are_named_in_the_plot_against_compute():
 
     (plot,) = [one for one in make_plots([history("cheap", 1), history("dear", 9)], []) if one.name == "compute"]
     assert [text.get_text() for text in plot.figure.axes[0].texts] == ["cheap", "dear"]
+
+
+def test_axes_hold_just_their_points_and_only_an_oracle_is_explained():
+    shares = {
+        f"test/{name}": 0.5 for name in ("within_steps/4", "within_steps/1024", "acc_by_nodes/0", "acc_by_nodes/300+")
+    }
+    history = History("run", {}, [{"step": 1, "val/puzzle_acc": 0.5}], shares, "finished", [])
+    plots = {plot.name: plot for plot in make_plots([history], [])}
+    assert 2 < plots["steps"].figure.axes[0].get_xlim()[0] < 4
+    assert -1 < plots["difficulty"].figure.axes[0].get_xlim()[0] <= 0
+    assert plots["accuracy"].note == ""
+
+
+def test_a_question_begins_with_its_grid():
+    assert _as_grid(list("1..2<>."), 2, 4) == "1 .\n. 2\n\n< > ."
