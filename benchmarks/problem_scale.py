@@ -20,7 +20,7 @@ from enso.system.compiled import compiled
 from enso.tasks.problem import Problem
 from enso.tasks.sat import Formula
 
-ROUNDS, TURNS, SIZES = 7, 5_000_000, (250, 2_500, 25_000)
+ROUNDS, TURNS, SIZES, OTHER_UNITS = 7, 5_000_000, (250, 2_500, 25_000), (1, 2, 6)
 
 
 def random_formula(variables: int) -> Problem:
@@ -67,7 +67,7 @@ def main() -> None:
     usual = step_seconds(search, small)
     rate = operations(small, units) / usual
     print(f"{rate / 1e9:.1f} GFLOP/s, which is {rate / peak:.0%} of this core's {peak / 1e9:.1f}")
-    for other in (1, 2, 6):
+    for other in OTHER_UNITS:
         weights = replace(engine.weights, replies=np.resize(engine.weights.replies, (3, UNITS + UNIT * other)))
         rival = Search(weights, engine.settings)
         ratio = np.median([step_seconds(rival, small) / step_seconds(search, small) for _ in range(3)])

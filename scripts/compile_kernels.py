@@ -6,16 +6,26 @@ import threading
 import numpy as np
 
 import enso
+from enso.data.conversion import check_block
 from enso.methods.relations.pairs.landscape import Couplings, Landscape
 from enso.methods.relations.pairs.search import SearchSettings, draw_hyperparameters, search
+from enso.methods.relations.reading import read_rules
+from enso.tasks.sudoku.cells import Entry
+from enso.tasks.sudoku.exact import count_ambiguous, tables_of
 from enso.tasks.sudoku.generator import DIFFICULTIES, generate_one
-from enso.tasks.sudoku.rules import CLASSIC
+from enso.tasks.sudoku.rules import CLASSIC, to_text
 
-print("Compiling the solvers for this machine. It takes a minute.", file=sys.stderr)
+print("Compiling the solvers for this machine. It takes a minute or two.", file=sys.stderr)
 puzzle = generate_one(DIFFICULTIES["minimal"], 0, index=0, rules=CLASSIC).puzzle
 for name in ("shipped", "general"):
     enso.load(name).solve(puzzle)
 enso.load("learned").solve("".join(map(str, puzzle)).replace("0", "."))
+
+rows = np.random.default_rng(0).permuted(np.tile([1, 1, 2, 2, 3, 4], (200, 1)), axis=1)
+read_rules(rows, 4, (np.ones((1, 6, 6), np.float32), -np.eye(4, dtype=np.float32)[None]), 0)
+generate_one(DIFFICULTIES["hard"], 0, index=0, rules=CLASSIC)
+check_block([Entry(1, to_text(puzzle))], CLASSIC)
+count_ambiguous(tables_of(CLASSIC), puzzle[None], 1)
 
 none = np.zeros(0, int)
 free = Couplings(np.zeros((2, 2)), none, none, np.zeros((0, 2, 2)))

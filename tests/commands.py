@@ -27,6 +27,7 @@ TINY = [
     "data.limit=90",
     "loss.lambda_ic=0.3",
     "data.batch_size=4",
+    "episode.unroll=2",
     "trainer.max_steps=12",
     "trainer.val_check_interval=5",
     "trainer.log_every_n_steps=2",

@@ -9,7 +9,8 @@ from unittest import mock
 import pytest
 from hypothesis import settings
 
-from tests.warm_start import WarmPopen, trim_overheads
+from tests.shortcuts import take_shortcuts
+from tests.warm_start import WarmPopen
 
 # Set before torch is imported, and inherited by every process that a test starts.
 for name in [name for name in os.environ if name.startswith(("WANDB_", "KAGGLE_", "SLURM_"))]:
@@ -47,7 +48,7 @@ def loopback_only(monkeypatch):
 @pytest.fixture(autouse=True, scope="session")
 def warm_processes():
     compileall.compile_dir(Path(__file__).parents[1] / "enso", quiet=2)  # once, and not in each process
-    trim_overheads()
+    take_shortcuts()
     with mock.patch.object(subprocess, "Popen", WarmPopen):
         yield
 

@@ -29,7 +29,7 @@ SCRIPTS = {
     "fused_step": (["few.csv"], {"BOARDS": 1, "STEPS": 4, "ROUNDS": 1}, r"1\.0 times the fused step"),
     "general_ablations": (["--data", "problems", "--count", "2", "--seconds", "0.001"], {}, r"\| No hold \| \d"),
     "jepa_energy": ([], {"MIX": "data=problems", "PROBLEMS": 4, "UPDATES": 2, "SEEDS": 2}, r"frozen target \| \d"),
-    "problem_scale": ([], {"ROUNDS": 1, "TURNS": 1000, "SIZES": (20, 40)}, r"40 variables: "),
+    "problem_scale": ([], {"ROUNDS": 1, "TURNS": 1000, "SIZES": (20, 40), "OTHER_UNITS": [2]}, r"40 variables: "),
     "startup": ([], {"ROUNDS": 2}, r"times as long as importing numba"),
     "tables": (["100"], {}, r"100 rows: [\d.]+ s"),
     "training_step": (["--batch", "2", "--rounds", "1", *NARROW], {"compile_if_possible": id}, r"Ours is [\d.]+ times"),

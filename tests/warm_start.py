@@ -5,7 +5,6 @@ environment, folder and signals, and the ranks and jobs that it starts are forke
 """
 
 import atexit
-import gc
 import multiprocessing.connection
 import os
 import runpy
@@ -14,28 +13,13 @@ import sys
 from multiprocessing import forkserver, reduction, spawn
 from unittest import mock
 
-import yaml
-from hydra._internal.hydra import Hydra
-from hydra.types import RunMode
+from tests.shortcuts import take_shortcuts
 
 ColdPopen = subprocess.Popen
 _SERVER = multiprocessing.get_context("forkserver")
 _LIBRARIES = "lightning torch._dynamo numba matplotlib.figure pydantic hydra wandb pandas requests rich.progress flask"
 _SERVER.set_forkserver_preload([*_LIBRARIES.split(), __name__])
 _preparation = spawn.get_preparation_data
-
-
-def trim_overheads():
-    """Together these are a third of a short run. Cold processes keep them.
-
-    They are searching torch's objects for garbage, parsing YAML in Python, waiting for the disk, and Hydra's composing
-    each config once more, only to see whether it asks for a sweep.
-    """
-    gc.freeze()
-    gc.set_threshold(50_000)
-    os.fsync = lambda _: None
-    yaml.SafeLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-    Hydra.get_mode = lambda _, config_name, overrides: RunMode.MULTIRUN if "hydra.mode=MULTIRUN" in overrides else None
 
 
 class _Descriptor(int):
@@ -50,7 +34,7 @@ def _received(duplicate):
 def _run_module(server, arguments, environment, folder, outputs):
     from lightning.fabric.utilities import rank_zero
 
-    trim_overheads()
+    take_shortcuts()
     # Its own children come from the same server. A new one would import everything again.
     forkserver._forkserver._forkserver_address, forkserver._forkserver.ensure_running = server, lambda: None
     for target, descriptor in enumerate(outputs, 1):
@@ -78,6 +62,7 @@ class WarmPopen(ColdPopen):
 
     def _execute_child(self, *given):
         arguments, folder, environment, pipes = given[0], given[5], given[6], given[10:16]
+        arguments = arguments if isinstance(arguments, str) else [one for one in arguments if one != "-u"]
         if isinstance(arguments, str) or list(arguments[:2]) != [sys.executable, "-m"]:
             return super()._execute_child(*given)
         outputs = [_Descriptor(own if pipe == -1 else pipe) for own, pipe in ((1, pipes[3]), (2, pipes[5]))]

@@ -68,7 +68,7 @@ def test_torchrun_matches_one_rank_with_vicreg_gathered():
         "--master-addr=127.0.0.1",
         f"--master-port={free_port()}",
     ]
-    outcome = run(*torchrun, "checked.py", *recipe, "hydra.run.dir=two").succeeded()
+    outcome = run(*torchrun, "--module", "checked", *recipe, "hydra.run.dir=two").succeeded()
     assert (outcome.out.count("identical"), outcome.out.count("True")) == (2, 2)
     for name in ("loss_raw/vicreg", "train/loss", "train/grad_norm"):
         one, two = ([row[name] for row in read_curves(Path(folder, "metrics.csv"))] for folder in ("one", "two"))

@@ -117,7 +117,8 @@ def test_with_no_compiler_training_is_eager_and_says_so(monkeypatch, finished_ru
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
 @pytest.mark.slow
-def test_the_compiled_path_follows_the_eager_one(finished_run):
+def test_the_compiled_path_follows_the_eager_one(finished_run, monkeypatch):
+    monkeypatch.setattr("torch._inductor.config.cpp.vec_isa_ok", True)  # or it first compiles a probe for each
     assert "Compiling" in train(*TINY, "trainer.compile=true", "hydra.run.dir=run").succeeded().err
     assert curve("run", "train/loss")[:2] == pytest.approx(curve(finished_run, "train/loss")[:2], rel=1e-2)
 
