@@ -84,3 +84,22 @@ def colouring(tmp_path_factory):
     (folder / "pairs.csv").write_text(pairs_csv(graphs(1500)))
     train(*PAIRS, f"data.path={folder}/pairs.csv", f"hydra.run.dir={folder}/run").succeeded()
     return folder / "run"
+
+
+@pytest.fixture(autouse=True, scope="session")
+def flops_counted_once():
+    """Hundreds of runs have the same tiny model."""
+    import torch
+
+    from enso.training import recipe
+
+    count, known = recipe.count_flops, {}
+
+    def count_once(own, sample):
+        key = str([own.config[part] for part in ("model", "task", "episode", "solver")]), torch.cuda.is_available()
+        if key not in known:
+            known[key] = count(own, sample)
+        return known[key]
+
+    with mock.patch.object(recipe, "count_flops", count_once):
+        yield

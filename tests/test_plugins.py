@@ -128,8 +128,8 @@ def test_the_recursive_baseline_learns_and_is_compared_at_equal_compute(finished
     small = [
         "task=sudoku4",
         "data.limit=2000",
-        "trainer.max_steps=200",
-        "trainer.val_check_interval=10",
+        "trainer.max_steps=120",
+        "trainer.val_check_interval=5",
         "eval.val_puzzles=8",
     ]
     quick = ["data.batch_size=32", "optim.lr=0.02", "model.episode=2"]

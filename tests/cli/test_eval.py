@@ -45,7 +45,7 @@ def test_every_row_of_a_file_is_scored_unless_limited():
 
 def test_the_jepa_solver_has_gradients_outside_training():
     Path("p.csv").write_text(kaggle_csv())
-    train(*TINY_JEPA, "data=file", "data.path=p.csv", "hydra.run.dir=run").succeeded()
+    train(*TINY_JEPA, "trainer.max_steps=4", "data=file", "data.path=p.csv", "hydra.run.dir=run").succeeded()
     for folder, step_size in (("still", 0), ("moved", 0.01)):
         outcome = evaluate(
             "checkpoint=run", "data=file", "data.path=p.csv", f"solver.step_size={step_size}", f"hydra.run.dir={folder}"

@@ -11,7 +11,7 @@ import yaml
 from enso.cli import sweep
 from enso.cli.hydra_app import CONF
 from enso.system.writing import as_text_cell
-from tests.commands import BRIEF, TINY, enso_command, figures, finish, start, train, wait_for
+from tests.commands import BRIEF, TINY, checkpoint, enso_command, figures, finish, start, train, wait_for
 from tests.samples import kaggle_csv
 
 pytestmark = pytest.mark.slow
@@ -39,8 +39,12 @@ def test_a_failed_job_spares_the_others_and_alone_is_redone():
     assert float(row["val/cell_acc_std"]) == pytest.approx(statistics.stdev(by_seed))
 
 
-def test_each_job_is_a_wandb_run_of_its_own_in_the_sweeps_group():
-    train("-m", *TINY, *BRIEF, "seed=0,1", "logger=wandb", "logger.offline=true", "hydra.sweep.dir=mine").succeeded()
+def test_each_job_has_its_batch_size_and_a_wandb_run_in_the_sweeps_group():
+    fixed = [override for override in TINY if not override.startswith("data.batch_size")]
+    train(
+        "-m", *fixed, *BRIEF, "data.batch_size=2,4", "logger=wandb", "logger.offline=true", "hydra.sweep.dir=mine"
+    ).succeeded()
+    assert [len(checkpoint(f"mine/{job}")["carried"]["latents"]) for job in "01"] == [2, 4]
     assert len({path.name for path in Path("mine").glob("*/wandb/offline-*/*.wandb")}) == 2
     groups = {yaml.safe_load(path.read_text())["logger"]["group"] for path in Path("mine").glob("*/config.yaml")}
     assert groups == {"sweep-mine"}

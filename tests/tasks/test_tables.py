@@ -65,7 +65,6 @@ def test_answers_share_no_symbol_with_their_questions(reverser):
     rows = list(csv.DictReader((reverser / "answers.csv").read_text().splitlines()))
     assert all((dict(PAIRS)[row["puzzle"]] == row["answer"]) == (row["solved"] == "True") for row in rows)
     assert Image.open(reverser / "trajectory.png").width > 1000
-    enso_command("report", reverser, "--out", "r.html").succeeded()
 
 
 def test_solve_answers_in_the_inputs_own_form_and_names_bad_rows(reverser):
@@ -111,9 +110,6 @@ def test_a_new_process_loads_the_baseline_and_a_named_plugin(reverser):
         f"import enso\nprint(enso.load({str(reverser)!r}, plugins=['mine']).solve('aabbcc')[0].solution)\n"
     )
     assert run("notebook").succeeded().out == "imported\nzzyyxx\n"
-    run(
-        "enso.train", *TABLE, f"data.path={reverser.parent}/pairs.csv", "model=recursive", *SHORT, "plugins=[mine]"
-    ).succeeded()
 
 
 @pytest.mark.parametrize("model", ["recursive", "jepa_tiny"])

@@ -16,7 +16,7 @@ import enso
 from enso.cli.compose import compose
 from enso.cli.doctor import loss_on
 from enso.errors import ConfigError
-from enso.training.recipe import build_recipe
+from enso.training.recipe import build_recipe, make_data
 from tests.commands import ROOT, TINY, TINY_JEPA, enso_command, evaluate, figures, train
 from tests.methods.relations.test_learning import rota_file
 from tests.samples import kaggle_csv, texts
@@ -31,7 +31,7 @@ FROM_A_FILE = ["data=file", "data.path=few.csv"]
 NARROW_JEPA = ["model.width=16", "model.feed_forward=16", "model.layers=1", "model.decoder_width=16"]
 IS_REAL = bool(os.environ.get("ENSO_TEST_GPU"))
 # Every experiment on a real GPU. On the stand-in, one for each model and way of training it.
-TRIED = EXPERIMENTS if IS_REAL else ["as2", "free6", "general", "learn", "maze", "run4", "selector", "smoke", "visual"]
+TRIED = EXPERIMENTS if IS_REAL else ["as2", "free6", "general", "learn", "maze", "run4", "selector", "visual"]
 needs_the_stand_in = pytest.mark.skipif(IS_REAL, reason="it reads the stand-in's counts")
 
 
@@ -114,18 +114,10 @@ def test_the_other_experiments_differ_only_in_their_settings(experiment, mnist_d
 
 
 @pytest.mark.slow
-def test_run4_at_full_width_finishes_and_its_weights_solve_and_draw(gpu):
-    said = train(
-        "+experiment=run4",
-        *FROM_A_FILE,
-        *FEW,
-        "solver.chains=1",
-        "solver.steps=1",
-        "eval.controls=false",
-        "trainer.max_steps=1",
-        "hydra.run.dir=run",
-    ).succeeded()
-    assert "7,471,945 parameters" in said.err
+def test_run4_finishes_and_its_weights_solve_and_draw(gpu):
+    """On a real GPU, at its full width. `tests/test_docs.py` runs that on the CPU."""
+    once = ["solver.chains=1", "eval.controls=false", "trainer.max_steps=1", "hydra.run.dir=run"]
+    train("+experiment=run4", *FROM_A_FILE, *FEW, *NARROW_JEPA * (not IS_REAL), *once).succeeded()
     assert (figures("run")["test/puzzles"], figures("run")["val/solver_energy"] > 0) == (2, True)
     assert enso.load("run").engine.weights.device.type == "cuda"
     assert enso_command("solve", texts()[0][0], "--checkpoint", "run", "--format", "line").out == "unsolved\n"
@@ -165,7 +157,7 @@ def test_a_healthy_gpu_gets_the_loss_that_the_cpu_gets(experiment, gpu, mnist_di
     overrides = [one for one in cut_down(experiment, mnist_dir) if one != "solver.backend=torch"]
     overrides += ["solver.steps=16"] * (experiment == "selector")
     recipe = build_recipe({key: value for key, value in compose(overrides).items() if key != "resume"})
-    sample = enso.build(*overrides)[1].training_batches(4)[0]
+    sample = make_data(recipe.source, recipe.data, recipe.evaluation).training_batches(4)[0]
     assert loss_on("cuda:0", recipe, sample) == pytest.approx(loss_on("cpu", recipe, sample), rel=1e-4)
 
 

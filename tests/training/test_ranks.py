@@ -84,12 +84,12 @@ def test_one_rank_and_two_get_the_same_counts_on_an_odd_set():
     assert figures("two") == pytest.approx(figures("one"))
 
 
-def test_a_two_by_two_sweep_on_two_ranks():
-    grid = ["loss.lambda_ic=0,0.5", "data.batch_size=2,4", "trainer.devices=2", "trainer.max_steps=3"]
+def test_a_sweep_on_two_ranks():
+    grid = ["loss.lambda_ic=0,0.5", "data.batch_size=2", "trainer.devices=2", "trainer.max_steps=3"]
     fixed = [override for override in TINY if not override.startswith(("data.batch_size", "trainer.max_steps", "loss"))]
     outcome = train("-m", *fixed, *grid, "hydra.sweep.dir=sweep").succeeded()
     assert "Ranked on validation" in outcome.out
-    for job, (weight, size) in enumerate([(0, 2), (0, 4), (0.5, 2), (0.5, 4)]):
+    for job, (weight, size) in enumerate([(0, 2), (0.5, 2)]):
         folder = Path("sweep", str(job))
         config, saved = yaml.safe_load((folder / "config.yaml").read_text()), checkpoint(folder)
         (row,) = [row for row in read_curves(folder / "metrics.csv") if row["step"] == 3]
@@ -99,7 +99,7 @@ def test_a_two_by_two_sweep_on_two_ranks():
             weight * row["curriculum/ramp"] * row["loss_raw/constraint"], rel=1e-3
         )
     with Path("sweep/sweep.csv").open() as stream:
-        assert len(list(csv.DictReader(stream))) == 4
+        assert len(list(csv.DictReader(stream))) == 2
 
 
 def test_a_visual_model_trains_on_two_ranks(mnist_dir):

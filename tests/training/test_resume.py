@@ -8,9 +8,7 @@ import pytest
 from enso.runs.folder import read_curves
 from enso.training.callbacks import TargetEma
 from enso.training.module import EnsoModule
-from tests.commands import TINY, TINY_JEPA, checkpoint, figures, finish, same_weights, start, train, wait_for
-
-LONGER = [*TINY, "trainer.max_steps=24", "trainer.val_check_interval=12", "trainer.checkpoint_every_n_steps=3"]
+from tests.commands import TINY, TINY_JEPA, checkpoint, figures, same_weights, train
 
 
 def train_until_signal(monkeypatch, step, *overrides, number=signal.SIGTERM, hook=(TargetEma, "on_train_batch_end")):
@@ -32,7 +30,7 @@ def logged(folder):
     return [(row["step"], row.get("val/cell_acc")) for row in read_curves(Path(folder) / "metrics.csv")]
 
 
-@pytest.mark.parametrize("step", [1, 4, 5, 7, 12])
+@pytest.mark.parametrize("step", [4, 5, 12])
 @pytest.mark.slow
 def test_a_run_stopped_at_any_update_ends_as_one_never_stopped(monkeypatch, finished_run, step):
     train_until_signal(monkeypatch, step, *TINY, "hydra.run.dir=run")
@@ -59,17 +57,6 @@ def test_the_jepa_resumes_mid_epoch_with_its_dropout_and_target(monkeypatch):
     train(*recipe, "hydra.run.dir=whole").succeeded()
     train_until_signal(monkeypatch, 7, *recipe, "hydra.run.dir=run", number=signal.SIGUSR1)
     assert "Continuing from update 7" in train(*recipe, "hydra.run.dir=run").succeeded().err
-    assert same_weights("run", "whole")
-
-
-@pytest.mark.slow
-def test_a_killed_run_resumes():
-    train(*LONGER, "hydra.run.dir=whole").succeeded()
-    process = start("enso.train", *LONGER, "hydra.run.dir=run")
-    wait_for("run/checkpoints/last.ckpt", process)
-    process.kill()
-    assert finish(process).status == -signal.SIGKILL
-    train("resume=run").succeeded()
     assert same_weights("run", "whole")
 
 

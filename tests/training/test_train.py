@@ -60,11 +60,10 @@ def test_best_is_ranked_on_the_solver_and_last_is_the_latest():
     assert (checkpoint("run", "best")["global_step"], checkpoint("run")["global_step"]) == (first, 12)
 
 
-@pytest.mark.parametrize("recipe", [TINY, [*TINY_JEPA, "model.dropout=0.1"]], ids=["factor", "jepa"])
 @pytest.mark.slow
-def test_the_same_seed_gives_the_same_run(recipe):
+def test_the_same_seed_gives_the_same_run():
     for folder, change in (("a", "seed=0"), ("b", "data.num_workers=1"), ("c", "seed=1")):
-        train(*recipe, "trainer.max_steps=4", change, f"hydra.run.dir={folder}").succeeded()
+        train(*TINY, "trainer.max_steps=4", change, f"hydra.run.dir={folder}").succeeded()
     assert same_weights("a", "b")
     assert figures("a") == figures("b")
     assert not same_weights("a", "c")

@@ -1,7 +1,6 @@
 """The page of a model that learned from a user's table, in a browser."""
 
 import json
-import warnings
 from itertools import permutations
 
 import numpy as np
@@ -10,6 +9,7 @@ from playwright.sync_api import expect
 
 import enso
 from enso.web.table import create_table_app
+from tests.commands import train
 from tests.samples import is_coloured
 from tests.web.browsing import paste, press_solve, served
 
@@ -18,9 +18,11 @@ DAYS, NURSES = ["Monday early", "Tuesday", "Wednesday", "<b>Thu"], ["Annabelle-L
 
 
 def learned(folder, rows):
-    with warnings.catch_warnings(action="ignore"):
-        enso.learn([dict(zip(DAYS, row, strict=True)) for row in rows]).save(folder / "mine.safetensors")
-    return folder / "mine.safetensors"
+    (folder / "rows.csv").write_text("".join(",".join(row) + "\n" for row in (DAYS, *rows)))
+    train(
+        "+experiment=learn", f"data.path={folder}/rows.csv", "trainer.max_steps=100", f"hydra.run.dir={folder}/run"
+    ).succeeded()
+    return folder / "run/weights.safetensors"
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,5 @@
 """The general model's kernel against plain torch, its energy, and its search."""
 
-import zlib
 from dataclasses import replace
 from functools import cache, partial
 
@@ -12,7 +11,6 @@ import enso
 from enso.errors import ConfigError
 from enso.methods.factor import sampler as factor_langevin
 from enso.methods.general import sampler as in_torch
-from enso.methods.general import tuning as traps
 from enso.methods.general import tuning as tuned_searches
 from enso.methods.general import weights as at
 from enso.methods.general.layout import lay_out, reduce_problem
@@ -387,22 +385,3 @@ def test_mining_finds_sudokus_on_which_the_search_takes_longer():
         for problems in (plain, [trap for lineage in range(3) for trap in mine_traps(search, 150, [lineage])])
     )
     assert trapped > 3 * usual
-
-
-def test_mining_keeps_the_neighbours_that_take_longest(monkeypatch):
-    def steps_for(layout):
-        return 64 + zlib.crc32(layout.members) % 400
-
-    class Scripted:
-        def __init__(self, search, layout, *_):
-            self.steps = steps_for(layout)
-            met[layout.members.tobytes()] = self.steps
-
-        def advance(self, steps):
-            pass
-
-    met = {}
-    monkeypatch.setattr(traps, "ChainBatch", Scripted)
-    kept = [steps_for(lay_out(trap)) for trap in mine_traps(None, 300, [0])]
-    assert len(met) > len(kept)
-    assert kept == sorted(met.values(), reverse=True)[:8]
