@@ -11,6 +11,7 @@ import yaml
 
 from enso import plugins
 from enso.errors import ConfigError
+from enso.runs.folder import read_curves
 from tests.commands import TINY, code_blocks, curve, enso_command, evaluate, figures, run, train
 
 OTHER_PARTS = """
@@ -128,13 +129,15 @@ def test_the_recursive_baseline_learns_and_is_compared_at_equal_compute(finished
     small = [
         "task=sudoku4",
         "data.limit=2000",
-        "trainer.max_steps=120",
-        "trainer.val_check_interval=5",
+        "trainer.max_steps=200",
+        "trainer.val_check_interval=10",
         "eval.val_puzzles=8",
     ]
     quick = ["data.batch_size=32", "optim.lr=0.02", "model.episode=2"]
     train("+experiment=recursive6", *small, *quick, "hydra.run.dir=run").succeeded()
     assert figures("run")["test/cell_acc"] > 0.8
     enso_command("report", "run", finished_run, "--out", "r.html").succeeded()
-    assert f"Within {curve(finished_run, 'compute/flops')[-1]:.3g} FLOPs" in Path("r.html").read_text()
+    first_validation = next(row for row in read_curves(Path("run/metrics.csv")) if "val/puzzle_acc" in row)
+    assert curve(finished_run, "compute/flops")[-1] < (budget := first_validation["compute/flops"])
+    assert f"Within {budget:.3g} FLOPs" in Path("r.html").read_text()
     assert Path("r_plots/compute.png").exists()
