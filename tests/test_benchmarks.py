@@ -75,7 +75,10 @@ def test_the_pairs_benchmark_measures_checks_and_draws(script, capsys):
     assert re.search(r"\| sorting \| 8 \| \d+ s \| [\d.]+% \| [\d.]+% ", capsys.readouterr().out)
     assert Path("p.png").exists()
     script("learn_pairs", "tune", *common, BASELINE_SECONDS=0.1, TRIED={}).main()
-    assert 0 <= json.loads(capsys.readouterr().out)["shares"]["sorting"] <= 1
+    tuned = json.loads(capsys.readouterr().out)
+    assert (tuned["method"], tuned["setting"], list(tuned["shares"])) == ("tune", [], ["sorting"])
+    assert 0 <= tuned["shares"]["sorting"] <= 1
+    assert json.loads(Path("r.jsonl").read_text().splitlines()[-1]) == tuned
 
 
 def test_the_rule_learners_benchmarks_run(script, capsys):
