@@ -31,7 +31,8 @@ from enso.runs.folder import read_curves
 
 SETS = ("colouring", "sums", "sorting", "futoshiki", "jigsaw", "stars", "kakurasu", "maze", "sudoku")
 BUDGETS = (1, 4, 16, 64, 256, 1024, 4096)
-BASELINE_SECONDS = 100  # about what ours takes
+BASELINE_SECONDS = dict.fromkeys(SETS, 40) | {"maze": 100}  # what ours takes, or more
+TUNING_SECONDS = 50
 METHODS = {
     "ours": ["model=relations"],
     "no couplings": ["model=relations", "model.heads=0"],
@@ -145,7 +146,7 @@ def measure(data, name, seed, method, more=()):
     is_right, is_ours = getattr(pair_rules, name), "model=relations" in METHODS[method]
     if not is_ours:
         more = [
-            *length_for(BASELINE_SECONDS * (10 if "ten" in method else 1), [*source, *METHODS[method], *more]),
+            *length_for(BASELINE_SECONDS[name] * (10 if "ten" in method else 1), [*source, *METHODS[method], *more]),
             *more,
         ]
     with TemporaryDirectory() as folder:
@@ -271,7 +272,7 @@ def main():
                 for name in options.sets:
                     yield from measure(data, name, seed, method, more)
         if options.part == "tune":
-            yield from tune_baseline(data, options.sets, BASELINE_SECONDS / 2, more)
+            yield from tune_baseline(data, options.sets, TUNING_SECONDS, more)
         if is_all or options.part == "step":
             yield from (step_ratio(data, name, more) for name in options.sets)
         if is_all or options.part == "scale":

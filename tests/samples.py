@@ -67,7 +67,13 @@ def serving(handler):
 
 
 PAIRS = ["task=table", "data=file", "model=relations", "data.path=pairs.csv", "trainer.steps_per_epoch=40"]
-PAIRS += ["data.batch_size=64", "data.test_fraction=0.06", "eval.val_puzzles=4", "model.width=8"]
+PAIRS += [
+    "data.batch_size=64",
+    "data.test_fraction=0.06",
+    "eval.val_puzzles=4",
+    "model.width=8",
+    "trainer.max_epochs=6",
+]
 
 
 def graphs(count, seed=0):

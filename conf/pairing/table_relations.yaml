@@ -4,6 +4,7 @@ model:
   name: pair_relations
   rounds: 6  # of the question's encoder, in each update
   most_hidden: 1.0
+  firm_updates: 300  # the run then ends, unless the soft couplings have more to add. 0: train both to the end
 loss:
   terms:
     constraint: null
@@ -11,7 +12,6 @@ loss:
     sparsity: {weight: 1.0e-3}
     firm_paid: {weight: 1000.0, reduction: mean, curriculum: anneal}
     firm_mismatch: {weight: 1.0, reduction: mean}
-    firm_size: {weight: 12.0, reduction: mean, curriculum: ramp}
 solver:
   steps: 1024
   patience: 128
@@ -27,10 +27,10 @@ data:
   val_fraction: 0.02
   test_fraction: 0.04
 trainer:
-  max_epochs: 6
-  steps_per_epoch: 400
+  max_epochs: 48
+  steps_per_epoch: 50
   val_check_interval: 2400  # each validation fits the search anew
-  checkpoint_every_n_steps: 600
+  checkpoint_every_n_steps: 400
   log_every_n_steps: 100
   precision: 32-true
   compile: false

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -16,16 +16,23 @@ from enso.errors import ConfigError, DataError
 from enso.methods.relations.pairs import kernel
 from enso.methods.relations.pairs.calibration import fit_balances
 from enso.methods.relations.pairs.couplings import FirmCouplings, firm_couplings
-from enso.methods.relations.pairs.landscape import Couplings, Landscape
+from enso.methods.relations.pairs.landscape import FIRM_WEIGHT, Couplings, Landscape
 from enso.methods.relations.pairs.sampler import TorchChains
 from enso.methods.relations.pairs.search import Chains, draw_hyperparameters
+from enso.methods.relations.pairs.windows import Windows, cells_around, fit_windows
 from enso.runs.trained import load_trained
 from tests.commands import enso_command, evaluate, figures, run, same_weights, train
 from tests.samples import PAIRS, graphs, is_coloured, kaggle_csv, pairs_csv
 from tests.stand_in import stand_in_gpu
 from tests.training.test_resume import train_until_signal
 
-FEW = ["trainer.max_steps=24", "trainer.steps_per_epoch=4", "eval.val_puzzles=4", "eval.test_puzzles=4"]
+FEW = [
+    "trainer.max_steps=24",
+    "model.firm_updates=8",
+    "trainer.steps_per_epoch=4",
+    "eval.val_puzzles=4",
+    "eval.test_puzzles=4",
+]
 NEW = graphs(30, seed=1)
 
 
@@ -112,19 +119,22 @@ def test_a_balance_that_is_missed_by_very_little_is_still_broken():
         Couplings(np.zeros((10, 2)), none, none, np.zeros((0, 2, 2))),
         np.outer(0.5 ** np.arange(10), [0, 1]),
     )
-    landscape = Landscape(free, free, weights[None], np.array([weights[:, 1] @ bits]))
+    landscape = Landscape(free, free, weights[None], np.array([weights[:, 1] @ bits]), np.zeros(2))
     assert landscape.energy(bits) == 0 < 100 < landscape.energy(bits ^ (np.arange(10) == 9))
 
 
 def random_landscape(random):
     def couplings(tables, own):
-        cells, others = np.array(list(combinations(range(5), 2))).T
+        cells, others = np.array(list(combinations(range(6), 2))).T
         both = np.r_[cells, others], np.r_[others, cells], np.concatenate([tables, tables.swapaxes(1, 2)])
         return Couplings(own, *(part[np.argsort(both[0], kind="stable")] for part in both))
 
-    firm = couplings(1.0 * (random.random((10, 3, 3)) < 0.15), 1.0 * (random.random((5, 3)) < 0.15))
-    soft = couplings(random.normal(size=(10, 3, 3)), random.random((5, 3)))
-    return Landscape(firm, soft, 0.2 * random.normal(size=(2, 5, 3)), 0.2 * random.normal(size=2))
+    firm = couplings(1.0 * (random.random((15, 3, 3)) < 0.15), 1.0 * (random.random((6, 3)) < 0.15))
+    soft = couplings(random.normal(size=(15, 3, 3)), random.random((6, 3)))
+    weights = random.choice([-1.0, 0, 0, 0, 0, 1], (4, 9, 4, 1))
+    windows = Windows(np.tile([1, 2, 3], (6, 1)), cells_around(6, 3), weights)
+    balances = 0.2 * random.normal(size=(2, 6, 3)), 0.2 * random.normal(size=2)
+    return Landscape(firm, soft, *balances, np.array([0, 1.0, 0]), windows)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -136,14 +146,63 @@ def test_the_kernel_and_torch_take_the_same_steps_down_the_landscapes_energy(see
     ours, plain = Chains(graph, random), TorchChains([graph], 3, "cpu")
     ours.restart(numbers)
     plain.restart(torch.tensor(numbers))
-    cells = np.arange(5).repeat(np.diff(graph.first_of_cell))
+    cells = np.arange(6).repeat(np.diff(graph.first_of_cell))
     for _ in range(4):
         ours.advance(1)
         choices, (firm, soft) = plain.step(torch.zeros(plain.beliefs.shape))
         np.testing.assert_allclose(ours.state.beliefs, plain.beliefs[0, cells, graph.symbols], atol=5e-3)
     energies = [landscape.energy(answer) for answer in choices[0].T.numpy()]
-    np.testing.assert_allclose(1000 * firm[0] + soft[0], energies, rtol=1e-4, atol=0.01)
-    np.testing.assert_allclose(ours.lowest, [landscape.energy(ours.answer(lane)) for lane in range(16)], atol=0.02)
+    np.testing.assert_allclose(FIRM_WEIGHT * firm[0] + soft[0], energies, rtol=1e-4, atol=0.01)
+    np.testing.assert_allclose(ours.lowest, [landscape.energy(ours.answer(lane)) for lane in range(16)], 1e-5, 0.02)
+
+
+def test_a_cells_gain_is_what_changing_it_would_save():
+    landscape = random_landscape(random := np.random.default_rng(0))
+    firm = replace(landscape, balance_weights=np.zeros((0, 6, 3)), balance_targets=np.zeros(0))
+    answer = random.integers(0, 3, 6)
+    changed = [[firm.energy(np.where(np.arange(6) == at, new, answer)) for new in range(3)] for at in range(6)]
+    assert firm.gains(answer) == pytest.approx(firm.energy(answer) - np.min(changed, 1), abs=0.1 * FIRM_WEIGHT + 1)
+
+
+def test_windows_learn_that_a_number_counts_the_mines_around_it():
+    random, around = np.random.default_rng(0), cells_around(16, 4)
+    mines = 1 * (random.random((2100, 16)) < 0.25)
+    counts = np.pad(mines, ((0, 0), (0, 1)))[:, around].sum(-1)
+    shown = np.where((mines == 0) & (counts < 3) & (random.random(mines.shape) < 0.5), 1 + counts, 0)
+    kinds, weights = fit_windows(shown[:2000], mines[:2000], around, (4, 2))
+    for question, label, count in zip(shown[2000:], mines[2000:], counts[2000:], strict=True):
+        windows, changed = Windows(kinds[question], around, weights), label ^ (np.arange(16) == question.argmin())
+        is_off = (question > 0) & (np.append(changed, 0)[around].sum(-1) != count)
+        assert not windows.paid(label).any() and windows.paid(changed)[is_off].all()
+        assert windows.paid(changed).any() == is_off.any()
+
+
+@pytest.mark.parametrize(("wrong_labels", "is_kept"), [(0, False), (200, True)])
+def test_a_few_rows_refute_a_coupling_unless_wrong_labels_break_all_of_them_as_often(wrong_labels, is_kept):
+    couplings, random = FirmCouplings(1, 1, 40, 2), np.random.default_rng(0)
+    answers = random.integers(0, 2, (2000, 20)).repeat(2, 1)
+    answers[:3, :2] = 0, 1
+    answers[3 + np.arange(wrong_labels), random.integers(2, 40, wrong_labels)] ^= 1
+    fixed, firsts = couplings.amounts["fixed"].data[0], 4 * np.arange(20)
+    fixed[firsts, firsts + 3] = 1 / 12
+    couplings.prune(torch.zeros(2000, 1, dtype=torch.long), torch.eye(2)[answers])
+    assert (fixed[firsts, firsts + 3] > 0).tolist() == [is_kept] + [True] * 19
+
+
+@pytest.mark.slow
+def test_it_finds_the_largest_party_in_which_no_two_quarrel_and_stops_training_early():
+    parties, ends = (np.arange(256)[:, None] >> np.arange(8)) & 1, np.array(list(combinations(range(8), 2)))
+    quarrels = (random := np.random.default_rng(0)).random((1530, 28)) < 0.3
+    sizes = parties.sum(1) * (1 * quarrels @ parties[:, ends].prod(-1).T == 0)
+    labels = parties[(sizes + random.random(sizes.shape) / 2).argmax(1)]
+    pairs = [
+        ("".join(np.where(q, "q", "f")), "".join(np.where(a, "i", "o"))) for q, a in zip(quarrels, labels, strict=True)
+    ]
+    Path("pairs.csv").write_text(pairs_csv(pairs[30:]))
+    train(*PAIRS, "model.firm_updates=60", "trainer.steps_per_epoch=15", "hydra.run.dir=run").succeeded()
+    answers = solved(enso.load("run"), [question for question, _ in pairs[:30]])
+    found = [sum((cell == "i") << at for at, cell in enumerate(answer)) for answer in answers]
+    assert (sizes[np.arange(30), found] == sizes[:30].max(1)).all() and figures("run")["best_step"] == 60
 
 
 def test_the_torch_search_colours_graphs_too(colouring):
@@ -156,11 +215,15 @@ def test_the_torch_search_colours_graphs_too(colouring):
 @pytest.mark.slow
 def test_it_resumes_exactly_and_runs_on_two_ranks_and_on_the_stand_in(monkeypatch):
     letters = np.random.default_rng(0).choice(list("abc"), (300, 9))
-    Path("pairs.csv").write_text(pairs_csv([("".join(row), "".join(sorted(row))) for row in letters]))
+    Path("pairs.csv").write_text(
+        pairs_csv([("".join(row), "".join(sorted(other))) for row, other in pairwise(letters)])
+    )
     train(*PAIRS, *FEW, "hydra.run.dir=whole").succeeded()
     train_until_signal(monkeypatch, 10, *PAIRS, *FEW, "hydra.run.dir=cut")
     train("resume=cut").succeeded()
-    assert same_weights("whole", "cut")
+    assert (
+        same_weights("whole", "cut") and figures("cut")["best_step"] == 24
+    )  # it went on, since no firm rule was found
     evaluate("checkpoint=cut", "eval.test_puzzles=4", "hydra.run.dir=again").succeeded()
     assert figures("again")["test/solver_energy"] == figures("cut")["test/solver_energy"]
     run("enso.train", *PAIRS, *FEW, "trainer.devices=2", "hydra.run.dir=two").succeeded()

@@ -17,11 +17,14 @@ The soft couplings are the JEPA's prediction error, |z_i - target(a_i)|^2.
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.utils import parameters_to_vector
 
 Costs = tuple[Tensor, Tensor]  # the mean over true pairs, and over mismatched ones
 _PACE = 12.0  # couplings move faster than the encoder's weights, at one learning rate
 _MOST_PLANES, _TIES = 4, 3  # the ties are for each question cell
 _ROWS_FOR_A_TIE, _MOST_WORK_FOR_TIES = 512, 2**31  # the work is Q * S * (C * V)^2. A larger task has no ties
+_COUNTED_TOGETHER = 1024
+_FEWEST_EXPECTED, _PLAINLY_EXPECTED = 12, 100  # times that chance would have broken a coupling
 
 
 class FirmCouplings(nn.Module):
@@ -72,10 +75,6 @@ class FirmCouplings(nn.Module):
             amount.clamp_(0, 1 / _PACE)
         self.amounts["fixed"].view(self.cells, self.symbols, self.cells, -1).diagonal(0, 0, 2).zero_()
 
-    def size(self) -> Tensor:
-        """How many couplings are on."""
-        return _PACE * torch.stack([amount.sum() for amount in self.amounts.values()]).sum()
-
     def _tied(self, questions: Tensor, held: Tensor) -> Tensor:  # [B, Q], [B, C, V] -> the mean cost
         (is_known, answers), (first, second), tie = held.max(-1), self.ends, self.amounts["tie"]
         tables = torch.arange(first.numel(), device=held.device).view(first.shape) * self.question_symbols
@@ -102,6 +101,26 @@ class FirmCouplings(nn.Module):
         return _PACE * (paid + self._tied(questions, held)), _PACE * (
             mismatched + self._tied(questions.roll(1, 0), held)
         )
+
+    def prune(self, questions: Tensor, held: Tensor) -> None:  # [B, Q], [B, C, V]
+        """Switches off the couplings that these pairs pay for, or that chance would break in too few of them.
+
+        A batch seldom holds the rare pair that refutes a coupling. Wrong labels break even the true couplings, so each
+        may be paid about as often as the plainest are.
+        """
+        amounts = list(self.amounts.values())
+        paid, expected = counts = amounts[0].new_zeros(2, sum(part.numel() for part in amounts))
+        for some in zip(questions.split(_COUNTED_TOGETHER), held.split(_COUNTED_TOGETHER), strict=True):
+            with torch.enable_grad():
+                costs = self.costs(*some)
+            for count, cost in zip(counts, costs, strict=True):
+                slopes = torch.autograd.grad(cost, amounts, retain_graph=True)
+                count.add_(parameters_to_vector(slopes), alpha=len(some[0]) / _PACE)
+        is_clear = (_PACE * parameters_to_vector(amounts) > 0.5) & (expected > _PLAINLY_EXPECTED)
+        noise = paid[is_clear].sum() / expected[is_clear].sum().clamp(min=1)
+        is_kept = (expected >= _FEWEST_EXPECTED) & (paid < 0.5 + 4 * noise * expected + 4 * (noise * expected).sqrt())
+        for part, flags in zip(amounts, is_kept.split([part.numel() for part in amounts]), strict=True):
+            part.data.mul_(flags.view_as(part))
 
     def rounded(self) -> dict[str, Tensor]:
         """Each coupling as on or off, and the ties' cells."""

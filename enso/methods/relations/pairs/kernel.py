@@ -8,7 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from enso.methods.relations.pairs.landscape import LEAST_FIRM, ROUNDING, TOLERANCE, Edges, Graph
+from enso.methods.relations.pairs.landscape import (
+    LEAST_FIRM,
+    OBJECTIVE_WEIGHT,
+    ROUNDING,
+    TOLERANCE,
+    Edges,
+    Graph,
+    Nogoods,
+)
 from enso.samplers.simd import (
     LANES,
     NOISE_TABLE,
@@ -25,7 +33,9 @@ from enso.samplers.simd import (
 from enso.system.compiled import compiled, inlined
 from enso.tasks.problem import Array
 
-GAIN, BALANCE_GAIN, SOFT_GAIN, NOISE, RATE, HOLD, FATIGUE, BLAME, FATIGUE_RATE, MULTIPLIER_RATE = range(10)
+GAIN, BALANCE_GAIN, SOFT_GAIN, NOISE, RATE, HOLD, FATIGUE, BLAME, FATIGUE_RATE, MULTIPLIER_RATE, OBJECTIVE_GAIN = range(
+    11
+)
 LOWEST_LOGIT = -60.0  # in bits below the cell's highest
 
 
@@ -38,7 +48,7 @@ class State(NamedTuple):
     chosen: Array  # [N, R], 1 or 0
     errors: Array  # [K, R], of the balances under the beliefs
     multipliers: Array  # [K, R]
-    energies: Array  # [2, R], firm and soft, of the latest choices
+    energies: Array  # [2, R], firm and the rest, of the latest choices
     lowest: Array  # [2, R]
     lowest_at: Array  # [R], the step
     best: Array  # [N, R], the choices there
@@ -72,6 +82,26 @@ def _paid(edges: Edges, chosen: Array) -> Any:
 
 
 @inlined
+def _beyond_firm(graph: Graph, chosen: Array) -> Any:
+    count = spread(np.float32(0))
+    for at in range(len(graph.objective)):
+        count = count + load_spread(graph.objective, at) * load(chosen, at * LANES)
+    return spread(np.float32(OBJECTIVE_WEIGHT)) * count + _paid(graph.soft, chosen)
+
+
+@inlined
+def _all_hold(nogoods: Nogoods, one: int, beliefs: Array, but: int) -> Any:
+    product = spread(np.float32(1))
+    for place in range(nogoods.members.shape[1]):
+        member = nogoods.members[one, place]
+        if member < 0:
+            break
+        if member != but:
+            product = product * load(beliefs, member * LANES)
+    return product
+
+
+@inlined
 def _add_to_errors(weights: Array, state: State, first: int, last: int, sign: float) -> None:
     count = weights.shape[1]
     for at in range(first + 1, last):
@@ -89,6 +119,8 @@ def _move_cell(graph: Graph, params: Array, state: State, noise: Array, first: i
     for at in range(first, last):
         belief, tiredness = load(state.beliefs, at * LANES), load(state.tiredness, at * LANES)
         slope, imbalance = _slope(graph.firm, state.beliefs, at), zero
+        for place in range(graph.nogoods.starts[at], graph.nogoods.starts[at + 1]):
+            slope = slope + _all_hold(graph.nogoods, graph.nogoods.sets[place], state.beliefs, at)
         for k in range(count if at > first else 0):
             weight, error = load_spread(weights, at * count + k), load(state.errors, k * LANES)
             imbalance = imbalance + weight * (error + error + weight + load(state.multipliers, k * LANES))
@@ -96,6 +128,7 @@ def _move_cell(graph: Graph, params: Array, state: State, noise: Array, first: i
         drive = load(params, NOISE * LANES) * load(noise, np.int64(state.random[0] >> np.uint64(40)) % NOISE_TABLE)
         drive = drive + load(params, HOLD * LANES) * belief - tiredness
         drive = drive - load(params, GAIN * LANES) * slope - load(params, BALANCE_GAIN * LANES) * imbalance
+        drive = drive - load(params, OBJECTIVE_GAIN * LANES) * load_spread(graph.objective, at)
         if uses_soft:
             drive = drive - load(params, SOFT_GAIN * LANES) * _slope(graph.soft, state.beliefs, at)
         logit = load(state.logits, at * LANES)
@@ -147,13 +180,15 @@ def advance(graph: Graph, params: Array, state: State, noise: Array, start: int,
             if last - first > 1:
                 _move_cell(graph, params, state, noise, first, last, uses_soft)
         firm = _paid(graph.firm, state.chosen) + _imbalance(graph, params, state, 1.0)
+        for one in range(len(graph.nogoods.members)):
+            firm = firm + _all_hold(graph.nogoods, one, state.chosen, -1)
         store(state.energies, 0, (firm + spread(np.float32(LEAST_FIRM))) * is_above(firm, spread(np.float32(ROUNDING))))
         has_soft = False  # it is the dear part, and matters only to choices that may be the best
         for lane in range(LANES):
             paid = state.energies[0, lane]
             if paid == 0 or paid < lowest[0, lane] - TOLERANCE:
                 if not has_soft:
-                    store(state.energies, LANES, _paid(graph.soft, state.chosen))
+                    store(state.energies, LANES, _beyond_firm(graph, state.chosen))
                     has_soft = True
                 if paid < lowest[0, lane] or state.energies[1, lane] < lowest[1, lane] - TOLERANCE:
                     lowest[0, lane], lowest[1, lane], state.lowest_at[lane] = paid, state.energies[1, lane], step

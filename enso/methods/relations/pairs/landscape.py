@@ -1,6 +1,7 @@
 """The energy of every answer to one question, as plain arrays.
 
-    energy = FIRM_WEIGHT * (firm couplings paid + squared error of the balances) + soft couplings paid
+    energy = FIRM_WEIGHT * (firm couplings and windows paid + squared error of the balances)
+           + OBJECTIVE_WEIGHT * objective + soft couplings paid
 
 Symbols count from 0 here. A candidate is `cell * V + symbol`.
 """
@@ -10,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from enso.methods.relations.pairs.windows import SIZE, Windows
 from enso.tasks.problem import Array
 
-FIRM_WEIGHT = 1000.0  # so that no habit of the training rows outweighs a firm coupling
+FIRM_WEIGHT, OBJECTIVE_WEIGHT = 1e5, 100.0  # so that no habit outweighs the objective, and neither outweighs a rule
 TOLERANCE = 1e-3  # energies that are closer count as equal
 ROUNDING = 1e-7  # a firm energy below this is 0
 LEAST_FIRM = 0.1  # is added to any other, since a balance may be missed by very little
@@ -29,13 +31,15 @@ class Couplings(NamedTuple):
 
     def field(self, answer: Array) -> Array:  # [C] -> [C, V]
         """What each symbol would pay in each cell, with the other cells as they are. A cell at -1 is left out."""
-        field, shown = self.own.astype(float), np.flatnonzero(answer[self.others] >= 0)
-        np.add.at(field, self.cells[shown], self.tables[shown, :, answer[self.others[shown]]])
-        return field
+        shown = np.flatnonzero(answer[self.others] >= 0)
+        cells, costs = self.cells[shown], self.tables[shown, :, answer[self.others[shown]]]
+        return self.own + np.column_stack([np.bincount(cells, column, len(answer)) for column in costs.T])
 
     def paid(self, answer: Array) -> Array:  # [C] -> [C]
         """A pair's cost is shared by its cells."""
-        return np.where(answer >= 0, (self.own + self.field(answer))[np.arange(len(answer)), answer] / 2, 0)
+        ours, theirs = answer[self.cells], answer[self.others]
+        pairs = np.bincount(self.cells, self.tables[np.arange(len(ours)), ours, theirs] * (theirs >= 0), len(answer))
+        return np.where(answer >= 0, self.own[np.arange(len(answer)), answer] + pairs / 2, 0)
 
     def among(self, is_open: Array) -> "Edges":
         place = is_open.cumsum().reshape(is_open.shape) - 1
@@ -56,6 +60,20 @@ class Edges(NamedTuple):
     weights: Array  # [E]
 
 
+class Nogoods(NamedTuple):
+    """Sets of open candidates that pay if all are chosen, and the sets that each candidate is in."""
+
+    members: Array  # [G, 9], padded with -1
+    starts: Array  # [N + 1]
+    sets: Array  # [E]
+
+    @classmethod
+    def of(cls, members: Array, candidates: int) -> "Nogoods":
+        sets, candidate = np.nonzero(members >= 0)[0], members[members >= 0]
+        starts = np.append(0, np.bincount(candidate, minlength=candidates).cumsum())
+        return cls(np.ascontiguousarray(np.sort(members)[:, ::-1]), starts, sets[candidate.argsort(kind="stable")])
+
+
 class Graph(NamedTuple):
     """What a search reads. A cell's first candidate has no weight in the balances: their targets hold it."""
 
@@ -63,6 +81,8 @@ class Graph(NamedTuple):
     first_of_cell: Array  # [C + 1]
     firm: Edges
     soft: Edges
+    nogoods: Nogoods
+    objective: Array  # [N]
     balance_weights: Array  # [N, K]
     balance_targets: Array  # [K]
 
@@ -73,6 +93,12 @@ class Landscape:
     soft: Couplings
     balance_weights: Array  # [K, C, V]
     balance_targets: Array  # [K]
+    objective: Array  # [V], what a cell pays for each symbol: 0 or 1
+    windows: Windows | None = None
+
+    def paid(self, answer: Array) -> Array:  # [C] -> [C]
+        """For firm couplings and windows."""
+        return self.firm.paid(answer) + (self.windows.paid(answer) if self.windows else 0)
 
     def errors(self, answer: Array) -> Array:  # [C] -> [K]
         """None, if a cell is left out."""
@@ -80,24 +106,32 @@ class Landscape:
         return (held.sum(1, dtype=float) - self.balance_targets) * (answer >= 0).all()
 
     def firm_energy(self, answer: Array) -> float:
-        energy = float(self.firm.paid(answer).sum() + np.square(self.errors(answer)).sum())
+        energy = float(self.paid(answer).sum() + np.square(self.errors(answer)).sum())
         return energy + LEAST_FIRM if energy > ROUNDING else 0.0
 
+    def count(self, answer: Array) -> float:
+        return float(self.objective[answer[answer >= 0]].sum())
+
+    def terms(self, answer: Array) -> dict[str, float]:
+        weighted = {"firm": FIRM_WEIGHT * self.firm_energy(answer), "objective": OBJECTIVE_WEIGHT * self.count(answer)}
+        return weighted | {"soft": float(self.soft.paid(answer).sum())}
+
     def energy(self, answer: Array) -> float:
-        return FIRM_WEIGHT * self.firm_energy(answer) + float(self.soft.paid(answer).sum())
+        return sum(self.terms(answer).values())
 
     def gains(self, answer: Array) -> Array:  # [C] -> [C]
         """How far the energy would fall if each cell alone took its best symbol."""
         at, weights = np.arange(len(answer)), self.balance_weights
         errors = self.errors(answer)[:, None, None] + weights - weights[:, at, answer, None]
-        field = FIRM_WEIGHT * (self.firm.field(answer) + np.square(errors).sum(0)) + self.soft.field(answer)
+        firm = self.firm.field(answer) + np.square(errors).sum(0) + (self.windows.field(answer) if self.windows else 0)
+        field = FIRM_WEIGHT * firm + OBJECTIVE_WEIGHT * self.objective + self.soft.field(answer)
         return np.where(answer >= 0, field[at, answer] - field.min(1), 0)
 
     def at_fault(self, answer: Array, fault_gain: float) -> Array:  # [C] -> cells, the likeliest first
         """Those that pay a firm coupling or could mend a balance. With none, those far from their lowest energy."""
-        gains = self.gains(answer)
-        is_faulty = (self.firm.paid(answer) > 0) | (gains > fault_gain)
-        if self.firm_energy(answer) and not self.firm.paid(answer).any():
+        gains, paid = self.gains(answer), self.paid(answer)
+        is_faulty = (paid > 0) | (gains > fault_gain)
+        if not paid.any() and np.square(self.errors(answer)).sum() > ROUNDING:
             is_faulty = gains >= gains.max() / 2
         order = np.argsort(-gains, kind="stable")
         return order[is_faulty[order]]
@@ -115,6 +149,9 @@ class Landscape:
             shared = abs(np.einsum("ku,kjv->juv", flat[:, cell], flat)).max((1, 2))
             shared[cell] = 0
             ties = np.maximum(ties, np.square(shared / (shared.max() or 1)) * (shared > TOLERANCE))
+        if self.windows:
+            members, cells = self.windows.nogoods(is_open), np.append(is_open.nonzero()[0], cell)
+            ties[np.setdiff1d(cells[members[((members >= 0) & (cells[members] == cell)).any(1)]], cell)] = 1
         return ties.clip(0, 1)
 
     def graph(self) -> Graph:
@@ -131,6 +168,8 @@ class Landscape:
             np.append(0, is_open.sum(1).cumsum()),
             self.firm.among(is_open),
             self.soft.among(is_open),
+            Nogoods.of(self.windows.nogoods(is_open) if self.windows else np.zeros((0, SIZE), int), len(cells)),
+            self.objective[symbols].astype(np.float32),
             weights,
             (self.balance_targets - first.sum(1)).astype(np.float32),
         )

@@ -1,8 +1,10 @@
-"""`relations` with a question. It learns E(question, answer) in three parts:
+"""`relations` with a question. It learns E(question, answer) in five parts:
 
     firm couplings   which right answers never pay for
     balances         sums that the question fixes (`calibration.py`)
-    soft couplings   the JEPA's prediction error, which ranks the answers that the first two allow
+    windows          sums that hold around each kind of cell in a grid (`windows.py`)
+    an objective     a symbol that the labels use as little, or as much, as the rules allow
+    soft couplings   the JEPA's prediction error, which ranks the answers that the rest allow
 
 A label may be any one of many right answers.
 """
@@ -22,6 +24,7 @@ from enso.methods.relations.model import Symbols
 from enso.methods.relations.pairs.couplings import FirmCouplings, Predictor, QuestionEncoder, both_ways, firm_couplings
 from enso.methods.relations.pairs.landscape import TOLERANCE, Couplings, Landscape
 from enso.methods.relations.pairs.search import draw_hyperparameters
+from enso.methods.relations.pairs.windows import NO_WINDOWS, Windows, cells_around
 from enso.models.base import MODELS, Batch, JointEmbeddingModel, Outputs, frozen_copy
 from enso.samplers.simd import LANES
 from enso.system.settings import Count, Fraction, Whole, build
@@ -44,15 +47,20 @@ def _as_couplings(own: Tensor, cells: Tensor, others: Tensor, tables: Tensor) ->
 class PairJepa(JointEmbeddingModel):
     """`answer_symbols` are the task's numbers of the symbols that answers hold. Inside, they count from 0.
 
-    With no heads, it has no couplings between cells.
+    With no heads, it has no couplings between cells. The firm couplings are trained for `firm_updates`, and training
+    then ends if the soft ones have nothing to add. With 0, both are trained to the end.
     """
 
     rollout, sampler, is_dense = "pair_episodes", "pair_langevin", False
+    is_firm_fixed = False
     predictor: Predictor
     symbols: Tensor  # [V], the task's number of each
     places: Tensor  # for each of the task's numbers, its place among `symbols`, or -1
     balance_weights: Tensor  # [K, C, V]
     balance_predictor: Tensor  # [K, Q, S]
+    window_kinds: Tensor  # [S, V]
+    window_weights: Tensor  # [M, 9, M, 3]
+    objective: Tensor  # [V]
     hyperparameters: Tensor  # [P, R], of the search
     pair_scale: Tensor  # of the soft couplings between cells
     fault_gain: Tensor  # a cell is at fault if changing it would lower the energy by more
@@ -63,12 +71,12 @@ class PairJepa(JointEmbeddingModel):
         cells: Count,
         alphabet: Count,
         answer_symbols: Sequence[Count],
-        rows: Count,
         columns: Whole = 0,
         width: Count = 32,
         heads: Whole = 4,
         rounds: Count = 6,
         most_hidden: Fraction = 1.0,
+        firm_updates: Whole = 0,
     ) -> None:
         super().__init__()
         symbols = len(answer_symbols)
@@ -80,8 +88,9 @@ class PairJepa(JointEmbeddingModel):
         )
         require(max(answer_symbols, default=math.inf) <= alphabet, "model.answer_symbols must be among the task's.")
         require(not cells % (columns or 1), f"Answers of {cells:,} cells do not fill rows of task.columns={columns}.")
-        self.question_cells, self.cells, self.rows, self.has_couplings = question_cells, cells, rows, bool(heads)
+        self.question_cells, self.cells, self.has_couplings = question_cells, cells, bool(heads)
         self.width, self.rounds, self.most_hidden = width, rounds if columns else 2, most_hidden
+        self.firm_updates, self.around = firm_updates, cells_around(cells, columns) if columns else None
         self.episode = EPISODE * max(1, (columns + cells // columns) // 16) if columns else 1
         self.firm = FirmCouplings(question_cells, alphabet + 1, cells, symbols)
         self.question_encoder = QuestionEncoder(question_cells, alphabet + 1, cells, columns, width)
@@ -93,6 +102,9 @@ class PairJepa(JointEmbeddingModel):
         self.places[self.symbols] = torch.arange(symbols)
         self.register_buffer("balance_weights", torch.zeros(0, cells, symbols))
         self.register_buffer("balance_predictor", torch.zeros(0, question_cells, alphabet + 1))
+        self.register_buffer("window_kinds", torch.zeros(alphabet + 1, symbols, dtype=torch.long))
+        self.register_buffer("window_weights", torch.tensor(NO_WINDOWS))
+        self.register_buffer("objective", torch.zeros(symbols))
         self.register_buffer("hyperparameters", torch.tensor(draw_hyperparameters(LANES, np.random.default_rng(0))))
         self.register_buffer("pair_scale", torch.tensor(0.0))
         self.register_buffer("fault_gain", torch.tensor(math.inf))
@@ -114,7 +126,6 @@ class PairJepa(JointEmbeddingModel):
             "answer_symbols": np.unique(answers[answers > 0]).tolist(),
             "columns": task.columns or square,
             **values,
-            "rows": len(store),
         }
 
     @classmethod
@@ -129,15 +140,19 @@ class PairJepa(JointEmbeddingModel):
         return [Calibration()]
 
     def _load_from_state_dict(self, state: Any, prefix: str, *given: object, **named: Any) -> None:  # type: ignore[override]
-        """The number of balances is learned."""
-        count = len(state[f"{prefix}balance_weights"])
-        for name in ("balance_weights", "balance_predictor"):
-            setattr(self, name, self.hyperparameters.new_zeros(count, *getattr(self, name).shape[1:]))
+        """The numbers of balances and of kinds are learned."""
+        for name in ("balance_weights", "balance_predictor", "window_weights"):
+            setattr(self, name, self.hyperparameters.new_zeros(state[prefix + name].shape))
         super()._load_from_state_dict(state, prefix, *given, **named)
 
     def held(self, labels: Tensor) -> tuple[Tensor, Tensor]:  # -> places from 1, [B, C]; and as flags, [B, C, V]
         places = self.places[labels[:, : self.cells]] + 1
         return places, F.one_hot(places, len(self.symbols) + 1)[..., 1:].float()
+
+    def plane(self, questions: Array) -> Array:  # [..., Q] -> [..., C]
+        """What windows see of a question: its first cells, if it has as many as the answer."""
+        is_long = self.question_cells >= self.cells
+        return questions[..., : self.cells] if is_long else np.zeros((*questions.shape[:-1], self.cells), int)
 
     def blank_state(self, count: int) -> Tensor:  # -> [B, C, H]
         return torch.zeros(count, self.cells, self.width, device=self.device)
@@ -154,9 +169,11 @@ class PairJepa(JointEmbeddingModel):
 
     def contrast(self, puzzles: Tensor, labels: Tensor) -> dict[str, Tensor]:
         """What the firm couplings' loss terms need."""
+        if self.is_firm_fixed:
+            return dict.fromkeys(("paid", "mismatched"), self.pair_scale.new_zeros(()))
         with torch.autocast(self.device.type, enabled=False):
             paid, mismatched = self.firm.costs(puzzles[:, : self.question_cells], self.held(labels)[1])
-        return {"paid": paid, "mismatched": mismatched, "size": self.firm.size() / self.rows}
+        return {"paid": paid, "mismatched": mismatched}
 
     def oracle(self, batch: Batch) -> None:
         return None
@@ -175,7 +192,12 @@ class PairJepa(JointEmbeddingModel):
         soft = _as_couplings(own.amax(-1, keepdim=True) - own, cells, others, -tables)
 
         targets = self.balance_predictor[:, torch.arange(len(question)), question].sum(1)
-        return Landscape(firm, soft, self.balance_weights.cpu().numpy(), targets.cpu().numpy())
+        windows = None
+        if self.around is not None and len(self.window_weights):
+            kinds = self.window_kinds.cpu().numpy()[self.plane(question.cpu().numpy())]
+            windows = Windows(kinds, self.around, self.window_weights.cpu().numpy())
+        weights, wanted, objective = (part.cpu().numpy() for part in (self.balance_weights, targets, self.objective))
+        return Landscape(firm, soft, weights, wanted, objective, windows)
 
     @torch.no_grad()
     def landscapes(self, puzzles: Tensor) -> Iterator[Landscape]:  # [B, C]

@@ -12,7 +12,16 @@ from torch import Tensor
 
 from enso.errors import require
 from enso.methods.relations.pairs import kernel as at
-from enso.methods.relations.pairs.landscape import FIRM_WEIGHT, LEAST_FIRM, ROUNDING, TOLERANCE, Edges, Graph, Landscape
+from enso.methods.relations.pairs.landscape import (
+    FIRM_WEIGHT,
+    LEAST_FIRM,
+    OBJECTIVE_WEIGHT,
+    ROUNDING,
+    TOLERANCE,
+    Edges,
+    Graph,
+    Landscape,
+)
 from enso.methods.relations.pairs.model import PairJepa
 from enso.methods.relations.pairs.search import Chains, SearchSettings, for_a_restart, run_chains, search
 from enso.samplers.answers import RULED_OUT, Answers, Moment, smaller_budgets
@@ -26,6 +35,10 @@ _MOST_DENSE_COUPLINGS = 2**26  # of the questions that run together
 
 def _rough_exp2(values: Tensor) -> Tensor:
     return values.floor().exp2() * (1 + values - values.floor())
+
+
+def _all_hold(members: Tensor, beliefs: Tensor) -> Tensor:  # [G, 9], [B, C, V, R] -> [G, R]
+    return beliefs.flatten(0, 2)[members].masked_fill(members[..., None] < 0, 1).prod(1)
 
 
 class TorchChains:
@@ -52,8 +65,19 @@ class TorchChains:
         for edges in ([one.firm for one in graphs], [one.soft for one in graphs]):
             self._own.append(spread_out(one.own for one in edges)[..., None])
             self._pairs.append(spread_out(map(dense, edges, places)))
+        self._objective = spread_out(one.objective for one in graphs)[..., None]
         self._weights = spread_out(one.balance_weights for one in graphs)
         self._targets = torch.tensor(np.stack([one.balance_targets for one in graphs]), device=device)[..., None]
+        members = [
+            np.where(one.nogoods.members < 0, -1, (row * cells * symbols + place)[one.nogoods.members])
+            for row, (one, place) in enumerate(zip(graphs, places, strict=True))
+        ]
+        self._nogoods = torch.tensor(np.concatenate(members), device=device)  # [G, 9], among the batch's candidates
+        self._nogoods_of_cell = []
+        for cell in range(cells if len(self._nogoods) else 0):
+            is_here = (self._nogoods >= 0) & (self._nogoods // symbols % cells == cell)
+            here, others = self._nogoods[is_here], self._nogoods.masked_fill(is_here, -1)[is_here.any(1)]
+            self._nogoods_of_cell.append((here // (cells * symbols) * symbols + here % symbols, others))
 
     def restart(self, params: Tensor) -> None:  # [P, R]
         self.params = params
@@ -72,9 +96,12 @@ class TorchChains:
                 own[:, cell] + pairs[:, cell] @ self.beliefs.flatten(1, 2)
                 for own, pairs in zip(self._own, self._pairs, strict=True)
             )
+            for candidates, others in self._nogoods_of_cell[cell : cell + 1]:
+                firm.flatten(0, 1).index_add_(0, candidates, _all_hold(others, self.beliefs))
             errors = errors - weights.mT @ old
             imbalance = weights @ (2 * errors + self._multipliers) + weights.square().sum(-1, keepdim=True)
             slope = params[at.GAIN] * firm + params[at.BALANCE_GAIN] * imbalance + params[at.SOFT_GAIN] * soft
+            slope = slope + params[at.OBJECTIVE_GAIN] * self._objective[:, cell]
             drive = params[at.NOISE] * noise[:, cell] + params[at.HOLD] * old - tiredness - slope
             self.logits[:, cell] = self.logits[:, cell].lerp(drive, params[at.RATE])
             wear = old * (params[at.FATIGUE] + params[at.BLAME] * firm.clamp(max=1))
@@ -91,7 +118,9 @@ class TorchChains:
             ((own + (pairs.flatten(1, 2) @ chosen.flatten(1, 2)).view(chosen.shape) / 2) * chosen).sum((1, 2))
             for own, pairs in zip(self._own, self._pairs, strict=True)
         )
+        firm = firm.index_add(0, self._nogoods[:, 0] // chosen[0, ..., 0].numel(), _all_hold(self._nogoods, chosen))
         firm = firm + self._errors(chosen).square().sum(1)
+        soft = soft + OBJECTIVE_WEIGHT * (self._objective * chosen).sum((1, 2))
         return choices[:, :, 0], torch.stack([(firm + LEAST_FIRM) * (firm > ROUNDING), soft])
 
 
@@ -101,7 +130,7 @@ def search_in_torch(graphs: Sequence[Graph], model: PairJepa, settings: SearchSe
     chains, generator = TorchChains(graphs, len(model.symbols), device), torch.Generator(device).manual_seed(seed)
     rows, best = torch.arange(len(graphs), device=device), torch.zeros(len(graphs), model.cells, device=device).long()
     lowest, lowest_at, fits = torch.full((len(graphs),), torch.inf, device=device), 0 * rows, rows < 0
-    restarts = end = 0
+    restarts, end, patience = 0, 0, max(map(settings.patience_on, graphs))
     for step in range(settings.steps):
         if step == end:
             restarts += 1
@@ -113,7 +142,7 @@ def search_in_torch(graphs: Sequence[Graph], model: PairJepa, settings: SearchSe
         is_lower = energy < lowest - TOLERANCE
         best, fits = torch.where(is_lower[:, None], choices[rows, :, leader], best), fits | (firm == 0).any(1)
         lowest, lowest_at = torch.where(is_lower, energy, lowest), torch.where(is_lower, step + 1, lowest_at)
-        if step % STEPS_BETWEEN_LOOKS == 0 and (fits & (lowest_at + settings.patience <= step)).all():
+        if step % STEPS_BETWEEN_LOOKS == 0 and (fits & (lowest_at + patience <= step)).all():
             break
     return list(map(Attempt, best.cpu().numpy(), lowest_at.tolist(), lowest.tolist()))
 
@@ -171,6 +200,5 @@ class PairLangevin(SearchSettings, Sampler):
             shown = chains.steps
             answer, logits = chains.answer(chains.leader), np.full((model.cells, model.rules.digits), RULED_OUT, "f")
             logits[np.arange(model.cells), model.as_row(answer)[: model.cells] - 1] = 0
-            terms = {"firm": landscape.firm_energy(answer), "soft": float(landscape.soft.paid(answer).sum())}
-            paid = landscape.firm.paid(answer).astype(np.float32)
-            yield Moment(chains.steps, logits, landscape.energy(answer), terms, cell_energies=paid)
+            terms, paid = landscape.terms(answer), landscape.paid(answer).astype(np.float32)
+            yield Moment(chains.steps, logits, sum(terms.values()), terms, cell_energies=paid)

@@ -13,12 +13,22 @@ from enso.samplers.simd import LANES, aligned_zeros, normal_table
 from enso.system.settings import Count, Fraction, Weight
 from enso.tasks.problem import Array
 
-# The range of each hyperparameter, in the kernel's order. Chains draw theirs log-uniformly.
-# The ranges were fitted on generated Sudokus and Star Battles, and on training rows of Kakurasu.
-RANGES = np.array(
-    [(7, 13), (4, 40), (0.2, 1.5), (1, 1.8), (0.75, 1), (0.25, 0.9), (2.5, 5), (9, 32), (0.04, 0.6), (0.3, 1.3)],
-    np.float32,
-)
+# Chains draw their hyperparameters log-uniformly. The ranges were fitted on generated Sudokus and Star Battles, and on
+# training rows of Kakurasu and of mazes.
+_RANGE_OF = {
+    at.GAIN: (7, 13),
+    at.BALANCE_GAIN: (4, 40),
+    at.SOFT_GAIN: (0.2, 1.5),
+    at.NOISE: (1, 1.8),
+    at.RATE: (0.75, 1),
+    at.HOLD: (0.25, 0.9),
+    at.FATIGUE: (2.5, 5),
+    at.BLAME: (9, 32),
+    at.FATIGUE_RATE: (0.04, 0.6),
+    at.MULTIPLIER_RATE: (0.3, 1.3),
+    at.OBJECTIVE_GAIN: (0.6, 1.8),
+}
+RANGES = np.array([_RANGE_OF[row] for row in sorted(_RANGE_OF)], np.float32)
 _STRIDE = 256  # steps between looks at the clock
 
 
@@ -37,6 +47,10 @@ class SearchSettings:
     def vectors(self) -> int:
         return self.chains // LANES
 
+    def patience_on(self, graph: Graph) -> int:
+        """A lower objective may lie far from the first answer that fits."""
+        return self.patience * (4 if graph.objective.any() else 1)
+
 
 def draw_hyperparameters(count: int, random: np.random.Generator, variety: float = 1.0) -> Array:  # -> [P, R]
     low, high = np.log(RANGES).T[..., None]
@@ -45,7 +59,7 @@ def draw_hyperparameters(count: int, random: np.random.Generator, variety: float
 
 def for_a_restart(fitted: Array, settings: SearchSettings, random: np.random.Generator) -> Array:  # [P, R] -> [P, R]
     params, kept = draw_hyperparameters(LANES, random, settings.variety), round(LANES * (1 - settings.loose_share))
-    params[at.SOFT_GAIN] = fitted[at.SOFT_GAIN] * (random.random(LANES) < 0.5)
+    params[at.SOFT_GAIN] = fitted[at.SOFT_GAIN] * random.uniform(-0.3, 0.6, LANES).clip(0)
     params[:, :kept] = fitted[:, random.permutation(LANES)[:kept]]
     params[at.NOISE] *= settings.noise_scale
     params[[at.HOLD, at.FATIGUE, at.BLAME]] *= settings.feedback_scale
@@ -94,14 +108,14 @@ def run_chains(
     chains: Chains, fitted: Array, settings: SearchSettings, random: np.random.Generator, detail: int = 0
 ) -> Iterator[None]:
     """Yields at each power of four, at each of the first `detail` steps, and at least every `_STRIDE`."""
-    restarts = end = 0
+    restarts, end, patience = 0, 0, settings.patience_on(chains.graph)
     while chains.steps < settings.steps:
         if chains.steps == end:
             restarts += 1
             end += settings.restart * luby(restarts)
             chains.restart(for_a_restart(fitted, settings, random))
         leader, power = chains.leader, 4 ** max(1, (chains.steps.bit_length() + 1) // 2)
-        last = settings.steps if chains.state.lowest[0, leader] else chains.state.lowest_at[leader] + settings.patience
+        last = settings.steps if chains.state.lowest[0, leader] else chains.state.lowest_at[leader] + patience
         if last <= chains.steps:
             return
         ahead = chains.steps + (1 + chains.steps // detail if detail else _STRIDE)

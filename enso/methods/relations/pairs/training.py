@@ -11,7 +11,7 @@ from torch import Tensor
 from enso.errors import optional
 from enso.losses.objective import LOSS_TERMS
 from enso.losses.reduction import Reduction
-from enso.methods.relations.pairs.calibration import FITTED, calibrate
+from enso.methods.relations.pairs.calibration import Calibrator
 from enso.models.base import Batch, Outputs
 from enso.runs.folder import RunFolder
 from enso.system.writing import write_json
@@ -54,12 +54,6 @@ def firm_mismatch_loss(outputs: Outputs, reduction: Reduction) -> Tensor | None:
     return -outputs.extras["mismatched"] if "mismatched" in outputs.extras else None
 
 
-@LOSS_TERMS.register("firm_size")
-def firm_size_loss(outputs: Outputs, reduction: Reduction) -> Tensor | None:
-    """Couplings for each row. At weight w, one stays only if chance would have broken it in w training rows."""
-    return outputs.extras.get("size")
-
-
 class Calibration(Callback):
     def __init__(self) -> None:
         self._fitted_at, self._examples = 0, list[dict[str, Any]]()
@@ -71,7 +65,9 @@ class Calibration(Callback):
         self._fitted_at = state_dict["fitted_at"]
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
-        if not (model := pl_module.model).firm.ends.any():
+        model = pl_module.model
+        model.is_firm_fixed = 0 < model.firm_updates <= trainer.global_step
+        if not model.firm.ends.any():
             questions, answers = (
                 model.symbols.new_tensor(part.astype(int)) for part in rows_of(trainer, "train", _FITTED_ROWS)
             )
@@ -79,19 +75,40 @@ class Calibration(Callback):
             copy_from_first_rank(model.firm.ends)
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: Any, *_: object, **__: object) -> None:
-        pl_module.model.firm.project()
+        model = pl_module.model
+        model.is_firm_fixed = 0 < model.firm_updates <= trainer.global_step
+        if not model.is_firm_fixed:
+            model.firm.project()
+
+    def _fit(self, trainer: Trainer, module: Any, may_go_on: bool) -> bool:
+        """On the first rank, for all. If training may go on and should, it fits no search and gives False."""
+        model, outcome = module.model, cast(Any, None)
+        if trainer.is_global_zero:
+            log.info("Fitting the parts that need no gradients")
+            rows = rows_of(trainer, "train", _FITTED_ROWS), rows_of(trainer, "val", _HELD_OUT_ROWS)
+            with module.solving():
+                calibrator = Calibrator(model, *rows, module.seed)
+                if not model.is_firm_fixed:
+                    calibrator.fit_rules()
+                is_last = not (may_go_on and calibrator.needs_soft())
+                if not may_go_on:
+                    calibrator.fit_pair_scale()
+                if is_last:
+                    calibrator.fit_search()
+            outcome = is_last, {name: part.cpu() for name, part in model.state_dict().items()}
+        is_last, fitted = from_all_ranks(outcome)[0]
+        model.load_state_dict(fitted)
+        self._fitted_at = trainer.global_step if is_last else self._fitted_at
+        return bool(is_last)
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: object, **__: object) -> None:
+        if trainer.global_step == pl_module.model.firm_updates and not trainer.should_stop:
+            trainer.should_stop = self._fit(trainer, pl_module, may_go_on=True)
+            log.info("The soft couplings have %s to add", "nothing" if trainer.should_stop else "more")
 
     def on_validation_start(self, trainer: Trainer, pl_module: Any) -> None:
         if trainer.state.fn == "fit" and trainer.global_step != self._fitted_at:
-            model, fitted = pl_module.model, cast(Any, None)
-            if trainer.is_global_zero:
-                log.info("Fitting the balances and the search")
-                training = rows_of(trainer, "train", _FITTED_ROWS)
-                calibrate(model, training, rows_of(trainer, "val", _HELD_OUT_ROWS), pl_module.seed)
-                fitted = {name: getattr(model, name).cpu() for name in FITTED}
-            for name, value in from_all_ranks(fitted)[0].items():
-                setattr(model, name, value.to(model.device))
-            self._fitted_at = trainer.global_step
+            self._fit(trainer, pl_module, may_go_on=False)
 
     on_train_end = on_validation_start
 
