@@ -12,13 +12,14 @@ from enso.methods.relations.evidence import Evidence, tolerated
 from enso.methods.relations.rules import MOST_CANDIDATES_FOR_COUNTS, Count, Counts
 from enso.wording import Verdict, counted
 
-_FAMILY, _SHUFFLED = 4, 4096
+_FAMILY, _SPREAD, _SHUFFLED = 4, 8, 4096
 _RARELY = 0.004  # of the examples, which a rule or an unseen pair may refuse
 _CLIFF = 60  # times as many shuffled rows as examples must break a rule that stays in spite of a few
+_MARGIN = 1.3  # over what luck has been seen to do
 _FORESEEN = 6  # examples that must have been expected to break a rule
 _MOST_FOR_PAIRS, _CLASSIFIER_STEPS, _FEWEST_TO_CLASSIFY = 1024, 200, 100
 _ENOUGH, _FEWEST_CAUGHT, _MOST_DOUBT, _SOME_NOISE = 0.9, 0.05, 0.5, 0.002
-_TOLD_APART = 0.7
+TOLD_APART = 0.7
 
 
 def shuffled(examples: Evidence, random: np.random.Generator) -> Evidence:
@@ -26,21 +27,23 @@ def shuffled(examples: Evidence, random: np.random.Generator) -> Evidence:
     return Evidence(random.permuted(rows, axis=0), examples.symbols)
 
 
-def _credible_noise(examples: Evidence, rules: Counts) -> float:
+def _credible_noise(examples: Evidence, rules: Counts, is_wary: bool) -> float:
     """Wrong cells break all rules of one shape about equally, at both bounds. A false rule is broken in its own way.
 
-    Only shapes of three cells or more count: between two, a tendency looks just like a rule with noise.
+    Only shapes of three cells or more count, spread over several: among a few, a tendency looks like a rule with noise.
     """
     (broken, exposed), families = examples.breaches(rules), defaultdict(list)
-    for at, rule in enumerate(rules):
-        if (cells := len({member // rules.symbols for member in rule.members})) > 2:
-            families[cells, rule.low, rule.high].append(at)
+    cells_of = [{member // rules.symbols for member in rule.members} for rule in rules]
+    for at, (rule, cells) in enumerate(zip(rules, cells_of, strict=True)):
+        if len(cells) > 2 and not (is_wary and rule.high > max(1, rule.low)):
+            families[len(cells), rule.low, rule.high].append(at)
     through = possible = 0.0
     for places in (some for some in families.values() if len(some) >= _FAMILY):
         own, chances = broken[:, places], exposed[:, places]
         expected = (chances * own.sum() / max(1, chances.sum()))[chances > 0]
         is_usual = abs(own[chances > 0] - expected) <= 0.3 * expected + 3 * np.sqrt(expected) + 1
-        if is_usual.size and is_usual.mean() > 0.9:
+        is_spread = len(set().union(*(cells_of[at] for at in places))) >= min(_SPREAD, rules.cells / 2)
+        if is_spread and is_usual.size and is_usual.mean() > 0.9:
             through, possible = through + own.sum(), possible + chances.sum()
     return through / max(1, possible)
 
@@ -65,11 +68,21 @@ def _is_a_cliff(examples: Evidence, rule: Count) -> bool:
     return True
 
 
-def without_false_rules(examples: Evidence, rules: list[Count], others: Evidence) -> tuple[list[Count], float]:
+def _among_the_possible(rules: list[Count]) -> dict[Count, Count]:
+    """Each rule, by its form without the values that its columns never hold. They make a small rule look large."""
+    absent = {member for rule in rules if not rule.high for member in rule.members}
+    trimmed = (one._replace(members=tuple(sorted({*one.members} - absent))) if one.high else one for one in rules)
+    return {short: rule for short, rule in zip(trimmed, rules, strict=True) if short.members}
+
+
+def without_false_rules(
+    examples: Evidence, rules: list[Count], others: Evidence, is_wary: bool = False
+) -> tuple[list[Count], float]:
     """The rules, and the share of wrong cells. A rule that noise does not excuse is widened to fit, or dropped.
 
-    `others` are the examples with each column shuffled.
+    `others` are the examples with each column shuffled. With `is_wary`, only exact counts and clashes can show noise.
     """
+    rules = list(whole := _among_the_possible(rules))
     is_telling = others.breaches(Counts.of(examples.cells, examples.symbols, rules))[0].any(0)
     rules = [
         one
@@ -77,7 +90,7 @@ def without_false_rules(examples: Evidence, rules: list[Count], others: Evidence
         if not one.high or (tells and _is_a_cliff(examples, one))
     ]
     counts, size = Counts.of(examples.cells, examples.symbols, rules), len(examples.rows)
-    noise, (broken, exposed) = _credible_noise(examples, counts), examples.breaches(counts)
+    noise, (broken, exposed) = _credible_noise(examples, counts, is_wary), examples.breaches(counts)
     by_chance = others.breaches(counts)[0].sum(0) * size / len(others.rows)
     is_excused = (broken <= tolerated(noise * exposed) + (noise > 0)).all(0)
     is_excused |= broken.sum(0) <= np.minimum(max(1, _RARELY * size), by_chance / _CLIFF)
@@ -89,32 +102,35 @@ def without_false_rules(examples: Evidence, rules: list[Count], others: Evidence
             refused = others.breaches(Counts.of(examples.cells, examples.symbols, [rule]))[0].sum() / len(others.rows)
             if refused * size < 4 * np.log(examples.seen.size):
                 continue
-        kept.append(rule)
+        kept.append(whole.get(rule, rule))
     return kept, noise
 
 
-def unseen_pairs(examples: Evidence, rules: list[Count]) -> list[Count]:
-    """Pairs of values that no example has, and no rule forbids, if next to no example has a pair that is its alone.
+def with_unseen_pairs(examples: Evidence, rules: list[Count], others: Evidence) -> list[Count]:
+    """Adds pairs of values that no example has, and drops the rules that the examples may have kept by luck.
 
-    That share estimates how many new rows would be refused (Good and Turing).
+    The share of examples with a pair that is theirs alone estimates how many new rows would be refused (Good and
+    Turing). So a rule must be broken by chance more often than nearly all such pairs would be seen.
     """
     size, symbols = examples.seen.size, examples.symbols
     if size > _MOST_FOR_PAIRS and np.count_nonzero(examples.seen) > _MOST_FOR_PAIRS // 4:
-        return []
+        return rules
     examples = Evidence(np.unique(examples.rows, axis=0), symbols)  # or copies would hide how rare a pair is
     live = np.flatnonzero(examples.seen)
     held, cells = examples.one_hot()[:, live], live // symbols
     together, is_apart = held.T @ held, cells[:, None] < cells
     both_known = (examples.is_known.T @ examples.is_known)[np.ix_(cells, cells)]
     expected = np.outer(*[examples.shares.ravel()[live]] * 2) * both_known
-    is_lone = ((held @ ((together == 1) & is_apart).astype(np.float32)) * held).any(1)
-    is_unseen = (
-        (together == 0) & is_apart & (expected > (1 if is_lone.mean() <= _RARELY else 4 + np.log(held.shape[1] ** 2)))
-    )
+    lone = expected * ((together == 1) & is_apart)
+    by_luck = np.quantile([lone[np.ix_(*[row > 0] * 2)].max(initial=0) for row in held], 1 - _RARELY, method="higher")
+    by_chance = others.breaches(Counts.of(examples.cells, symbols, rules))[0].sum(0) * len(held) / len(others.rows)
+    least = min(_CLIFF, _MARGIN * by_luck)
+    rules = [one for one, chance in zip(rules, by_chance, strict=True) if not one.high or chance >= least]
+    is_unseen = (together == 0) & is_apart & (expected > (max(least, 4 + 2 * np.log(len(live))) if by_luck else 1))
     for rule in rules:
         if rule.high <= 1:
             is_unseen[np.ix_(*[np.isin(live, rule.members)] * 2)] = False
-    found = []
+    found = list(rules)
     for first, second in sorted({*zip(*(cells[side].tolist() for side in np.nonzero(is_unseen)), strict=True)}):
         alike = defaultdict(list)
         for at in np.flatnonzero((cells == first) & is_unseen[:, cells == second].any(1)):
@@ -164,7 +180,7 @@ def doubts(figures: dict[str, float]) -> list[str]:
 
 
 def _cautions(figures: dict[str, float]) -> list[str]:
-    if figures["test/told_apart"] < _TOLD_APART:
+    if figures["test/told_apart"] < TOLD_APART:
         return []
     limit = f" Past {MOST_CANDIDATES_FOR_COUNTS:,} cells times symbols, no counts are looked for."
     return [

@@ -27,7 +27,7 @@ _SHARE_BEFORE_EXACT = 0.05  # of the time, since the exact solver cannot run bes
 
 def _from_arrays(**arrays: Any) -> tuple[Counts, Habits]:
     rules = Counts.from_arrays(**{one.name: arrays.pop(one.name) for one in fields(Counts)})
-    habits = Habits(**arrays) if arrays else Habits.unknown(rules)
+    habits = Habits.from_arrays(**arrays) if arrays else Habits.unknown(rules)
     habits.check(rules)
     return rules, habits
 

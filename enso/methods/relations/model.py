@@ -20,6 +20,7 @@ from enso.losses.objective import LOSS_TERMS
 from enso.losses.reduction import Reduction, cell_cross_entropy, reduce
 from enso.methods.relations.audit import verdict
 from enso.methods.relations.rules import Counts, Habits, Trust
+from enso.methods.relations.surprise import STORED
 from enso.models.base import MODELS, Batch, JointEmbeddingModel, Outputs, frozen_copy
 from enso.system.settings import BelowOne, Count, Whole, build
 from enso.tasks.base import Task
@@ -28,7 +29,7 @@ from enso.wording import Verdict
 
 MAX_CANDIDATES = 2**14
 _STORED = [field.name for field in fields(Counts)]
-_COUNTED = ("seen", "strength", "support")
+_COUNTED = ("seen", "strength", "support", *STORED)
 
 
 class Symbols(nn.Module):
@@ -153,7 +154,8 @@ class RelationJepa(JointEmbeddingModel):
         targets = 2 * self.target_encoder()
         parts: tuple[Tensor, ...] = self.predictor.bias @ targets.T, self.predictor.mixing
         parts += (targets @ (self.context_encoder() @ self.predictor.values).mT,)
-        return Habits(*(self.counted[name] for name in _COUNTED), *(part.float().cpu().numpy() for part in parts))
+        bias, mixing, relations = (part.float().cpu().numpy() for part in parts)
+        return Habits.from_arrays(**self.counted, bias=bias, mixing=mixing, relations=relations)
 
     def strongest_couplings(self, cell: int) -> Array:  # -> [C]
         """The strongest coupling against, between any symbol of this cell and any of each other's."""

@@ -8,11 +8,12 @@ import numpy as np
 from lightning import Callback, Trainer
 
 from enso.errors import optional
-from enso.methods.relations.audit import shuffled, told_apart, unseen_pairs, without_false_rules
+from enso.methods.relations.audit import TOLD_APART, shuffled, told_apart, with_unseen_pairs, without_false_rules
 from enso.methods.relations.clashes import find_clashes, gather
 from enso.methods.relations.count_search import CountSearch, own_rows
 from enso.methods.relations.evidence import Evidence, tolerated
 from enso.methods.relations.rules import MOST_CANDIDATES_FOR_COUNTS, Count, Counts, Rows, Trust
+from enso.methods.relations.surprise import STORED, fit_surprise
 from enso.runs.folder import RunFolder
 from enso.system.writing import write_json
 from enso.training.ranks import from_all_ranks
@@ -72,15 +73,21 @@ def read_rules(rows: Rows, symbols: int, couplings: tuple[Any, Any], seed: int) 
         table = -np.einsum("hij,hab->iajb", *couplings).reshape(examples.seen.size, -1) if search.is_small else None
         rules = search.run(table)
     others = shuffled(examples, random)
-    rules, noise = without_false_rules(examples, rules, others)
-    learned = Counts.of(examples.cells, symbols, sorted({*rules, *([] if noise else unseen_pairs(examples, rules))}))
+    sampled = min(len(rows), _SAMPLED_CANDIDATES // examples.seen.size, 2048)
+    for is_wary in (False, True):  # where rules and noise do not explain the examples, the noise may be tendencies
+        kept, noise = without_false_rules(examples, rules, others, is_wary)
+        kept = kept if noise else with_unseen_pairs(examples, kept, others)
+        learned = Counts.of(examples.cells, symbols, sorted(set(kept)))
+        samples = own_rows(learned, sampled, random, (examples, noise))
+        apart = told_apart(examples, samples, seed) if samples else 0.5
+        if not noise or apart < TOLD_APART:
+            break
     plenty = len(examples.rows) * float(examples.is_known.mean()) ** 2 / max(40, 8 * symbols)
-    samples = own_rows(
-        learned, min(len(rows), _SAMPLED_CANDIDATES // examples.seen.size, 2048), random, (examples, noise)
-    )
-    apart = told_apart(examples, samples, seed) if samples else 0.5
-    trust = Trust(noise, doubtful / (10 + doubtful + len(rules)), plenty, apart, float(is_past_limit))
-    return learned, trust, {"seen": examples.seen, **_backing(examples, others, learned)}
+    trust = Trust(noise, doubtful / (10 + doubtful + len(kept)), plenty, apart, float(is_past_limit))
+    counted = {"seen": examples.seen, **_backing(examples, others, learned)}
+    if apart >= TOLD_APART and (surprise := fit_surprise(examples.rows, examples.seen > 0, random)):
+        counted |= zip(STORED, vars(surprise).values(), strict=True)
+    return learned, trust, counted
 
 
 def _backing(examples: Evidence, others: Evidence, rules: Counts) -> dict[str, Any]:

@@ -7,17 +7,18 @@ A row's energy is how far its counts lie outside their bounds, summed.
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from enso.methods.relations.surprise import STORED, Surprise
 from enso.system.compiled import compiled, inlined
 from enso.tasks.problem import Array, Flags, Numbers, starts_of
 
 MOST_CANDIDATES_FOR_COUNTS = 4096  # with more, only pairs of cells are tied
 Rows = Array  # [B, C], symbols from 1, with 0 for a hidden cell
-_DRAWS, _POLISHING_ROUNDS = 64, 32
+_DRAWS, _POLISHING_ROUNDS, _MENDING_ROUNDS = 64, 32, 12
 _OFTEN_EMPTY = 0.8  # of the fullest column's examples
 
 
@@ -174,18 +175,36 @@ class Habits:
     bias: Array  # [C, V]
     mixing: Array  # [heads, C, C]
     relations: Array  # [heads, V, V]
+    surprise: Surprise | None = None  # only where rules are missing
+
+    @classmethod
+    def from_arrays(cls, **arrays: Any) -> "Habits":
+        parts = [arrays.pop(name) for name in STORED if name in arrays]
+        return cls(**arrays, surprise=Surprise(*parts) if parts else None)
+
+    def arrays(self) -> dict[str, Array]:
+        own = {name: part for name, part in vars(self).items() if name != "surprise"}
+        return own | (dict(zip(STORED, vars(self.surprise).values(), strict=True)) if self.surprise else {})
 
     @classmethod
     def unknown(cls, rules: Counts) -> "Habits":
         """For rules that were stored without their examples' counts."""
         shape, none = (rules.cells, rules.symbols), np.zeros(len(rules))
-        return cls(np.ones(shape), none, none, np.zeros(shape), *(np.zeros((0, size, size)) for size in shape))
+        mixing, relations = (np.zeros((0, size, size)) for size in shape)
+        return cls(np.ones(shape), none, none, np.zeros(shape), mixing, relations)
 
     def check(self, rules: Counts) -> None:
         heads, (cells, symbols) = len(self.mixing), rules.shape
         wanted = [(cells, symbols), (len(rules),), (len(rules),), (cells, symbols)]
-        if [part.shape for part in vars(self).values()] != [*wanted, (heads, cells, cells), (heads, symbols, symbols)]:
+        wanted += [(heads, cells, cells), (heads, symbols, symbols)]
+        if [part.shape for part in self.arrays().values()][: len(wanted)] != wanted:
             raise ValueError("the learned habits do not fit the rules")
+        if self.surprise:
+            self.surprise.check(cells, symbols)
+
+    def excess(self, rows: Rows) -> Array:  # [B, C] -> [B, C]
+        """How much more surprising each cell is than an example's may be."""
+        return self.surprise.excess(rows) if self.surprise else np.zeros(rows.shape)
 
     @property
     def is_optional(self) -> Array:  # [C]
@@ -197,25 +216,42 @@ class Habits:
         """Of each symbol in each cell, given the row's shown cells."""
         shown = np.flatnonzero(row)
         logits = self.bias + (self.mixing[:, :, shown] @ self.relations[:, :, row[shown] - 1].swapaxes(1, 2)).sum(0)
+        if self.surprise:
+            cells, places = np.nonzero(self.surprise.values > 0)
+            symbols = self.surprise.values[cells, places].astype(int) - 1
+            logits[cells, symbols] -= self.surprise.energies(row[None])[cells, 0, places]
         logits = np.where((self.seen > 0) | ~self.seen.any(1, keepdims=True), logits, logits - 30)
         return logits.max(1, keepdims=True) - logits
 
-    def likeliest(self, rules: Counts, row: Rows, found: Rows, random: np.random.Generator) -> Rows:
-        """The completion of lowest energy that obeys the rules: of `found`, the JEPA's draws, and their neighbours."""
-        hidden = np.flatnonzero((row == 0) & (found > 0))
-        if not (row.any() and len(hidden) and len(self.mixing)):  # a blank row is to get a new answer for each seed
-            return found
-        energies, each = self.energies(row)[hidden], np.arange(len(hidden))
-        noise = random.gumbel(size=(_DRAWS, *energies.shape)) * (np.arange(_DRAWS) > 0)[:, None, None]
-        rows = np.tile(found, (_DRAWS, 1))
-        rows[:, hidden] = (energies - noise).argmin(-1) + 1
-        for _ in range(_POLISHING_ROUNDS):
-            rows = np.vstack([found, rows[rules.accepts(rows)]])
-            best = int(energies[each, rows[:, hidden] - 1].sum(1).argmin())
-            if not best and len(noise) == 0:
+    def _polished(self, rules: Counts, rows: Rows, hidden: Array, energies: Array) -> Rows:  # [B, C] -> [C]
+        """The lowest of the rows that fit, of which the first does, and then of its neighbours."""
+        each = np.arange(len(hidden))
+        for turn in range(_POLISHING_ROUNDS):
+            rows = np.vstack([rows[0], rows[1:][rules.accepts(rows[1:])]])
+            found = rows[best := int(energies[each, rows[:, hidden] - 1].sum(1).argmin())]
+            if turn and not best:
                 break
-            found, noise = rows[best], noise[:0]
             cells, symbols = np.nonzero(energies < energies[each, found[hidden] - 1, None] - 1e-3)
-            rows = np.tile(found, (len(cells), 1))
-            rows[np.arange(len(cells)), hidden[cells]] = symbols + 1
+            rows = np.tile(found, (1 + len(cells), 1))
+            rows[1 + np.arange(len(cells)), hidden[cells]] = symbols + 1
+        return found
+
+    def likeliest(self, rules: Counts, row: Rows, found: Rows, random: np.random.Generator) -> Rows:
+        """The completion of lowest energy that obeys the rules: of `found`, the JEPA's draws, and their neighbours.
+
+        If that one is surprising, the draws are mended until one is not.
+        """
+        hidden = np.flatnonzero((row == 0) & (found > 0))
+        if not (len(hidden) and len(self.mixing) and (row.any() or self.surprise)):
+            return found
+        energies, rows = self.energies(row)[hidden], np.tile(found, (1 + _DRAWS, 1))
+        if not row.any():  # a blank row is to get a new answer for each seed
+            energies = np.where(self.seen[hidden] > 0, 0.0, 30.0)
+        noise = random.gumbel(size=(_DRAWS, *energies.shape)) * ((np.arange(_DRAWS) > 0) | ~row.any())[:, None, None]
+        rows[1:, hidden] = (energies - noise).argmin(-1) + 1
+        rows[0] = found = self._polished(rules, rows, hidden, energies)
+        for _ in range(_MENDING_ROUNDS if self.excess(found[None]).any() else 0):
+            if len(usual := rows[rules.accepts(rows) & ~self.excess(rows).any(1)]):
+                return usual[energies[np.arange(len(hidden)), usual[:, hidden] - 1].sum(1).argmin()]
+            rows = cast(Surprise, self.surprise).mended(rows, hidden)
         return found

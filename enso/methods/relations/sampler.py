@@ -147,4 +147,4 @@ class LearnedLangevin(LangevinSettings, Sampler):
         return watch(model.learned, puzzle.cpu().numpy(), self, seed, detail, internals)
 
     def fused(self, model: RelationJepa) -> tuple[str, dict[str, Any]]:
-        return "rules", asdict(model.learned) | (asdict(model.habits()) if model.counted else {})
+        return "rules", asdict(model.learned) | (model.habits().arrays() if model.counted else {})

@@ -138,7 +138,9 @@ class LearnedRules(Examples):
     def scores(self, answers: Array, questions: Array, labels: Array) -> dict[str, Any]:
         """No rules at all would accept and complete every row, so `puzzle_acc` also asks to catch it when changed."""
         changed, swapped = (np.stack(list(map(corrupt, labels))) for corrupt in (self._changed, self._swapped))
-        before, *after = (self.learned.energies(rows).sum(1) for rows in (labels, changed, swapped))
+        before, *after = (
+            self.learned.energies(rows).sum(1) + self.habits.excess(rows).any(1) for rows in (labels, changed, swapped)
+        )
         shares = {
             "accepted": before == 0,
             "completed": self.is_right(answers, questions, None),
@@ -152,9 +154,12 @@ class LearnedRules(Examples):
         }
 
     def check_row(self, line: int, row: Any) -> Check:
-        return (
-            self.broken(line, cells) if len(cells := self.learned.at_fault(np.asarray(row))) else Check(line, "valid")
-        )
+        if len(cells := self.learned.at_fault(np.asarray(row))):
+            return self.broken(line, cells)
+        if (excess := self.habits.excess(np.asarray(row)[None])[0]).any():
+            cells = np.argsort(-excess, kind="stable")[: np.count_nonzero(excess)]
+            return self.broken(line, cells, ": no rule is broken, but the examples make another value far likelier")
+        return Check(line, "valid")
 
     def check_rows(self, rows: Iterable[Row]) -> Iterator[Check]:
         for row in rows:

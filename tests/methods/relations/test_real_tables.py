@@ -1,14 +1,14 @@
 """The rule learner on tables that are no puzzles: true rules, an honest verdict, and the likeliest answer."""
 
 import warnings
-from itertools import product
+from itertools import combinations, permutations, product
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import enso
-from enso.methods.relations.audit import shuffled, without_false_rules
+from enso.methods.relations.audit import shuffled, with_unseen_pairs, without_false_rules
 from enso.methods.relations.count_search import CountSearch
 from enso.methods.relations.evidence import Evidence
 from enso.methods.relations.export import Prose
@@ -66,6 +66,58 @@ def test_a_combination_that_its_parts_already_make_rare_is_no_rule():
     rows = 1 + (random.integers(0, 2, (300, 1)) ^ (random.random((300, 3)) < [0.02, 0.02, 0.5]))
     examples = Evidence(rows[(rows != [1, 2, 1]).any(1)], 2)
     assert without_false_rules(examples, [Count((0, 3, 4), 0, 2)], shuffled(examples, random))[0] == []
+
+
+def pairs_that_go_together(count, strays, random):
+    """Columns of 1 and 2 that mostly agree. The last column alone holds 3."""
+    rows = 1 + (random.integers(0, 2, (count, 1)) ^ (random.random((count, 16)) < strays))
+    return Evidence(np.column_stack([rows, np.full(count, 3)]), 3)
+
+
+def test_a_tendency_of_two_cells_is_not_excused_by_values_that_no_row_holds():
+    examples = pairs_that_go_together(300, 0.02, random := np.random.default_rng(0))
+    absent = [Count((3 * cell + 2,), 0, 0) for cell in range(16)]
+    padded = [Count(tuple(sorted({0, 3 * cell + 1, *range(2, 48, 3)})), 0, 1) for cell in range(1, 9)]
+    assert without_false_rules(examples, absent + padded, shuffled(examples, random)) == (absent, 0)
+
+
+def test_a_few_columns_that_go_together_are_no_sign_of_noise():
+    random = np.random.default_rng(0)
+    rows = random.integers(0, 3, (500, 20))
+    rows[:, :3] = np.where(random.random((500, 3)) < 0.03, rows[:, :3], rows[:, 3:4])
+    examples = Evidence(np.delete(rows, 3, 1) + 1, 3)
+    tendencies = [Count((a, 3 + b, 6 + c), 0, 1) for a, b, c in permutations(range(3))]
+    rules, noise = without_false_rules(examples, tendencies, shuffled(examples, random))
+    assert (noise, Counts.of(19, 3, rules).accepts(examples.rows).all()) == (0, True)
+
+
+def test_a_rule_goes_if_pairs_as_unlikely_are_seen_once():
+    examples = pairs_that_go_together(150, 0.01, random := np.random.default_rng(0))
+    examples = Evidence(np.column_stack([examples.rows, random.integers(1, 4, (150, 6))]), 3)
+    never = (Count((3 * one, 3 * other + 1), 0, 1) for one, other in combinations(range(16), 2))
+    unbroken = [rule for rule in never if Counts.of(23, 3, [rule]).accepts(examples.rows).all()]
+    assert unbroken and with_unseen_pairs(examples, unbroken, shuffled(examples, random)) == []
+
+
+def votes(count, seed):
+    """The last cell says which of two teams has more of five votes each. No count of one set of symbols does."""
+    cast = np.random.default_rng(seed).integers(0, 2, (count, 10))
+    ahead = np.sign(cast[:, :5].sum(1) - cast[:, 5:].sum(1))
+    return np.column_stack([np.array(["no", "yes"])[cast], np.array(["draw", "home", "away"])[ahead]])
+
+
+@pytest.mark.slow
+def test_where_rules_are_missing_surprising_rows_are_flagged_and_answers_avoid_them():
+    enso.learn(votes(900, 0).tolist()).save("mine.safetensors")
+    model, right = enso.load("mine.safetensors"), votes(100, 1)
+    wrong, asked = right.copy(), right.copy()
+    wrong[:, -1], asked[:, -1] = np.where(right[:, -1] == "draw", "home", "draw"), "?"
+    checks = model.check(wrong.tolist())
+    assert all(model.check(right.tolist())) and sum(map(bool, checks)) < 25  # the rules alone pass all 100
+    assert any(11 in one.cells and "another value far likelier" in one.reason for one in checks)
+    assert np.mean([one.solution.split()[-1] for one in model.solve(asked.tolist())] == right[:, -1]) > 0.95
+    drawn = [model.solve([["?"] * 11], seed=seed)[0].solution for seed in range(6)]
+    assert (len(set(drawn)), all(model.check(drawn))) == (6, True)
 
 
 def test_a_habit_is_no_rule_so_true_rows_pass_and_false_ones_do_not(model):
