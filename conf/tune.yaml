@@ -9,7 +9,7 @@ checkpoint: general  # where the model's tuning starts
 out: null
 specialist: null     # uniform, large, structured, latin or graph: tune for that form of problem alone, and keep the others
 exploration: null    # a specialist's own solver.exploration; null keeps the checkpoint's, or follows the usual one
-stretch: null        # a specialist's spells are so many times as long; null keeps the checkpoint's, or 1
+stretch: null        # a specialist's runs between restarts are so many times as long; null keeps the checkpoint's, or 1
 growth: null         # the solver.growth, or the specialist's, to tune with and write; null is as for exploration
 repair: null         # where the repair's settings start, such as {jitter: 2.4, credit: 0.3}
 lasting: null        # where the lasting weights' three numbers start; at 0 they stay

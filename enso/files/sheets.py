@@ -110,7 +110,8 @@ def value_sheet(rows: Any, symbols: Collection[str] = ()) -> Sheet:
             return value_sheet(tables[0])
         columns = [list(one.values()) if isinstance(one, Mapping) else _plain(one) for one in rows.values()]
         if all(isinstance(one, list) and len(one) == len(columns[0]) for one in columns) and (
-            len(columns) > 2 or any(len(str(item)) > 1 and item not in symbols for one in columns for item in one[:1])
+            len(columns) > 2
+            or any(len(str(item)) > 1 and str(item) not in symbols for one in columns for item in one[:1])
         ):
             return Sheet(enumerate(map(list, zip(*columns, strict=True)), 1), names=list(rows))
         rows = [rows]

@@ -15,6 +15,7 @@ from enso.errors import ConfigError, EnsoError, require
 from enso.runs.comparison import find_jobs, swept_settings, wilson_interval
 from enso.runs.folder import RunFolder, read_curves
 from enso.runs.weights import read_weights
+from enso.tasks.table import drawn_parts
 from enso.wording import Verdict
 
 COLLAPSED_BELOW, _LONGEST_LINE = 1e-4, 24
@@ -80,17 +81,11 @@ def _what_was_learned(folder: RunFolder, warnings: list[str]) -> dict[str, Any]:
 
 
 def _as_grid(words: list[str], columns: int, cells: int) -> str:
-    """A grid for each `cells` of the words, or only for the first where they leave a rest, and then the rest."""
-    width, grids = max(map(len, words)), len(words) // cells if not len(words) % cells else int(len(words) > cells)
-    in_grids = cells * grids * bool(columns)
-    blocks = [(words[first : first + cells], columns) for first in range(0, in_grids, cells)]
-    return "\n\n".join(
-        "\n".join(
-            " ".join(word.rjust(width) for word in block[at : at + across]) for at in range(0, len(block), across)
-        )
-        for block, across in [*blocks, (words[in_grids:], _LONGEST_LINE)]
-        if block
-    )
+    padded, blocks = [word.rjust(max(map(len, words))) for word in words], []
+    for first, count, across in drawn_parts(len(words), cells, columns):
+        block, across = padded[first : first + count], across or _LONGEST_LINE
+        blocks.append("\n".join(" ".join(block[at : at + across]) for at in range(0, count, across)))
+    return "\n\n".join(blocks)
 
 
 def _read(folder: RunFolder, name: str) -> History:

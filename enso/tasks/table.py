@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 _TYPOGRAPHIC, _RARE = str.maketrans("–—\u2212\u2018\u2019", "---''"), 5
 MAX_CELLS = MAX_SYMBOLS = 4096
 _MOST_HUES, _LONGEST_LINE = 12, 24
+_MOST_GRIDS = 4
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,14 @@ class Question(Instance):
         columns = self.task.columns or (side if side**2 == cells or cells > _LONGEST_LINE else cells)
         labels = [self.task.symbols[number - 1] if number else "" for number in answer]
         return Sketch(columns, labels, (), [False] * cells, hues=answer if len(self.task.symbols) <= _MOST_HUES else ())
+
+
+def drawn_parts(length: int, cells: int, columns: int) -> list[tuple[int, int, int]]:
+    """A row as grids of the answer's `cells`, and then the rest. Each part has a start, a length and columns."""
+    fills_grids = not length % cells and length <= _MOST_GRIDS * cells
+    grids = (length // cells if fills_grids else int(cells < length < 3 * cells)) * bool(columns)
+    rest = [(cells * grids, length - cells * grids, 0)] * (cells * grids < length)
+    return [(cells * grid, cells, columns) for grid in range(grids)] + rest
 
 
 @TASKS.register("table")

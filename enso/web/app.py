@@ -24,7 +24,7 @@ from enso.tasks.sudoku.generator import DIFFICULTIES, Difficulty, generate_one
 from enso.tasks.sudoku.reader import read_text
 from enso.tasks.sudoku.rules import SYMBOLS, from_text, to_text
 from enso.tasks.table import TableTask
-from enso.web.server import Frame, Streams, guard
+from enso.web import Frame, Streams, guard
 
 _MOST_COLUMNS = 40
 AS_TRAINED = "as in training"

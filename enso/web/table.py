@@ -12,11 +12,11 @@ from enso.engine import DEFAULT_STEPS, NO_STEP_LIMIT
 from enso.errors import ConfigError, DataError, require
 from enso.files.tables import Row
 from enso.tasks.base import Record
-from enso.tasks.table import Question, Table
-from enso.web.server import Frame, Streams, guard
+from enso.tasks.table import Question, Table, drawn_parts
+from enso.web import Frame, Streams, guard
 from enso.wording import counted
 
-_DETAIL, _MOST_PLANES, _MOST_RULE_LINES = 16, 4, 200
+_DETAIL, _MOST_RULE_LINES = 16, 200
 _MAX_REQUEST_BYTES = 2**20
 
 
@@ -36,10 +36,7 @@ def _parts(task: Table, cells: int) -> list[dict[str, Any]]:
     """How a row is drawn: as grids of the answer's shape where it fills them, and else as cells with captions."""
     size, side = task.answer_cells, math.isqrt(task.answer_cells)
     columns = task.columns or side * (side**2 == size and not task.names)
-    planes = cells // size if not cells % size and cells <= _MOST_PLANES * size else int(size < cells < 3 * size)
-    parts = [{"first": size * plane, "count": size, "columns": columns} for plane in range(planes * bool(columns))]
-    drawn = size * len(parts)
-    return parts + [{"first": drawn, "count": cells - drawn, "columns": 0}] * (drawn < cells)
+    return [dict(zip(("first", "count", "columns"), one, strict=True)) for one in drawn_parts(cells, size, columns)]
 
 
 def _rule_lines(model: Solver) -> str:

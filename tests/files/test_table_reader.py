@@ -217,3 +217,8 @@ def test_a_rare_spelling_is_the_common_symbol_and_two_common_ones_stay_apart():
         [3, 4, 5, 1, 2],
         [3, 5, 4, 1, 2],
     ]
+
+
+def test_columns_of_lists_are_read_for_a_model():
+    columns = {"question": [row[::-1] for row in ROTAS[:3]], "answer": ROTAS[:3]}
+    assert [list(row.answer) for row in MODEL.reader().read(json.dumps(columns))] == ROTAS[:3]

@@ -20,11 +20,15 @@ _LEAST_THRESHOLD = 3.0  # in nats, so another value must be twenty times as like
 _NEVER = -1e4
 
 
+def _relu(values: Any) -> Any:
+    return values.clip(0) if isinstance(values, np.ndarray) else values.relu_()
+
+
 def _logits(held: Any, embed: Any, bias: Any, mix: Any, read: Any, prior: Any) -> Any:  # [N, C, B, W] -> the same
     """In numpy or in torch. A cell's own part is taken off the row's sum, so no cell sees itself."""
     parts = held @ embed
-    hidden = (parts.sum(1)[:, None] - parts + bias).clip(0)
-    hidden = hidden + (hidden.reshape(len(mix), -1, _WIDTH) @ mix).reshape(hidden.shape).clip(0)
+    hidden = _relu(parts.sum(1)[:, None] - parts + bias)
+    hidden = hidden + _relu(hidden.reshape(len(mix), -1, _WIDTH) @ mix).reshape(hidden.shape)
     return hidden @ read + prior
 
 

@@ -113,8 +113,8 @@ class Landscape:
         return float(self.objective[answer[answer >= 0]].sum())
 
     def terms(self, answer: Array) -> dict[str, float]:
-        weighted = {"firm": FIRM_WEIGHT * self.firm_energy(answer), "objective": OBJECTIVE_WEIGHT * self.count(answer)}
-        return weighted | {"soft": float(self.soft.paid(answer).sum())}
+        terms = {"firm": FIRM_WEIGHT * self.firm_energy(answer), "soft": float(self.soft.paid(answer).sum())}
+        return terms | ({"objective": OBJECTIVE_WEIGHT * self.count(answer)} if self.objective.any() else {})
 
     def energy(self, answer: Array) -> float:
         return sum(self.terms(answer).values())
