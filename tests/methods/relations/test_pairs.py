@@ -203,6 +203,7 @@ def test_it_finds_the_largest_party_in_which_no_two_quarrel_and_stops_training_e
     answers = solved(enso.load("run"), [question for question, _ in pairs[:30]])
     found = [sum((cell == "i") << at for at, cell in enumerate(answer)) for answer in answers]
     assert (sizes[np.arange(30), found] == sizes[:30].max(1)).all() and figures("run")["best_step"] == 60
+    assert "the fewest cells with o that" in enso.load("run").figures["verdict"]
 
 
 def test_the_torch_search_colours_graphs_too(colouring):

@@ -171,9 +171,7 @@ class Calibrator:
         self.searched = max(_FEWEST_ROWS, round(share * _SEARCHED_ROWS))
         self.checked = max(4 * self.searched, round(share * len(held_out[0])))
         self.asked = torch.tensor(held_out[0].astype(np.int64), device=model.device)
-        self.labels, answers = model.as_places(held_out[1]), model.as_places(training[1])
-        is_whole = (answers >= 0).all(1)
-        self.questions, self.answers = training[0][is_whole, : model.question_cells], answers[is_whole]
+        self.labels, self.training = model.as_places(held_out[1]), training
 
     def _set(self, **values: Any) -> None:
         for name, value in values.items():
@@ -191,16 +189,19 @@ class Calibrator:
     def fit_rules(self) -> None:
         """Balances and windows slow the search, so they are kept only if they rule out what the rest allows."""
         model, sizes = self.model, (len(self.model.places), len(self.model.symbols))
-        questions, answers = (self.asked.new_tensor(part) for part in (self.questions, self.answers))
-        model.firm.prune(questions, torch.eye(sizes[1], device=model.device)[answers])
+        questions, answers = self.training[0][:, : model.question_cells], self.training[1]
+        asked, labels = (self.asked.new_tensor(part.astype(np.int64)) for part in (questions, answers))
+        model.firm.prune(asked, model.held(labels)[1])
         self._set(pair_scale=0, window_weights=NO_WINDOWS, objective=np.zeros(sizes[1]))
         if not model.has_couplings:
             return
-        weights, predictor = fit_balances(self.questions, self.answers, *sizes)
+        is_whole = (model.as_places(answers) >= 0).all(1)
+        questions, answers = questions[is_whole], model.as_places(answers[is_whole])
+        weights, predictor = fit_balances(questions, answers, *sizes)
         self._set(balance_weights=weights, balance_predictor=predictor)
         self._drop_idle_balances()
         if model.around is not None:
-            kinds, weights = fit_windows(model.plane(self.questions), self.answers, model.around, sizes)
+            kinds, weights = fit_windows(model.plane(questions), answers, model.around, sizes)
             self._set(window_kinds=kinds, window_weights=weights)
             # A few would be no proof: a window may be new merely because it is rare.
             if _share_ruled_out(self._cases(self.searched), partial(replace, windows=None), self.random) < _MANY:

@@ -25,6 +25,7 @@ _MOST_PLANES, _TIES = 4, 3  # the ties are for each question cell
 _ROWS_FOR_A_TIE, _MOST_WORK_FOR_TIES = 512, 2**31  # the work is Q * S * (C * V)^2. A larger task has no ties
 _COUNTED_TOGETHER = 1024
 _FEWEST_EXPECTED, _PLAINLY_EXPECTED = 12, 100  # times that chance would have broken a coupling
+_FEWEST_FOR_A_TIE = 19  # more, since its cells were chosen for what they lack
 
 
 class FirmCouplings(nn.Module):
@@ -59,12 +60,13 @@ class FirmCouplings(nn.Module):
         usual, is_ordered = flat.T @ flat / len(flat), torch.ones(self.cells, self.cells, device=flat.device).triu(1)
         lift = usual / torch.outer(usual.diagonal(), usual.diagonal()).clamp(min=1e-9)
         for cell, column in enumerate(questions.T if self.ends.numel() else ()):
-            scores = is_ordered.clone()
+            missing = torch.zeros_like(lift)
             for symbol in column.unique():
                 rows = flat[column == symbol][:_ROWS_FOR_A_TIE]
-                expected = lift * torch.outer(rows.sum(0), rows.mean(0))
-                missing = (expected - 1).relu() * (rows.T @ rows <= 0.05 * expected)
-                scores += is_ordered * missing.view(shape).sum((1, 3))
+                expected = torch.outer(rows.sum(0), rows.mean(0)).mul_(lift)
+                is_missing = (rows.T @ rows).mul_(20).le_(expected)
+                missing.addcmul_(expected.sub_(1).relu_(), is_missing)
+            scores = is_ordered * (1 + missing.view(shape).sum(1).sum(-1))
             best = scores.flatten().argsort(descending=True, stable=True)[torch.arange(_TIES) % scores.numel()]
             self.ends[:, :, cell] = torch.stack([best // self.cells, best % self.cells])
 
@@ -82,6 +84,11 @@ class FirmCouplings(nn.Module):
         costs = tie.flatten().index_select(0, places.flatten()).view(places.shape)
         return (is_known[:, first] * is_known[:, second] * costs).sum() / len(held)
 
+    def _tied_by_chance(self, asked: Tensor, held: Tensor) -> Tensor:  # [B, Q, S], [B, C, V] -> the mean cost
+        first, second = (held.permute(1, 2, 0)[cells] for cells in self.ends)
+        chances = asked.mean(0)[..., None, None] * (first @ second.mT)[:, :, None] / len(held)
+        return (self.amounts["tie"] * chances.flatten(1, 2)).sum()
+
     def _alike(self, asked: Tensor, held: Tensor) -> Tensor:  # [B, Q, S], [B, C, V] -> the mean cost
         planes = asked[:, : self.planes * self.cells].unflatten(1, (self.planes, self.cells)).transpose(0, 1)
         totals = (planes.mT @ held).flatten(2)
@@ -98,15 +105,13 @@ class FirmCouplings(nn.Module):
         fields = fields + torch.cat([flat, usual[None]]) @ amounts["fixed"].squeeze(0)
         paid = usual @ amounts["bias"] + (fields[:-1] * flat).sum() / len(flat) + self._alike(asked, held)
         mismatched = amounts["bias"].sum() / self.symbols + fields[-1] @ usual + self._alike(asked.roll(1, 0), held)
-        return _PACE * (paid + self._tied(questions, held)), _PACE * (
-            mismatched + self._tied(questions.roll(1, 0), held)
-        )
+        return _PACE * (paid + self._tied(questions, held)), _PACE * (mismatched + self._tied_by_chance(asked, held))
 
     def prune(self, questions: Tensor, held: Tensor) -> None:  # [B, Q], [B, C, V]
         """Switches off the couplings that these pairs pay for, or that chance would break in too few of them.
 
-        A batch seldom holds the rare pair that refutes a coupling. Wrong labels break even the true couplings, so each
-        may be paid about as often as the plainest are.
+        A batch seldom holds the rare pair that refutes a coupling. But if over a tenth of the plain couplings are paid
+        for, some labels are wrong, and each coupling is excused about as often.
         """
         amounts = list(self.amounts.values())
         paid, expected = counts = amounts[0].new_zeros(2, sum(part.numel() for part in amounts))
@@ -117,10 +122,13 @@ class FirmCouplings(nn.Module):
                 slopes = torch.autograd.grad(cost, amounts, retain_graph=True)
                 count.add_(parameters_to_vector(slopes), alpha=len(some[0]) / _PACE)
         is_clear = (_PACE * parameters_to_vector(amounts) > 0.5) & (expected > _PLAINLY_EXPECTED)
-        noise = paid[is_clear].sum() / expected[is_clear].sum().clamp(min=1)
-        is_kept = (expected >= _FEWEST_EXPECTED) & (paid < 0.5 + 4 * noise * expected + 4 * (noise * expected).sqrt())
-        for part, flags in zip(amounts, is_kept.split([part.numel() for part in amounts]), strict=True):
-            part.data.mul_(flags.view_as(part))
+        shares = (paid / expected)[is_clear].sort().values
+        excused = expected * shares[9 * len(shares) // 10] if len(shares) else 0 * expected
+        sizes = [part.numel() for part in amounts]
+        parts = zip((paid < 0.5 + 2 * excused + 3 * excused.sqrt()).split(sizes), expected.split(sizes), strict=True)
+        for (name, part), (is_unpaid, chances) in zip(self.amounts.items(), parts, strict=True):
+            fewest = _FEWEST_FOR_A_TIE if name == "tie" else _FEWEST_EXPECTED
+            part.data.mul_((is_unpaid & (chances >= fewest)).view_as(part))
 
     def rounded(self) -> dict[str, Tensor]:
         """Each coupling as on or off, and the ties' cells."""

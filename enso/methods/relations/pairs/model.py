@@ -231,7 +231,8 @@ class PairJepa(JointEmbeddingModel):
         return dict(scores)
 
     def verdict(self, figures: dict[str, float]) -> Verdict:
-        is_checked = getattr(self.task, "check", None) is not None
+        task: Any = self.task
+        is_checked = getattr(task, "check", None) is not None
         count, right = round(figures["test/puzzles"]), figures["test/puzzle_acc"]
         shares = {name: figures.get(f"test/{name}", 0.0) for name in ("answer_fits", "accepted", "mismatch_caught")}
 
@@ -247,6 +248,8 @@ class PairJepa(JointEmbeddingModel):
             f"It accepts {of_all('accepted')} of their labels, and rejects {shares['mismatch_caught']:.0%} of the "
             "answers to other questions.",
         ]
+        if costly := task.words(self.symbols[self.objective > 0].tolist()):
+            lines.append(f"Like the labels, it seeks the fewest cells with {' or '.join(costly)} that its rules allow.")
         if right < _ENOUGH and not is_checked:
             lines.append(f"With one answer to a question, {right:.0%} are right. With many, all may be.")
         reasons = {
