@@ -32,7 +32,7 @@ from enso.runs.folder import read_curves
 SETS = ("colouring", "sums", "sorting", "futoshiki", "jigsaw", "stars", "kakurasu", "maze", "sudoku")
 BUDGETS = (1, 4, 16, 64, 256, 1024, 4096)
 BASELINE_SECONDS = dict.fromkeys(SETS, 40) | {"maze": 100}  # what ours takes, or more
-TUNING_SECONDS = 50
+TUNING_SECONDS, UNTUNED = 50, ["model.width=48", "model.episode=4", "data.batch_size=32"]
 METHODS = {
     "ours": ["model=relations"],
     "no couplings": ["model=relations", "model.heads=0"],
@@ -121,14 +121,17 @@ def count_right(model, pairs, is_right, **budget):
 def tune_baseline(data, names, seconds, more):
     """One setting at a time, scored on the last 500 training rows of each set, which the runs do not train on."""
 
+    held_out = {}
+    for name in names:
+        with lzma.open(data / "pairs" / name / "train.csv.xz", "rt") as file:
+            rows = list(csv.reader(file))[1:]
+        pairs = [(cells(row[0]), cells(row[1])) for row in rows[-min(500, len(rows) // 2) :]]
+        held_out[name] = pairs, [*files_of(data, name)[0], f"data.limit={len(rows) - len(pairs)}"]
+
     def score(setting):
         shares = []
-        for name in names:
-            rows = list(
-                csv.reader(lzma.decompress((data / "pairs" / name / "train.csv.xz").read_bytes()).decode().splitlines())
-            )[1:]
-            pairs = [(cells(row[0]), cells(row[1])) for row in rows[-min(500, len(rows) // 2) :]]
-            overrides = [*files_of(data, name)[0], f"data.limit={len(rows) - len(pairs)}", "model=recursive", *setting]
+        for name, (pairs, source) in held_out.items():
+            overrides = [*source, "model=recursive", *UNTUNED, *setting]
             with TemporaryDirectory() as folder:
                 model, _ = trained(folder, [*overrides, *length_for(seconds, overrides), *more])
             shares.append(count_right(model, pairs, getattr(pair_rules, name), steps=16) / len(pairs))

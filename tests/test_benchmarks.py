@@ -74,7 +74,7 @@ def test_the_pairs_benchmark_measures_checks_and_draws(script, capsys):
         script("learn_pairs", part, *common, "--overrides", *PAIRS[4:], "trainer.steps_per_epoch=10").main()
     assert re.search(r"\| sorting \| 8 \| \d+ s \| [\d.]+% \| [\d.]+% ", capsys.readouterr().out)
     assert Path("p.png").exists()
-    script("learn_pairs", "tune", *common, BASELINE_SECONDS=0.1, TRIED={}).main()
+    script("learn_pairs", "tune", *common, TUNING_SECONDS=0.1, TRIED={}).main()
     tuned = json.loads(capsys.readouterr().out)
     assert (tuned["method"], tuned["setting"], list(tuned["shares"])) == ("tune", [], ["sorting"])
     assert 0 <= tuned["shares"]["sorting"] <= 1

@@ -27,7 +27,9 @@ def _relu(values: Any) -> Any:
 def _logits(held: Any, embed: Any, bias: Any, mix: Any, read: Any, prior: Any) -> Any:  # [N, C, B, W] -> the same
     """In numpy or in torch. A cell's own part is taken off the row's sum, so no cell sees itself."""
     parts = held @ embed
-    hidden = _relu(parts.sum(1)[:, None] - parts + bias)
+    hidden = parts.sum(1)[:, None] - parts
+    hidden += bias
+    hidden = _relu(hidden)
     hidden = hidden + _relu(hidden.reshape(len(mix), -1, _WIDTH) @ mix).reshape(hidden.shape)
     return hidden @ read + prior
 

@@ -20,7 +20,8 @@ _MOST_FEATURES = 2500  # candidates of the answer and of the question. The work 
 _ROWS_PER_FEATURE, _NEARLY, _EXACT = 2, 0.1, 1e-6
 _TRIALS, _TRIAL_STEPS, _SEARCHED_ROWS = 6, 64, 48  # vectors of chains that are tried, their budget, and on how many
 _SMALL, _FEWEST_ROWS = 1024, 4  # with more candidates, fewer rows are searched
-_FEW, _MANY, _MOST, _CLEAR_EDGE = 0.03, 0.1, 0.7, 0.2
+_FEW, _MANY, _MOST = 0.03, 0.1, 0.7  # shares of the held-out questions
+_CLEAR_EDGE = 0.2  # chance gives about 0.06
 Cases = Iterable[tuple[Landscape, Array]]  # each with its label
 
 
