@@ -15,8 +15,8 @@ from enso.tasks.problem import Array, Flags
 _FOLDS, _DECAYS = 5, (0.1, 1.5)  # a network for each pair. Exact rules want little weight decay, and habits much
 _WIDTH, _UPDATES, _BATCH, _RATE, _MOST_HIDDEN = 32, 800, 64, 0.03, 0.4
 _MOST_CELLS, _MOST_CANDIDATES, _MOST_ROWS = 64, 2048, 4096
-_ROWS_PER_ALARM, _MOST_ALARMS = 400, 6  # examples that may lie above the threshold
-_LEAST_THRESHOLD = 3.0  # in nats, so another value must be twenty times as likely
+_FALSE_ALARMS, _MOST_ALARMS = 0.002, 0.005  # of new rows, as estimated; and of the examples themselves
+_LEAST_THRESHOLD = 2.0  # in nats, so another value must be seven times as likely
 _NEVER = -1e4
 
 
@@ -146,6 +146,13 @@ def _out_of_fold(surprise: Surprise, rows: Array, folds: Array) -> Array:  # [B,
     return votes
 
 
+def _threshold(surprises: Array) -> float:
+    """From an exponential tail through the highest twentieth. The very highest alone vary too much with the seed."""
+    start, *tail = np.sort(surprises)[-1 - max(8, len(surprises) // 20) :]
+    estimate = start + (np.mean(tail) - start) * np.log(len(tail) / len(surprises) / _FALSE_ALARMS)
+    return float(max(_LEAST_THRESHOLD, estimate, np.quantile(surprises, 1 - _MOST_ALARMS)))
+
+
 def fit_surprise(rows: Array, is_seen: Flags, random: np.random.Generator) -> Surprise | None:  # [B, C], [C, V]
     """None, if the table is too wide, or has too few different rows."""
     import torch
@@ -161,7 +168,6 @@ def fit_surprise(rows: Array, is_seen: Flags, random: np.random.Generator) -> Su
         some = np.tile(np.arange(min(len(rows), 1024)), 2)
         votes = _out_of_fold(surprise, _partly_hidden(rows[some], random), folds[some])
         trust = _fitted_trust(votes, surprise.held(rows[some]), values)
-    highest = np.sort(replace(surprise, trust=trust).of_cells(rows, _out_of_fold(surprise, rows, folds)).max(1))
-    threshold = max(_LEAST_THRESHOLD, highest[-1 - min(_MOST_ALARMS, len(rows) // _ROWS_PER_ALARM)])
+    threshold = _threshold(replace(surprise, trust=trust).of_cells(rows, _out_of_fold(surprise, rows, folds)).max(1))
     limits = np.array([threshold, np.quantile((rows > 0).sum(1), 0.05, method="lower")])
     return replace(surprise, trust=trust.repeat(_FOLDS, 0) / _FOLDS, limits=limits)
