@@ -70,8 +70,8 @@ def boosted(train):
     return values, lambda rows: [one.predict_proba(features(rows, at)) for at, one in enumerate(trees)]
 
 
-def by_an_outlier_detector(train, test, wrong, values, chances):
-    """The most that any flags while it accepts every test row. They go by neighbours, or by the trees' surprise."""
+def by_an_outlier_detector(train, test, wrong, values, chances, refused):
+    """The most that any flags while it refuses as few test rows. They go by neighbours, or by the trees' surprise."""
 
     def scores(rows):
         distances = np.sort([((train != row) & (row != HIDDEN)).sum(1) for row in rows])
@@ -83,12 +83,12 @@ def by_an_outlier_detector(train, test, wrong, values, chances):
         )
         return [*(distances[:, :count].mean(1) for count in (1, 5, 20)), surprise.max(0), surprise.sum(0)]
 
-    return max((odd > usual.max() for usual, odd in zip(scores(test), scores(wrong), strict=True)), key=np.mean)
+    both = zip(scores(test), scores(wrong), strict=True)
+    return max((odd > np.sort(usual)[-1 - refused] for usual, odd in both), key=np.mean)
 
 
-def measure(folder, seed):
+def measure(folder, seed, values, chances):
     train, test, random = rows_of(folder / "train.csv"), rows_of(folder / "test.csv"), np.random.default_rng(0)
-    values, chances = boosted(train)
     wrong, truth = corrupted(test, values, random), test.repeat(5, 0)
     is_asked = hide_a_fifth(truth, random)
     asked, seen = np.where(is_asked, HIDDEN, truth), set().union(*map(pairs_of, train))
@@ -102,12 +102,13 @@ def measure(folder, seed):
             [np.array(names)[own.argmax(1)] for names, own in zip(values, chances(asked), strict=True)]
         ),
     }
+    accepted = [bool(one) for one in model.check(test.tolist(), header=False)]
     shares = {
-        "accepted": [bool(one) for one in model.check(test.tolist(), header=False)],
+        "accepted": accepted,
         "flagged": [not one for one in model.check(wrong.tolist(), header=False)],
         "accepted_by_pairs": [pairs_of(row) <= seen for row in test],
         "flagged_by_pairs": [not pairs_of(row) <= seen for row in wrong],
-        "flagged_by_outliers": by_an_outlier_detector(train, test, wrong, values, chances),
+        "flagged_by_outliers": by_an_outlier_detector(train, test, wrong, values, chances, accepted.count(False)),
         **{name: (np.array(rows, object) == truth)[is_asked] for name, rows in answers.items()},
     }
     figures = {name: round(float(np.mean(flags)), 3) for name, flags in shares.items()}
@@ -116,8 +117,9 @@ def measure(folder, seed):
 
 def main():
     for folder in sorted(path.parent for path in Path(sys.argv[1]).glob("*/train.csv")):
+        trees = boosted(rows_of(folder / "train.csv"))
         for seed in map(int, sys.argv[2:] or [0]):
-            print(json.dumps(measure(folder, seed)), flush=True)
+            print(json.dumps(measure(folder, seed, *trees)), flush=True)
 
 
 if __name__ == "__main__":
