@@ -1,6 +1,7 @@
 """Tests the rules against the examples, for false rules and missing ones, and says whether they can be trusted."""
 
 from collections import defaultdict
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -110,7 +111,7 @@ def with_unseen_pairs(examples: Evidence, rules: list[Count], others: Evidence) 
     """Adds pairs of values that no example has, and drops the rules that the examples may have kept by luck.
 
     The share of examples with a pair that is theirs alone estimates how many new rows would be refused (Good and
-    Turing). So a rule must be broken by chance more often than nearly all such pairs would be seen.
+    Turing). So a rule over a few cells must be broken by chance more often than nearly all such pairs would be seen.
     """
     size, symbols = examples.seen.size, examples.symbols
     if size > _MOST_FOR_PAIRS and np.count_nonzero(examples.seen) > _MOST_FOR_PAIRS // 4:
@@ -125,7 +126,8 @@ def with_unseen_pairs(examples: Evidence, rules: list[Count], others: Evidence) 
     by_luck = np.quantile([lone[np.ix_(*[row > 0] * 2)].max(initial=0) for row in held], 1 - _RARELY, method="higher")
     by_chance = others.breaches(Counts.of(examples.cells, symbols, rules))[0].sum(0) * len(held) / len(others.rows)
     least = min(_CLIFF, _MARGIN * by_luck)
-    rules = [one for one, chance in zip(rules, by_chance, strict=True) if not one.high or chance >= least]
+    is_small = [one.high and len({member // symbols for member in one.members}) <= 3 for one in rules]
+    rules = list(compress(rules, (by_chance >= least) | ~np.array(is_small, bool)))
     is_unseen = (together == 0) & is_apart & (expected > (max(least, 4 + 2 * np.log(len(live))) if by_luck else 1))
     for rule in rules:
         if rule.high <= 1:
