@@ -29,5 +29,5 @@ count_ambiguous(tables_of(CLASSIC), puzzle[None], 1)
 
 none = np.zeros(0, int)
 free = Couplings(np.zeros((2, 2)), none, none, np.zeros((0, 2, 2)))
-graph, random = Landscape(free, free, np.zeros((0, 2, 2)), np.zeros(0)).graph(), np.random.default_rng(0)
+graph, random = Landscape(free, free, np.zeros((0, 2, 2)), np.zeros(0), np.zeros(2)).graph(), np.random.default_rng(0)
 search(graph, draw_hyperparameters(16, random), SearchSettings(steps=1), [0], threading.Event())
