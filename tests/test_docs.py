@@ -61,7 +61,7 @@ def test_the_worked_example_of_the_readme_and_of_the_page_on_pairs(monkeypatch, 
         "_FOR_PAIRS",
         [
             *learn._FOR_PAIRS,
-            "trainer.steps_per_epoch=50",
+            "trainer.max_steps=300",
             "model.rounds=1",
             "model.width=8",
             "eval.val_puzzles=4",

@@ -31,7 +31,7 @@ def model_named(name):
     if name == "relations":  # with no rules read out, its sampler would have nothing to do
         return load_trained("learned").model
     if name == "pair_relations":
-        sizes = {"question_cells": 81, "cells": 81, "alphabet": 9, "answer_symbols": list(range(1, 10)), "rows": 1}
+        sizes = {"question_cells": 81, "cells": 81, "alphabet": 9, "answer_symbols": list(range(1, 10))}
         return build_model({"name": name, **sizes}, Table(tuple("123456789"), 81, 81)).eval()
     return build_model({"name": name} | ({"base": {"name": "factor"}} if name == "selector" else {})).eval()
 

@@ -175,7 +175,8 @@ def test_a_count_is_found_beside_a_long_permutation():
 
 
 @pytest.mark.slow
-def test_missing_rules_are_noticed_and_every_use_repeats_it():
+def test_missing_rules_are_noticed_and_every_use_repeats_it(monkeypatch):
+    monkeypatch.setattr("enso.methods.relations.surprise._UPDATES", 20)  # its networks have a test of their own
     Path("rows.txt").write_text("".join(f"{edges}{colours}\n" for edges, colours in graphs(1500)))
     assert "Rules or habits are missing" in enso_command("learn", "rows.txt").succeeded().out
     for command in (["solve", "." * 28, "--checkpoint"], ["check", "." * 28, "--checkpoint"], ["rules"]):
