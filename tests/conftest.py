@@ -103,3 +103,18 @@ def flops_counted_once():
 
     with mock.patch.object(recipe, "count_flops", count_once):
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def only_the_last_picture():
+    """Each validation's picture replaces the one before. Runs in processes of their own still draw them all."""
+    from enso.training.callbacks import ValidationPicture
+
+    draw = ValidationPicture.after_run
+
+    def draw_if_last(self, trainer, module):
+        if not trainer.validating:
+            draw(self, trainer, module)
+
+    with mock.patch.object(ValidationPicture, "after_run", draw_if_last):
+        yield
