@@ -1,4 +1,8 @@
-"""Reads Sudokus from any file that `docs/data.md` lists, and pairs them with their solutions."""
+"""Reads Sudokus from any file that `docs/data.md` lists, and pairs them with their solutions.
+
+It shares the way from bytes to values with the table reader, but finds its own columns and keys. That reader takes over
+ten times as long for a row, and does not look for a grid under any key, or inside a sentence.
+"""
 
 import io
 import json
