@@ -16,7 +16,7 @@ from enso.errors import ConfigError, DataError
 from enso.methods.relations.pairs import kernel
 from enso.methods.relations.pairs.calibration import fit_balances
 from enso.methods.relations.pairs.couplings import FirmCouplings, firm_couplings
-from enso.methods.relations.pairs.landscape import FIRM_WEIGHT, Couplings, Landscape
+from enso.methods.relations.pairs.landscape import FIRM_WEIGHT, LEAST_FIRM, Couplings, Landscape
 from enso.methods.relations.pairs.sampler import TorchChains
 from enso.methods.relations.pairs.search import Chains, draw_hyperparameters
 from enso.methods.relations.pairs.windows import Windows, cells_around, fit_windows
@@ -151,17 +151,28 @@ def test_the_kernel_and_torch_take_the_same_steps_down_the_landscapes_energy(see
         ours.advance(1)
         choices, (firm, soft) = plain.step(torch.zeros(plain.beliefs.shape))
         np.testing.assert_allclose(ours.state.beliefs, plain.beliefs[0, cells, graph.symbols], atol=5e-3)
-    energies = [landscape.energy(answer) for answer in choices[0].T.numpy()]
-    np.testing.assert_allclose(FIRM_WEIGHT * firm[0] + soft[0], energies, rtol=1e-4, atol=0.01)
-    np.testing.assert_allclose(ours.lowest, [landscape.energy(ours.answer(lane)) for lane in range(16)], 1e-5, 0.02)
+    # Each part by itself, since the firm one's weight would hide an error in the rest.
+    for answers, (paid, rest) in (
+        (choices[0].T.numpy(), (firm[0], soft[0])),
+        (map(ours.answer, range(16)), ours.state.lowest),
+    ):
+        terms = list(map(landscape.terms, answers))
+        np.testing.assert_allclose(paid, [one["firm"] / FIRM_WEIGHT for one in terms], atol=1e-5)
+        np.testing.assert_allclose(rest, [one["objective"] + one["soft"] for one in terms], atol=0.01)
+    energies = [landscape.energy(ours.answer(lane)) for lane in range(16)]
+    np.testing.assert_allclose(ours.lowest, energies, atol=2e-5 * FIRM_WEIGHT)
 
 
 def test_a_cells_gain_is_what_changing_it_would_save():
     landscape = random_landscape(random := np.random.default_rng(0))
     firm = replace(landscape, balance_weights=np.zeros((0, 6, 3)), balance_targets=np.zeros(0))
     answer = random.integers(0, 3, 6)
-    changed = [[firm.energy(np.where(np.arange(6) == at, new, answer)) for new in range(3)] for at in range(6)]
-    assert firm.gains(answer) == pytest.approx(firm.energy(answer) - np.min(changed, 1), abs=0.1 * FIRM_WEIGHT + 1)
+
+    def energy(row):
+        return firm.energy(row) - FIRM_WEIGHT * LEAST_FIRM * firm.paid(row).any()
+
+    changed = [[energy(np.where(np.arange(6) == at, new, answer)) for new in range(3)] for at in range(6)]
+    assert firm.gains(answer) == pytest.approx(energy(answer) - np.min(changed, 1), abs=1e-3)
 
 
 def test_windows_learn_that_a_number_counts_the_mines_around_it():
