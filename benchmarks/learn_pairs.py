@@ -4,10 +4,11 @@ python benchmarks/learn_pairs.py all DATA                        everything, whi
 python benchmarks/learn_pairs.py run DATA --seeds 0 --sets sums  some of it; --method chooses a control
 python benchmarks/learn_pairs.py tune DATA --sets stars maze     the baseline's settings, on held-out training rows
 python benchmarks/learn_pairs.py step DATA                       the kernel against torch
-python benchmarks/learn_pairs.py scale DATA                      more rows, and more cells
+python benchmarks/learn_pairs.py scale DATA                      ten times the rows
 python benchmarks/learn_pairs.py show DATA                       the tables and the plot, from --results
 
-DATA holds pairs/SET/{train.csv.xz,test*.csv}, kaggle9m_10k.csv and extreme_1k.csv. `pair_rules.py` checks every answer.
+DATA holds pairs/SET/{train.csv.xz,test*.csv}, maze_hard/, kaggle9m_10k.csv and extreme_1k.csv.
+`pair_rules.py` checks every answer.
 """
 
 import argparse
@@ -20,8 +21,10 @@ import sys
 import time
 import warnings
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
 import pair_rules
@@ -29,9 +32,9 @@ import pair_rules
 import enso
 from enso.runs.folder import read_curves
 
-SETS = ("colouring", "sums", "sorting", "futoshiki", "jigsaw", "stars", "kakurasu", "maze", "sudoku")
+SETS = ("colouring", "sums", "sorting", "futoshiki", "jigsaw", "stars", "kakurasu", "maze", "sudoku", "maze_hard")
 BUDGETS = (1, 4, 16, 64, 256, 1024, 4096)
-BASELINE_SECONDS = dict.fromkeys(SETS, 40) | {"maze": 100}  # what ours takes, or more
+BASELINE_SECONDS = dict.fromkeys(SETS, 40) | {"maze": 100, "maze_hard": 400}  # what ours takes, or more
 TUNING_SECONDS, UNTUNED = 50, ["model.width=48", "model.episode=4", "data.batch_size=32"]
 METHODS = {
     "ours": ["model=relations"],
@@ -64,6 +67,9 @@ def files_of(data, name):
     if name == "sudoku":
         rows = list(csv.reader((data / "extreme_1k.csv").read_text().splitlines()))[201:]
         return [f"data.path={data}/kaggle9m_10k.csv", "data.limit=9000", "data.blank=0"], {name: rows}
+    if name == "maze_hard":
+        parts = (np.load(data / name / f"test/all__{part}.npy").astype(str) for part in ("inputs", "labels"))
+        return [f"data.path={data}/{name}"], {name: [list(map("".join, row)) for row in zip(*parts, strict=True)]}
     tests = sorted((data / "pairs" / name).glob("test*.csv"))
     return [f"data.path={data}/pairs/{name}/train.csv.xz"], {
         name + path.stem[4:].replace("_", ", "): list(csv.reader(path.read_text().splitlines()))[1:] for path in tests
@@ -112,10 +118,17 @@ def told_apart(model, pairs, is_right):
     return round(float(np.mean([bool(check) == (at < len(pairs)) for at, check in enumerate(checks)])), 4)
 
 
-def count_right(model, pairs, is_right, **budget):
+def answers_to(model, pairs, **budget):
     results = model.solve([question for question, _ in pairs], header=False, **budget)
-    answers = (model.task.words(one.answer[: model.task.answer_cells]) for one in results)
+    return [list(model.task.words(one.answer[: model.task.answer_cells])) for one in results]
+
+
+def count_right(pairs, answers, is_right):
     return sum(bool(is_right(question, answer)) for (question, _), answer in zip(pairs, answers, strict=True))
+
+
+def share_right(model, pairs, is_right, **budget):
+    return round(count_right(pairs, answers_to(model, pairs, **budget), is_right) / len(pairs), 3)
 
 
 def tune_baseline(data, names, seconds, more):
@@ -134,7 +147,7 @@ def tune_baseline(data, names, seconds, more):
             overrides = [*source, "model=recursive", *UNTUNED, *setting]
             with TemporaryDirectory() as folder:
                 model, _ = trained(folder, [*overrides, *length_for(seconds, overrides), *more])
-            shares.append(count_right(model, pairs, getattr(pair_rules, name), steps=16) / len(pairs))
+            shares.append(share_right(model, pairs, getattr(pair_rules, name), steps=16))
         return {"method": "tune", "setting": setting, "shares": dict(zip(names, shares, strict=True))}
 
     yield (best := score([]))
@@ -156,14 +169,17 @@ def measure(data, name, seed, method, more=()):
         model, spent = trained(folder, [*source, *METHODS[method], f"seed={seed}", *more])
     for test, rows in tests.items():
         pairs = [(cells(row[0]), cells(row[1])) for row in rows]
-        line = {"set": test, "seed": seed, "method": method, "train_seconds": spent["train_seconds"], "of": len(pairs)}
+        line = {"set": test, "seed": seed, "method": method, **spent, "of": len(pairs)}
         budget = {"seconds": 1} if is_ours and method != "no couplings" else {"steps": 64 if is_ours else 16}
-        line["right"] = count_right(model, pairs, is_right, **budget)
-        some = pairs[:100]
+        answers, some = answers_to(model, pairs, **budget), pairs[:100]
+        line["right"] = count_right(pairs, answers, is_right)
+        line["as_labelled"] = sum(answer == label for answer, (_, label) in zip(answers, pairs, strict=True))
         line["by_steps"] = {
-            steps: round(count_right(model, some, is_right, steps=steps) / len(some), 3)
-            for steps in BUDGETS[: 7 if is_ours else 4]
+            steps: share_right(model, some, is_right, steps=steps) for steps in BUDGETS[: 7 if is_ours else 4]
         }
+        if method == "ours" and model.engine.weights.objective.any():
+            with patch.object(model.engine, "settings", replace(model.engine.settings, repair=0)):
+                line["no_repair"] = share_right(model, some, is_right, seconds=1)
         yield line | ({"told_apart": told_apart(model, pairs[:200], is_right)} if is_ours else {})
 
 
@@ -199,20 +215,16 @@ def step_ratio(data, name, more):
     return {"set": name, "method": "step", "times_as_fast": round(ratio, 1)}
 
 
-def scale(data, more):
-    """Sorting, from 20,000 rows and from ten times as many; and Maze-Hard's 900 cells."""
+def scale(more):
+    """Sorting, from 20,000 rows and from ten times as many."""
     with TemporaryDirectory() as folder:
         letters = np.random.default_rng(0).choice(list("abcde"), (200_000, 12))
         Path(folder, "rows.csv").write_text(
             "question,answer\n" + "".join(f"{''.join(row)},{''.join(sorted(row))}\n" for row in letters)
         )
-        runs = {
-            f"sorting, {rows:,} rows": [f"data.path={folder}/rows.csv", f"data.limit={rows}"]
-            for rows in (20_000, 200_000)
-        }
-        runs["Maze-Hard, 900 cells"] = [f"data.path={data}/maze_hard"]
-        for at, (name, source) in enumerate(runs.items()):
-            model, spent = trained(f"{folder}/{at}", [*source, *METHODS["ours"], *more])
+        for rows in (20_000, 200_000):
+            name, source = f"sorting, {rows:,} rows", [f"data.path={folder}/rows.csv", f"data.limit={rows}"]
+            model, spent = trained(f"{folder}/{rows}", [*source, *METHODS["ours"], *more])
             held_out = {key: round(model.figures[f"test/{key}"], 3) for key in ("puzzles", "puzzle_acc", "cell_acc")}
             yield {"set": name, "method": "scale", **spent, **held_out, "warning": model.warning}
 
@@ -279,7 +291,7 @@ def main():
         if is_all or options.part == "step":
             yield from (step_ratio(data, name, more) for name in options.sets)
         if is_all or options.part == "scale":
-            yield from scale(data, more)
+            yield from scale(more)
 
     for line in map(json.dumps, lines()):
         with options.results.open("a") as results:

@@ -1,5 +1,6 @@
 """The true rules of the families in `learn_pairs.py`. They check answers, and no model sees them."""
 
+import math
 from itertools import combinations
 
 import numpy as np
@@ -56,10 +57,10 @@ def stars(question, answer):
 
 
 def steps_to_goal(maze, passable):
-    distances = {maze.index("S"): 0}
+    distances, side = {maze.index("S"): 0}, math.isqrt(len(maze))
     for at in (queue := list(distances)):
-        for near in (at - 8, at + 8, at - 1 if at % 8 else -1, at + 1 if at % 8 < 7 else -1):
-            if 0 <= near < 64 and near not in distances and maze[near] in passable:
+        for near in (at - side, at + side, at - 1 if at % side else -1, at + 1 if (at + 1) % side else -1):
+            if 0 <= near < len(maze) and near not in distances and maze[near] in passable:
                 distances[near] = distances[at] + 1
                 queue.append(near)
     return distances.get(maze.index("G"))
@@ -69,6 +70,11 @@ def maze(question, answer):
     if any(asked != held and (asked, held) != ("-", "o") for asked, held in zip(question, answer, strict=True)):
         return False
     return steps_to_goal(question, "-G") == steps_to_goal(answer, "oG") == answer.count("o") + 1
+
+
+def maze_hard(question, answer):
+    """HRM numbers its symbols."""
+    return maze(*(["W-SGo"[int(number) - 1] for number in cells] for cells in (question, answer)))
 
 
 def sudoku(question, answer):

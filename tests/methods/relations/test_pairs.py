@@ -1,6 +1,7 @@
 """An energy of questions and answers, through `enso learn`, `solve`, `check` and the Python interface."""
 
 import json
+import threading
 from dataclasses import replace
 from itertools import combinations, pairwise
 from pathlib import Path
@@ -14,12 +15,12 @@ import enso
 from enso.cli.learn import _holds_questions
 from enso.errors import ConfigError, DataError
 from enso.methods.relations.pairs import kernel
-from enso.methods.relations.pairs.calibration import fit_balances
 from enso.methods.relations.pairs.couplings import FirmCouplings, firm_couplings
 from enso.methods.relations.pairs.landscape import FIRM_WEIGHT, LEAST_FIRM, Couplings, Landscape
+from enso.methods.relations.pairs.repair import Repair
 from enso.methods.relations.pairs.sampler import TorchChains
-from enso.methods.relations.pairs.search import Chains, draw_hyperparameters
-from enso.methods.relations.pairs.windows import Windows, cells_around, fit_windows
+from enso.methods.relations.pairs.search import Chains, SearchSettings, draw_hyperparameters, search
+from enso.methods.relations.pairs.sums import Windows, cells_around, fit_balances, fit_windows
 from enso.runs.trained import load_trained
 from tests.commands import enso_command, evaluate, figures, run, same_weights, train
 from tests.samples import PAIRS, graphs, is_coloured, kaggle_csv, pairs_csv
@@ -114,12 +115,9 @@ def test_balances_are_the_sums_that_the_question_fixes_even_with_a_few_wrong_lab
 
 
 def test_a_balance_that_is_missed_by_very_little_is_still_broken():
-    none, bits = np.zeros(0, int), np.arange(10) % 2
-    free, weights = (
-        Couplings(np.zeros((10, 2)), none, none, np.zeros((0, 2, 2))),
-        np.outer(0.5 ** np.arange(10), [0, 1]),
-    )
-    landscape = Landscape(free, free, weights[None], np.array([weights[:, 1] @ bits]), np.zeros(2))
+    free, bits = Couplings.alone(np.zeros((10, 2))), np.arange(10) % 2
+    weights = np.outer(0.5 ** np.arange(10), [0, 1])
+    landscape = Landscape(free, free, weights[None], np.array([weights[:, 1] @ bits]), np.zeros((10, 2)))
     assert landscape.energy(bits) == 0 < 100 < landscape.energy(bits ^ (np.arange(10) == 9))
 
 
@@ -134,7 +132,7 @@ def random_landscape(random):
     weights = random.choice([-1.0, 0, 0, 0, 0, 1], (4, 9, 4, 1))
     windows = Windows(np.tile([1, 2, 3], (6, 1)), cells_around(6, 3), weights)
     balances = 0.2 * random.normal(size=(2, 6, 3)), 0.2 * random.normal(size=2)
-    return Landscape(firm, soft, *balances, np.array([0, 1.0, 0]), windows)
+    return Landscape(firm, soft, *balances, np.outer(1 + np.arange(6) / 500, [0, 1, 0]), windows)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -215,6 +213,86 @@ def test_it_finds_the_largest_party_in_which_no_two_quarrel_and_stops_training_e
     found = [sum((cell == "i") << at for at, cell in enumerate(answer)) for answer in answers]
     assert (sizes[np.arange(30), found] == sizes[:30].max(1)).all() and figures("run")["best_step"] == 60
     assert "the fewest cells with o that" in enso.load("run").figures["verdict"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_repair_ends_on_the_lowest_answer_that_pays_nothing_firm(seed):
+    random = np.random.default_rng(seed)
+    landscape = replace(random_landscape(random), balance_weights=np.zeros((0, 6, 3)), balance_targets=np.zeros(0))
+    landscape, planted = replace(landscape, soft=Couplings.alone(landscape.soft.own), windows=None), random.choice(3, 6)
+    own, cells, others, tables = landscape.firm
+    own[np.arange(6), planted] = tables[np.arange(len(cells)), planted[cells], planted[others]] = 0
+    graph, lowest = landscape.graph(), min(map(landscape.energy, np.indices([3] * 6).reshape(6, -1).T))
+    chains = Chains(graph, random)
+    chains.offer(Repair(graph, random).advance(200))
+    assert (landscape.energy(chains.answer(chains.leader)), chains.lowest.min()) == pytest.approx((lowest, lowest))
+
+
+def test_the_repair_joins_the_best_parts_of_different_answers():
+    """Each of 300 stars has its centre chosen, or its two tips. No single walk gets them all right."""
+    centres = 3 * np.arange(300).repeat(2)
+    tips = centres + np.tile([1, 2], 300)
+    cells, others = np.r_[centres, tips], np.r_[tips, centres]
+    firm = Couplings(
+        np.zeros((900, 2)), np.sort(cells), others[cells.argsort()], np.tile([[0, 0], [0, 1]], (1200, 1, 1))
+    )
+    parts = Couplings.alone(np.zeros((900, 2))), np.zeros((0, 900, 2)), np.zeros(0), np.tile([1.0, 0], (900, 1))
+    graph = Landscape(firm, *parts).graph()
+    assert graph.symbols[Repair(graph, np.random.default_rng(0)).advance(400)].tolist() == [0, 1, 1] * 300
+
+
+def mazes(count, side, random):
+    """With the path that a breadth-first search finds first."""
+    while count:
+        maze = np.pad(np.where(random.random((side, side)) < 0.3, "W", "-"), 1, constant_values="W").ravel()
+        start, goal = random.choice(np.flatnonzero(maze == "-"), 2, replace=False)
+        maze[[start, goal]], before, queue = ("S", "G"), {start: None}, [start]
+        for at in queue:
+            for near in (at + side + 2, at - 1, at + 1, at - side - 2):
+                if maze[near] != "W" and before.setdefault(near, at) == at and near not in queue:
+                    queue.append(near)
+        path, at = maze.copy(), before.get(goal, start)
+        while at != start:
+            path[at], at = "o", before[at]
+        if "o" in path:
+            count -= 1
+            yield tuple("".join(grid.reshape(side + 2, -1)[1:-1, 1:-1].ravel()) for grid in (maze, path))
+
+
+@pytest.mark.slow
+def test_it_finds_shortest_paths_and_breaks_their_ties_as_the_labels_do():
+    pairs = list(mazes(1540, 6, np.random.default_rng(0)))
+    Path("pairs.csv").write_text(pairs_csv(pairs[40:]))
+    short = ["model.firm_updates=40", "trainer.steps_per_epoch=10", "model.rounds=1", "eval.test_puzzles=4"]
+    train(*PAIRS, *short, "hydra.run.dir=run").succeeded()
+    with pytest.warns(UserWarning, match="only 4 pairs were held out.$"):
+        answers = solved(enso.load("run"), [question for question, _ in pairs[:40]])
+    assert answers == [label for _, label in pairs[:40]] and figures("run")["best_step"] == 40
+
+
+def test_windows_from_small_mazes_give_the_shortest_paths_of_large_ones():
+    def numbered(pairs):
+        return np.array([[list(map("W-SGo".index, grid)) for grid in pair] for pair in pairs]).swapaxes(0, 1)
+
+    random = np.random.default_rng(0)
+    kinds, weights = fit_windows(*numbered(mazes(1500, 6, random)), cells_around(36, 6), (4, 5))
+    for question, label in zip(*numbered(mazes(4, 24, random)), strict=True):
+        # No coupling stops the start and the goal from taking any symbol.
+        firm = Couplings.alone(1.0 * (kinds[question] == 0) * (question < 2)[:, None])
+        parts = Couplings.alone(0 * firm.own), np.zeros((0, 576, 5)), np.zeros(0), np.tile(np.eye(5)[4], (576, 1))
+        graph = Landscape(firm, *parts, Windows(kinds[question], cells_around(576, 24), weights)).graph()
+        found = search(graph, draw_hyperparameters(16, random), SearchSettings(steps=128), [0], threading.Event())
+        assert np.bincount(found.answer).tolist() == np.bincount(label).tolist()
+
+
+def test_a_rare_symbol_may_stand_in_a_cell_where_no_label_had_it():
+    random = np.random.default_rng(0)
+    rows = np.where(np.eye(40)[[*random.integers(0, 40, 100), *range(40)]], "S", random.choice(["a", "b"], (140, 40)))
+    pairs = [("".join(row), "".join(row).swapcase()) for row in rows]
+    Path("pairs.csv").write_text(pairs_csv(pairs[:100]))
+    train(*PAIRS, *FEW, "model.firm_updates=24", "data.val_fraction=0.1", "hydra.run.dir=run").succeeded()
+    with pytest.warns(UserWarning, match="only 4 pairs were held out.$"):
+        assert (enso.load("run").energy(*zip(*pairs[100:], strict=True)) < FIRM_WEIGHT).all()
 
 
 def test_the_torch_search_colours_graphs_too(colouring):

@@ -1,74 +1,31 @@
-"""What is fitted once the gradient steps are done: the balances, the windows, the soft pairs' weight, the search."""
+"""What short searches on held-out rows decide: which parts of the energy stay, its objective, and how to search it."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import torch
 
 from enso.methods.relations.pairs import kernel as at
-from enso.methods.relations.pairs.landscape import ROUNDING, TOLERANCE, Graph, Landscape
-from enso.methods.relations.pairs.search import Chains, draw_hyperparameters
-from enso.methods.relations.pairs.windows import NO_WINDOWS, fit_windows
+from enso.methods.relations.pairs.couplings import Doubt
+from enso.methods.relations.pairs.landscape import ROUNDING, TOLERANCE, Couplings, Graph, Landscape
+from enso.methods.relations.pairs.repair import Repair
+from enso.methods.relations.pairs.search import Chains, SearchSettings, draw_hyperparameters, run_chains
+from enso.methods.relations.pairs.sums import NO_WINDOWS, fit_balances, fit_windows
 from enso.samplers.simd import LANES
 from enso.tasks.problem import Array
 
-_MOST_FEATURES = 2500  # candidates of the answer and of the question. The work grows with their cube
-_ROWS_PER_FEATURE, _NEARLY, _EXACT = 2, 0.1, 1e-6
 _TRIALS, _TRIAL_STEPS, _SEARCHED_ROWS = 6, 64, 48  # vectors of chains that are tried, their budget, and on how many
-_SMALL, _FEWEST_ROWS = 1024, 4  # with more candidates, fewer rows are searched
+_SMALL, _FEWEST_ROWS = 1024, 16  # with more candidates, fewer rows are searched
 _FEW, _MANY, _MOST = 0.03, 0.1, 0.7  # shares of the held-out questions
 _CLEAR_EDGE = 0.2  # chance gives about 0.06
+_LEAN = 0.01  # from one side to the other, so that it seldom outweighs a whole cell
+_BRIEF = SearchSettings(steps=256, patience=32)
 Cases = Iterable[tuple[Landscape, Array]]  # each with its label
-
-
-def _one_hot(rows: Array, symbols: int) -> Array:  # [B, C], from 0 -> [B, C * symbols]
-    return (rows[:, :, None] == np.arange(symbols)).reshape(len(rows), rows.shape[1] * symbols)
-
-
-def _predictable(asked: Array, held: Array, cell_of: Array, tolerance: float) -> tuple[Array, Array]:
-    """The directions whose error is below `tolerance` of their variance in independent cells, and their predictors."""
-    inverse = np.linalg.pinv((asked.T @ asked).astype(float), 1e-9, hermitian=True)
-    together, counts = (asked.T @ held).astype(float), held.sum(0, dtype=float)
-    errors = held.T @ held - together.T @ inverse @ together
-    independent = np.diag(counts) - np.outer(counts, counts) / len(held) * (cell_of[:, None] == cell_of)
-    variances, axes = np.linalg.eigh(independent)
-    whitening = axes[:, variances > 1e-6] / np.sqrt(variances[variances > 1e-6])
-    shares, directions = np.linalg.eigh(whitening.T @ errors @ whitening)
-    weights = whitening @ directions[:, shares < tolerance]
-    return weights, inverse @ together @ weights
-
-
-def fit_balances(questions: Array, answers: Array, question_symbols: int, symbols: int) -> tuple[Array, Array]:
-    """Sums over the answer that the question fixes exactly, such as a row's total or a letter's count.
-
-    This is a linear JEPA, solved in closed form: the answer's embedding is `weights @ answer`, its prediction is linear
-    in the question, and only the K directions that are predicted without error are kept.
-
-    Gives the weights, [K, C, V], and the predictor, [K, Q, S], scaled so that changing a cell costs about 1.
-    """
-    asked, held = _one_hot(questions, question_symbols), _one_hot(answers, symbols)
-    is_asked, is_held = asked.any(0), held.any(0)
-    weights, predictor = np.zeros((is_held.sum(), 0)), np.zeros((is_asked.sum(), 0))
-    features = is_asked.sum() + is_held.sum()
-    if 0 < features <= min(_MOST_FEATURES, len(answers) / _ROWS_PER_FEATURE):
-        asked, held = asked[:, is_asked].astype(np.float32), held[:, is_held].astype(np.float32)
-        cell_of = np.flatnonzero(is_held) // symbols
-        weights, predictor = _predictable(asked, held, cell_of, _NEARLY)
-        errors = np.square(held @ weights - asked @ predictor).sum(1)
-        if errors.sum() > _EXACT:  # some rows may be mislabelled, so the worst are left out
-            is_kept = errors <= max(np.quantile(errors, 0.9), 0.03 * errors.max())
-            weights, predictor = _predictable(asked[is_kept], held[is_kept], cell_of, _EXACT)
-        if weights.size:
-            changes = answers.shape[1] - np.square(held.mean(0)).sum()  # cells in which two answers differ
-            scale = np.sqrt(2 * weights.shape[1] / len(held) / changes)
-            weights, predictor = weights / scale, predictor / scale
-    whole = [np.zeros((weights.shape[1], flags.size), np.float32) for flags in (is_held, is_asked)]
-    whole[0][:, is_held], whole[1][:, is_asked] = weights.T, predictor.T
-    return (whole[0].reshape(-1, answers.shape[1], symbols), whole[1].reshape(-1, questions.shape[1], question_symbols))
 
 
 def _trial(graph: Graph, params: Array, random: np.random.Generator) -> Chains:
@@ -78,26 +35,42 @@ def _trial(graph: Graph, params: Array, random: np.random.Generator) -> Chains:
     return chains
 
 
+def _without_soft(landscape: Landscape) -> Landscape:
+    return replace(landscape, soft=Couplings.alone(0 * landscape.soft.own))
+
+
 def _firm_answers(landscape: Landscape, random: np.random.Generator) -> list[Array]:
     """Those that pay nothing firm, from a short search that is blind to the soft couplings."""
     params = draw_hyperparameters(LANES, random)
     params[at.SOFT_GAIN] = 0
-    graph = landscape.graph()
-    blind = graph.soft._replace(own=0 * graph.soft.own, weights=0 * graph.soft.weights)
-    chains = _trial(graph._replace(soft=blind), params, random)
+    graph = _without_soft(landscape).graph()
+    chains = _trial(graph, params, random)
+    if _BRIEF.repairs(graph) and (found := Repair(graph, random).advance(_TRIAL_STEPS)) is not None:
+        chains.offer(found)
     return [chains.answer(lane) for lane in np.flatnonzero(chains.state.lowest[0] == 0).tolist()]
+
+
+def _excess(landscape: Landscape, answer: Array, label: Array) -> float:
+    """Of the answer's objective over the label's, in the cells that the label holds."""
+    return round(landscape.count(np.where(label < 0, -1, answer)) - landscape.count(label), 5)
+
+
+def _rivals(landscape: Landscape, label: Array, random: np.random.Generator) -> list[Array]:
+    """Answers that pay nothing firm, and are as good as the label by the objective."""
+    return [one for one in _firm_answers(landscape, random) if _excess(landscape, one, label) <= 0]
 
 
 def _without_balances(landscape: Landscape) -> Landscape:
     return replace(landscape, balance_weights=landscape.balance_weights[:0], balance_targets=np.zeros(0))
 
 
-def _share_ruled_out(cases: Cases, without: Callable[[Landscape], Landscape], random: np.random.Generator) -> float:
+def _share_ruled_out(cases: Cases, without: Iterable[Landscape], random: np.random.Generator) -> float:
     """By a part of the energy, of the answers found `without` it. It is 0 if labels pay for that part."""
     kept, is_broken = [], []
-    for landscape, label in cases:
-        kept.append(landscape.firm_energy(label) <= without(landscape).firm_energy(label) + ROUNDING)
-        is_broken += [landscape.firm_energy(one) > 0 for one in _firm_answers(without(landscape), random)]
+    for (landscape, label), lesser in zip(cases, without, strict=True):
+        kept.append(landscape.firm_energy(label) <= lesser.firm_energy(label) + ROUNDING)
+        rivals = _rivals(lesser, label, random) if kept[-1] else []
+        is_broken += [landscape.firm_energy(one) > 0 for one in rivals]
     return float(np.mean(is_broken or [False]) * (np.mean(kept) > 0.9))
 
 
@@ -105,8 +78,7 @@ def _soft_edge(cases: Cases, random: np.random.Generator) -> float:
     """How much more often the soft couplings put a label below an answer that the firm ones allow, than above it."""
     edges = []
     for landscape, label in cases:
-        answers = [np.where(label < 0, -1, one) for one in _firm_answers(landscape, random)]
-        answers = [one for one in answers if landscape.count(one) <= landscape.count(label)]
+        answers = [np.where(label < 0, -1, one) for one in _rivals(landscape, label, random)]
         excess = [landscape.soft.paid(one).sum() - landscape.soft.paid(label).sum() for one in answers]
         edges += [np.sign(excess).mean()] if answers else []
     return float(np.mean(edges or [1]))
@@ -142,25 +114,54 @@ def _fit_hyperparameters(cases: Cases, random: np.random.Generator) -> Array:  #
     return following if guided > plain + 0.02 else without
 
 
-def _labels_are_least(objective: Array, cases: Cases, found: Iterable[list[Array]]) -> tuple[float, float]:
-    """The shares of the questions with an answer below their label's `objective`, and with one above it."""
+def _labels_are_least(cases: Cases, found: Iterable[list[Array]]) -> tuple[float, float]:
+    """The shares of the questions with an answer below their label's objective, and with one above it."""
     excess = [
-        np.array([0, *(objective[one[label >= 0]].sum() - objective[label[label >= 0]].sum() for one in answers)])
-        for (_, label), answers in zip(cases, found, strict=True)
+        np.array([0, *(_excess(landscape, one, label) for one in answers)])
+        for (landscape, label), answers in zip(cases, found, strict=True)
     ]
     return float(np.mean([one.min() < 0 for one in excess])), float(np.mean([one.max() > 0 for one in excess]))
 
 
-def _fit_objective(cases: list[tuple[Landscape, Array]], random: np.random.Generator) -> Array:  # -> [V]
+def _fit_objective(cases: list[tuple[Landscape, Array]], random: np.random.Generator) -> Array:  # -> [C, V]
     """The fewest or the most of one symbol, if answers often have a worse count than labels, and none a better."""
-    found, flags = [_firm_answers(one, random) for one, _ in cases], np.eye(len(cases[0][0].objective))
-    for objective in (*flags, *(1 - flags)):
-        below, above = _labels_are_least(objective, cases, found)
-        if below < _FEW and above > _MANY:
-            striving = (_firm_answers(replace(one, objective=objective), random) for one, _ in cases)
-            if _labels_are_least(objective, cases, striving)[0] < _FEW:
-                return objective
-    return 0 * flags[0]
+    found, (cells, symbols) = [_firm_answers(one, random) for one, _ in cases], cases[0][0].objective.shape
+    for flags in (*np.eye(symbols), *(1 - np.eye(symbols))):
+        counted = [(replace(one, objective=np.tile(flags, (cells, 1))), label) for one, label in cases]
+        below, above = _labels_are_least(counted, found)
+        striving = (_firm_answers(one, random) for one, _ in counted)
+        if below < _FEW and above > _MANY and _labels_are_least(counted, striving)[0] < _FEW:
+            return counted[0][0].objective
+    return np.zeros((cells, symbols))
+
+
+def _misses(cases: Cases, random: np.random.Generator) -> int:
+    """How many labels a search does not end on."""
+    count = 0
+    for landscape, label in cases:
+        chains = Chains(landscape.graph(), random)
+        list(run_chains(chains, draw_hyperparameters(LANES, random), _BRIEF, random))
+        count += bool((chains.answer(chains.leader) != label)[label >= 0].any())
+    return count
+
+
+def _leaning(cases: list[tuple[Landscape, Array]], columns: int, random: np.random.Generator) -> Array:  # -> [C, V]
+    """The objective, made to rise a little towards one side if the labels break its ties that way.
+
+    Labels that a program made often do. It must then miss under half as many of them, and hardly more than the soft
+    couplings do.
+    """
+
+    def misses_with(objective: Array) -> int:
+        return _misses(((replace(_without_soft(one), objective=objective), label) for one, label in cases), random)
+
+    level = cases[0][0].objective
+    if (blind := misses_with(level)) <= _MANY * len(cases):
+        return level
+    slopes = [part / part.max() for part in np.divmod(np.arange(len(level))[:, None], columns or 1) if part.any()]
+    tried = [level * (1 + _LEAN * one) for slope in slopes for one in (slope, 1 - slope)]
+    misses, best = min(zip(map(misses_with, tried), tried, strict=True), key=itemgetter(0), default=(blind, level))
+    return best if misses < blind / 2 and misses <= _misses(cases, random) + _FEW * len(cases) else level
 
 
 class Calibrator:
@@ -181,19 +182,31 @@ class Calibrator:
     def _cases(self, count: int) -> Cases:
         return zip(self.model.landscapes(self.asked[:count]), self.labels, strict=False)
 
+    def _ruled_out(self, without: Callable[[Landscape], Landscape]) -> float:
+        cases = list(self._cases(self.searched))
+        return _share_ruled_out(cases, (without(one) for one, _ in cases), self.random)
+
     def _drop_idle_balances(self) -> None:
-        count = len(self.model.balance_weights)
-        if count and not _share_ruled_out(self._cases(self.searched), _without_balances, self.random):
+        if len(self.model.balance_weights) and not self._ruled_out(_without_balances):
             self.model.balance_weights = self.model.balance_weights[:0]
             self.model.balance_predictor = self.model.balance_predictor[:0]
+
+    def _settle(self, doubts: list[Doubt]) -> None:
+        """Doubtful couplings stay only if they rule out other answers far more often than they may refuse labels."""
+        for table, is_doubtful, refused in (one for one in doubts if one.table[one.is_doubtful].any()):
+            cases, whole = list(self._cases(self.searched)), table.clone()
+            table[is_doubtful] = 0
+            without = self.model.landscapes(self.asked[: self.searched])
+            if _share_ruled_out(cases, without, self.random) > min(4 * refused, _MOST):
+                table.copy_(whole)
 
     def fit_rules(self) -> None:
         """Balances and windows slow the search, so they are kept only if they rule out what the rest allows."""
         model, sizes = self.model, (len(self.model.places), len(self.model.symbols))
         questions, answers = self.training[0][:, : model.question_cells], self.training[1]
         asked, labels = (self.asked.new_tensor(part.astype(np.int64)) for part in (questions, answers))
-        model.firm.prune(asked, model.held(labels)[1])
-        self._set(pair_scale=0, window_weights=NO_WINDOWS, objective=np.zeros(sizes[1]))
+        doubts = model.firm.prune(asked, model.held(labels)[1])
+        self._set(pair_scale=0, window_weights=NO_WINDOWS, objective=np.zeros(model.objective.shape))
         if not model.has_couplings:
             return
         is_whole = (model.as_places(answers) >= 0).all(1)
@@ -205,14 +218,20 @@ class Calibrator:
             kinds, weights = fit_windows(model.plane(questions), answers, model.around, sizes)
             self._set(window_kinds=kinds, window_weights=weights)
             # A few would be no proof: a window may be new merely because it is rare.
-            if _share_ruled_out(self._cases(self.searched), partial(replace, windows=None), self.random) < _MANY:
+            if self._ruled_out(partial(replace, windows=None)) < _MANY:
                 self._set(window_weights=NO_WINDOWS)
             else:
                 self._drop_idle_balances()
+        self._settle(doubts)
         self._set(objective=_fit_objective(list(self._cases(self.searched)), self.random))
+        if model.objective.any():
+            self._set(objective=_leaning(list(self._cases(self.searched)), model.question_encoder.columns, self.random))
+            self._settle(doubts)  # some ruled out only what the objective now does
 
     def needs_soft(self) -> bool:
         """Whether the firm parts take other questions' labels for right, or the soft ones know more of the labels."""
+        if self.model.leans:
+            return False
         cases = list(self._cases(2 * self.searched))
         is_caught = [one.firm_energy(label) > 0 for (one, _), (_, label) in pairwise(cases)]
         return bool(np.mean(is_caught or [False]) < _MOST or _soft_edge(cases, self.random) > _CLEAR_EDGE)

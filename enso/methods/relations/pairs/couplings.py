@@ -4,6 +4,7 @@ Right answers never pay for a firm coupling. Each lies between 0 and 1, so all r
 
     bias[i, a]                cell i does not hold a
     clue[c, q_c, i, a]        nor does it, if question cell c holds q_c
+    local[q_i, a]             nor does any cell at which a plane of the question holds q_i
     fixed[i, a, j, b]         two cells, whatever the question
     alike[q_i, a, q_j, b]     two cells, by what a plane of the question holds at them
     tie[c, q_c, a, b]         the two cells that question cell c bears on most
@@ -13,6 +14,8 @@ that of mismatched ones. Q counts the question's cells, and S its symbols with t
 
 The soft couplings are the JEPA's prediction error, |z_i - target(a_i)|^2.
 """
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -26,6 +29,19 @@ _ROWS_FOR_A_TIE, _MOST_WORK_FOR_TIES = 512, 2**31  # the work is Q * S * (C * V)
 _COUNTED_TOGETHER = 1024
 _FEWEST_EXPECTED, _PLAINLY_EXPECTED = 12, 100  # times that chance would have broken a coupling
 _FEWEST_FOR_A_TIE = 19  # more, since its cells were chosen for what they lack
+
+
+def _together(rows: Tensor) -> Tensor:  # [B, N] -> [N, N]
+    """numpy computes only half of a symmetric product."""
+    return torch.from_numpy(rows.numpy().T @ rows.numpy()) if rows.device.type == "cpu" else rows.T @ rows
+
+
+class Doubt(NamedTuple):
+    """If just one row refutes a coupling, those of its table that were tested about as hard may hold by luck."""
+
+    table: Tensor
+    is_doubtful: Tensor
+    refused: float  # the share of new true pairs that may pay for them, by Good and Turing's estimate
 
 
 class FirmCouplings(nn.Module):
@@ -43,6 +59,7 @@ class FirmCouplings(nn.Module):
             {
                 "bias": torch.zeros(cells * symbols),
                 "clue": torch.zeros(1, features, cells * symbols),
+                "local": torch.zeros(self.planes, 1, marked),
                 "fixed": torch.zeros(1, cells * symbols, cells * symbols),
                 "alike": torch.zeros(self.planes, marked, marked),
                 "tie": torch.zeros(ties, features, symbols, symbols),
@@ -64,7 +81,7 @@ class FirmCouplings(nn.Module):
             for symbol in column.unique():
                 rows = flat[column == symbol][:_ROWS_FOR_A_TIE]
                 expected = torch.outer(rows.sum(0), rows.mean(0)).mul_(lift)
-                is_missing = (rows.T @ rows).mul_(20).le_(expected)
+                is_missing = _together(rows).mul_(20).le_(expected)
                 missing.addcmul_(expected.sub_(1).relu_(), is_missing)
             scores = is_ordered * (1 + missing.view(shape).sum(1).sum(-1))
             best = scores.flatten().argsort(descending=True, stable=True)[torch.arange(_TIES) % scores.numel()]
@@ -89,10 +106,11 @@ class FirmCouplings(nn.Module):
         chances = asked.mean(0)[..., None, None] * (first @ second.mT)[:, :, None] / len(held)
         return (self.amounts["tie"] * chances.flatten(1, 2)).sum()
 
-    def _alike(self, asked: Tensor, held: Tensor) -> Tensor:  # [B, Q, S], [B, C, V] -> the mean cost
+    def _by_planes(self, asked: Tensor, held: Tensor) -> Tensor:  # [B, Q, S], [B, C, V] -> the mean cost
         planes = asked[:, : self.planes * self.cells].unflatten(1, (self.planes, self.cells)).transpose(0, 1)
         totals = (planes.mT @ held).flatten(2)
-        return (self.amounts["alike"] * (totals.mT @ totals - totals.sum(1).diag_embed())).sum() / len(held)
+        alone, pairs = totals.sum(1, keepdim=True), totals.mT @ totals - totals.sum(1).diag_embed()
+        return ((self.amounts["local"] * alone).sum() + (self.amounts["alike"] * pairs).sum()) / len(held)
 
     def costs(self, questions: Tensor, held: Tensor) -> Costs:  # [B, Q], [B, C, V]
         """Each kind of coupling gets the mismatch that only it can tell.
@@ -103,11 +121,11 @@ class FirmCouplings(nn.Module):
         given, usual = asked.flatten(1), flat.mean(0)
         fields = torch.cat([given, given.mean(0, keepdim=True)]) @ amounts["clue"].squeeze(0)
         fields = fields + torch.cat([flat, usual[None]]) @ amounts["fixed"].squeeze(0)
-        paid = usual @ amounts["bias"] + (fields[:-1] * flat).sum() / len(flat) + self._alike(asked, held)
-        mismatched = amounts["bias"].sum() / self.symbols + fields[-1] @ usual + self._alike(asked.roll(1, 0), held)
+        paid = usual @ amounts["bias"] + (fields[:-1] * flat).sum() / len(flat) + self._by_planes(asked, held)
+        mismatched = amounts["bias"].sum() / self.symbols + fields[-1] @ usual + self._by_planes(asked.roll(1, 0), held)
         return _PACE * (paid + self._tied(questions, held)), _PACE * (mismatched + self._tied_by_chance(asked, held))
 
-    def prune(self, questions: Tensor, held: Tensor) -> None:  # [B, Q], [B, C, V]
+    def prune(self, questions: Tensor, held: Tensor) -> list[Doubt]:  # [B, Q], [B, C, V]
         """Switches off the couplings that these pairs pay for, or that chance would break in too few of them.
 
         A batch seldom holds the rare pair that refutes a coupling. But if over a tenth of the plain couplings are paid
@@ -124,11 +142,16 @@ class FirmCouplings(nn.Module):
         is_clear = (_PACE * parameters_to_vector(amounts) > 0.5) & (expected > _PLAINLY_EXPECTED)
         shares = (paid / expected)[is_clear].sort().values
         excused = expected * shares[9 * len(shares) // 10] if len(shares) else 0 * expected
-        sizes = [part.numel() for part in amounts]
-        parts = zip((paid < 0.5 + 2 * excused + 3 * excused.sqrt()).split(sizes), expected.split(sizes), strict=True)
-        for (name, part), (is_unpaid, chances) in zip(self.amounts.items(), parts, strict=True):
-            fewest = _FEWEST_FOR_A_TIE if name == "tie" else _FEWEST_EXPECTED
-            part.data.mul_((is_unpaid & (chances >= fewest)).view_as(part))
+        sizes, doubts = [part.numel() for part in amounts], []
+        limits = 0.5 + 2 * excused + 3 * excused.sqrt()
+        parts = zip(self.amounts.items(), *(one.split(sizes) for one in (paid, limits, expected)), strict=True)
+        for (name, part), times, limit, chances in parts:
+            is_tested = chances >= (_FEWEST_FOR_A_TIE if name == "tie" else _FEWEST_EXPECTED)
+            part.data.mul_((is_tested & (times < limit)).view_as(part))
+            if len(barely := chances[is_tested & (times.round() == 1)]):
+                is_doubtful = (_PACE * part > 0.5) & (chances <= 2 * barely.max()).view_as(part)
+                doubts.append(Doubt(part.data, is_doubtful, len(barely) / len(held)))
+        return doubts
 
     def rounded(self) -> dict[str, Tensor]:
         """Each coupling as on or off, and the ties' cells."""
@@ -143,6 +166,8 @@ def firm_couplings(rounded: dict[str, Tensor], question: Tensor, with_pairs: boo
     _, rows, symbols, _ = rounded["tie"].shape
     features = rows // len(question) * torch.arange(len(question), device=question.device) + question
     own = (rounded["bias"] | rounded["clue"][0, features].any(0)).view(-1, symbols)
+    for plane, local in zip(question.split(len(own)), rounded["local"], strict=False):
+        own |= local.view(-1, symbols)[plane]
     is_open = (~own | own.all(1, keepdim=True)) & with_pairs
     (cell, symbol), place = is_open.nonzero().T, is_open.flatten().cumsum(0).view(own.shape) - 1
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from enso.methods.relations.pairs.windows import SIZE, Windows
+from enso.methods.relations.pairs.sums import SIZE, Windows
 from enso.tasks.problem import Array
 
 FIRM_WEIGHT, OBJECTIVE_WEIGHT = 1e5, 100.0  # so that no habit outweighs the objective, and neither outweighs a rule
@@ -28,6 +28,10 @@ class Couplings(NamedTuple):
     cells: Array  # [E]
     others: Array  # [E]
     tables: Array  # [E, V, V]
+
+    @classmethod
+    def alone(cls, own: Array) -> "Couplings":
+        return cls(own, np.zeros(0, int), np.zeros(0, int), np.zeros((0, own.shape[1], own.shape[1]), own.dtype))
 
     def field(self, answer: Array) -> Array:  # [C] -> [C, V]
         """What each symbol would pay in each cell, with the other cells as they are. A cell at -1 is left out."""
@@ -59,6 +63,14 @@ class Edges(NamedTuple):
     neighbours: Array  # [E]
     weights: Array  # [E]
 
+    @property
+    def heads(self) -> Array:  # [E]
+        return np.arange(len(self.own)).repeat(np.diff(self.starts))
+
+    def paid(self, is_chosen: Array) -> float:  # [N]
+        pairs = self.weights[is_chosen[self.heads] & is_chosen[self.neighbours]]
+        return float(self.own[is_chosen].sum() + pairs.sum() / 2)
+
 
 class Nogoods(NamedTuple):
     """Sets of open candidates that pay if all are chosen, and the sets that each candidate is in."""
@@ -86,6 +98,10 @@ class Graph(NamedTuple):
     balance_weights: Array  # [N, K]
     balance_targets: Array  # [K]
 
+    @property
+    def cell_of(self) -> Array:  # [N]
+        return np.arange(len(self.first_of_cell) - 1).repeat(np.diff(self.first_of_cell))
+
 
 @dataclass(frozen=True)
 class Landscape:
@@ -93,7 +109,7 @@ class Landscape:
     soft: Couplings
     balance_weights: Array  # [K, C, V]
     balance_targets: Array  # [K]
-    objective: Array  # [V], what a cell pays for each symbol: 0 or 1
+    objective: Array  # [C, V]
     windows: Windows | None = None
 
     def paid(self, answer: Array) -> Array:  # [C] -> [C]
@@ -110,7 +126,7 @@ class Landscape:
         return energy + LEAST_FIRM if energy > ROUNDING else 0.0
 
     def count(self, answer: Array) -> float:
-        return float(self.objective[answer[answer >= 0]].sum())
+        return float(self.objective[np.arange(len(answer)), answer].sum(where=answer >= 0, dtype=float))
 
     def terms(self, answer: Array) -> dict[str, float]:
         terms = {"firm": FIRM_WEIGHT * self.firm_energy(answer), "soft": float(self.soft.paid(answer).sum())}
@@ -169,7 +185,7 @@ class Landscape:
             self.firm.among(is_open),
             self.soft.among(is_open),
             Nogoods.of(self.windows.nogoods(is_open) if self.windows else np.zeros((0, SIZE), int), len(cells)),
-            self.objective[symbols].astype(np.float32),
+            self.objective[cells, symbols].astype(np.float32),
             weights,
             (self.balance_targets - first.sum(1)).astype(np.float32),
         )

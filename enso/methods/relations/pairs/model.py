@@ -1,8 +1,8 @@
 """`relations` with a question. It learns E(question, answer) in five parts:
 
     firm couplings   which right answers never pay for
-    balances         sums that the question fixes (`calibration.py`)
-    windows          sums that hold around each kind of cell in a grid (`windows.py`)
+    balances         sums that the question fixes (`sums.py`)
+    windows          sums that hold around each kind of cell in a grid
     an objective     a symbol that the labels use as little, or as much, as the rules allow
     soft couplings   the JEPA's prediction error, which ranks the answers that the rest allow
 
@@ -11,7 +11,7 @@ A label may be any one of many right answers.
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ from enso.methods.relations.model import Symbols
 from enso.methods.relations.pairs.couplings import FirmCouplings, Predictor, QuestionEncoder, both_ways, firm_couplings
 from enso.methods.relations.pairs.landscape import TOLERANCE, Couplings, Landscape
 from enso.methods.relations.pairs.search import draw_hyperparameters
-from enso.methods.relations.pairs.windows import NO_WINDOWS, Windows, cells_around
+from enso.methods.relations.pairs.sums import NO_WINDOWS, Windows, cells_around
 from enso.models.base import MODELS, Batch, JointEmbeddingModel, Outputs, frozen_copy
 from enso.samplers.simd import LANES
 from enso.system.settings import Count, Fraction, Whole, build
@@ -60,7 +60,7 @@ class PairJepa(JointEmbeddingModel):
     balance_predictor: Tensor  # [K, Q, S]
     window_kinds: Tensor  # [S, V]
     window_weights: Tensor  # [M, 9, M, 3]
-    objective: Tensor  # [V]
+    objective: Tensor  # [C, V], 1 for the symbols that are counted. It leans a little to one side, if ties go that way
     hyperparameters: Tensor  # [P, R], of the search
     pair_scale: Tensor  # of the soft couplings between cells
     fault_gain: Tensor  # a cell is at fault if changing it would lower the energy by more
@@ -104,7 +104,7 @@ class PairJepa(JointEmbeddingModel):
         self.register_buffer("balance_predictor", torch.zeros(0, question_cells, alphabet + 1))
         self.register_buffer("window_kinds", torch.zeros(alphabet + 1, symbols, dtype=torch.long))
         self.register_buffer("window_weights", torch.tensor(NO_WINDOWS))
-        self.register_buffer("objective", torch.zeros(symbols))
+        self.register_buffer("objective", torch.zeros(cells, symbols))
         self.register_buffer("hyperparameters", torch.tensor(draw_hyperparameters(LANES, np.random.default_rng(0))))
         self.register_buffer("pair_scale", torch.tensor(0.0))
         self.register_buffer("fault_gain", torch.tensor(math.inf))
@@ -145,6 +145,11 @@ class PairJepa(JointEmbeddingModel):
             setattr(self, name, self.hyperparameters.new_zeros(state[prefix + name].shape))
         super()._load_from_state_dict(state, prefix, *given, **named)
 
+    @property
+    def leans(self) -> bool:
+        """Whether the objective breaks its own ties. The soft couplings are then left out."""
+        return bool((self.objective != self.objective[0]).any())
+
     def held(self, labels: Tensor) -> tuple[Tensor, Tensor]:  # -> places from 1, [B, C]; and as flags, [B, C, V]
         places = self.places[labels[:, : self.cells]] + 1
         return places, F.one_hot(places, len(self.symbols) + 1)[..., 1:].float()
@@ -178,19 +183,27 @@ class PairJepa(JointEmbeddingModel):
     def oracle(self, batch: Batch) -> None:
         return None
 
-    def _landscape(
-        self, question: Tensor, rounded: dict[str, Tensor], own: Tensor, gains: Tensor, relations: Tensor
-    ) -> Landscape:
-        firm = _as_couplings(*firm_couplings(rounded, question, self.has_couplings))
-
+    def _soft_couplings(self, own: Tensor, gains: Tensor, relations: Tensor) -> Couplings:
+        if not self.pair_scale:
+            return Couplings.alone((own.amax(-1, keepdim=True) - own).float().cpu().numpy())
         (hears, speaks), mixing = gains.chunk(2), self.pair_scale * self.predictor.mixing
         gates, relations = both_ways(hears[..., None] * mixing * speaks[:, None]), both_ways(relations)
         reach = torch.einsum("kij,k->ij", gates.abs(), relations.abs().amax((1, 2)))
         cells, others = (torch.maximum(reach, reach.T) > _FAINTEST).nonzero().T
         tables = torch.einsum("ke,kuv->euv", gates[:, cells, others], relations)
         own = own.index_add(0, cells, (tables @ own.softmax(-1)[others, :, None])[..., 0], alpha=-1)
-        soft = _as_couplings(own.amax(-1, keepdim=True) - own, cells, others, -tables)
+        return _as_couplings(own.amax(-1, keepdim=True) - own, cells, others, -tables)
 
+    def _soft_parts(self, questions: Tensor) -> Iterable[Couplings]:  # [B, Q]
+        if self.leans:
+            return [Couplings.alone(np.zeros(self.objective.shape, np.float32))] * len(questions)
+        rounds = self.rounds * (2 * self.episode if self.episode > 1 else 1)
+        state = self.question_encoder(questions, self.blank_state(len(questions)), rounds)
+        own, gains, relations = self.predictor(state, self.context_encoder(), self.target_encoder())
+        return (self._soft_couplings(own[at], gains[..., at], relations) for at in range(len(questions)))
+
+    def _landscape(self, question: Tensor, rounded: dict[str, Tensor], soft: Couplings) -> Landscape:
+        firm = _as_couplings(*firm_couplings(rounded, question, self.has_couplings))
         targets = self.balance_predictor[:, torch.arange(len(question)), question].sum(1)
         windows = None
         if self.around is not None and len(self.window_weights):
@@ -203,11 +216,8 @@ class PairJepa(JointEmbeddingModel):
     def landscapes(self, puzzles: Tensor) -> Iterator[Landscape]:  # [B, C]
         rounded = self.firm.rounded()
         for questions in puzzles[:, : self.question_cells].split(_ENCODED_TOGETHER):
-            rounds = self.rounds * (2 * self.episode if self.episode > 1 else 1)
-            state = self.question_encoder(questions, self.blank_state(len(questions)), rounds)
-            own, gains, relations = self.predictor(state, self.context_encoder(), self.target_encoder())
-            for at, question in enumerate(questions):
-                yield self._landscape(question, rounded, own[at], gains[..., at], relations)
+            for question, soft in zip(questions, self._soft_parts(questions), strict=True):
+                yield self._landscape(question, rounded, soft)
 
     def as_row(self, answer: Array) -> Array:  # [C], from 0 -> the task's numbers, padded as its rows are
         return np.pad(self.symbols.cpu().numpy()[answer], (0, self.rules.cells - self.cells), constant_values=1)
@@ -248,7 +258,7 @@ class PairJepa(JointEmbeddingModel):
             f"It accepts {of_all('accepted')} of their labels, and rejects {shares['mismatch_caught']:.0%} of the "
             "answers to other questions.",
         ]
-        if costly := task.words(self.symbols[self.objective > 0].tolist()):
+        if costly := task.words(self.symbols[self.objective[0] > 0].tolist()):
             lines.append(f"Like the labels, it seeks the fewest cells with {' or '.join(costly)} that its rules allow.")
         if right < _ENOUGH and not is_checked:
             lines.append(f"With one answer to a question, {right:.0%} are right. With many, all may be.")

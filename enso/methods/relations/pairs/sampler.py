@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, Literal
 
@@ -46,7 +46,7 @@ class TorchChains:
 
     def __init__(self, graphs: Sequence[Graph], symbols: int, device: torch.device) -> None:
         cells = len(graphs[0].first_of_cell) - 1
-        places = [np.arange(cells).repeat(np.diff(one.first_of_cell)) * symbols + one.symbols for one in graphs]
+        places = [one.cell_of * symbols + one.symbols for one in graphs]
 
         def spread_out(parts: Iterable[Any]) -> Tensor:  # each [N, ...] -> [B, C, V, ...]
             rows = []
@@ -57,7 +57,7 @@ class TorchChains:
 
         def dense(edges: Edges, place: Array) -> Array:  # -> [N, C * V]
             table = np.zeros((len(place), cells * symbols), np.float32)
-            table[np.arange(len(place)).repeat(np.diff(edges.starts)), place[edges.neighbours]] = edges.weights
+            table[edges.heads, place[edges.neighbours]] = edges.weights
             return table
 
         self._is_open = spread_out(np.ones(len(place)) for place in places)[..., None] > 0
@@ -125,12 +125,12 @@ class TorchChains:
 
 
 def search_in_torch(graphs: Sequence[Graph], model: PairJepa, settings: SearchSettings, seed: int) -> list[Attempt]:
-    """As `search`, for each of `graphs`."""
+    """As `search`, for each of `graphs`, but with no repair."""
     device, random, fitted = model.device, np.random.default_rng(seed), model.hyperparameters.cpu().numpy()
     chains, generator = TorchChains(graphs, len(model.symbols), device), torch.Generator(device).manual_seed(seed)
     rows, best = torch.arange(len(graphs), device=device), torch.zeros(len(graphs), model.cells, device=device).long()
     lowest, lowest_at, fits = torch.full((len(graphs),), torch.inf, device=device), 0 * rows, rows < 0
-    restarts, end, patience = 0, 0, max(map(settings.patience_on, graphs))
+    restarts, end, patience = 0, 0, max(map(replace(settings, repair=0).patience_on, graphs))
     for step in range(settings.steps):
         if step == end:
             restarts += 1
@@ -150,7 +150,7 @@ def search_in_torch(graphs: Sequence[Graph], model: PairJepa, settings: SearchSe
 @SAMPLERS.register("pair_langevin")
 @dataclass(frozen=True)
 class PairLangevin(SearchSettings, Sampler):
-    backend: Literal["auto", "fused", "torch"] = "auto"  # auto is the kernel for a model on the CPU
+    backend: Literal["auto", "fused", "torch"] = "auto"  # auto is the kernel on a CPU, and wherever the repair helps
 
     engine = "pairs"
 
@@ -172,7 +172,10 @@ class PairLangevin(SearchSettings, Sampler):
         return share_out(run, enumerate(model.landscapes(puzzles)), threads, in_flight=16 * threads)
 
     def solve(self, model: PairJepa, puzzles: Tensor, seed: int) -> Answers:
-        if self.backend == "fused" or (self.backend == "auto" and model.device.type == "cpu"):
+        first = (one.graph() for one in model.landscapes(puzzles[:1]))
+        if self.backend == "fused" or (
+            self.backend == "auto" and (model.device.type == "cpu" or self.repairs(next(first)))
+        ):
             found = list(self.attempts(model, puzzles, seed, torch.get_num_threads()))
         else:
             graphs, found = (one.graph() for one in model.landscapes(puzzles)), []

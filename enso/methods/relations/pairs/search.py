@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from enso.methods.relations.pairs import kernel as at
-from enso.methods.relations.pairs.landscape import FIRM_WEIGHT, TOLERANCE, Graph
+from enso.methods.relations.pairs.landscape import FIRM_WEIGHT, OBJECTIVE_WEIGHT, TOLERANCE, Graph
+from enso.methods.relations.pairs.repair import Repair
 from enso.samplers.race import Attempt, luby
 from enso.samplers.simd import LANES, aligned_zeros, normal_table
-from enso.system.settings import Count, Fraction, Weight
+from enso.system.settings import Count, Fraction, Weight, Whole
 from enso.tasks.problem import Array
 
 # Chains draw their hyperparameters log-uniformly. The ranges were fitted on generated Sudokus and Star Battles, and on
@@ -29,7 +30,8 @@ _RANGE_OF = {
     at.OBJECTIVE_GAIN: (0.6, 1.8),
 }
 RANGES = np.array([_RANGE_OF[row] for row in sorted(_RANGE_OF)], np.float32)
-_STRIDE = 256  # steps between looks at the clock
+_STRIDE, _STRIDE_WITH_REPAIR = 256, 32  # steps between looks at the clock
+_CANDIDATES_FOR_PATIENCE = 256
 
 
 @dataclass(frozen=True)
@@ -42,14 +44,21 @@ class SearchSettings:
     feedback_scale: Weight = 1.0  # of hold and fatigue
     variety: Fraction = 1.0  # how widely the loose chains draw from `RANGES`
     loose_share: Fraction = 0.5  # of the chains. They ignore the fit, since new questions may be harder than it saw
+    repair: Whole = 2  # its moves in a step, for each candidate. 0 leaves the Langevin chains alone
 
     @property
     def vectors(self) -> int:
         return self.chains // LANES
 
+    def repairs(self, graph: Graph) -> bool:
+        """It sees no balance, and the chains do better on couplings alone."""
+        is_useful = graph.objective.any() or len(graph.nogoods.members)
+        return bool(self.repair and is_useful and not graph.balance_targets.size)
+
     def patience_on(self, graph: Graph) -> int:
         """A lower objective may lie far from the first answer that fits."""
-        return self.patience * (4 if graph.objective.any() else 1)
+        times = 1 + len(graph.symbols) // _CANDIDATES_FOR_PATIENCE if self.repairs(graph) else 4
+        return self.patience * (times if graph.objective.any() else 1)
 
 
 def draw_hyperparameters(count: int, random: np.random.Generator, variety: float = 1.0) -> Array:  # -> [P, R]
@@ -91,6 +100,14 @@ class Chains:
         at.advance(self.graph, self.params, self.state, normal_table(LANES), self.steps, steps)
         self.steps += steps
 
+    def offer(self, candidates: Array) -> None:  # [C]
+        """An answer that pays nothing firm. It counts as the last chain's, if no chain has met one as low."""
+        graph, state = self.graph, self.state
+        is_chosen = np.bincount(candidates, minlength=len(graph.symbols)) > 0
+        energy = np.float32(OBJECTIVE_WEIGHT * graph.objective[candidates].sum() + graph.soft.paid(is_chosen))
+        if energy < self.lowest.min() - TOLERANCE:
+            state.lowest[:, -1], state.lowest_at[-1], state.best[:, -1] = (0, energy), self.steps, is_chosen
+
     @property
     def lowest(self) -> Array:  # [R]
         return FIRM_WEIGHT * self.state.lowest[0].astype(float) + self.state.lowest[1]
@@ -109,6 +126,8 @@ def run_chains(
 ) -> Iterator[None]:
     """Yields at each power of four, at each of the first `detail` steps, and at least every `_STRIDE`."""
     restarts, end, patience = 0, 0, settings.patience_on(chains.graph)
+    repair = Repair(chains.graph, random) if settings.repairs(chains.graph) else None
+    stride = _STRIDE_WITH_REPAIR if repair else _STRIDE
     while chains.steps < settings.steps:
         if chains.steps == end:
             restarts += 1
@@ -118,8 +137,11 @@ def run_chains(
         last = settings.steps if chains.state.lowest[0, leader] else chains.state.lowest_at[leader] + patience
         if last <= chains.steps:
             return
-        ahead = chains.steps + (1 + chains.steps // detail if detail else _STRIDE)
-        chains.advance(int(min(ahead, chains.steps + _STRIDE, power, end, last, settings.steps) - chains.steps))
+        ahead = min(stride, 1 + chains.steps // detail) if detail else stride
+        steps = int(min(chains.steps + ahead, power, end, last, settings.steps) - chains.steps)
+        chains.advance(steps)
+        if repair and (found := repair.advance(settings.repair * steps)) is not None:
+            chains.offer(found)
         yield
 
 

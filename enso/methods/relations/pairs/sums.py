@@ -1,4 +1,7 @@
-"""Firm rules over the 3 x 3 windows of a grid, such as "a cell of the path has two neighbours on it".
+"""Sums that no label changes, found in closed form.
+
+A *balance* sums over the whole answer, and the question fixes its value: a row's total, or a letter's count.
+A *window* sums over 3 x 3 cells of a grid: "a cell of the path has two neighbours on it".
 
 A cell's *kind* is what the question and the answer hold there. Kind 0 lies outside the grid. Written one-hot, the
 training windows around one kind span a subspace, and a window pays if it leaves it: some sum over its cells has then
@@ -13,12 +16,60 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from enso.tasks.problem import Array
 
+_MOST_FEATURES = 2500  # candidates of the answer and of the question. The work grows with their cube
+_ROWS_PER_FEATURE, _NEARLY, _EXACT = 2, 0.1, 1e-6
 SIZE, _CENTRE = 9, 4
 _SUMS = 3  # random mixes of the fixed sums stand for them all
 NO_WINDOWS = np.zeros((0, SIZE, 0, _SUMS), np.float32)
 _MOST_KINDS, _MOST_WINDOWS, _WINDOWS_PER_FEATURE = 32, 2**20, 10
 _MOST_PATTERNS = 4096  # of a window's open candidates. The search does not see a window with more
 _CHANGED = 1e-3
+
+
+def _one_hot(rows: Array, symbols: int) -> Array:  # [B, C], from 0 -> [B, C * symbols]
+    return (rows[:, :, None] == np.arange(symbols)).reshape(len(rows), rows.shape[1] * symbols)
+
+
+def _predictable(asked: Array, held: Array, cell_of: Array, tolerance: float) -> tuple[Array, Array]:
+    """The directions whose error is below `tolerance` of their variance in independent cells, and their predictors."""
+    inverse = np.linalg.pinv((asked.T @ asked).astype(float), 1e-9, hermitian=True)
+    together, counts = (asked.T @ held).astype(float), held.sum(0, dtype=float)
+    errors = held.T @ held - together.T @ inverse @ together
+    independent = np.diag(counts) - np.outer(counts, counts) / len(held) * (cell_of[:, None] == cell_of)
+    variances, axes = np.linalg.eigh(independent)
+    whitening = axes[:, variances > 1e-6] / np.sqrt(variances[variances > 1e-6])
+    shares, directions = np.linalg.eigh(whitening.T @ errors @ whitening)
+    weights = whitening @ directions[:, shares < tolerance]
+    return weights, inverse @ together @ weights
+
+
+def fit_balances(questions: Array, answers: Array, question_symbols: int, symbols: int) -> tuple[Array, Array]:
+    """A linear JEPA, solved in closed form.
+
+    The answer's embedding is `weights @ answer`, its prediction is linear in the question, and only the K directions
+    that are predicted without error are kept.
+
+    Gives the weights, [K, C, V], and the predictor, [K, Q, S], scaled so that changing a cell costs about 1.
+    """
+    asked, held = _one_hot(questions, question_symbols), _one_hot(answers, symbols)
+    is_asked, is_held = asked.any(0), held.any(0)
+    weights, predictor = np.zeros((is_held.sum(), 0)), np.zeros((is_asked.sum(), 0))
+    features = is_asked.sum() + is_held.sum()
+    if 0 < features <= min(_MOST_FEATURES, len(answers) / _ROWS_PER_FEATURE):
+        asked, held = asked[:, is_asked].astype(np.float32), held[:, is_held].astype(np.float32)
+        cell_of = np.flatnonzero(is_held) // symbols
+        weights, predictor = _predictable(asked, held, cell_of, _NEARLY)
+        errors = np.square(held @ weights - asked @ predictor).sum(1)
+        if errors.sum() > _EXACT:  # some rows may be mislabelled, so the worst are left out
+            is_kept = errors <= max(np.quantile(errors, 0.9), 0.03 * errors.max())
+            weights, predictor = _predictable(asked[is_kept], held[is_kept], cell_of, _EXACT)
+        if weights.size:
+            changes = answers.shape[1] - np.square(held.mean(0)).sum()  # cells in which two answers differ
+            scale = np.sqrt(2 * weights.shape[1] / len(held) / changes)
+            weights, predictor = weights / scale, predictor / scale
+    whole = [np.zeros((weights.shape[1], flags.size), np.float32) for flags in (is_held, is_asked)]
+    whole[0][:, is_held], whole[1][:, is_asked] = weights.T, predictor.T
+    return (whole[0].reshape(-1, answers.shape[1], symbols), whole[1].reshape(-1, questions.shape[1], question_symbols))
 
 
 def cells_around(cells: int, columns: int) -> Array:  # -> [C, 9], with `cells` for those outside
@@ -46,6 +97,7 @@ def fit_windows(plane: Array, answers: Array, around: Array, shape: tuple[int, i
             variances, axes = np.linalg.eigh(gram)
             fixed = axes[:, variances < 1e-6]
             weights[kind] = fixed @ (fixed.T @ random.normal(size=(len(gram), _SUMS)))
+    weights[0, _CENTRE * count] = 1  # a pair of symbols that no label had
     return kind_of, weights.reshape(count, SIZE, count, _SUMS)
 
 

@@ -1,0 +1,182 @@
+"""A local search that runs beside the Langevin chains. It works only where something firm is paid for.
+
+A sweep moves the loose end of a long path by one cell, and spends nearly all its time on cells that are right.
+This is Morris's breakout method: it mends a nogood that holds, or else raises that nogood's weight. Each answer that
+pays nothing is *fused* with the best one (Lempitsky et al.): where they differ in parts that no nogood joins, each
+part is taken from the answer in which it costs less.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from enso.methods.relations.pairs.landscape import OBJECTIVE_WEIGHT, Graph, Nogoods
+from enso.samplers.simd import next_random
+from enso.system.compiled import compiled, inlined
+from enso.tasks.problem import Array
+
+# In units of the objective. They were chosen on training rows of Maze-Hard.
+_RAISE, _JITTER, _KEPT = 6.0, 0.25, 0.5  # _KEPT is the share of a raise that outlasts an answer
+_LOWER = 1e-6
+_CELLS_FOR_A_MOVE = 8  # a fusion is charged as one move for each so many
+
+
+class Walk(NamedTuple):
+    """Choices are candidates. G counts the nogoods."""
+
+    first_of_cell: Array  # [C + 1]
+    cell_of: Array  # [N]
+    costs: Array  # [N]
+    choices: Array  # [C]
+    best: Array  # [C], at -1 until an answer pays nothing firm
+    weights: Array  # [G]
+    missing: Array  # [G], the members that are not chosen
+    holding: Array  # [G + 1], the nogoods with none missing. The last is their number
+    place: Array  # [G], in `holding`
+    random: Array  # [1]
+
+
+@inlined
+def _uniform(walk: Walk) -> float:
+    walk.random[0] = next_random(walk.random[0])
+    return np.int64(walk.random[0] >> np.uint64(11)) * 2.0**-53
+
+
+@inlined
+def _choose(nogoods: Nogoods, walk: Walk, new: int) -> None:
+    holding, old = walk.holding, walk.choices[walk.cell_of[new]]
+    walk.choices[walk.cell_of[new]] = new
+    for at in range(nogoods.starts[old], nogoods.starts[old + 1]):
+        one = nogoods.sets[at]
+        if walk.missing[one] == 0:
+            holding[-1] -= 1
+            holding[walk.place[one]] = last = holding[holding[-1]]
+            walk.place[last] = walk.place[one]
+        walk.missing[one] += 1
+    for at in range(nogoods.starts[new], nogoods.starts[new + 1]):
+        one = nogoods.sets[at]
+        walk.missing[one] -= 1
+        if walk.missing[one] == 0:
+            holding[holding[-1]], walk.place[one] = one, holding[-1]
+            holding[-1] += 1
+
+
+@inlined
+def _price(nogoods: Nogoods, walk: Walk, candidate: int, missing: int) -> float:
+    """With the weights of its nogoods that lack so many members."""
+    price = walk.costs[candidate]
+    for at in range(nogoods.starts[candidate], nogoods.starts[candidate + 1]):
+        price += walk.weights[nogoods.sets[at]] * (walk.missing[nogoods.sets[at]] == missing)
+    return price
+
+
+@inlined
+def _mend(nogoods: Nogoods, walk: Walk, one: int) -> int:
+    """The candidate that ends this nogood and saves most. With none, it gives -1 and raises the weight."""
+    lowest, taken = 0.0, -1
+    for at in range(nogoods.members.shape[1]):
+        old = nogoods.members[one, at]
+        if old < 0:
+            break
+        saved, cell = _price(nogoods, walk, old, 0), walk.cell_of[old]
+        for new in range(walk.first_of_cell[cell], walk.first_of_cell[cell + 1]):
+            if new != old:
+                change = _price(nogoods, walk, new, 1) - saved + _JITTER * _uniform(walk)
+                if change < lowest:
+                    lowest, taken = change, new
+    walk.weights[one] += _RAISE * (taken < 0)
+    return taken
+
+
+@inlined
+def _root(parents: Array, cell: int) -> int:
+    while parents[cell] != cell:
+        parents[cell] = parents[parents[cell]]
+        cell = parents[cell]
+    return cell
+
+
+@inlined
+def _could_hold(nogoods: Nogoods, walk: Walk, one: int) -> bool:
+    """In some mix of the choices and the best answer."""
+    for at in range(nogoods.members.shape[1]):
+        member = nogoods.members[one, at]
+        if member >= 0 and member != walk.choices[walk.cell_of[member]] and member != walk.best[walk.cell_of[member]]:
+            return False
+    return True
+
+
+@compiled
+def _fuse(nogoods: Nogoods, walk: Walk) -> None:
+    choices, best = walk.choices, walk.best
+    parents, savings = np.arange(len(best)), np.zeros(len(best))
+    for cell in range(len(best)):
+        if choices[cell] != best[cell]:
+            # Neither answer holds a nogood, so one that a mix holds has a member that is only among the choices.
+            for at in range(nogoods.starts[choices[cell]], nogoods.starts[choices[cell] + 1]):
+                if _could_hold(nogoods, walk, nogoods.sets[at]):
+                    for place in range(nogoods.members.shape[1]):
+                        member = nogoods.members[nogoods.sets[at], place]
+                        if member >= 0 and choices[walk.cell_of[member]] != best[walk.cell_of[member]]:
+                            parents[_root(parents, walk.cell_of[member])] = _root(parents, cell)
+    for cell in range(len(best)):
+        savings[_root(parents, cell)] += walk.costs[best[cell]] - walk.costs[choices[cell]]
+    for cell in range(len(best)):
+        if savings[_root(parents, cell)] > _LOWER or best[cell] < 0:
+            best[cell] = choices[cell]
+
+
+@inlined
+def _cheaper(walk: Walk) -> int:
+    """A candidate that costs less than its cell's choice, at random, or -1."""
+    taken, count = -1, 0
+    for candidate in range(len(walk.costs)):
+        if walk.costs[candidate] < walk.costs[walk.choices[walk.cell_of[candidate]]]:
+            count += 1
+            taken = candidate if count * _uniform(walk) < 1 else taken
+    return taken
+
+
+@compiled
+def _move(nogoods: Nogoods, walk: Walk, moves: int) -> None:
+    while moves > 0:
+        if walk.holding[-1]:
+            new = _mend(nogoods, walk, walk.holding[int(walk.holding[-1] * _uniform(walk))])
+        else:
+            _fuse(nogoods, walk)
+            for one in range(len(walk.weights)):
+                walk.weights[one] = 1 + _KEPT * (walk.weights[one] - 1)
+            new, moves = _cheaper(walk), moves - len(walk.best) // _CELLS_FOR_A_MOVE
+        if new >= 0:
+            _choose(nogoods, walk, new)
+        moves -= 1
+
+
+def _all_nogoods(graph: Graph) -> Nogoods:
+    """Those of the windows, and each firm coupling as one."""
+    firm, windows = graph.firm, graph.nogoods.members
+    pairs = np.column_stack([firm.heads, firm.neighbours])[firm.heads < firm.neighbours]
+    parts = (windows, pairs, np.flatnonzero(firm.own)[:, None])
+    padded = [np.pad(part, ((0, 0), (0, windows.shape[1] - part.shape[1])), constant_values=-1) for part in parts]
+    return Nogoods.of(np.concatenate(padded), len(firm.own))
+
+
+class Repair:
+    """It lowers the objective and the soft cost of each candidate. It sees no balance, and no soft pair."""
+
+    def __init__(self, graph: Graph, random: np.random.Generator) -> None:
+        self._nogoods, first = _all_nogoods(graph), graph.first_of_cell
+        cell_of, members = graph.cell_of, self._nogoods.members
+        costs = graph.objective + graph.soft.own.astype(float) / OBJECTIVE_WEIGHT
+        choices = np.lexsort((costs, cell_of))[first[:-1]]
+        missing = ((members >= 0) & (choices[cell_of[members]] != members)).sum(1)
+        holding = np.append(np.argsort(missing, kind="stable"), (missing == 0).sum())
+        weights, place, seed = np.ones(len(members)), holding[:-1].argsort(), random.integers(2**63, size=1, dtype="u8")
+        self._walk = Walk(
+            first, cell_of, costs, choices, np.full_like(choices, -1), weights, missing, holding, place, seed
+        )
+
+    def advance(self, moves: int) -> Array | None:  # -> [C]
+        """Makes so many for each candidate. Gives the best answer's candidates, once one pays nothing firm."""
+        _move(self._nogoods, self._walk, moves * len(self._walk.costs))
+        return self._walk.best.copy() if self._walk.best[0] >= 0 else None
