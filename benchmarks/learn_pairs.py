@@ -82,13 +82,15 @@ def processor_seconds():
 
 
 def trained(folder, overrides):
-    """The model, and the processor's seconds and the MiB that the whole command took."""
-    began, command = processor_seconds(), [sys.executable, "-m", "enso.train", "task=table", "data=file", *overrides]
+    """The model, and the processor's seconds, the clock's and the MiB that the whole command took."""
+    began, clock = processor_seconds(), time.perf_counter()
+    command = [sys.executable, "-m", "enso.train", "task=table", "data=file", *overrides]
     subprocess.run(
         [*command, f"hydra.run.dir={folder}", f"data.cache_dir={folder}/cache"], check=True, capture_output=True
     )
     spent = {
         "train_seconds": round(processor_seconds() - began),
+        "clock_seconds": round(time.perf_counter() - clock),
         "peak_mib": resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024,
     }
     with warnings.catch_warnings(action="ignore"):

@@ -17,7 +17,7 @@ from enso.errors import ConfigError, DataError
 from enso.methods.relations.pairs import kernel
 from enso.methods.relations.pairs.couplings import FirmCouplings, firm_couplings
 from enso.methods.relations.pairs.landscape import FIRM_WEIGHT, LEAST_FIRM, Couplings, Landscape
-from enso.methods.relations.pairs.repair import Repair
+from enso.methods.relations.pairs.repair import Repair, _fuse
 from enso.methods.relations.pairs.sampler import TorchChains
 from enso.methods.relations.pairs.search import Chains, SearchSettings, draw_hyperparameters, search
 from enso.methods.relations.pairs.sums import Windows, cells_around, fit_balances, fit_windows
@@ -228,17 +228,15 @@ def test_the_repair_ends_on_the_lowest_answer_that_pays_nothing_firm(seed):
     assert (landscape.energy(chains.answer(chains.leader)), chains.lowest.min()) == pytest.approx((lowest, lowest))
 
 
-def test_the_repair_joins_the_best_parts_of_different_answers():
-    """Each of 300 stars has its centre chosen, or its two tips. No single walk gets them all right."""
-    centres = 3 * np.arange(300).repeat(2)
-    tips = centres + np.tile([1, 2], 300)
-    cells, others = np.r_[centres, tips], np.r_[tips, centres]
-    firm = Couplings(
-        np.zeros((900, 2)), np.sort(cells), others[cells.argsort()], np.tile([[0, 0], [0, 1]], (1200, 1, 1))
-    )
-    parts = Couplings.alone(np.zeros((900, 2))), np.zeros((0, 900, 2)), np.zeros(0), np.tile([1.0, 0], (900, 1))
-    graph = Landscape(firm, *parts).graph()
-    assert graph.symbols[Repair(graph, np.random.default_rng(0)).advance(400)].tolist() == [0, 1, 1] * 300
+def test_fusion_takes_each_part_whole_from_the_answer_where_it_costs_less():
+    """Two stars of three cells. A centre rules out its tips, and as many cells as possible are wanted."""
+    cells, others = np.array([[0, 0, 1, 2, 3, 3, 4, 5], [1, 2, 0, 0, 4, 5, 3, 3]])
+    firm = Couplings(np.zeros((6, 2)), cells, others, np.tile([[0, 0], [0, 1]], (8, 1, 1)))
+    parts = Couplings.alone(0 * firm.own), np.zeros((0, 6, 2)), np.zeros(0), np.tile([1.0, 0], (6, 1))
+    repair = Repair(Landscape(firm, *parts).graph(), np.random.default_rng(0))
+    repair._walk.best[:], repair._walk.choices[:] = 2 * np.arange(6) + [[1, 0, 0, 0, 1, 1], [0, 1, 1, 1, 0, 0]]
+    _fuse(repair._nogoods, repair._walk)
+    assert (repair.advance(0) % 2).tolist() == [0, 1, 1, 0, 1, 1]
 
 
 def mazes(count, side, random):

@@ -64,14 +64,16 @@ def _without_balances(landscape: Landscape) -> Landscape:
     return replace(landscape, balance_weights=landscape.balance_weights[:0], balance_targets=np.zeros(0))
 
 
-def _share_ruled_out(cases: Cases, without: Iterable[Landscape], random: np.random.Generator) -> float:
+def _share_ruled_out(
+    cases: Cases, without: Iterable[Landscape], random: np.random.Generator, if_none: bool = False
+) -> float:
     """By a part of the energy, of the answers found `without` it. It is 0 if labels pay for that part."""
     kept, is_broken = [], []
     for (landscape, label), lesser in zip(cases, without, strict=True):
         kept.append(landscape.firm_energy(label) <= lesser.firm_energy(label) + ROUNDING)
         rivals = _rivals(lesser, label, random) if kept[-1] else []
         is_broken += [landscape.firm_energy(one) > 0 for one in rivals]
-    return float(np.mean(is_broken or [False]) * (np.mean(kept) > 0.9))
+    return float(np.mean(is_broken or [if_none]) * (np.mean(kept) > 0.9))
 
 
 def _soft_edge(cases: Cases, random: np.random.Generator) -> float:
@@ -197,7 +199,7 @@ class Calibrator:
             cases, whole = list(self._cases(self.searched)), table.clone()
             table[is_doubtful] = 0
             without = self.model.landscapes(self.asked[: self.searched])
-            if _share_ruled_out(cases, without, self.random) > min(4 * refused, _MOST):
+            if _share_ruled_out(cases, without, self.random, if_none=True) > min(4 * refused, _MOST):
                 table.copy_(whole)
 
     def fit_rules(self) -> None:

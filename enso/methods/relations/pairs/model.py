@@ -260,6 +260,8 @@ class PairJepa(JointEmbeddingModel):
         ]
         if costly := task.words(self.symbols[self.objective[0] > 0].tolist()):
             lines.append(f"Like the labels, it seeks the fewest cells with {' or '.join(costly)} that its rules allow.")
+        if self.leans:
+            lines.append("Between equally good answers it leans to one side, as they do.")
         if right < _ENOUGH and not is_checked:
             lines.append(f"With one answer to a question, {right:.0%} are right. With many, all may be.")
         reasons = {
