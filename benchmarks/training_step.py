@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from enso.cli.compose import compose
 from enso.methods.factor.model import FactorModel
 from enso.models.base import Batch, ReasoningModel
-from enso.models.transformer import CellTransformer, TransformerLayer
+from enso.models.layers import CellTransformer, TransformerLayer
 from enso.runs.folder import SHIPPED_WEIGHTS
 from enso.runs.trained import load_trained
 from enso.tasks.sudoku.generator import DIFFICULTIES, generate

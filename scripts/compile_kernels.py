@@ -4,9 +4,11 @@ import sys
 import threading
 
 import numpy as np
+import torch
 
 import enso
 from enso.data.conversion import check_block
+from enso.methods.relations.pairs.couplings import FirmCouplings
 from enso.methods.relations.pairs.landscape import Couplings, Landscape
 from enso.methods.relations.pairs.search import SearchSettings, draw_hyperparameters, search
 from enso.methods.relations.reading import read_rules
@@ -30,3 +32,4 @@ count_ambiguous(tables_of(CLASSIC), puzzle[None], 1)
 free, random = Couplings.alone(np.zeros((2, 2))), np.random.default_rng(0)
 graph = Landscape(free, free, np.zeros((0, 2, 2)), np.zeros(0), objective=np.eye(2)).graph()
 search(graph, draw_hyperparameters(16, random), SearchSettings(steps=1), [0], threading.Event())
+FirmCouplings(1, 1, 2, 2).choose_ends(torch.zeros(2, 1), torch.eye(2).expand(2, 2, 2))

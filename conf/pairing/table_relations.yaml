@@ -16,6 +16,7 @@ solver:
   steps: 1024
   patience: 128
   loose_share: 0.5
+  repair: 2  # local moves in a step, for each candidate. 0: Langevin steps alone
 optim:
   name: muon
   lr: 5.0e-3

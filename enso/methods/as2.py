@@ -8,8 +8,7 @@ from torch import Tensor, nn
 
 from enso.losses.constraints import log_unclaimed, normalised_entropy
 from enso.models.base import MODELS, Batch, Outputs, Perception, ReasoningModel
-from enso.models.digit_reader import DigitReader, has_ink
-from enso.models.transformer import CellTransformer, compile_layers
+from enso.models.layers import CellTransformer, DigitReader, compile_layers, has_ink
 from enso.samplers.answers import Answers
 from enso.samplers.base import SAMPLERS, Sampler, best_digits
 from enso.system.settings import BelowOne, Count, Whole

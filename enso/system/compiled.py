@@ -14,6 +14,7 @@ from typing import Any
 from numba import njit
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.extending import intrinsic
 
 log = logging.getLogger(__name__)
 inlined = njit(inline="always", error_model="numpy")
@@ -78,3 +79,8 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
 def without_allocating(function: Callable[..., Any]) -> Any:
     """For a kernel that makes no array. numba then counts no references, which in a tight loop is most of the work."""
     return compiled(function, _nrt=False)
+
+
+@intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    return word(word), lambda context, builder, signature, args: builder.ctpop(*args)

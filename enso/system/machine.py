@@ -1,18 +1,14 @@
-"""What this process may use: cores, memory, a cache folder, a compiler and a terminal."""
+"""What this process may use: cores, memory, a cache folder and a terminal."""
 
 import gc
 import importlib
 import os
-import shutil
 import sys
-import sysconfig
 from collections.abc import Iterable, Iterator
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
-    import torch
     from rich.progress import Progress
 
 Item = TypeVar("Item")
@@ -35,26 +31,6 @@ def peak_memory() -> int:
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-
-
-def compiler_works(device: str) -> bool:
-    """Whether `torch.compile` does."""
-    import torch
-
-    compiler = shutil.which(os.environ.get("CXX", "g++")) or ("CXX" not in os.environ and shutil.which("clang++"))
-    if not compiler or not (Path(sysconfig.get_path("include")) / "Python.h").exists():
-        return False
-    try:
-        torch.compile(lambda x: x + 1)(torch.ones(2, device=device))
-    except Exception:
-        return False
-    return True
-
-
-@cache
-def compiles_on_gpu(device: "torch.device") -> bool:
-    """Whether a solver should compile its step. On a CPU, the fused kernels are faster."""
-    return device.type == "cuda" and compiler_works(str(device))
 
 
 def import_lightning() -> None:

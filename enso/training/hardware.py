@@ -13,8 +13,9 @@ from lightning.pytorch.strategies import DDPStrategy
 
 from enso.errors import ConfigError, require
 from enso.models.base import Batch, ReasoningModel
+from enso.models.compiler import compiler_works
 from enso.system import slurm
-from enso.system.machine import compiler_works, usable_cores
+from enso.system.machine import usable_cores
 from enso.training.ranks import is_torchrun_worker
 from enso.training.settings import HardwareSettings
 

@@ -7,7 +7,7 @@ from enso.methods.factor.dynamics import lifted_gradient, sum_to_candidates, sum
 from enso.methods.factor.model import FactorModel
 from enso.methods.recursive import Recursion
 from enso.models.base import build_model
-from enso.models.transformer import TransformerLayer, dropout, hashed_draws
+from enso.models.layers import TransformerLayer, dropout, hashed_draws
 from enso.tasks.sudoku.rules import CLASSIC
 from tests.commands import train
 from tests.samples import batch

@@ -30,7 +30,7 @@ from enso.models.base import (
     force_clues,
     frozen_copy,
 )
-from enso.models.digit_reader import DigitReader, has_ink
+from enso.models.layers import DigitReader, has_ink
 from enso.system.settings import Count, Weight
 from enso.tasks.sudoku.rules import Rules
 from enso.training.rollout import ROLLOUTS, CarryingRollout

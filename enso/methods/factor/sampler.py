@@ -18,6 +18,7 @@ from enso.methods.factor.engine import Board, FusedSolver, trace_fused
 from enso.methods.factor.model import LOGIT_SCALE, Evidence, FactorModel, Scene
 from enso.methods.factor.weights import FactorSettings, FusedWeights
 from enso.methods.jepa.descent import as_the_reference
+from enso.models.compiler import compiles_on_gpu
 from enso.samplers.answers import Answers, Chains, Moment, thinning_steps
 from enso.samplers.base import (
     NEEDS_SELECTOR,
@@ -31,7 +32,6 @@ from enso.samplers.base import (
     chosen_answers,
 )
 from enso.samplers.race import share_out
-from enso.system.machine import compiles_on_gpu
 
 
 @torch.no_grad()

@@ -17,10 +17,10 @@ from enso.methods.general.layout import Reduced, reduce_problem
 from enso.methods.general.model import GeneralModel, Modulation, ProblemGraph, no_messages, pack_problems, reply, sweep
 from enso.methods.general.search import Search, SearchSettings
 from enso.methods.general.weights import changed_for_every_form, form_of
+from enso.models.compiler import compiles_on_gpu
 from enso.samplers.answers import Answers
 from enso.samplers.base import SAMPLERS, STEPS_BETWEEN_LOOKS, Sampler
 from enso.samplers.race import Attempt
-from enso.system.machine import compiles_on_gpu
 from enso.tasks.grid import Puzzle
 from enso.tasks.problem import ALLOWED_COUNTS, AT_LEAST_ONE, AT_MOST_ONE, KINDS
 

@@ -20,7 +20,7 @@ from enso.losses.reduction import Reduction, cell_cross_entropy, reduce
 from enso.methods.jepa.descent import Descent, Energy, with_the_steps_of
 from enso.methods.jepa.reference import GridEncoder
 from enso.models.base import MODELS, Batch, JointEmbeddingModel, Outputs, force_clues, frozen_copy
-from enso.models.transformer import compile_layers
+from enso.models.layers import compile_layers
 from enso.samplers.answers import Moment
 from enso.samplers.base import SAMPLERS, Controls, Sampler
 from enso.system.settings import BelowOne, Count, Weight, Whole

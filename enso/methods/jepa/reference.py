@@ -12,7 +12,7 @@ from enso.errors import require
 from enso.losses.constraints import group_sum_errors
 from enso.methods.jepa.descent import as_the_reference
 from enso.models.base import MODELS, Batch, JointEmbeddingModel, Outputs, force_clues, frozen_copy
-from enso.models.transformer import CellTransformer, compile_layers
+from enso.models.layers import CellTransformer, compile_layers
 from enso.samplers.answers import Answers, Chains, Moment, smaller_budgets
 from enso.samplers.base import (
     NEEDS_SELECTOR,

@@ -5,14 +5,13 @@ It makes and checks data, and is a labelled control. No learned solver imports i
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from enso.system.compiled import compiled
+from enso.system.compiled import compiled, count_bits
 from enso.tasks.sudoku.rules import CLASSIC, Grids, Rules
 
 Masks = NDArray[np.int32]  # bit d - 1 is set while a cell may hold digit d
@@ -32,11 +31,6 @@ class Tables(NamedTuple):
 @cache
 def tables_of(rules: Rules) -> Tables:
     return Tables(rules.peers.astype(np.uint16), rules.groups.astype(np.uint16))
-
-
-@intrinsic
-def _count_bits(_: Any, mask: Any) -> Any:
-    return mask(mask), lambda context, builder, signature, args: builder.ctpop(args[0])
 
 
 @compiled
@@ -97,7 +91,7 @@ def _start(tables: Tables, puzzle: Grids, masks: Masks, queue: Cells, barred_cel
     for cell in range(cells):
         if puzzle[cell]:
             masks[cell] &= 1 << (puzzle[cell] - 1)
-        elif _count_bits(masks[cell]) == 1:
+        elif count_bits(masks[cell]) == 1:
             queue[queued] = cell
             queued += 1
         if masks[cell] == 0:
@@ -108,7 +102,7 @@ def _start(tables: Tables, puzzle: Grids, masks: Masks, queue: Cells, barred_cel
 @compiled
 def _read_digits(masks: Masks, grid: Grids) -> None:
     for cell in range(len(grid)):
-        grid[cell] = trailing_zeros(masks[cell]) + 1 if _count_bits(masks[cell]) == 1 else 0
+        grid[cell] = trailing_zeros(masks[cell]) + 1 if count_bits(masks[cell]) == 1 else 0
 
 
 @compiled
@@ -131,7 +125,7 @@ def search_board(
         if consistent:
             fewest = digits + 1
             for cell in range(cells):
-                options = _count_bits(stack[depth, cell])
+                options = count_bits(stack[depth, cell])
                 if 1 < options < fewest:
                     fewest, branch_cell[depth], untried[depth] = options, cell, stack[depth, cell]
                     if options == 2:

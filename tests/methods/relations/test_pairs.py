@@ -224,7 +224,7 @@ def test_the_repair_ends_on_the_lowest_answer_that_pays_nothing_firm(seed):
     own[np.arange(6), planted] = tables[np.arange(len(cells)), planted[cells], planted[others]] = 0
     graph, lowest = landscape.graph(), min(map(landscape.energy, np.indices([3] * 6).reshape(6, -1).T))
     chains = Chains(graph, random)
-    chains.offer(Repair(graph, random).advance(200))
+    chains.offer(Repair(graph, random).advance(2000))
     assert (landscape.energy(chains.answer(chains.leader)), chains.lowest.min()) == pytest.approx((lowest, lowest))
 
 

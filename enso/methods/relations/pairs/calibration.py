@@ -23,6 +23,7 @@ _TRIALS, _TRIAL_STEPS, _SEARCHED_ROWS = 6, 64, 48  # vectors of chains that are 
 _SMALL, _FEWEST_ROWS = 1024, 16  # with more candidates, fewer rows are searched
 _FEW, _MANY, _MOST = 0.03, 0.1, 0.7  # shares of the held-out questions
 _CLEAR_EDGE = 0.2  # chance gives about 0.06
+_FEWEST_WORSE = 10  # questions with a worse answer. With no objective, a few may all fall that way by luck
 _LEAN = 0.01  # from one side to the other, so that it seldom outweighs a whole cell
 _BRIEF = SearchSettings(steps=256, patience=32)
 Cases = Iterable[tuple[Landscape, Array]]  # each with its label
@@ -132,7 +133,11 @@ def _fit_objective(cases: list[tuple[Landscape, Array]], random: np.random.Gener
         counted = [(replace(one, objective=np.tile(flags, (cells, 1))), label) for one, label in cases]
         below, above = _labels_are_least(counted, found)
         striving = (_firm_answers(one, random) for one, _ in counted)
-        if below < _FEW and above > _MANY and _labels_are_least(counted, striving)[0] < _FEW:
+        if (
+            below < _FEW
+            and above >= min(_FEWEST_WORSE / len(cases), _MOST)
+            and _labels_are_least(counted, striving)[0] < _FEW
+        ):
             return counted[0][0].objective
     return np.zeros((cells, symbols))
 

@@ -17,23 +17,46 @@ The soft couplings are the JEPA's prediction error, |z_i - target(a_i)|^2.
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils import parameters_to_vector
 
+from enso.system.compiled import compiled, count_bits
+from enso.tasks.problem import Array
+
 Costs = tuple[Tensor, Tensor]  # the mean over true pairs, and over mismatched ones
 _PACE = 12.0  # couplings move faster than the encoder's weights, at one learning rate
 _MOST_PLANES, _TIES = 4, 3  # the ties are for each question cell
 _ROWS_FOR_A_TIE, _MOST_WORK_FOR_TIES = 512, 2**31  # the work is Q * S * (C * V)^2. A larger task has no ties
+_ALL_BUT = 20  # a combination is left out if it was expected so many times as often
 _COUNTED_TOGETHER = 1024
 _FEWEST_EXPECTED, _PLAINLY_EXPECTED = 12, 100  # times that chance would have broken a coupling
 _FEWEST_FOR_A_TIE = 19  # more, since its cells were chosen for what they lack
 
 
-def _together(rows: Tensor) -> Tensor:  # [B, N] -> [N, N]
-    """numpy computes only half of a symmetric product."""
-    return torch.from_numpy(rows.numpy().T @ rows.numpy()) if rows.device.type == "cpu" else rows.T @ rows
+@compiled
+def _add_missing(missing: Array, bits: Array, shares: Array, lift: Array, rows: int) -> None:
+    """Adds to [C, C] how often combinations were expected that these rows all but leave out.
+
+    `bits`, [words, N], says which rows hold each candidate, and `shares` what share of them.
+    """
+    symbols = len(shares) // len(missing)
+    for cell in range(len(missing)):
+        later = (cell + 1) * symbols
+        lacking, others = np.zeros(len(shares) - later, np.float32), shares[later:]
+        for one in range(later - symbols, later):
+            together, lifts = np.zeros(len(lacking), np.int64), lift[one, later:]
+            for word in range(len(bits)):
+                ours, theirs = bits[word, one], bits[word, later:]
+                for at in range(len(lacking)):
+                    together[at] += count_bits(ours & theirs[at])
+            for at in range(len(lacking)):
+                expected = rows * shares[one] * others[at] * lifts[at]
+                lacking[at] += max(expected - 1, 0) * (_ALL_BUT * together[at] <= expected)
+        for at in range(len(lacking)):
+            missing[cell, (later + at) // symbols] += lacking[at]
 
 
 class Doubt(NamedTuple):
@@ -73,19 +96,20 @@ class FirmCouplings(nn.Module):
 
         What it says of each cell alone is allowed for. Gradient descent settles for that, and misses the pair.
         """
-        flat, shape = held.flatten(1), (*held.shape[1:], *held.shape[1:])
-        usual, is_ordered = flat.T @ flat / len(flat), torch.ones(self.cells, self.cells, device=flat.device).triu(1)
-        lift = usual / torch.outer(usual.diagonal(), usual.diagonal()).clamp(min=1e-9)
-        for cell, column in enumerate(questions.T if self.ends.numel() else ()):
-            missing = torch.zeros_like(lift)
-            for symbol in column.unique():
-                rows = flat[column == symbol][:_ROWS_FOR_A_TIE]
-                expected = torch.outer(rows.sum(0), rows.mean(0)).mul_(lift)
-                is_missing = _together(rows).mul_(20).le_(expected)
-                missing.addcmul_(expected.sub_(1).relu_(), is_missing)
-            scores = is_ordered * (1 + missing.view(shape).sum(1).sum(-1))
-            best = scores.flatten().argsort(descending=True, stable=True)[torch.arange(_TIES) % scores.numel()]
-            self.ends[:, :, cell] = torch.stack([best // self.cells, best % self.cells])
+        if not self.ends.numel():
+            return
+        flat = held.flatten(1).cpu().numpy()
+        usual = flat.T @ flat / len(flat)
+        lift = usual / np.outer(usual.diagonal(), usual.diagonal()).clip(1e-9)
+        for cell, column in enumerate(questions.T.cpu().numpy()):
+            missing = np.triu(np.ones((self.cells, self.cells)), 1)
+            for symbol in np.unique(column):
+                rows = flat[np.flatnonzero(column == symbol)[:_ROWS_FOR_A_TIE]]
+                flags = np.zeros((flat.shape[1], _ROWS_FOR_A_TIE), bool)
+                flags[:, : len(rows)] = rows.T
+                _add_missing(missing, np.packbits(flags, 1).view(np.int64).T.copy(), rows.mean(0), lift, len(rows))
+            best = np.argsort(-missing, axis=None, kind="stable")[np.arange(_TIES) % missing.size]
+            self.ends[:, :, cell] = self.ends.new_tensor(np.array(np.divmod(best, self.cells)))
 
     @torch.no_grad()
     def project(self) -> None:

@@ -6,18 +6,19 @@ pays nothing is *fused* with the best one (Lempitsky et al.): where they differ 
 part is taken from the answer in which it costs less.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from enso.methods.relations.pairs.landscape import OBJECTIVE_WEIGHT, Graph, Nogoods
 from enso.samplers.simd import next_random
-from enso.system.compiled import compiled, inlined
+from enso.system.compiled import inlined, without_allocating
 from enso.tasks.problem import Array
 
 # In units of the objective. They were chosen on training rows of Maze-Hard.
 _RAISE, _JITTER, _KEPT = 6.0, 0.25, 0.5  # _KEPT is the share of a raise that outlasts an answer
-_LOWER = 1e-6
+_LOWER, _SMALL = 1e-6, 256
 _CELLS_FOR_A_MOVE = 8  # a fusion is charged as one move for each so many
 
 
@@ -33,6 +34,8 @@ class Walk(NamedTuple):
     missing: Array  # [G], the members that are not chosen
     holding: Array  # [G + 1], the nogoods with none missing. The last is their number
     place: Array  # [G], in `holding`
+    parents: Array  # [C], which join the cells of a part in a fusion
+    savings: Array  # [C], of each part
     random: Array  # [1]
 
 
@@ -106,10 +109,11 @@ def _could_hold(nogoods: Nogoods, walk: Walk, one: int) -> bool:
     return True
 
 
-@compiled
+@without_allocating
 def _fuse(nogoods: Nogoods, walk: Walk) -> None:
-    choices, best = walk.choices, walk.best
-    parents, savings = np.arange(len(best)), np.zeros(len(best))
+    choices, best, parents, savings = walk.choices, walk.best, walk.parents, walk.savings
+    for cell in range(len(best)):
+        parents[cell], savings[cell] = cell, 0
     for cell in range(len(best)):
         if choices[cell] != best[cell]:
             # Neither answer holds a nogood, so one that a mix holds has a member that is only among the choices.
@@ -137,7 +141,7 @@ def _cheaper(walk: Walk) -> int:
     return taken
 
 
-@compiled
+@without_allocating
 def _move(nogoods: Nogoods, walk: Walk, moves: int) -> None:
     while moves > 0:
         if walk.holding[-1]:
@@ -171,12 +175,23 @@ class Repair:
         choices = np.lexsort((costs, cell_of))[first[:-1]]
         missing = ((members >= 0) & (choices[cell_of[members]] != members)).sum(1)
         holding = np.append(np.argsort(missing, kind="stable"), (missing == 0).sum())
-        weights, place, seed = np.ones(len(members)), holding[:-1].argsort(), random.integers(2**63, size=1, dtype="u8")
         self._walk = Walk(
-            first, cell_of, costs, choices, np.full_like(choices, -1), weights, missing, holding, place, seed
+            first,
+            cell_of,
+            costs,
+            choices,
+            best=np.full_like(choices, -1),
+            weights=np.ones(len(members)),
+            missing=missing,
+            holding=holding,
+            place=holding[:-1].argsort(),
+            parents=np.zeros_like(choices),
+            savings=np.zeros(len(choices)),
+            random=random.integers(2**63, size=1, dtype=np.uint64),
         )
 
     def advance(self, moves: int) -> Array | None:  # -> [C]
-        """Makes so many for each candidate. Gives the best answer's candidates, once one pays nothing firm."""
-        _move(self._nogoods, self._walk, moves * len(self._walk.costs))
+        """Makes so many for each candidate, or fewer in a small graph. Gives the best answer's candidates, if any."""
+        size = len(self._walk.costs)
+        _move(self._nogoods, self._walk, math.ceil(moves * size * min(1, size / _SMALL)))
         return self._walk.best.copy() if self._walk.best[0] >= 0 else None

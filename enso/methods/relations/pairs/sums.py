@@ -109,7 +109,8 @@ class Windows(NamedTuple):
     weights: Array  # [M, 9, M, 3]
 
     def _is_broken(self, windows: Array) -> Array:  # [..., 9], of kinds -> [...]
-        sums = self.weights[windows[..., _CENTRE, None], np.arange(SIZE), windows].sum(-2)
+        places = (windows[..., _CENTRE, None] * SIZE + np.arange(SIZE)) * len(self.weights) + windows
+        sums = np.einsum("...ps->...s", self.weights.reshape(-1, self.weights.shape[-1]).take(places, 0, mode="clip"))
         return (abs(sums) > _CHANGED).any(-1) & (windows >= 0).all(-1)
 
     def _of(self, answer: Array) -> Array:  # [C] -> [C, 9]
