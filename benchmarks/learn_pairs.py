@@ -34,7 +34,7 @@ from enso.runs.folder import read_curves
 
 SETS = ("colouring", "sums", "sorting", "futoshiki", "jigsaw", "stars", "kakurasu", "maze", "sudoku", "maze_hard")
 BUDGETS = (1, 4, 16, 64, 256, 1024, 4096)
-BASELINE_SECONDS = dict.fromkeys(SETS, 40) | {"maze": 100, "maze_hard": 400}  # what ours takes, or more
+BASELINE_SECONDS = dict.fromkeys(SETS, 40) | {"maze": 100, "maze_hard": 300}  # what ours takes, or more
 TUNING_SECONDS, UNTUNED = 50, ["model.width=48", "model.episode=4", "data.batch_size=32"]
 METHODS = {
     "ours": ["model=relations"],
@@ -69,7 +69,7 @@ def files_of(data, name):
         return [f"data.path={data}/kaggle9m_10k.csv", "data.limit=9000", "data.blank=0"], {name: rows}
     if name == "maze_hard":
         parts = (np.load(data / name / f"test/all__{part}.npy").astype(str) for part in ("inputs", "labels"))
-        return [f"data.path={data}/{name}"], {name: [list(map("".join, row)) for row in zip(*parts, strict=True)]}
+        return [f"data.path={data}/{name}/train"], {name: [list(map("".join, row)) for row in zip(*parts, strict=True)]}
     tests = sorted((data / "pairs" / name).glob("test*.csv"))
     return [f"data.path={data}/pairs/{name}/train.csv.xz"], {
         name + path.stem[4:].replace("_", ", "): list(csv.reader(path.read_text().splitlines()))[1:] for path in tests

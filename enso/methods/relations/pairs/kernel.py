@@ -29,8 +29,9 @@ from enso.samplers.simd import (
     smaller,
     spread,
     store,
+    total,
 )
-from enso.system.compiled import compiled, inlined
+from enso.system.compiled import inlined, without_allocating
 from enso.tasks.problem import Array
 
 GAIN, BALANCE_GAIN, SOFT_GAIN, NOISE, RATE, HOLD, FATIGUE, BLAME, FATIGUE_RATE, MULTIPLIER_RATE, OBJECTIVE_GAIN = range(
@@ -169,10 +170,10 @@ def _imbalance(graph: Graph, params: Array, state: State, share: float) -> Any:
     return energy
 
 
-@compiled
+@without_allocating
 def advance(graph: Graph, params: Array, state: State, noise: Array, start: int, steps: int) -> None:
     """Each chain keeps the choices of its lowest energy, and the step at which it met them."""
-    uses_soft, lowest = params[SOFT_GAIN].max() > 0, state.lowest
+    uses_soft, lowest = total(load(params, SOFT_GAIN * LANES)) > 0, state.lowest
     _imbalance(graph, params, state, 0.0)
     for step in range(start + 1, start + steps + 1):
         for cell in range(len(graph.first_of_cell) - 1):
