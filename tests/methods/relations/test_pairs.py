@@ -20,7 +20,7 @@ from enso.methods.relations.pairs.landscape import FIRM_WEIGHT, LEAST_FIRM, Coup
 from enso.methods.relations.pairs.repair import Repair, _fuse
 from enso.methods.relations.pairs.sampler import TorchChains
 from enso.methods.relations.pairs.search import Chains, SearchSettings, draw_hyperparameters, search
-from enso.methods.relations.pairs.sums import Windows, cells_around, fit_balances, fit_windows
+from enso.methods.relations.pairs.sums import Windows, cells_around, fit_balances, fit_windows, loses_digits
 from enso.runs.trained import load_trained
 from tests.commands import enso_command, evaluate, figures, run, same_weights, train
 from tests.samples import PAIRS, graphs, is_coloured, kaggle_csv, pairs_csv
@@ -119,6 +119,37 @@ def test_a_balance_that_is_missed_by_very_little_is_still_broken():
     weights = np.outer(0.5 ** np.arange(10), [0, 1])
     landscape = Landscape(free, free, weights[None], np.array([weights[:, 1] @ bits]), np.zeros((10, 2)))
     assert landscape.energy(bits) == 0 < 100 < landscape.energy(bits ^ (np.arange(10) == 9))
+
+
+def additions(count, digits):
+    numbers = np.random.default_rng(0).integers(10**digits, size=(count, 2))
+    return [(f"{one:0{digits}}{other:0{digits}}", f"{one + other:0{digits + 1}}") for one, other in numbers]
+
+
+def test_it_learns_to_add_down_to_the_last_digit():
+    pairs = additions(1530, 6)
+    Path("pairs.csv").write_text(pairs_csv(pairs[30:]))
+    train(*PAIRS, *FEW, "hydra.run.dir=run").succeeded()
+    model, (questions, sums) = enso.load("run"), zip(*pairs[:30], strict=True)
+    assert solved(model, list(questions)) == list(sums) and "more digits" not in model.warning
+    assert not any(model.check([{"question": one, "answer": f"{int(total) ^ 1:07}"} for one, total in pairs[:30]]))
+
+
+def test_two_sums_are_each_counted_in_their_own_units():
+    questions, answers = (
+        np.array([list(map(int, row)) for row in part]) for part in zip(*additions(3000, 4), strict=True)
+    )
+    weights, _ = fit_balances(np.hstack(np.split(questions, 2)), np.hstack(np.split(answers, 2)), 10, 10)
+    places = [10_000, 1000, 100, 10, 1]
+    assert sorted(abs(weights[:, :, 1]).tolist()) == [[0] * 5 + places, places + [0] * 5]
+    assert [loses_digits(scale * weights) for scale in (1, 1e-5, 1000)] == [False, True, True]
+
+
+def test_sums_with_too_many_digits_cannot_be_trusted():
+    Path("pairs.csv").write_text(pairs_csv(additions(1500, 10)))
+    train(*PAIRS, *FEW, "hydra.run.dir=run").succeeded()
+    with pytest.warns(UserWarning, match="more digits than it can hold"):
+        enso.load("run")
 
 
 def random_landscape(random):

@@ -24,7 +24,7 @@ from enso.methods.relations.model import Symbols
 from enso.methods.relations.pairs.couplings import FirmCouplings, Predictor, QuestionEncoder, both_ways, firm_couplings
 from enso.methods.relations.pairs.landscape import TOLERANCE, Couplings, Landscape
 from enso.methods.relations.pairs.search import draw_hyperparameters
-from enso.methods.relations.pairs.sums import NO_WINDOWS, Windows, cells_around
+from enso.methods.relations.pairs.sums import NO_WINDOWS, Windows, cells_around, loses_digits
 from enso.models.base import MODELS, Batch, JointEmbeddingModel, Outputs, frozen_copy
 from enso.samplers.simd import LANES
 from enso.system.settings import Count, Fraction, Whole, build
@@ -269,6 +269,7 @@ class PairJepa(JointEmbeddingModel):
             "the energy refuses held-out labels": shares["accepted"] < _ENOUGH,
             "its search ends on answers that it refuses": shares["answer_fits"] < _ENOUGH,
             "it does not tell an answer from another question's": right < _ENOUGH and shares["mismatch_caught"] < 0.5,
+            "a sum has more digits than it can hold": loses_digits(self.balance_weights.cpu().numpy()),
             "the checker rejects its answers": is_checked and right < _ENOUGH,
         }
         return Verdict("\n".join(lines), [reason for reason, holds in reasons.items() if holds])

@@ -18,6 +18,8 @@ from enso.tasks.problem import Array
 
 _MOST_FEATURES = 2500  # candidates of the answer and of the question. The work grows with their cube
 _ROWS_PER_FEATURE, _NEARLY, _EXACT = 2, 0.1, 1e-6
+_NO_STEP, _FINE_STEP = 1e-8, 1e-2  # beside a usual change of a cell, which is 1
+_UNSEEN_STEPS, _LARGEST_SUM = (1e-5, 3e-4), 2**24  # smaller steps are rounding errors themselves
 SIZE, _CENTRE = 9, 4
 _SUMS = 3  # random mixes of the fixed sums stand for them all
 NO_WINDOWS = np.zeros((0, SIZE, 0, _SUMS), np.float32)
@@ -43,6 +45,36 @@ def _predictable(asked: Array, held: Array, cell_of: Array, tolerance: float) ->
     return weights, inverse @ together @ weights
 
 
+def _from_first(rows: Array, cell_of: Array) -> tuple[Array, Array]:  # [N, K], [N] -> [N, K], [K]
+    """Each row less its cell's first, and the sum of those."""
+    firsts = np.searchsorted(cell_of, cell_of)
+    return rows - rows[firsts], rows[np.unique(firsts)].sum(0)
+
+
+def _in_whole_steps(weights: Array, predictor: Array, cell_of: Array, asked_cell_of: Array) -> tuple[Array, Array]:
+    """Beside a number's first digit, its last would be lost in rounding. Counted in its finest steps, a sum is exact.
+
+    Nothing changes unless some step is that fine, and all the weights are whole multiples of the finest.
+    """
+    one, other = np.nonzero(np.triu(cell_of[:, None] == cell_of, 1))
+    steps, finest = weights[one] - weights[other], list[Array]()
+    sizes, rest = np.linalg.norm(steps, axis=1), steps
+    if not ((sizes > _NO_STEP) & (sizes < _FINE_STEP)).any():
+        return weights, predictor
+    for _ in range(weights.shape[1]):
+        at = np.where(np.linalg.norm(rest, axis=1) > _NO_STEP, sizes, np.inf).argmin()
+        finest.append(steps[at])
+        rest = rest - np.outer(rest @ rest[at], rest[at]) / (rest[at] @ rest[at])
+    units = np.linalg.pinv(finest)
+    (held, least), (asked, wanted) = (
+        _from_first(weights @ units, cell_of),
+        _from_first(predictor @ units, asked_cell_of),
+    )
+    asked[asked_cell_of == 0] += wanted - least
+    is_whole = all(abs(part - part.round()).max() < 0.05 for part in (held, asked))
+    return (held.round(), asked.round()) if is_whole else (weights, predictor)
+
+
 def fit_balances(questions: Array, answers: Array, question_symbols: int, symbols: int) -> tuple[Array, Array]:
     """A linear JEPA, solved in closed form.
 
@@ -66,10 +98,18 @@ def fit_balances(questions: Array, answers: Array, question_symbols: int, symbol
         if weights.size:
             changes = answers.shape[1] - np.square(held.mean(0)).sum()  # cells in which two answers differ
             scale = np.sqrt(2 * weights.shape[1] / len(held) / changes)
-            weights, predictor = weights / scale, predictor / scale
+            asked_cell_of = np.flatnonzero(is_asked) // question_symbols
+            weights, predictor = _in_whole_steps(weights / scale, predictor / scale, cell_of, asked_cell_of)
     whole = [np.zeros((weights.shape[1], flags.size), np.float32) for flags in (is_held, is_asked)]
     whole[0][:, is_held], whole[1][:, is_asked] = weights.T, predictor.T
     return (whole[0].reshape(-1, answers.shape[1], symbols), whole[1].reshape(-1, questions.shape[1], question_symbols))
+
+
+def loses_digits(weights: Array) -> bool:  # [K, C, V]
+    """Whether a change of some cell is too small beside the balances' sums to show in 32-bit floats."""
+    steps = (np.linalg.norm(cell[:, :, None] - cell[:, None], axis=0) for cell in weights.swapaxes(0, 1))
+    is_unseen = any(((one > _UNSEEN_STEPS[0]) & (one < _UNSEEN_STEPS[1])).any() for one in steps)
+    return bool(is_unseen or (abs(weights).max(2).sum(1) > _LARGEST_SUM).any())
 
 
 def cells_around(cells: int, columns: int) -> Array:  # -> [C, 9], with `cells` for those outside
