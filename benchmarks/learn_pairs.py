@@ -263,6 +263,8 @@ def show(lines, picture):
                     label=method,
                 )
         axis.set(title=name, ylim=(0, 103))
+    for axis in axes.flat[len(runs) :]:
+        axis.remove()
     handles = {line.get_label(): line for axis in axes.flat for line in axis.lines}
     figure.legend(handles.values(), handles, loc="outside upper center", ncols=3, frameon=False)
     figure.supxlabel("Steps")
