@@ -189,7 +189,7 @@ def _autocast_on_the_cpu(self, device_type, *args, **kwargs):
 def _forget_what_was_made_for_a_device():
     """Such as a compiled step, which here is the plain one."""
     for name, module in list(sys.modules.items()):
-        if name.startswith(("enso.solvers", "enso.models", "enso.losses")) and hasattr(module, "torch"):
+        if name.startswith(("enso.methods", "enso.models", "enso.losses")) and hasattr(module, "torch"):
             for part in vars(module).values():
                 if getattr(part, "__module__", None) == name:
                     getattr(part, "cache_clear", int)()

@@ -7,6 +7,7 @@ All that matters follows from the number of updates, so they are set from that.
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -136,9 +137,11 @@ class EnsoModule(Evaluator):
         logged: dict[str, Any] = defaultdict(float)
         for start in range(0, boards, self.micro_batch_size):
             end = min(boards, start + self.micro_batch_size)
-            outputs = self.rollout(batch, slice(start, end))
-            outputs.rules = self.model.rules
-            loss, terms = self.objective(outputs, self.schedule.epoch(step))
+            # Someone else's Trainer may ask for bf16, which only dense models can take.
+            with nullcontext() if self.model.is_dense else torch.autocast(self.device.type, enabled=False):
+                outputs = self.rollout(batch, slice(start, end))
+                outputs.rules = self.model.rules
+                loss, terms = self.objective(outputs, self.schedule.epoch(step))
             share = (end - start) / boards
             with torch.autocast(self.device.type, enabled=False):
                 if end == boards:

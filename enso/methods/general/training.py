@@ -37,7 +37,7 @@ class HintedSweeps(Rollout):
         beliefs = (pull[graph.board] * (pull[graph.board] * (is_true - 0.5) + torch.randn_like(is_true)))[:, None]
         beliefs, messages, logits = beliefs / math.log(2), no_messages(graph, beliefs), []
         for left in reversed(range(int(torch.randint(settings.min_steps, settings.max_steps + 1, ())))):
-            with torch.set_grad_enabled(left < settings.unroll), torch.autocast(model.device.type, enabled=False):
+            with torch.set_grad_enabled(left < settings.unroll):
                 beliefs = model.step(graph, beliefs, messages)
                 if left < settings.unroll:
                     logits.append(model.decode(beliefs, graph))
