@@ -4,14 +4,12 @@ model:
   name: pair_relations
   rounds: 6  # of the question's encoder, in each update
   most_hidden: 1.0
-  firm_updates: 300  # the run then ends, unless the soft couplings have more to add. 0: train both to the end
+  trial_updates: 300  # the run then ends, unless the soft couplings have more to add. 0: train them to the end
 loss:
   terms:
     constraint: null
     clue: null
     sparsity: {weight: 1.0e-3}
-    firm_paid: {weight: 1000.0, reduction: mean, curriculum: anneal}
-    firm_mismatch: {weight: 1.0, reduction: mean}
 solver:
   steps: 1024
   patience: 128
@@ -21,7 +19,6 @@ optim:
   name: muon
   lr: 5.0e-3
   reference_batch_size: 32
-  clip_norm: 1.0e+9  # a rare true pair must be able to switch a firm coupling off
 data:
   batch_size: 32
   augment: false

@@ -35,9 +35,6 @@ class Curriculum:
         }
 
     def weight(self, term: "Term", epoch: float) -> float:
-        """An annealed weight is 1 during the warm-up, and grows geometrically to its own over as many epochs more."""
-        if term.curriculum == "anneal" and term.weight and self.ic_warmup_epochs:
-            return float(term.weight ** min(1.0, max(0.0, epoch / self.ic_warmup_epochs - 1)))
         return term.weight * self.scales(epoch).get(term.curriculum or "", 1.0)
 
 
@@ -45,7 +42,7 @@ class Curriculum:
 class Term:
     weight: Weight
     reduction: Reduction
-    curriculum: Literal["decay", "ramp", "anneal"] | None = None
+    curriculum: Literal["decay", "ramp"] | None = None
     file: str | None = None  # the registered term to compute; by default, the term's own name
 
 

@@ -4,6 +4,7 @@ import json
 import os
 from contextlib import nullcontext
 from pathlib import Path
+from unittest import mock
 
 import lightning
 import numpy as np
@@ -16,10 +17,11 @@ import enso
 from enso.cli.compose import compose
 from enso.cli.doctor import loss_on
 from enso.errors import ConfigError
+from enso.methods.relations.pairs import sampler as pair_sampler
 from enso.training.recipe import build_recipe, make_data
 from tests.commands import ROOT, TINY, TINY_JEPA, enso_command, evaluate, figures, train
 from tests.methods.relations.test_learning import rota_file
-from tests.samples import kaggle_csv, texts
+from tests.samples import PAIRS, graphs, kaggle_csv, pairs_csv, texts
 from tests.stand_in import PEAK_BYTES, stand_in_gpu
 from tests.training.test_lightning import QUIET
 from tests.training.test_resume import train_until_signal
@@ -124,6 +126,18 @@ def test_run4_finishes_and_its_weights_solve_and_draw(gpu):
     assert "Unsolved" in enso_command("explain", texts()[0][0], "--checkpoint", "run", "--out", "a.png").err
 
 
+@pytest.mark.slow
+def test_pairs_are_searched_by_the_kernel_unless_torch_is_asked_for(gpu):
+    """Torch goes from cell to cell, which is slower on a GPU than the kernel is on one core."""
+    Path("pairs.csv").write_text(pairs_csv(graphs(1500)))
+    with mock.patch.object(pair_sampler, "search_in_torch", wraps=pair_sampler.search_in_torch) as in_torch:
+        said = train(*PAIRS, "trainer.max_steps=2", "eval.test_puzzles=4", "hydra.run.dir=run").succeeded().err
+        assert ("1 GPU rank" in said, "Could not" in said, in_torch.called) == (True, False, False)
+        evaluate("checkpoint=run", "solver.backend=torch", "eval.test_puzzles=4", "hydra.run.dir=torch").succeeded()
+        assert in_torch.called
+    assert figures("run")["test/answer_fits"] == figures("torch")["test/answer_fits"] == 1
+
+
 class Waits(lightning.Callback):
     """The waits from the start of each update to the start of the next."""
 
@@ -200,6 +214,17 @@ def test_a_stock_trainer_trains_in_bf16_mixed(recipe, gpu):
     lightning.Trainer(max_steps=2, precision="bf16-mixed", **QUIET).fit(module, data)
     assert module.figures["val/puzzles"] == 5
     assert all(part.isfinite().all() for part in module.parameters())
+
+
+@pytest.mark.parametrize("experiment", ["smoke", "general", "free6", "learn"])
+def test_a_model_that_needs_float32_keeps_it_under_a_stock_trainers_bf16(experiment, gpu, mnist_dir):
+    """A GPU's autocast promotes fewer operations than the CPU's, so mixed types would fail only there."""
+    (module, data), is_mixed = enso.build(*cut_down(experiment, mnist_dir)), []
+    rollout, kind = module.rollout, "cuda" if IS_REAL else "cpu"
+    module.rollout = mock.Mock(wraps=rollout)
+    module.rollout.side_effect = lambda *given: is_mixed.append(torch.is_autocast_enabled(kind)) or rollout(*given)
+    lightning.Trainer(max_steps=1, precision="bf16-mixed", limit_val_batches=0, **QUIET).fit(module, data)
+    assert is_mixed == [False]
 
 
 def test_what_would_set_the_learning_rate_in_vain_is_refused_by_name():

@@ -15,12 +15,12 @@ import enso
 from enso.cli.learn import _holds_questions
 from enso.errors import ConfigError, DataError
 from enso.methods.relations.pairs import kernel
-from enso.methods.relations.pairs.couplings import FirmCouplings, firm_couplings
+from enso.methods.relations.pairs.couplings import FirmCouplings
 from enso.methods.relations.pairs.landscape import FIRM_WEIGHT, LEAST_FIRM, Couplings, Landscape
 from enso.methods.relations.pairs.repair import Repair, _fuse
 from enso.methods.relations.pairs.sampler import TorchChains
 from enso.methods.relations.pairs.search import Chains, SearchSettings, draw_hyperparameters, search
-from enso.methods.relations.pairs.sums import Windows, cells_around, fit_balances, fit_windows, loses_digits
+from enso.methods.relations.pairs.sums import Windows, cells_around, fit_balances, fit_windows
 from enso.runs.trained import load_trained
 from tests.commands import enso_command, evaluate, figures, run, same_weights, train
 from tests.samples import PAIRS, graphs, is_coloured, kaggle_csv, pairs_csv
@@ -29,7 +29,7 @@ from tests.training.test_resume import train_until_signal
 
 FEW = [
     "trainer.max_steps=24",
-    "model.firm_updates=8",
+    "model.trial_updates=8",
     "trainer.steps_per_epoch=4",
     "eval.val_puzzles=4",
     "eval.test_puzzles=4",
@@ -98,8 +98,8 @@ def test_renamed_symbols_and_shuffled_cells_leave_the_result_as_good():
 def test_a_symbol_that_the_question_rules_out_blames_only_its_own_cell():
     question = torch.tensor([1, 2, 2])
     couplings = FirmCouplings(3, 3, 3, 2)
-    couplings.amounts["clue"].data[0, 1, 1] = couplings.amounts["alike"].data[0, 3] = 1
-    own, cells, *_ = firm_couplings(couplings.rounded(), question, True)
+    couplings.clue[1, 1] = couplings.alike[0, 3] = couplings.alike[0, :, 3] = True
+    own, cells, *_ = couplings.given(question, True)
     assert (own.nonzero().tolist(), cells.tolist()) == ([[0, 1]], [])
 
 
@@ -108,7 +108,8 @@ def test_balances_are_the_sums_that_the_question_fixes_even_with_a_few_wrong_lab
     answers = random.integers(0, 2, (1000, 9))
     questions = np.column_stack([answers[:, :5].sum(1), answers[:, 3:] @ np.arange(1, 7)])
     answers[:10, 4] ^= 1
-    weights, predictor = fit_balances(questions, answers, 22, 2)
+    is_kept = ~fit_balances(questions, answers, 22, 2)[1]
+    (weights, predictor, _), _ = fit_balances(questions[is_kept], answers[is_kept], 22, 2)
     errors = weights[:, np.arange(9), answers].sum(-1) - predictor[:, np.arange(2), questions].sum(-1)
     errors = np.square(errors).sum(0)
     assert (len(weights), errors[:10].min() > 0.1, np.quantile(errors[10:], 0.98) < 1e-6) == (2, True, True)
@@ -135,14 +136,45 @@ def test_it_learns_to_add_down_to_the_last_digit():
     assert not any(model.check([{"question": one, "answer": f"{int(total) ^ 1:07}"} for one, total in pairs[:30]]))
 
 
+def test_a_wrong_last_digit_is_found_behind_a_wrong_first():
+    questions, answers = (
+        np.array([list(map(int, row)) for row in part]) for part in zip(*additions(2000, 5), strict=True)
+    )
+    answers[np.arange(12), np.arange(12) % 6] ^= 1
+    assert np.flatnonzero(fit_balances(questions, answers, 10, 10)[1]).tolist() == list(range(12))
+
+
 def test_two_sums_are_each_counted_in_their_own_units():
     questions, answers = (
         np.array([list(map(int, row)) for row in part]) for part in zip(*additions(3000, 4), strict=True)
     )
-    weights, _ = fit_balances(np.hstack(np.split(questions, 2)), np.hstack(np.split(answers, 2)), 10, 10)
+    (weights, _, loses_digits), _ = fit_balances(
+        np.hstack(np.split(questions, 2)), np.hstack(np.split(answers, 2)), 10, 10
+    )
     places = [10_000, 1000, 100, 10, 1]
     assert sorted(abs(weights[:, :, 1]).tolist()) == [[0] * 5 + places, places + [0] * 5]
-    assert [loses_digits(scale * weights) for scale in (1, 1e-5, 1000)] == [False, True, True]
+    assert not loses_digits
+
+
+@pytest.mark.parametrize(("digits", "loses_digits"), [(5, False), (9, True)])
+def test_a_sum_is_counted_in_a_unit_that_no_weight_has(digits, loses_digits):
+    random = np.random.default_rng(0)
+    coins, taken = random.integers(10 ** (digits - 1), 10**digits, 16), random.integers(0, 2, (2000, 16))
+    totals = taken @ coins
+    fitted, _ = fit_balances(totals[:, None] // 10 ** np.arange(digits + 2) % 10, taken, 10, 2)
+    assert fitted.loses_digits == loses_digits
+    assert loses_digits or abs(fitted.weights[0, :, 1]).tolist() == coins.tolist()
+
+
+def test_the_search_meets_a_subset_sum_exactly():
+    random = np.random.default_rng(0)
+    coins, taken = random.integers(1000, 10_000, 16), random.integers(0, 2, (1510, 16))
+    pairs = [(f"{row @ coins:06}", "".join(np.where(row, "i", "o"))) for row in taken]
+    Path("pairs.csv").write_text(pairs_csv(pairs[10:]))
+    train(*PAIRS, *FEW, "hydra.run.dir=run").succeeded()
+    with pytest.warns(UserWarning, match="only 4 pairs were held out"):
+        results = enso.load("run").solve([question for question, _ in pairs[:10]], steps=2**16)
+    assert [coins[np.array(list(one.solution)) == "i"].sum() for one in results] == (taken[:10] @ coins).tolist()
 
 
 def test_sums_with_too_many_digits_cannot_be_trusted():
@@ -166,10 +198,12 @@ def random_landscape(random):
     return Landscape(firm, soft, *balances, np.outer(1 + np.arange(6) / 500, [0, 1, 0]), windows)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_the_kernel_and_torch_take_the_same_steps_down_the_landscapes_energy(seed):
+@pytest.mark.parametrize(("seed", "is_whole"), [(0, False), (1, False), (2, False), (3, True)])
+def test_the_kernel_and_torch_take_the_same_steps_down_the_landscapes_energy(seed, is_whole):
     random = np.random.default_rng(seed)
     landscape, numbers = random_landscape(random), draw_hyperparameters(16, random)
+    if is_whole:  # which gives each chain a pace of its own
+        landscape = replace(landscape, balance_weights=(4 * landscape.balance_weights).round())
     numbers[kernel.NOISE], numbers[kernel.BALANCE_GAIN] = 0, 2
     graph = landscape.graph()
     ours, plain = Chains(graph, random), TorchChains([graph], 3, "cpu")
@@ -204,12 +238,14 @@ def test_a_cells_gain_is_what_changing_it_would_save():
     assert firm.gains(answer) == pytest.approx(energy(answer) - np.min(changed, 1), abs=1e-3)
 
 
-def test_windows_learn_that_a_number_counts_the_mines_around_it():
+@pytest.mark.parametrize("wrong_labels", [0, 3])
+def test_windows_learn_that_a_number_counts_the_mines_around_it(wrong_labels):
     random, around = np.random.default_rng(0), cells_around(16, 4)
     mines = 1 * (random.random((2100, 16)) < 0.25)
     counts = np.pad(mines, ((0, 0), (0, 1)))[:, around].sum(-1)
     shown = np.where((mines == 0) & (counts < 3) & (random.random(mines.shape) < 0.5), 1 + counts, 0)
-    kinds, weights = fit_windows(shown[:2000], mines[:2000], around, (4, 2))
+    mines[np.arange(wrong_labels), shown[:wrong_labels].argmin(1)] ^= 1
+    kinds, weights = fit_windows(shown[:2000], mines[:2000], around, (4, 2), 3 * wrong_labels / 2000)
     for question, label, count in zip(shown[2000:], mines[2000:], counts[2000:], strict=True):
         windows, changed = Windows(kinds[question], around, weights), label ^ (np.arange(16) == question.argmin())
         is_off = (question > 0) & (np.append(changed, 0)[around].sum(-1) != count)
@@ -223,10 +259,44 @@ def test_a_few_rows_refute_a_coupling_unless_wrong_labels_break_all_of_them_as_o
     answers = random.integers(0, 2, (2000, 20)).repeat(2, 1)
     answers[:3, :2] = 0, 1
     answers[3 + np.arange(wrong_labels), random.integers(2, 40, wrong_labels)] ^= 1
-    fixed, firsts = couplings.amounts["fixed"].data[0], 4 * np.arange(20)
-    fixed[firsts, firsts + 3] = 1 / 12
-    couplings.prune(torch.zeros(2000, 1, dtype=torch.long), torch.eye(2)[answers])
-    assert (fixed[firsts, firsts + 3] > 0).tolist() == [is_kept] + [True] * 19
+    pairs, firsts = (torch.zeros(2000, 1, dtype=torch.long), torch.eye(2)[answers]), 4 * np.arange(20)
+    _, is_suspect = couplings.fit(*pairs)
+    couplings.fit(*(part[~is_suspect] for part in pairs))
+    assert couplings.fixed[firsts, firsts + 3].tolist() == [is_kept] + [True] * 19
+
+
+@pytest.mark.parametrize("is_foretold", [False, True])
+def test_rows_that_the_question_marks_as_exceptions_are_not_mislabelled(is_foretold):
+    bits, is_turned = np.random.default_rng(0).integers(0, 2, (3000, 14)), np.arange(3000)[:, None] % 60 == 0
+    parts = np.hstack([bits, is_turned * is_foretold]) + 1, (bits ^ is_turned) + 3
+    pairs = [tuple("".join(map(str, row)) for row in pair) for pair in zip(*parts, strict=True)]
+    Path("pairs.csv").write_text(pairs_csv(pairs))
+    train(*PAIRS, *FEW, "hydra.run.dir=run").succeeded()
+    with pytest.warns(UserWarning, match="only 4 pairs were held out"):
+        is_refused = enso.load("run").energy(*zip(*pairs[:600], strict=True)) > FIRM_WEIGHT
+    assert is_refused.tolist() == (is_turned[:600, 0] & (not is_foretold)).tolist()
+
+
+def test_counting_in_parts_gives_the_same_couplings(monkeypatch):
+    questions, answers = (
+        torch.tensor([list(map("01rgb".index, row)) for row in part]) for part in zip(*graphs(1500), strict=True)
+    )
+    whole, in_parts = FirmCouplings(21, 2, 7, 3), FirmCouplings(21, 2, 7, 3)
+    whole.fit(questions, torch.eye(3)[answers - 2])
+    monkeypatch.setattr("enso.methods.relations.pairs.couplings._COUNTED_TOGETHER", 20_000)
+    in_parts.fit(questions, torch.eye(3)[answers - 2])
+    assert whole.tie.sum() == 21 * 3 and all(map(torch.equal, whole.buffers(), in_parts.buffers()))
+
+
+def test_a_few_labels_in_the_wrong_rows_cost_no_rule():
+    pairs = graphs(4000)
+    moved = [(question, answer) for (question, _), (_, answer) in pairwise(pairs[:61])]
+    Path("pairs.csv").write_text(pairs_csv(moved + pairs[60:]))
+    said = train(*PAIRS, *FEW, "hydra.run.dir=run").succeeded()
+    with pytest.warns(UserWarning, match="only 4 pairs were held out"):
+        model, questions = enso.load("run"), [question for question, _ in NEW]
+    assert all(map(is_coloured, questions, solved(model, questions))) and "look mislabelled" in said.out
+    assert 40 < model.engine.weights.mislabelled <= sum(not is_coloured(*pair) for pair in moved)
 
 
 @pytest.mark.slow
@@ -239,7 +309,7 @@ def test_it_finds_the_largest_party_in_which_no_two_quarrel_and_stops_training_e
         ("".join(np.where(q, "q", "f")), "".join(np.where(a, "i", "o"))) for q, a in zip(quarrels, labels, strict=True)
     ]
     Path("pairs.csv").write_text(pairs_csv(pairs[30:]))
-    train(*PAIRS, "model.firm_updates=60", "trainer.steps_per_epoch=15", "hydra.run.dir=run").succeeded()
+    train(*PAIRS, "model.trial_updates=60", "trainer.steps_per_epoch=15", "hydra.run.dir=run").succeeded()
     answers = solved(enso.load("run"), [question for question, _ in pairs[:30]])
     found = [sum((cell == "i") << at for at, cell in enumerate(answer)) for answer in answers]
     assert (sizes[np.arange(30), found] == sizes[:30].max(1)).all() and figures("run")["best_step"] == 60
@@ -257,6 +327,16 @@ def test_the_repair_ends_on_the_lowest_answer_that_pays_nothing_firm(seed):
     chains = Chains(graph, random)
     chains.offer(Repair(graph, random).advance(2000))
     assert (landscape.energy(chains.answer(chains.leader)), chains.lowest.min()) == pytest.approx((lowest, lowest))
+
+
+def test_the_repair_keeps_each_candidates_price_as_it_moves():
+    repair = Repair(random_landscape(random := np.random.default_rng(0)).graph(), random)
+    members, walk = repair._nogoods.members, repair._walk
+    for _ in range(20):
+        repair.advance(5)
+        for candidate, cost in enumerate(walk.costs):
+            holds = np.isin(members, [*walk.choices, candidate, -1]).all(1) & (members == candidate).any(1)
+            assert walk.prices[candidate] == pytest.approx(cost + walk.weights[holds].sum())
 
 
 def test_fusion_takes_each_part_whole_from_the_answer_where_it_costs_less():
@@ -292,11 +372,10 @@ def mazes(count, side, random):
 def test_it_finds_shortest_paths_and_breaks_their_ties_as_the_labels_do():
     pairs = list(mazes(1540, 6, np.random.default_rng(0)))
     Path("pairs.csv").write_text(pairs_csv(pairs[40:]))
-    short = ["model.firm_updates=40", "trainer.steps_per_epoch=10", "model.rounds=1", "eval.test_puzzles=4"]
-    train(*PAIRS, *short, "hydra.run.dir=run").succeeded()
+    train(*PAIRS, "eval.test_puzzles=4", "hydra.run.dir=run").succeeded()
     with pytest.warns(UserWarning, match="only 4 pairs were held out.$"):
         answers = solved(enso.load("run"), [question for question, _ in pairs[:40]])
-    assert answers == [label for _, label in pairs[:40]] and figures("run")["best_step"] == 40
+    assert answers == [label for _, label in pairs[:40]] and figures("run")["best_step"] == 1
 
 
 def test_windows_from_small_mazes_give_the_shortest_paths_of_large_ones():
@@ -314,12 +393,22 @@ def test_windows_from_small_mazes_give_the_shortest_paths_of_large_ones():
         assert np.bincount(found.answer).tolist() == np.bincount(label).tolist()
 
 
+@pytest.mark.slow
+def test_the_encoder_learns_which_cell_to_copy_where_no_coupling_can():
+    rows = np.random.default_rng(0).integers(0, [4] + [5] * 6, (3000, 7))
+    pairs = [("".join(map(str, row)), "".join(map(str, np.roll(row[1:], row[0])))) for row in rows]
+    Path("pairs.csv").write_text(pairs_csv(pairs))
+    longer = ["model.width=32", "model.trial_updates=0", "trainer.steps_per_epoch=100", "optim.lr=0.01"]
+    train(*PAIRS, *longer, "hydra.run.dir=run").succeeded()
+    assert figures("run")["test/puzzle_acc"] > 0.95
+
+
 def test_a_rare_symbol_may_stand_in_a_cell_where_no_label_had_it():
     random = np.random.default_rng(0)
     rows = np.where(np.eye(40)[[*random.integers(0, 40, 100), *range(40)]], "S", random.choice(["a", "b"], (140, 40)))
     pairs = [("".join(row), "".join(row).swapcase()) for row in rows]
     Path("pairs.csv").write_text(pairs_csv(pairs[:100]))
-    train(*PAIRS, *FEW, "model.firm_updates=24", "data.val_fraction=0.1", "hydra.run.dir=run").succeeded()
+    train(*PAIRS, *FEW, "model.trial_updates=24", "data.val_fraction=0.1", "hydra.run.dir=run").succeeded()
     with pytest.warns(UserWarning, match="only 4 pairs were held out.$"):
         assert (enso.load("run").energy(*zip(*pairs[100:], strict=True)) < FIRM_WEIGHT).all()
 
@@ -347,7 +436,7 @@ def test_it_resumes_exactly_and_runs_on_two_ranks_and_on_the_stand_in(monkeypatc
     assert figures("again")["test/solver_energy"] == figures("cut")["test/solver_energy"]
     run("enso.train", *PAIRS, *FEW, "trainer.devices=2", "hydra.run.dir=two").succeeded()
     with stand_in_gpu():
-        said = train(*PAIRS, *FEW, "solver.steps=4", "hydra.run.dir=gpu").succeeded().err
+        said = train(*PAIRS, *FEW, "solver.steps=4", "solver.backend=torch", "hydra.run.dir=gpu").succeeded().err
     assert ("1 GPU rank" in said, "Could not" in said) == (True, False)
     assert figures("two")["test/puzzles"] == figures("gpu")["test/puzzles"] == 4
 

@@ -16,6 +16,7 @@ from enso.methods.relations.pairs.landscape import ROUNDING, TOLERANCE, Coupling
 from enso.methods.relations.pairs.repair import Repair
 from enso.methods.relations.pairs.search import Chains, SearchSettings, draw_hyperparameters, run_chains
 from enso.methods.relations.pairs.sums import NO_WINDOWS, fit_balances, fit_windows
+from enso.samplers.race import share_out
 from enso.samplers.simd import LANES
 from enso.tasks.problem import Array
 
@@ -25,6 +26,7 @@ _FEW, _MANY, _MOST = 0.03, 0.1, 0.7  # shares of the held-out questions
 _CLEAR_EDGE = 0.2  # chance gives about 0.06
 _FEWEST_WORSE = 10  # questions with a worse answer. With no objective, a few may all fall that way by luck
 _LEAN = 0.01  # from one side to the other, so that it seldom outweighs a whole cell
+_CLEANINGS = 3  # a rule may show only once the plainest wrong labels are gone
 _BRIEF = SearchSettings(steps=256, patience=32)
 Cases = Iterable[tuple[Landscape, Array]]  # each with its label
 
@@ -34,6 +36,10 @@ def _trial(graph: Graph, params: Array, random: np.random.Generator) -> Chains:
     chains.restart(params)
     chains.advance(_TRIAL_STEPS)
     return chains
+
+
+def _fitting(chains: Chains) -> list[Array]:
+    return [chains.answer(lane) for lane in np.flatnonzero(chains.state.lowest[0] == 0).tolist()]
 
 
 def _without_soft(landscape: Landscape) -> Landscape:
@@ -48,7 +54,7 @@ def _firm_answers(landscape: Landscape, random: np.random.Generator) -> list[Arr
     chains = _trial(graph, params, random)
     if _BRIEF.repairs(graph) and (found := Repair(graph, random).advance(_TRIAL_STEPS)) is not None:
         chains.offer(found)
-    return [chains.answer(lane) for lane in np.flatnonzero(chains.state.lowest[0] == 0).tolist()]
+    return _fitting(chains)
 
 
 def _excess(landscape: Landscape, answer: Array, label: Array) -> float:
@@ -142,33 +148,49 @@ def _fit_objective(cases: list[tuple[Landscape, Array]], random: np.random.Gener
     return np.zeros((cells, symbols))
 
 
-def _misses(cases: Cases, random: np.random.Generator) -> int:
-    """How many labels a search does not end on."""
-    count = 0
-    for landscape, label in cases:
-        chains = Chains(landscape.graph(), random)
-        list(run_chains(chains, draw_hyperparameters(LANES, random), _BRIEF, random))
-        count += bool((chains.answer(chains.leader) != label)[label >= 0].any())
-    return count
+def _is_upset(landscape: Landscape, answers: list[Array], label: Array) -> bool:
+    """Whether the objective fails to put the label below one of these other answers."""
+    return any((one != label)[label >= 0].any() and _excess(landscape, one, label) <= 0 for one in answers)
+
+
+def _searched(landscapes: Sequence[Landscape], random: np.random.Generator) -> list[list[Array]]:
+    """For each, the answers that fit, after a search that waits for a low objective."""
+
+    def run(item: tuple[Landscape, np.random.Generator], _: object) -> list[Array]:
+        chains = Chains(item[0].graph(), item[1])
+        list(run_chains(chains, draw_hyperparameters(LANES, item[1]), _BRIEF, item[1]))
+        return _fitting(chains)
+
+    return list(share_out(run, zip(landscapes, random.spawn(len(landscapes)), strict=True), torch.get_num_threads()))
 
 
 def _leaning(cases: list[tuple[Landscape, Array]], columns: int, random: np.random.Generator) -> Array:  # -> [C, V]
     """The objective, made to rise a little towards one side if the labels break its ties that way.
 
-    Labels that a program made often do. It must then miss under half as many of them, and hardly more than the soft
-    couplings do.
+    Labels that a program made often do. Under a third as many of them must then be upset by a search.
     """
 
-    def misses_with(objective: Array) -> int:
-        return _misses(((replace(_without_soft(one), objective=objective), label) for one, label in cases), random)
+    def upsets(objective: Array, answers: Sequence[list[Array]] = ()) -> int:
+        leaned = [replace(one, objective=objective) for one, _ in cases]
+        return sum(map(_is_upset, leaned, answers or _searched(leaned, random), (label for _, label in cases)))
 
-    level = cases[0][0].objective
-    if (blind := misses_with(level)) <= _MANY * len(cases):
+    level, found = cases[0][0].objective, _searched([one for one, _ in cases], random)
+    if (blind := upsets(level, found)) <= _MANY * len(cases):
         return level
     slopes = [part / part.max() for part in np.divmod(np.arange(len(level))[:, None], columns or 1) if part.any()]
     tried = [level * (1 + _LEAN * one) for slope in slopes for one in (slope, 1 - slope)]
-    misses, best = min(zip(map(misses_with, tried), tried, strict=True), key=itemgetter(0), default=(blind, level))
-    return best if misses < blind / 2 and misses <= _misses(cases, random) + _FEW * len(cases) else level
+    counts = [(upsets(one), one) for one in tried if upsets(one, found) < blind / 3]  # the rest have failed already
+    count, best = min(counts, key=itemgetter(0), default=(blind, level))
+    return best if count < blind / 3 else level
+
+
+def _unless_foretold(is_suspect: Array, questions: Array) -> Array:  # [B], [B, Q] -> [B]
+    """Rows that some cell of the question foretells are exceptions, and no wrong labels."""
+    for column in questions.T if is_suspect.any() else ():
+        expected = np.bincount(column) * is_suspect.mean()
+        if (np.bincount(column, is_suspect) > 1.5 * expected + 6 * np.sqrt(expected) + 5).any():
+            return np.zeros_like(is_suspect)
+    return is_suspect
 
 
 class Calibrator:
@@ -189,8 +211,11 @@ class Calibrator:
     def _cases(self, count: int) -> Cases:
         return zip(self.model.landscapes(self.asked[:count]), self.labels, strict=False)
 
+    def _firm_cases(self) -> list[tuple[Landscape, Array]]:
+        return list(zip(self.model.landscapes(self.asked[: self.searched], with_soft=False), self.labels, strict=False))
+
     def _ruled_out(self, without: Callable[[Landscape], Landscape]) -> float:
-        cases = list(self._cases(self.searched))
+        cases = self._firm_cases()
         return _share_ruled_out(cases, (without(one) for one, _ in cases), self.random)
 
     def _drop_idle_balances(self) -> None:
@@ -200,56 +225,83 @@ class Calibrator:
 
     def _settle(self, doubts: list[Doubt]) -> None:
         """Doubtful couplings stay only if they rule out other answers far more often than they may refuse labels."""
-        for table, is_doubtful, refused in (one for one in doubts if one.table[one.is_doubtful].any()):
-            cases, whole = list(self._cases(self.searched)), table.clone()
-            table[is_doubtful] = 0
-            without = self.model.landscapes(self.asked[: self.searched])
-            if _share_ruled_out(cases, without, self.random, if_none=True) > min(4 * refused, _MOST):
-                table.copy_(whole)
+        for table, places, refused in (one for one in doubts if one.table[one.places].any()):
+            cases, table[places] = self._firm_cases(), False
+            without = (one for one, _ in self._firm_cases())
+            table[places] = _share_ruled_out(cases, without, self.random, if_none=True) > min(4 * refused, _MOST)
 
-    def fit_rules(self) -> None:
-        """Balances and windows slow the search, so they are kept only if they rule out what the rest allows."""
+    def _fit_exactly(self, is_kept: Array) -> tuple[list[Doubt], Array]:  # [B] -> the doubts, and [B]
+        """The parts that none of these rows pays for. Also gives the rows again, less those that look mislabelled.
+
+        Balances and windows slow the search, so they are kept only if they rule out what the rest allows.
+        """
         model, sizes = self.model, (len(self.model.places), len(self.model.symbols))
-        questions, answers = self.training[0][:, : model.question_cells], self.training[1]
+        questions, answers = self.training[0][is_kept, : model.question_cells], self.training[1][is_kept]
         asked, labels = (self.asked.new_tensor(part.astype(np.int64)) for part in (questions, answers))
-        doubts = model.firm.prune(asked, model.held(labels)[1])
+        (doubts, is_suspect), is_trusted = model.firm.fit(asked, model.held(labels)[1]), is_kept.copy()
+        is_trusted[is_kept] = ~_unless_foretold(is_suspect.cpu().numpy(), questions)
+        self._set(mislabelled=(~is_kept).sum())
         self._set(pair_scale=0, window_weights=NO_WINDOWS, objective=np.zeros(model.objective.shape))
         if not model.has_couplings:
-            return
+            return doubts, is_trusted
         is_whole = (model.as_places(answers) >= 0).all(1)
         questions, answers = questions[is_whole], model.as_places(answers[is_whole])
-        weights, predictor = fit_balances(questions, answers, *sizes)
-        self._set(balance_weights=weights, balance_predictor=predictor)
+        (weights, predictor, loses_digits), is_off = fit_balances(questions, answers, *sizes)
+        is_trusted[np.flatnonzero(is_kept)[is_whole]] &= ~_unless_foretold(is_off, questions)
+        self._set(balance_weights=weights, balance_predictor=predictor, loses_digits=loses_digits)
         self._drop_idle_balances()
         if model.around is not None:
-            kinds, weights = fit_windows(model.plane(questions), answers, model.around, sizes)
+            kinds, weights = fit_windows(model.plane(questions), answers, model.around, sizes, 1 - is_kept.mean())
             self._set(window_kinds=kinds, window_weights=weights)
             # A few would be no proof: a window may be new merely because it is rare.
             if self._ruled_out(partial(replace, windows=None)) < _MANY:
                 self._set(window_weights=NO_WINDOWS)
             else:
                 self._drop_idle_balances()
-        self._settle(doubts)
-        self._set(objective=_fit_objective(list(self._cases(self.searched)), self.random))
-        if model.objective.any():
-            self._set(objective=_leaning(list(self._cases(self.searched)), model.question_encoder.columns, self.random))
-            self._settle(doubts)  # some ruled out only what the objective now does
+        return doubts, is_trusted
 
-    def needs_soft(self) -> bool:
-        """Whether the firm parts take other questions' labels for right, or the soft ones know more of the labels."""
-        if self.model.leans:
+    def _fit_despite_wrong_labels(self) -> list[Doubt]:
+        """Rows that look mislabelled are left out, if the rules then rule out far more answers than labels."""
+        is_kept = everything = np.ones(len(self.training[0]), bool)
+        doubts, is_trusted = self._fit_exactly(everything)
+        if is_trusted.all() or is_trusted.mean() < 1 - _MANY:
+            return doubts
+        without = [one for one, _ in self._firm_cases()]
+        for _ in range(_CLEANINGS):
+            if is_kept.mean() > is_trusted.mean() >= 1 - _MANY:
+                doubts, is_trusted = self._fit_exactly(is_kept := is_trusted)
+        if _share_ruled_out(self._firm_cases(), without, self.random, if_none=True) <= 4 * (1 - is_kept.mean()):
+            return self._fit_exactly(everything)[0]
+        return doubts
+
+    def fit_rules(self) -> bool:
+        """Gives whether the objective leans."""
+        model, doubts = self.model, self._fit_despite_wrong_labels()
+        if not model.has_couplings:
             return False
+        self._settle(doubts)
+        if accepted := [(one, label) for one, label in self._firm_cases() if not one.firm_energy(label)]:
+            self._set(objective=_fit_objective(accepted, self.random))
+        if model.objective.any():
+            if model.trial_updates:
+                self._set(objective=_leaning(self._firm_cases(), model.question_encoder.columns, self.random))
+            self._settle(doubts)  # some ruled out only what the objective now does
+        return bool(model.leans)
+
+    def has_idle_soft(self) -> bool:
+        """Whether the firm parts refuse other questions' labels, and the soft ones know no more of the labels."""
         cases = list(self._cases(2 * self.searched))
         is_caught = [one.firm_energy(label) > 0 for (one, _), (_, label) in pairwise(cases)]
-        return bool(np.mean(is_caught or [False]) < _MOST or _soft_edge(cases, self.random) > _CLEAR_EDGE)
+        return bool(np.mean(is_caught or [False]) >= _MOST and _soft_edge(cases, self.random) <= _CLEAR_EDGE)
 
-    def fit_pair_scale(self) -> None:
+    def fit_pair_scale(self) -> bool:
         """Couplings that predict well can still make false minima, so they count only as far as they help."""
         merits = {}
         for scale in (0, 0.5, 1):
             self._set(pair_scale=scale)
             merits[scale] = _mean_merit(self._cases(2 * self.searched), self.random) - 0.04 * scale
         self._set(pair_scale=max(merits, key=merits.__getitem__))
+        return True
 
     def fit_search(self) -> None:
         self._set(hyperparameters=_fit_hyperparameters(self._cases(self.searched), self.random))

@@ -1,6 +1,6 @@
-"""The networks that turn a question into couplings: the firm tables, and the JEPA's encoder and predictor.
+"""What turns a question into couplings: the firm tables, and the JEPA's encoder and predictor.
 
-Right answers never pay for a firm coupling. Each lies between 0 and 1, so all right answers have the same energy.
+Right answers never pay for a firm coupling. Each is on or off, so all right answers have the same energy.
 
     bias[i, a]                cell i does not hold a
     clue[c, q_c, i, a]        nor does it, if question cell c holds q_c
@@ -9,31 +9,34 @@ Right answers never pay for a firm coupling. Each lies between 0 and 1, so all r
     alike[q_i, a, q_j, b]     two cells, by what a plane of the question holds at them
     tie[c, q_c, a, b]         the two cells that question cell c bears on most
 
-A plane is a stretch of the question that is as long as the answer. Training lowers the cost of true pairs, and raises
-that of mismatched ones. Q counts the question's cells, and S its symbols with the hidden one.
+A plane is a stretch of the question that is as long as the answer. Q counts the question's cells, and S its symbols
+with the hidden one. A loss that makes true pairs cheap and mismatched ones dear is linear in these tables, so its
+minimum needs no gradient steps, only how often each kind of pair pays.
 
 The soft couplings are the JEPA's prediction error, |z_i - target(a_i)|^2.
 """
 
+from collections.abc import Iterable
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch.nn.utils import parameters_to_vector
 
 from enso.system.compiled import compiled, count_bits
 from enso.tasks.problem import Array
 
-Costs = tuple[Tensor, Tensor]  # the mean over true pairs, and over mismatched ones
-_PACE = 12.0  # couplings move faster than the encoder's weights, at one learning rate
+Counts = Iterable[tuple[Tensor, Tensor]]
 _MOST_PLANES, _TIES = 4, 3  # the ties are for each question cell
 _ROWS_FOR_A_TIE, _MOST_WORK_FOR_TIES = 512, 2**31  # the work is Q * S * (C * V)^2. A larger task has no ties
 _ALL_BUT = 20  # a combination is left out if it was expected so many times as often
-_COUNTED_TOGETHER = 1024
+_COUNTED_TOGETHER = 2**24  # rows times Q * S
 _FEWEST_EXPECTED, _PLAINLY_EXPECTED = 12, 100  # times that chance would have broken a coupling
 _FEWEST_FOR_A_TIE = 19  # more, since its cells were chosen for what they lack
+_SELDOM = 0.25  # of those times. A coupling that is broken more often is never kept
+_READINGS, _MOST_FOR_READINGS = 4, 2**16  # the most is C * Q. A larger task has one
 
 
 @compiled
@@ -62,39 +65,56 @@ def _add_missing(missing: Array, bits: Array, shares: Array, lift: Array, rows: 
 class Doubt(NamedTuple):
     """If just one row refutes a coupling, those of its table that were tested about as hard may hold by luck."""
 
-    table: Tensor
-    is_doubtful: Tensor
+    table: Tensor  # a flat view
+    places: Tensor
     refused: float  # the share of new true pairs that may pay for them, by Good and Turing's estimate
 
 
-class FirmCouplings(nn.Module):
-    """The tables have a leading axis, since Muon would take a matrix for a layer."""
+def _shows_wrong_labels(paid: Tensor, expected: Tensor) -> bool:
+    """They break a table's rules now and then, and leave a gap between those and the rest, which habits would fill.
 
+    They also spread: they break a rule twice only once they break many.
+    """
+    paid, expected = (part[expected > _PLAINLY_EXPECTED] for part in (paid, expected))
+    rules = paid[_ALL_BUT * paid < expected]
+    broken, habits = rules[rules > 0], (paid > _SELDOM / 2 * expected).sum()
+    return bool(len(broken) > 2 * habits and (broken.median() == 1 or 10 * len(broken) > len(rules)))
+
+
+def _added(counts: Counts, more: Counts) -> Counts:
+    return [(paid + one, expected + other) for (paid, expected), (one, other) in zip(counts, more, strict=True)]
+
+
+class FirmCouplings(nn.Module):
+    bias: Tensor
+    clue: Tensor
+    local: Tensor
+    fixed: Tensor
+    alike: Tensor
+    tie: Tensor
     ends: Tensor  # [2, ties, Q], the cells of each tie
 
     def __init__(self, question_cells: int, question_symbols: int, cells: int, symbols: int) -> None:
         super().__init__()
         self.cells, self.symbols, self.question_symbols = cells, symbols, question_symbols
-        self.planes = min(question_cells // cells, _MOST_PLANES)
+        planes, candidates = min(question_cells // cells, _MOST_PLANES), cells * symbols
         marked, features = question_symbols * symbols, question_cells * question_symbols
-        ties = _TIES * (features * (cells * symbols) ** 2 <= _MOST_WORK_FOR_TIES)
-        self.amounts = nn.ParameterDict(
-            {
-                "bias": torch.zeros(cells * symbols),
-                "clue": torch.zeros(1, features, cells * symbols),
-                "local": torch.zeros(self.planes, 1, marked),
-                "fixed": torch.zeros(1, cells * symbols, cells * symbols),
-                "alike": torch.zeros(self.planes, marked, marked),
-                "tie": torch.zeros(ties, features, symbols, symbols),
-            }
-        )
+        ties = _TIES * (features * candidates**2 <= _MOST_WORK_FOR_TIES)
+        for name, shape in {
+            "bias": (candidates,),
+            "clue": (features, candidates),
+            "local": (planes, question_symbols, symbols),
+            "fixed": (candidates, candidates),
+            "alike": (planes, marked, marked),
+            "tie": (ties, features, symbols, symbols),
+        }.items():
+            self.register_buffer(name, torch.zeros(shape, dtype=torch.bool))
         self.register_buffer("ends", torch.zeros(2, ties, question_cells, dtype=torch.long))
 
-    @torch.no_grad()
-    def choose_ends(self, questions: Tensor, held: Tensor) -> None:  # [B, Q], [B, C, V]
+    def _choose_ends(self, questions: Tensor, held: Tensor) -> None:  # [B, Q], [B, C, V]
         """For each question cell, the pairs of cells in which it most surely leaves combinations out.
 
-        What it says of each cell alone is allowed for. Gradient descent settles for that, and misses the pair.
+        What it says of each cell alone is allowed for.
         """
         if not self.ends.numel():
             return
@@ -111,105 +131,105 @@ class FirmCouplings(nn.Module):
             best = np.argsort(-missing, axis=None, kind="stable")[np.arange(_TIES) % missing.size]
             self.ends[:, :, cell] = self.ends.new_tensor(np.array(np.divmod(best, self.cells)))
 
-    @torch.no_grad()
-    def project(self) -> None:
-        """Puts the couplings back between 0 and 1, after an update."""
-        for amount in self.amounts.values():
-            amount.clamp_(0, 1 / _PACE)
-        self.amounts["fixed"].view(self.cells, self.symbols, self.cells, -1).diagonal(0, 0, 2).zero_()
+    def _features(self, questions: Tensor) -> Tensor:  # [..., Q] -> [..., Q], among the Q * S
+        return self.question_symbols * torch.arange(questions.shape[-1], device=questions.device) + questions
 
-    def _tied(self, questions: Tensor, held: Tensor) -> Tensor:  # [B, Q], [B, C, V] -> the mean cost
-        (is_known, answers), (first, second), tie = held.max(-1), self.ends, self.amounts["tie"]
-        tables = torch.arange(first.numel(), device=held.device).view(first.shape) * self.question_symbols
-        places = ((tables + questions[:, None]) * self.symbols + answers[:, first]) * self.symbols + answers[:, second]
-        costs = tie.flatten().index_select(0, places.flatten()).view(places.shape)
-        return (is_known[:, first] * is_known[:, second] * costs).sum() / len(held)
+    def _totals(self, asked: Tensor, held: Tensor) -> Tensor:  # [B, Q, S], [B, C, V] -> [planes, B, S * V]
+        planes = asked[:, : len(self.local) * self.cells].unflatten(1, (len(self.local), self.cells)).transpose(0, 1)
+        return (planes.mT @ held).flatten(2)
 
-    def _tied_by_chance(self, asked: Tensor, held: Tensor) -> Tensor:  # [B, Q, S], [B, C, V] -> the mean cost
-        first, second = (held.permute(1, 2, 0)[cells] for cells in self.ends)
-        chances = asked.mean(0)[..., None, None] * (first @ second.mT)[:, :, None] / len(held)
-        return (self.amounts["tie"] * chances.flatten(1, 2)).sum()
+    def _by_planes(self, asked: Tensor, held: Tensor) -> tuple[Tensor, Tensor]:  # [B, Q, S], [B, C, V]
+        totals = self._totals(asked, held)
+        return totals.sum(1), totals.mT @ totals - totals.sum(1).diag_embed()
 
-    def _by_planes(self, asked: Tensor, held: Tensor) -> Tensor:  # [B, Q, S], [B, C, V] -> the mean cost
-        planes = asked[:, : self.planes * self.cells].unflatten(1, (self.planes, self.cells)).transpose(0, 1)
-        totals = (planes.mT @ held).flatten(2)
-        alone, pairs = totals.sum(1, keepdim=True), totals.mT @ totals - totals.sum(1).diag_embed()
-        return ((self.amounts["local"] * alone).sum() + (self.amounts["alike"] * pairs).sum()) / len(held)
+    def _counts(self, questions: Tensor, held: Tensor) -> Counts:  # [B, Q], [B, C, V]
+        """For each table, how often true pairs would pay for its couplings, and how often mismatched ones would.
 
-    def costs(self, questions: Tensor, held: Tensor) -> Costs:  # [B, Q], [B, C, V]
-        """Each kind of coupling gets the mismatch that only it can tell.
-
-        That is a symbol at random, cells of different answers, or the answer to another question.
+        The mismatch is the one that only this table can tell: a symbol at random, cells of different answers, or the
+        answer to another question.
         """
-        asked, flat, amounts = F.one_hot(questions, self.question_symbols).float(), held.flatten(1), self.amounts
-        given, usual = asked.flatten(1), flat.mean(0)
-        fields = torch.cat([given, given.mean(0, keepdim=True)]) @ amounts["clue"].squeeze(0)
-        fields = fields + torch.cat([flat, usual[None]]) @ amounts["fixed"].squeeze(0)
-        paid = usual @ amounts["bias"] + (fields[:-1] * flat).sum() / len(flat) + self._by_planes(asked, held)
-        mismatched = amounts["bias"].sum() / self.symbols + fields[-1] @ usual + self._by_planes(asked.roll(1, 0), held)
-        return _PACE * (paid + self._tied(questions, held)), _PACE * (mismatched + self._tied_by_chance(asked, held))
+        asked, flat = torch.eye(self.question_symbols, device=held.device)[questions], held.flatten(1)
+        times, usual = flat.sum(0), flat.mean(0)
+        yield times, torch.full_like(times, len(held) / self.symbols)
+        yield asked.flatten(1).T @ flat, asked.sum(0).flatten().outer(usual)
+        apart = times.outer(times).div_(len(held))
+        apart.view(self.cells, self.symbols, self.cells, -1).diagonal(0, 0, 2).zero_()
+        yield flat.T @ flat, apart
+        yield from zip(self._by_planes(asked, held), self._by_planes(asked.roll(1, 0), held), strict=True)
+        paid = held.new_zeros(*self.ends.shape[1:], self.question_symbols, self.symbols**2)
+        for tie, cell in np.ndindex(*self.ends.shape[1:]):
+            first, second = held[:, self.ends[:, tie, cell]].unbind(1)
+            paid[tie, cell].index_add_(0, questions[:, cell], (first[..., None] * second[:, None]).flatten(1))
+        yield paid, asked.mean(0)[..., None] * paid.sum(2, keepdim=True)
 
-    def prune(self, questions: Tensor, held: Tensor) -> list[Doubt]:  # [B, Q], [B, C, V]
-        """Switches off the couplings that these pairs pay for, or that chance would break in too few of them.
+    def _pay(self, tables: list[Tensor], questions: Tensor, held: Tensor) -> Tensor:  # [B, Q], [B, C, V] -> [B]
+        """Which pairs pay for these couplings, which are laid out as the tables after the bias."""
+        clue, fixed, local, alike, tie = tables
+        asked, flat = torch.eye(self.question_symbols, device=held.device)[questions], held.flatten(1)
+        paid = ((asked.flatten(1) @ clue.float() + flat @ fixed.float()) * flat).sum(1)
+        totals, alike = self._totals(asked, held), alike.float()
+        paid += ((totals @ alike + (local.flatten(1).float() - alike.diagonal(0, 1, 2))[:, None]) * totals).sum((0, 2))
+        features, (is_known, answers) = self._features(questions), held.max(-1)
+        for table, first, second in zip(tie, *self.ends, strict=True):
+            is_paid = table[features, answers[:, first], answers[:, second]]
+            paid += (is_paid * is_known[:, first] * is_known[:, second]).sum(1)
+        return paid > 0
 
-        A batch seldom holds the rare pair that refutes a coupling. But if over a tenth of the plain couplings are paid
-        for, some labels are wrong, and each coupling is excused about as often.
+    def fit(self, questions: Tensor, held: Tensor) -> tuple[list[Doubt], Tensor]:  # [B, Q], [B, C, V]
+        """Switches on the couplings that chance would often break, and these pairs never do.
+
+        Also gives which pairs look mislabelled, [B]: they break couplings that nearly all the others keep.
         """
-        amounts = list(self.amounts.values())
-        paid, expected = counts = amounts[0].new_zeros(2, sum(part.numel() for part in amounts))
-        for some in zip(questions.split(_COUNTED_TOGETHER), held.split(_COUNTED_TOGETHER), strict=True):
-            with torch.enable_grad():
-                costs = self.costs(*some)
-            for count, cost in zip(counts, costs, strict=True):
-                slopes = torch.autograd.grad(cost, amounts, retain_graph=True)
-                count.add_(parameters_to_vector(slopes), alpha=len(some[0]) / _PACE)
-        is_clear = (_PACE * parameters_to_vector(amounts) > 0.5) & (expected > _PLAINLY_EXPECTED)
-        shares = (paid / expected)[is_clear].sort().values
-        excused = expected * shares[9 * len(shares) // 10] if len(shares) else 0 * expected
-        sizes, doubts = [part.numel() for part in amounts], []
-        limits = 0.5 + 2 * excused + 3 * excused.sqrt()
-        parts = zip(self.amounts.items(), *(one.split(sizes) for one in (paid, limits, expected)), strict=True)
-        for (name, part), times, limit, chances in parts:
-            is_tested = chances >= (_FEWEST_FOR_A_TIE if name == "tie" else _FEWEST_EXPECTED)
-            part.data.mul_((is_tested & (times < limit)).view_as(part))
-            if len(barely := chances[is_tested & (times.round() == 1)]):
-                is_doubtful = (_PACE * part > 0.5) & (chances <= 2 * barely.max()).view_as(part)
-                doubts.append(Doubt(part.data, is_doubtful, len(barely) / len(held)))
-        return doubts
+        self._choose_ends(questions, held)
+        count = 1 + len(held) * len(self.clue) // _COUNTED_TOGETHER
+        parts = questions.tensor_split(count), held.tensor_split(count)
+        tables, doubts, nearly = (self.bias, self.clue, self.fixed, self.local, self.alike, self.tie), [], []
+        for table, (paid, expected) in zip(tables, reduce(_added, map(self._counts, *parts)), strict=True):
+            fewest = _FEWEST_FOR_A_TIE if table is self.tie else _FEWEST_EXPECTED
+            places = ((expected >= fewest) & (paid < _SELDOM * expected)).flatten().nonzero()[:, 0]
+            paid, expected, flat = paid.take(places), expected.take(places), table.zero_().view(-1)
+            nearly.append(torch.zeros_like(table))
+            if _shows_wrong_labels(paid, expected):
+                nearly[-1].view(-1)[places] = (paid > 0) & (_ALL_BUT * (paid - 1) < expected)
+            flat[places] = paid == 0
+            if len(barely := expected[paid == 1]):
+                is_doubtful = (paid == 0) & (expected <= 2 * barely.max())
+                doubts.append(Doubt(flat, places[is_doubtful], len(barely) / len(held)))
+        if not any(table.any() for table in nearly[1:]):  # the bias shows only that a symbol is rare
+            return doubts, held.new_zeros(len(held), dtype=torch.bool)
+        return doubts, torch.cat([self._pay(nearly[1:], *some) for some in zip(*parts, strict=True)])
 
-    def rounded(self) -> dict[str, Tensor]:
-        """Each coupling as on or off, and the ties' cells."""
-        return {name: _PACE * part > 0.5 for name, part in self.amounts.items()} | {"ends": self.ends}
+    def given(self, question: Tensor, with_pairs: bool) -> tuple[Tensor, ...]:
+        """Which candidates pay, and which pairs of the others, as the fields of `Couplings`.
 
+        Pairs with a candidate that pays anyway are left out. They are most, and would blame cells that are right.
+        """
+        symbols, planes = self.symbols, question.split(self.cells)
+        features = self._features(question)
+        own = (self.bias | self.clue.index_select(0, features).byte().amax(0).bool()).view(-1, symbols)
+        for plane, local in zip(planes, self.local, strict=False):
+            own |= local[plane]
+        is_open = (~own | own.all(1, keepdim=True)) & with_pairs
+        (cell, symbol), place = is_open.nonzero().T, is_open.flatten().cumsum(0).view(own.shape) - 1
 
-def firm_couplings(rounded: dict[str, Tensor], question: Tensor, with_pairs: bool) -> tuple[Tensor, ...]:
-    """Which candidates pay, given this question, and which pairs of the others, as the fields of `Couplings`.
+        def among_the_open(table: Tensor, kinds: Tensor) -> Tensor:  # -> [N, N]
+            places = kinds * symbols + symbol
+            return table.index_select(0, places).gather(1, places.expand(len(places), -1))
 
-    Pairs with a candidate that pays anyway are left out. They are most, and would blame cells that are right.
-    """
-    _, rows, symbols, _ = rounded["tie"].shape
-    features = rows // len(question) * torch.arange(len(question), device=question.device) + question
-    own = (rounded["bias"] | rounded["clue"][0, features].any(0)).view(-1, symbols)
-    for plane, local in zip(question.split(len(own)), rounded["local"], strict=False):
-        own |= local.view(-1, symbols)[plane]
-    is_open = (~own | own.all(1, keepdim=True)) & with_pairs
-    (cell, symbol), place = is_open.nonzero().T, is_open.flatten().cumsum(0).view(own.shape) - 1
-
-    def among_the_open(table: Tensor, kinds: Tensor) -> Tensor:  # -> [N, N]
-        return table.index_select(0, kinds * symbols + symbol).index_select(1, kinds * symbols + symbol)
-
-    pairs = among_the_open(rounded["fixed"][0], cell)
-    for plane, alike in zip(question.split(len(own)), rounded["alike"], strict=False):
-        pairs |= among_the_open(alike, plane[cell])
-    first, second = rounded["ends"].flatten(1)
-    is_tied = rounded["tie"][:, features].flatten(0, 1) & is_open[first, :, None] & is_open[second, None]
-    tie, ours, theirs = is_tied.nonzero().T
-    pairs[place[first[tie], ours], place[second[tie], theirs]] = True
-    one, other = ((pairs | pairs.T) & (cell[:, None] != cell)).nonzero().T
-    edges, edge = (cell[one] * len(own) + cell[other]).unique(return_inverse=True)
-    tables = own.new_zeros(len(edges), symbols, symbols)
-    tables[edge, symbol[one], symbol[other]] = True
-    return own, edges // len(own), edges % len(own), tables
+        pairs = among_the_open(self.fixed, cell)
+        for plane, alike in zip(planes, self.alike, strict=False):
+            pairs |= among_the_open(alike, plane[cell])
+        first, second = self.ends.flatten(1)
+        is_tied = self.tie[:, features].flatten(0, 1) & is_open[first, :, None] & is_open[second, None]
+        tie, ours, theirs = is_tied.nonzero().T
+        one, other = place[first[tie], ours], place[second[tie], theirs]
+        pairs[one, other] = pairs[other, one] = True  # the other tables are symmetric
+        both = pairs.nonzero()
+        one, other = both[cell[both[:, 0]] != cell[both[:, 1]]].T
+        edges, edge = (cell[one] * len(own) + cell[other]).unique(return_inverse=True)
+        tables = own.new_zeros(len(edges), symbols, symbols)
+        tables[edge, symbol[one], symbol[other]] = True
+        return own, edges // len(own), edges % len(own), tables
 
 
 def both_ways(heads: Tensor) -> Tensor:  # [K, I, J] -> [2 K, I, J]
@@ -218,15 +238,19 @@ def both_ways(heads: Tensor) -> Tensor:  # [K, I, J] -> [2 K, I, J]
 
 
 class QuestionEncoder(nn.Module):
-    """A vector for each cell of the answer. In a grid, each round refines it from its 3 x 3 window."""
+    """A vector for each cell of the answer. In a grid, each round refines it from its 3 x 3 window.
+
+    It reads the whole question through several embeddings, since with one it could not tell which cell held what.
+    """
 
     def __init__(self, question_cells: int, symbols: int, cells: int, columns: int, width: int) -> None:
         super().__init__()
         planes = question_cells // cells if question_cells % cells == 0 else 0
         self.cells, self.columns = cells, columns
+        self.readings = _READINGS if cells * question_cells <= _MOST_FOR_READINGS else 1
         self.position = nn.Parameter(torch.zeros(1, cells, width))
-        self.embed = nn.Parameter(torch.randn(1 + planes * (planes <= _MOST_PLANES), symbols, width))
-        self.reach = nn.Parameter(torch.zeros(1, cells, question_cells))
+        self.embed = nn.Parameter(torch.randn(self.readings + planes * (planes <= _MOST_PLANES), symbols, width))
+        self.reach = nn.Parameter(torch.zeros(1, cells, self.readings * question_cells))
         self.window = nn.Linear(9 * width if columns else width, width)
         self.update = nn.Linear(width, width)
 
@@ -238,8 +262,9 @@ class QuestionEncoder(nn.Module):
         return F.conv2d(grid, kernel, self.window.bias, padding=1).permute(0, 2, 3, 1).flatten(1, 2)
 
     def forward(self, questions: Tensor, state: Tensor, rounds: int) -> Tensor:  # [B, Q], [B, C, H] -> [B, C, H]
-        given = self.position + self.reach @ F.embedding(questions, self.embed[0]) / questions.shape[1] ** 0.5
-        for plane, embed in zip(questions.split(self.cells, 1), self.embed[1:], strict=False):
+        read = torch.cat([F.embedding(questions, embed) for embed in self.embed[: self.readings]], 1)
+        given = self.position + self.reach @ read / questions.shape[1] ** 0.5
+        for plane, embed in zip(questions.split(self.cells, 1), self.embed[self.readings :], strict=False):
             given = given + F.embedding(plane, embed)
         for _ in range(rounds):
             state = F.layer_norm(state + self.update(F.relu(self._from_windows(state) + given)), state.shape[-1:])

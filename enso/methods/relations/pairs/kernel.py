@@ -116,6 +116,7 @@ def _add_to_errors(weights: Array, state: State, first: int, last: int, sign: fl
 def _move_cell(graph: Graph, params: Array, state: State, noise: Array, first: int, last: int, uses_soft: bool) -> None:
     zero, one, weights = spread(np.float32(0)), spread(np.float32(1)), graph.balance_weights
     count, top = weights.shape[1], spread(np.float32(-1e30))
+    balance_gain = load(graph.balance_paces, 0) * load(params, BALANCE_GAIN * LANES)
     _add_to_errors(weights, state, first, last, -1.0)
     for at in range(first, last):
         belief, tiredness = load(state.beliefs, at * LANES), load(state.tiredness, at * LANES)
@@ -128,7 +129,7 @@ def _move_cell(graph: Graph, params: Array, state: State, noise: Array, first: i
         state.random[0] = next_random(state.random[0])
         drive = load(params, NOISE * LANES) * load(noise, np.int64(state.random[0] >> np.uint64(40)) % NOISE_TABLE)
         drive = drive + load(params, HOLD * LANES) * belief - tiredness
-        drive = drive - load(params, GAIN * LANES) * slope - load(params, BALANCE_GAIN * LANES) * imbalance
+        drive = drive - load(params, GAIN * LANES) * slope - balance_gain * imbalance
         drive = drive - load(params, OBJECTIVE_GAIN * LANES) * load_spread(graph.objective, at)
         if uses_soft:
             drive = drive - load(params, SOFT_GAIN * LANES) * _slope(graph.soft, state.beliefs, at)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from enso.methods.relations.pairs.sums import SIZE, Windows
+from enso.samplers.simd import LANES
 from enso.tasks.problem import Array
 
 FIRM_WEIGHT, OBJECTIVE_WEIGHT = 1e5, 100.0  # so that no habit outweighs the objective, and neither outweighs a rule
@@ -19,6 +20,7 @@ TOLERANCE = 1e-3  # energies that are closer count as equal
 ROUNDING = 1e-7  # a firm energy below this is 0
 LEAST_FIRM = 0.1  # is added to any other, since a balance may be missed by very little
 _CLOSED = 0.5
+_USUAL_COST, _LEAST_COST = 0.5, 0.03  # of changing a cell. They were chosen on generated additions and subset sums
 
 
 class Couplings(NamedTuple):
@@ -97,10 +99,19 @@ class Graph(NamedTuple):
     objective: Array  # [N]
     balance_weights: Array  # [N, K]
     balance_targets: Array  # [K]
+    balance_paces: Array  # [R], which scale their slope for each chain
 
     @property
     def cell_of(self) -> Array:  # [N]
         return np.arange(len(self.first_of_cell) - 1).repeat(np.diff(self.first_of_cell))
+
+
+def _paces(weights: Array) -> Array:  # [N, K] -> [R]
+    """Sums in whole units would freeze the chains. So the first heeds only a usual change, the last the least."""
+    costs = np.square(weights[weights.any(1)]).sum(1)
+    if not costs.size or (weights % 1).any():
+        return np.ones(LANES, np.float32)
+    return np.geomspace(_USUAL_COST / costs.mean(), _LEAST_COST / costs.min(), LANES, dtype=np.float32)
 
 
 @dataclass(frozen=True)
@@ -188,4 +199,5 @@ class Landscape:
             self.objective[cells, symbols].astype(np.float32),
             weights,
             (self.balance_targets - first.sum(1)).astype(np.float32),
+            _paces(weights),
         )

@@ -21,10 +21,10 @@ from torch.nn import functional as F
 
 from enso.errors import require
 from enso.methods.relations.model import Symbols
-from enso.methods.relations.pairs.couplings import FirmCouplings, Predictor, QuestionEncoder, both_ways, firm_couplings
+from enso.methods.relations.pairs.couplings import FirmCouplings, Predictor, QuestionEncoder, both_ways
 from enso.methods.relations.pairs.landscape import TOLERANCE, Couplings, Landscape
 from enso.methods.relations.pairs.search import draw_hyperparameters
-from enso.methods.relations.pairs.sums import NO_WINDOWS, Windows, cells_around, loses_digits
+from enso.methods.relations.pairs.sums import NO_WINDOWS, Windows, cells_around
 from enso.models.base import MODELS, Batch, JointEmbeddingModel, Outputs, frozen_copy
 from enso.samplers.simd import LANES
 from enso.system.settings import Count, Fraction, Whole, build
@@ -47,20 +47,21 @@ def _as_couplings(own: Tensor, cells: Tensor, others: Tensor, tables: Tensor) ->
 class PairJepa(JointEmbeddingModel):
     """`answer_symbols` are the task's numbers of the symbols that answers hold. Inside, they count from 0.
 
-    With no heads, it has no couplings between cells. The firm couplings are trained for `firm_updates`, and training
-    then ends if the soft ones have nothing to add. With 0, both are trained to the end.
+    With no heads, it has no couplings between cells. Training ends after `trial_updates` if the soft couplings have
+    nothing to add, and at once if the objective leans. With 0 it never leans, and trains to the end.
     """
 
     rollout, sampler, is_dense = "pair_episodes", "pair_langevin", False
-    is_firm_fixed = False
     predictor: Predictor
     symbols: Tensor  # [V], the task's number of each
     places: Tensor  # for each of the task's numbers, its place among `symbols`, or -1
     balance_weights: Tensor  # [K, C, V]
     balance_predictor: Tensor  # [K, Q, S]
+    loses_digits: Tensor  # whether a balance is past what floats hold
     window_kinds: Tensor  # [S, V]
     window_weights: Tensor  # [M, 9, M, 3]
     objective: Tensor  # [C, V], 1 for the symbols that are counted. It leans a little to one side, if ties go that way
+    mislabelled: Tensor  # the training rows that the rules were fitted without
     hyperparameters: Tensor  # [P, R], of the search
     pair_scale: Tensor  # of the soft couplings between cells
     fault_gain: Tensor  # a cell is at fault if changing it would lower the energy by more
@@ -76,7 +77,7 @@ class PairJepa(JointEmbeddingModel):
         heads: Whole = 4,
         rounds: Count = 6,
         most_hidden: Fraction = 1.0,
-        firm_updates: Whole = 0,
+        trial_updates: Whole = 0,
     ) -> None:
         super().__init__()
         symbols = len(answer_symbols)
@@ -90,7 +91,7 @@ class PairJepa(JointEmbeddingModel):
         require(not cells % (columns or 1), f"Answers of {cells:,} cells do not fill rows of task.columns={columns}.")
         self.question_cells, self.cells, self.has_couplings = question_cells, cells, bool(heads)
         self.width, self.rounds, self.most_hidden = width, rounds if columns else 2, most_hidden
-        self.firm_updates, self.around = firm_updates, cells_around(cells, columns) if columns else None
+        self.trial_updates, self.around = trial_updates, cells_around(cells, columns) if columns else None
         self.episode = EPISODE * max(1, (columns + cells // columns) // 16) if columns else 1
         self.firm = FirmCouplings(question_cells, alphabet + 1, cells, symbols)
         self.question_encoder = QuestionEncoder(question_cells, alphabet + 1, cells, columns, width)
@@ -102,9 +103,11 @@ class PairJepa(JointEmbeddingModel):
         self.places[self.symbols] = torch.arange(symbols)
         self.register_buffer("balance_weights", torch.zeros(0, cells, symbols))
         self.register_buffer("balance_predictor", torch.zeros(0, question_cells, alphabet + 1))
+        self.register_buffer("loses_digits", torch.tensor(False))
         self.register_buffer("window_kinds", torch.zeros(alphabet + 1, symbols, dtype=torch.long))
         self.register_buffer("window_weights", torch.tensor(NO_WINDOWS))
         self.register_buffer("objective", torch.zeros(cells, symbols))
+        self.register_buffer("mislabelled", torch.tensor(0))
         self.register_buffer("hyperparameters", torch.tensor(draw_hyperparameters(LANES, np.random.default_rng(0))))
         self.register_buffer("pair_scale", torch.tensor(0.0))
         self.register_buffer("fault_gain", torch.tensor(math.inf))
@@ -172,14 +175,6 @@ class PairJepa(JointEmbeddingModel):
         heard = self.predictor.heard((held - own.detach().softmax(-1)) * is_shown[..., None], gains, relations)
         return Outputs(own + heard, puzzles, places, [own], extras={"mixing": self.predictor.mixing, "state": state})
 
-    def contrast(self, puzzles: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        """What the firm couplings' loss terms need."""
-        if self.is_firm_fixed:
-            return dict.fromkeys(("paid", "mismatched"), self.pair_scale.new_zeros(()))
-        with torch.autocast(self.device.type, enabled=False):
-            paid, mismatched = self.firm.costs(puzzles[:, : self.question_cells], self.held(labels)[1])
-        return {"paid": paid, "mismatched": mismatched}
-
     def oracle(self, batch: Batch) -> None:
         return None
 
@@ -194,16 +189,16 @@ class PairJepa(JointEmbeddingModel):
         own = own.index_add(0, cells, (tables @ own.softmax(-1)[others, :, None])[..., 0], alpha=-1)
         return _as_couplings(own.amax(-1, keepdim=True) - own, cells, others, -tables)
 
-    def _soft_parts(self, questions: Tensor) -> Iterable[Couplings]:  # [B, Q]
-        if self.leans:
+    def _soft_parts(self, questions: Tensor, with_soft: bool) -> Iterable[Couplings]:  # [B, Q]
+        if self.leans or not with_soft:
             return [Couplings.alone(np.zeros(self.objective.shape, np.float32))] * len(questions)
         rounds = self.rounds * (2 * self.episode if self.episode > 1 else 1)
         state = self.question_encoder(questions, self.blank_state(len(questions)), rounds)
         own, gains, relations = self.predictor(state, self.context_encoder(), self.target_encoder())
         return (self._soft_couplings(own[at], gains[..., at], relations) for at in range(len(questions)))
 
-    def _landscape(self, question: Tensor, rounded: dict[str, Tensor], soft: Couplings) -> Landscape:
-        firm = _as_couplings(*firm_couplings(rounded, question, self.has_couplings))
+    def _landscape(self, question: Tensor, soft: Couplings) -> Landscape:
+        firm = _as_couplings(*self.firm.given(question, self.has_couplings))
         targets = self.balance_predictor[:, torch.arange(len(question)), question].sum(1)
         windows = None
         if self.around is not None and len(self.window_weights):
@@ -213,11 +208,10 @@ class PairJepa(JointEmbeddingModel):
         return Landscape(firm, soft, weights, wanted, objective, windows)
 
     @torch.no_grad()
-    def landscapes(self, puzzles: Tensor) -> Iterator[Landscape]:  # [B, C]
-        rounded = self.firm.rounded()
+    def landscapes(self, puzzles: Tensor, with_soft: bool = True) -> Iterator[Landscape]:  # [B, C]
         for questions in puzzles[:, : self.question_cells].split(_ENCODED_TOGETHER):
-            for question, soft in zip(questions, self._soft_parts(questions), strict=True):
-                yield self._landscape(question, rounded, soft)
+            for question, soft in zip(questions, self._soft_parts(questions, with_soft), strict=True):
+                yield self._landscape(question, soft)
 
     def as_row(self, answer: Array) -> Array:  # [C], from 0 -> the task's numbers, padded as its rows are
         return np.pad(self.symbols.cpu().numpy()[answer], (0, self.rules.cells - self.cells), constant_values=1)
@@ -244,6 +238,7 @@ class PairJepa(JointEmbeddingModel):
         task: Any = self.task
         is_checked = getattr(task, "check", None) is not None
         count, right = round(figures["test/puzzles"]), figures["test/puzzle_acc"]
+        steps = round(figures["test/step_budget"])
         shares = {name: figures.get(f"test/{name}", 0.0) for name in ("answer_fits", "accepted", "mismatch_caught")}
 
         def of_all(name: str) -> str:
@@ -258,6 +253,8 @@ class PairJepa(JointEmbeddingModel):
             f"It accepts {of_all('accepted')} of their labels, and rejects {shares['mismatch_caught']:.0%} of the "
             "answers to other questions.",
         ]
+        if self.mislabelled:
+            lines.append(f"Training rows that look mislabelled, and that its rules ignore: {int(self.mislabelled):,}.")
         if costly := task.words(self.symbols[self.objective[0] > 0].tolist()):
             lines.append(f"Like the labels, it seeks the fewest cells with {' or '.join(costly)} that its rules allow.")
         if self.leans:
@@ -267,9 +264,9 @@ class PairJepa(JointEmbeddingModel):
         reasons = {
             f"only {count} pairs were held out": count < _FEWEST_PAIRS,
             "the energy refuses held-out labels": shares["accepted"] < _ENOUGH,
-            "its search ends on answers that it refuses": shares["answer_fits"] < _ENOUGH,
+            f"in {steps:,} steps its search ends on answers that it refuses": shares["answer_fits"] < _ENOUGH,
             "it does not tell an answer from another question's": right < _ENOUGH and shares["mismatch_caught"] < 0.5,
-            "a sum has more digits than it can hold": loses_digits(self.balance_weights.cpu().numpy()),
+            "a sum has more digits than it can hold": bool(self.loses_digits) and len(self.balance_weights) > 0,
             "the checker rejects its answers": is_checked and right < _ENOUGH,
         }
         return Verdict("\n".join(lines), [reason for reason, holds in reasons.items() if holds])

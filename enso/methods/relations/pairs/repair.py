@@ -28,10 +28,12 @@ class Walk(NamedTuple):
     first_of_cell: Array  # [C + 1]
     cell_of: Array  # [N]
     costs: Array  # [N]
+    prices: Array  # [N + 1], with the weights of the nogoods that hold if it is chosen. The last is the padding's
     choices: Array  # [C]
     best: Array  # [C], at -1 until an answer pays nothing firm
     weights: Array  # [G]
     missing: Array  # [G], the members that are not chosen
+    lacking: Array  # [G], their sum, which names the member if there is just one
     holding: Array  # [G + 1], the nogoods with none missing. The last is their number
     place: Array  # [G], in `holding`
     parents: Array  # [C], which join the cells of a part in a fusion
@@ -46,31 +48,51 @@ def _uniform(walk: Walk) -> float:
 
 
 @inlined
+def _charge(nogoods: Nogoods, walk: Walk, one: int, weight: float) -> None:
+    for at in range(nogoods.members.shape[1]):
+        walk.prices[nogoods.members[one, at]] += weight
+
+
+@inlined
+def _charge_the_last(walk: Walk, one: int, weight: float) -> None:
+    """If just one member is missing. It has no branch, which the processor could not foresee."""
+    walk.prices[np.uint64(walk.lacking[one] * (walk.missing[one] == 1))] += weight * (walk.missing[one] == 1)
+
+
+@inlined
 def _choose(nogoods: Nogoods, walk: Walk, new: int) -> None:
     holding, old = walk.holding, walk.choices[walk.cell_of[new]]
-    walk.choices[walk.cell_of[new]] = new
+    walk.choices[walk.cell_of[new]], kept = new, (walk.prices[old], walk.prices[new])
     for at in range(nogoods.starts[old], nogoods.starts[old + 1]):
         one = nogoods.sets[at]
+        _charge_the_last(walk, one, -walk.weights[one])
         if walk.missing[one] == 0:
+            _charge(nogoods, walk, one, -walk.weights[one])
             holding[-1] -= 1
             holding[walk.place[one]] = last = holding[holding[-1]]
             walk.place[last] = walk.place[one]
         walk.missing[one] += 1
+        walk.lacking[one] += old
     for at in range(nogoods.starts[new], nogoods.starts[new + 1]):
         one = nogoods.sets[at]
         walk.missing[one] -= 1
+        walk.lacking[one] -= new
+        _charge_the_last(walk, one, walk.weights[one])
         if walk.missing[one] == 0:
+            _charge(nogoods, walk, one, walk.weights[one])
             holding[holding[-1]], walk.place[one] = one, holding[-1]
             holding[-1] += 1
+    walk.prices[old], walk.prices[new] = kept
 
 
-@inlined
-def _price(nogoods: Nogoods, walk: Walk, candidate: int, missing: int) -> float:
-    """With the weights of its nogoods that lack so many members."""
-    price = walk.costs[candidate]
-    for at in range(nogoods.starts[candidate], nogoods.starts[candidate + 1]):
-        price += walk.weights[nogoods.sets[at]] * (walk.missing[nogoods.sets[at]] == missing)
-    return price
+@without_allocating
+def _price(nogoods: Nogoods, walk: Walk) -> None:
+    for candidate in range(len(walk.costs)):
+        walk.prices[candidate] = walk.costs[candidate]
+    for one in range(len(walk.weights)):
+        _charge_the_last(walk, one, walk.weights[one])
+    for at in range(walk.holding[-1]):
+        _charge(nogoods, walk, walk.holding[at], walk.weights[walk.holding[at]])
 
 
 @inlined
@@ -81,13 +103,13 @@ def _mend(nogoods: Nogoods, walk: Walk, one: int) -> int:
         old = nogoods.members[one, at]
         if old < 0:
             break
-        saved, cell = _price(nogoods, walk, old, 0), walk.cell_of[old]
-        for new in range(walk.first_of_cell[cell], walk.first_of_cell[cell + 1]):
-            if new != old:
-                change = _price(nogoods, walk, new, 1) - saved + _JITTER * _uniform(walk)
-                if change < lowest:
-                    lowest, taken = change, new
-    walk.weights[one] += _RAISE * (taken < 0)
+        for place in range(walk.first_of_cell[walk.cell_of[old]], walk.first_of_cell[walk.cell_of[old] + 1] - 1):
+            new = place + (place >= old)  # all but the old one
+            change = walk.prices[new] - walk.prices[old] + _JITTER * _uniform(walk)
+            lowest, taken = min(change, lowest), new if change < lowest else taken
+    if taken < 0:
+        walk.weights[one] += _RAISE
+        _charge(nogoods, walk, one, _RAISE)
     return taken
 
 
@@ -150,6 +172,7 @@ def _move(nogoods: Nogoods, walk: Walk, moves: int) -> None:
             _fuse(nogoods, walk)
             for one in range(len(walk.weights)):
                 walk.weights[one] = 1 + _KEPT * (walk.weights[one] - 1)
+            _price(nogoods, walk)
             new, moves = _cheaper(walk), moves - len(walk.best) // _CELLS_FOR_A_MOVE
         if new >= 0:
             _choose(nogoods, walk, new)
@@ -162,7 +185,9 @@ def _all_nogoods(graph: Graph) -> Nogoods:
     pairs = np.column_stack([firm.heads, firm.neighbours])[firm.heads < firm.neighbours]
     parts = (windows, pairs, np.flatnonzero(firm.own)[:, None])
     padded = [np.pad(part, ((0, 0), (0, windows.shape[1] - part.shape[1])), constant_values=-1) for part in parts]
-    return Nogoods.of(np.concatenate(padded), len(firm.own))
+    members, starts, sets = Nogoods.of(np.concatenate(padded), len(firm.own))
+    # numba checks a signed index for being negative.
+    return Nogoods(members[:, (members >= 0).any(0)].copy(), starts.astype(np.uint32), sets.astype(np.uint32))
 
 
 class Repair:
@@ -173,22 +198,26 @@ class Repair:
         cell_of, members = graph.cell_of, self._nogoods.members
         costs = graph.objective + graph.soft.own.astype(float) / OBJECTIVE_WEIGHT
         choices = np.lexsort((costs, cell_of))[first[:-1]]
-        missing = ((members >= 0) & (choices[cell_of[members]] != members)).sum(1)
+        is_missing = (members >= 0) & (choices[cell_of[members]] != members)
+        missing = is_missing.sum(1)
         holding = np.append(np.argsort(missing, kind="stable"), (missing == 0).sum())
         self._walk = Walk(
             first,
             cell_of,
             costs,
+            np.zeros(len(costs) + 1),
             choices,
             best=np.full_like(choices, -1),
             weights=np.ones(len(members)),
             missing=missing,
+            lacking=members.sum(1, where=is_missing),
             holding=holding,
             place=holding[:-1].argsort(),
             parents=np.zeros_like(choices),
             savings=np.zeros(len(choices)),
             random=random.integers(2**63, size=1, dtype=np.uint64),
         )
+        _price(self._nogoods, self._walk)
 
     def advance(self, moves: int) -> Array | None:  # -> [C]
         """Makes so many for each candidate, or fewer in a small graph. Gives the best answer's candidates, if any."""

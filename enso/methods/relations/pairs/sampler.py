@@ -1,4 +1,4 @@
-"""The sampler of `pair_relations`, and its dynamics in plain torch: the kernel's reference, and for GPUs."""
+"""The sampler of `pair_relations`, and its dynamics in plain torch: the kernel's reference."""
 
 import threading
 from collections.abc import Iterable, Iterator, Sequence
@@ -68,6 +68,7 @@ class TorchChains:
         self._objective = spread_out(one.objective for one in graphs)[..., None]
         self._weights = spread_out(one.balance_weights for one in graphs)
         self._targets = torch.tensor(np.stack([one.balance_targets for one in graphs]), device=device)[..., None]
+        self._paces = torch.tensor(np.stack([one.balance_paces for one in graphs]), device=device)[:, None]
         members = [
             np.where(one.nogoods.members < 0, -1, (row * cells * symbols + place)[one.nogoods.members])
             for row, (one, place) in enumerate(zip(graphs, places, strict=True))
@@ -81,6 +82,7 @@ class TorchChains:
 
     def restart(self, params: Tensor) -> None:  # [P, R]
         self.params = params
+        self._balance_gains = params[at.BALANCE_GAIN] * self._paces.tile(params.shape[1] // LANES)
         self.beliefs = (self._is_open / self._is_open.sum(2, keepdim=True)).repeat(1, 1, 1, params.shape[1])
         self.logits, self._tiredness = torch.zeros_like(self.beliefs), torch.zeros_like(self.beliefs)
         self._multipliers = torch.zeros_like(self._errors(self.beliefs))
@@ -100,8 +102,8 @@ class TorchChains:
                 firm.flatten(0, 1).index_add_(0, candidates, _all_hold(others, self.beliefs))
             errors = errors - weights.mT @ old
             imbalance = weights @ (2 * errors + self._multipliers) + weights.square().sum(-1, keepdim=True)
-            slope = params[at.GAIN] * firm + params[at.BALANCE_GAIN] * imbalance + params[at.SOFT_GAIN] * soft
-            slope = slope + params[at.OBJECTIVE_GAIN] * self._objective[:, cell]
+            slope = params[at.GAIN] * firm + self._balance_gains * imbalance
+            slope = slope + params[at.SOFT_GAIN] * soft + params[at.OBJECTIVE_GAIN] * self._objective[:, cell]
             drive = params[at.NOISE] * noise[:, cell] + params[at.HOLD] * old - tiredness - slope
             self.logits[:, cell] = self.logits[:, cell].lerp(drive, params[at.RATE])
             wear = old * (params[at.FATIGUE] + params[at.BLAME] * firm.clamp(max=1))
@@ -150,7 +152,7 @@ def search_in_torch(graphs: Sequence[Graph], model: PairJepa, settings: SearchSe
 @SAMPLERS.register("pair_langevin")
 @dataclass(frozen=True)
 class PairLangevin(SearchSettings, Sampler):
-    backend: Literal["auto", "fused", "torch"] = "auto"  # auto is the kernel on a CPU, and wherever the repair helps
+    backend: Literal["auto", "fused", "torch"] = "auto"  # auto is the kernel, on the CPU
 
     engine = "pairs"
 
@@ -172,10 +174,7 @@ class PairLangevin(SearchSettings, Sampler):
         return share_out(run, enumerate(model.landscapes(puzzles)), threads, in_flight=16 * threads)
 
     def solve(self, model: PairJepa, puzzles: Tensor, seed: int) -> Answers:
-        first = (one.graph() for one in model.landscapes(puzzles[:1]))
-        if self.backend == "fused" or (
-            self.backend == "auto" and (model.device.type == "cpu" or self.repairs(next(first)))
-        ):
+        if self.backend != "torch":
             found = list(self.attempts(model, puzzles, seed, torch.get_num_threads()))
         else:
             graphs, found = (one.graph() for one in model.landscapes(puzzles)), []

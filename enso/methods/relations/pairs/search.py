@@ -31,7 +31,7 @@ _RANGE_OF = {
 }
 RANGES = np.array([_RANGE_OF[row] for row in sorted(_RANGE_OF)], np.float32)
 _STRIDE, _STRIDE_WITH_REPAIR = 256, 32  # steps between looks at the clock
-_CANDIDATES_FOR_PATIENCE = 256
+_CANDIDATES_FOR_PATIENCE = 512  # on training rows of Maze-Hard, a longer wait found no more, and half of it less
 
 
 @dataclass(frozen=True)

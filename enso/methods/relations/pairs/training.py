@@ -1,21 +1,19 @@
-"""The rollout and the loss terms of `pair_relations`, and what is fitted beside the gradient steps."""
+"""The rollout of `pair_relations`, and what is fitted beside the gradient steps."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, cast
 
 import torch
 from lightning import Callback, Trainer
-from torch import Tensor
 
 from enso.errors import optional
-from enso.losses.objective import LOSS_TERMS
-from enso.losses.reduction import Reduction
 from enso.methods.relations.pairs.calibration import Calibrator
 from enso.models.base import Batch, Outputs
 from enso.runs.folder import RunFolder
 from enso.system.writing import write_json
-from enso.training.ranks import copy_from_first_rank, from_all_ranks
+from enso.training.ranks import from_all_ranks
 from enso.training.rollout import ROLLOUTS, CarryingRollout, rows_of
 
 log = logging.getLogger(__name__)
@@ -25,7 +23,7 @@ _EXAMPLES = 4  # that a report shows
 
 @ROLLOUTS.register("pair_episodes")
 class PairEpisodes(CarryingRollout):
-    """The encoder works on a question for several updates. The firm couplings see new pairs in each."""
+    """The encoder works on a question for several updates."""
 
     model: Any
 
@@ -38,20 +36,7 @@ class PairEpisodes(CarryingRollout):
         outputs: Outputs = model.predict(carried["puzzles"], carried["solutions"], carried["state"].clone())
         carried["state"].copy_(outputs.extras.pop("state").detach())
         carried["age"] += 1
-        outputs.extras |= model.contrast(puzzles, labels)
         return outputs
-
-
-@LOSS_TERMS.register("firm_paid")
-def firm_paid_loss(outputs: Outputs, reduction: Reduction) -> Tensor | None:
-    """What true pairs pay. As its weight grows, only the couplings that they never pay for are left."""
-    return outputs.extras.get("paid")
-
-
-@LOSS_TERMS.register("firm_mismatch")
-def firm_mismatch_loss(outputs: Outputs, reduction: Reduction) -> Tensor | None:
-    """Minus what mismatched pairs pay."""
-    return -outputs.extras["mismatched"] if "mismatched" in outputs.extras else None
 
 
 class Calibration(Callback):
@@ -64,51 +49,34 @@ class Calibration(Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._fitted_at = state_dict["fitted_at"]
 
-    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
-        model = pl_module.model
-        model.is_firm_fixed = 0 < model.firm_updates <= trainer.global_step
-        if not model.firm.ends.any():
-            questions, answers = (
-                model.symbols.new_tensor(part.astype(int)) for part in rows_of(trainer, "train", _FITTED_ROWS)
-            )
-            model.firm.choose_ends(questions[:, : model.question_cells], model.held(answers)[1])
-            copy_from_first_rank(model.firm.ends)
-
-    def on_train_batch_start(self, trainer: Trainer, pl_module: Any, *_: object, **__: object) -> None:
-        model = pl_module.model
-        model.is_firm_fixed = 0 < model.firm_updates <= trainer.global_step
-        if not model.is_firm_fixed:
-            model.firm.project()
-
-    def _fit(self, trainer: Trainer, module: Any, may_go_on: bool) -> bool:
-        """On the first rank, for all. If training may go on and should, it fits no search and gives False."""
+    def _fit(self, trainer: Trainer, module: Any, stage: Callable[[Calibrator], bool]) -> bool:
+        """On the first rank, for all. If the `stage` says that the energy is final, the search is fitted too."""
         model, outcome = module.model, cast(Any, None)
         if trainer.is_global_zero:
-            log.info("Fitting the parts that need no gradients")
             rows = rows_of(trainer, "train", _FITTED_ROWS), rows_of(trainer, "val", _HELD_OUT_ROWS)
             with module.solving():
                 calibrator = Calibrator(model, *rows, module.seed)
-                if not model.is_firm_fixed:
-                    calibrator.fit_rules()
-                is_last = not (may_go_on and calibrator.needs_soft())
-                if not may_go_on:
-                    calibrator.fit_pair_scale()
-                if is_last:
+                if is_final := stage(calibrator):
                     calibrator.fit_search()
-            outcome = is_last, {name: part.cpu() for name, part in model.state_dict().items()}
-        is_last, fitted = from_all_ranks(outcome)[0]
+            outcome = is_final, {name: part.cpu() for name, part in model.state_dict().items()}
+        is_final, fitted = from_all_ranks(outcome)[0]
         model.load_state_dict(fitted)
-        self._fitted_at = trainer.global_step if is_last else self._fitted_at
-        return bool(is_last)
+        self._fitted_at = trainer.global_step if is_final else self._fitted_at
+        return bool(is_final)
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: object, **__: object) -> None:
-        if trainer.global_step == pl_module.model.firm_updates and not trainer.should_stop:
-            trainer.should_stop = self._fit(trainer, pl_module, may_go_on=True)
+        if trainer.global_step == 1:
+            log.info("Fitting the parts that need no gradients")
+            if self._fit(trainer, pl_module, Calibrator.fit_rules):
+                log.info("The objective breaks ties as the labels do, so the soft couplings are left out")
+                trainer.should_stop = True
+        if trainer.global_step == pl_module.model.trial_updates and not trainer.should_stop:
+            trainer.should_stop = self._fit(trainer, pl_module, Calibrator.has_idle_soft)
             log.info("The soft couplings have %s to add", "nothing" if trainer.should_stop else "more")
 
     def on_validation_start(self, trainer: Trainer, pl_module: Any) -> None:
         if trainer.state.fn == "fit" and trainer.global_step != self._fitted_at:
-            self._fit(trainer, pl_module, may_go_on=False)
+            self._fit(trainer, pl_module, Calibrator.fit_pair_scale)
 
     on_train_end = on_validation_start
 
