@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Trains and scores the 9 x 9 JEPAs on one GPU. It has run only cut down, on a CPU. Run again, it does only what is missing.
+# Trains and scores the 9 x 9 JEPAs on one GPU. Run again, it does only what is missing.
 #   benchmarks/gpu_study.sh FOLDER DATA [run4|run4_solver|free9|free9_solver]...
 set -euo pipefail
 out=$1 data=$2 kaggle=(data=file "data.path=$2/kaggle9m_10k.csv")
@@ -37,10 +37,10 @@ PYTHON
 for part in "$@"; do
     case $part in
     run4)
-        updates=${UPDATES:-16000}
+        updates=${UPDATES:-12000}
         train run4 +experiment=run4 "trainer.max_steps=$updates" "trainer.val_check_interval=$((updates / 4))" \
-            trainer.checkpoint_every_n_steps=1000 trainer.num_sanity_val_steps=0 eval.val_puzzles=64 eval.oracle_puzzles=500 \
-            eval.batch_size=64 eval.test_puzzles=1
+            "trainer.steps_per_epoch=$(((updates + 19) / 20))" trainer.checkpoint_every_n_steps=1000 trainer.num_sanity_val_steps=0 \
+            eval.val_puzzles=64 eval.oracle_puzzles=500 eval.batch_size=64 eval.test_puzzles=1
         ;;
     run4_solver)
         last=("checkpoint=$out/run4/checkpoints/last.ckpt" eval.batch_size=125)
