@@ -41,6 +41,7 @@ METHODS = {
     "no couplings": ["model=relations", "model.heads=0"],
     "no EMA": ["model=relations", "optim.ema_start=0", "optim.ema_end=0"],
     "1,000 rows": ["model=relations", "data.limit=1000"],
+    "2% wrong labels": ["model=relations"],
     "recursive": ["model=recursive"],
     "recursive, ten times": ["model=recursive"],
 }
@@ -74,6 +75,24 @@ def files_of(data, name):
     return [f"data.path={data}/pairs/{name}/train.csv.xz"], {
         name + path.stem[4:].replace("_", ", "): list(csv.reader(path.read_text().splitlines()))[1:] for path in tests
     }
+
+
+def with_wrong_labels(source, folder):
+    """In a copy of the rows, 1% of the labels are another row's, and 1% have a cell of another row's."""
+    path, random = Path(source[0].removeprefix("data.path=")), np.random.default_rng(0)
+    with (lzma.open if path.suffix == ".xz" else open)(path, "rt") as file:
+        rows = list(csv.reader(file))[1:]
+    lines = ["question,answer"]
+    for row, other, draw in zip(
+        rows, random.integers(len(rows), size=len(rows)), random.random(len(rows)), strict=True
+    ):
+        label, stranger = cells(row[1]), cells(rows[other][1])
+        unlike = np.flatnonzero(np.array(label) != stranger)
+        for at in unlike if draw < 0.01 else random.permutation(unlike)[: int(draw < 0.02)]:
+            label[at] = stranger[at]
+        lines.append(f"{' '.join(cells(row[0]))},{' '.join(label)}")
+    Path(folder, "rows.csv").write_text("\n".join(lines))
+    return [f"data.path={folder}/rows.csv", *source[1:]]
 
 
 def processor_seconds():
@@ -168,7 +187,8 @@ def measure(data, name, seed, method, more=()):
             *more,
         ]
     with TemporaryDirectory() as folder:
-        model, spent = trained(folder, [*source, *METHODS[method], f"seed={seed}", *more])
+        source = with_wrong_labels(source, folder) if "wrong" in method else source
+        model, spent = trained(f"{folder}/run", [*source, *METHODS[method], f"seed={seed}", *more])
     for test, rows in tests.items():
         pairs = [(cells(row[0]), cells(row[1])) for row in rows]
         line = {"set": test, "seed": seed, "method": method, **spent, "of": len(pairs)}
@@ -288,7 +308,7 @@ def main():
     def lines():
         for method in METHODS if is_all else [options.method] * (options.part == "run"):
             for seed in options.seeds if method == "ours" else options.seeds[:1]:
-                for name in options.sets:
+                for name in (one for one in options.sets if one != "maze_hard" or "wrong" not in method):
                     yield from measure(data, name, seed, method, more)
         if options.part == "tune":
             yield from tune_baseline(data, options.sets, TUNING_SECONDS, more)

@@ -81,6 +81,15 @@ def test_the_pairs_benchmark_measures_checks_and_draws(script, capsys):
     assert json.loads(Path("r.jsonl").read_text().splitlines()[-1]) == tuned
 
 
+def test_the_pairs_benchmark_spoils_two_labels_in_a_hundred(script):
+    Path("given.csv").write_text(pairs_csv([(str(at), f"{at % 2}" * 4) for at in range(10_000, 18_000)]))
+    script("learn_pairs").with_wrong_labels(["data.path=given.csv"], ".")
+    labels = [line.split(",")[1].split() for line in Path("rows.csv").read_text().splitlines()[1:]]
+    wrong = [4 - label.count(str(at % 2)) for at, label in enumerate(labels)]
+    # Half the other rows have the same label.
+    assert (len(wrong), set(wrong)) == (8000, {0, 1, 4}) and 25 < wrong.count(1) < 55 and 25 < wrong.count(4) < 55
+
+
 def test_the_rule_learners_benchmarks_run(script, capsys):
     rules = script("learn_rules")
     truth = rules.families.talks(2, 2)
