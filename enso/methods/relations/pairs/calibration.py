@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from enso.methods.relations.pairs import kernel as at
+from enso.methods.relations.pairs.bounds import BoundFitter, Bounds
 from enso.methods.relations.pairs.couplings import Doubt
 from enso.methods.relations.pairs.landscape import ROUNDING, TOLERANCE, Couplings, Graph, Landscape
 from enso.methods.relations.pairs.repair import Repair
@@ -27,6 +28,8 @@ _CLEAR_EDGE = 0.2  # chance gives about 0.06
 _FEWEST_WORSE = 10  # questions with a worse answer. With no objective, a few may all fall that way by luck
 _LEAN = 0.01  # from one side to the other, so that it seldom outweighs a whole cell
 _CLEANINGS = 3  # a rule may show only once the plainest wrong labels are gone
+_ROUNDS, _CONTESTS = 10, 1024  # of fitting bounds, and the training questions that each round searches
+_MOST_FOR_BOUNDS = 2500  # candidates
 _BRIEF = SearchSettings(steps=256, patience=32)
 Cases = Iterable[tuple[Landscape, Array]]  # each with its label
 
@@ -240,6 +243,7 @@ class Calibrator:
         asked, labels = (self.asked.new_tensor(part.astype(np.int64)) for part in (questions, answers))
         (doubts, is_suspect), is_trusted = model.firm.fit(asked, model.held(labels)[1]), is_kept.copy()
         is_trusted[is_kept] = ~_unless_foretold(is_suspect.cpu().numpy(), questions)
+        self._is_kept = is_kept
         self._set(mislabelled=(~is_kept).sum())
         self._set(pair_scale=0, window_weights=NO_WINDOWS, objective=np.zeros(model.objective.shape))
         if not model.has_couplings:
@@ -274,14 +278,46 @@ class Calibrator:
             return self._fit_exactly(everything)[0]
         return doubts
 
+    def _contests(self, questions: Array, rows: Array) -> tuple[Array, Array]:  # [B, Q], [M] -> [M'], [M', R, C]
+        """Those of the rows for which a short search finds answers, and these answers."""
+        landscapes = self.model.landscapes(self.asked.new_tensor(questions[rows].astype(np.int64)), with_soft=False)
+        found = [_firm_answers(one, self.random) for one in landscapes]
+        answers = [np.resize(one, (LANES, self.model.cells)) for one in found if one]
+        return rows[list(map(bool, found))], np.array(answers, int).reshape(-1, LANES, self.model.cells)
+
+    def _fit_bounds(self) -> bool:
+        """Each round rules out answers that the earlier ones left. Gives whether there are any bounds."""
+        model, labels = self.model, self.model.as_places(self.training[1])
+        is_used = self._is_kept & (labels >= 0).all(1)
+        questions, labels = self.training[0][is_used, : model.question_cells], labels[is_used]
+        if not len(labels) or model.objective.numel() > _MOST_FOR_BOUNDS:
+            return False
+        fitter = BoundFitter(questions, labels, model.bounds, 1 - self._is_kept.mean())
+        for _ in range(_ROUNDS):
+            order = self.random.permutation(len(labels))
+            rows, answers = self._contests(questions, order[: self.checked])
+            if (answers != labels[rows, None]).any(-1).sum() < _FEW * LANES * self.checked:
+                break
+            found = fitter.fit(*self._contests(questions, order[:_CONTESTS]), int(self.random.integers(2**63)))
+            if not len(found.weights):
+                break
+            for name, old, new in zip(Bounds._fields, model.bounds, found, strict=True):
+                setattr(model, f"bound_{name}", torch.cat([old, new.to(old)]))
+        return bool(len(model.bound_weights))
+
+    def _find_objective(self) -> None:
+        if accepted := [(one, label) for one, label in self._firm_cases() if not one.firm_energy(label)]:
+            self._set(objective=_fit_objective(accepted, self.random))
+
     def fit_rules(self) -> bool:
         """Gives whether the objective leans."""
         model, doubts = self.model, self._fit_despite_wrong_labels()
         if not model.has_couplings:
             return False
         self._settle(doubts)
-        if accepted := [(one, label) for one, label in self._firm_cases() if not one.firm_energy(label)]:
-            self._set(objective=_fit_objective(accepted, self.random))
+        self._find_objective()
+        if not model.objective.any() and self._fit_bounds():  # bounds would only ape an objective
+            self._find_objective()
         if model.objective.any():
             if model.trial_updates:
                 self._set(objective=_leaning(self._firm_cases(), model.question_encoder.columns, self.random))

@@ -116,20 +116,25 @@ def _add_to_errors(weights: Array, state: State, first: int, last: int, sign: fl
 def _move_cell(graph: Graph, params: Array, state: State, noise: Array, first: int, last: int, uses_soft: bool) -> None:
     zero, one, weights = spread(np.float32(0)), spread(np.float32(1)), graph.balance_weights
     count, top = weights.shape[1], spread(np.float32(-1e30))
-    balance_gain = load(graph.balance_paces, 0) * load(params, BALANCE_GAIN * LANES)
+    balance_gain, exact = load(graph.balance_paces, 0) * load(params, BALANCE_GAIN * LANES), count - graph.bounds
     _add_to_errors(weights, state, first, last, -1.0)
     for at in range(first, last):
         belief, tiredness = load(state.beliefs, at * LANES), load(state.tiredness, at * LANES)
-        slope, imbalance = _slope(graph.firm, state.beliefs, at), zero
+        slope, imbalance, excess = _slope(graph.firm, state.beliefs, at), zero, zero
         for place in range(graph.nogoods.starts[at], graph.nogoods.starts[at + 1]):
             slope = slope + _all_hold(graph.nogoods, graph.nogoods.sets[place], state.beliefs, at)
-        for k in range(count if at > first else 0):
+        for k in range(exact if at > first else 0):
             weight, error = load_spread(weights, at * count + k), load(state.errors, k * LANES)
             imbalance = imbalance + weight * (error + error + weight + load(state.multipliers, k * LANES))
+        for k in range(exact, count if at > first else 0):
+            error = load(state.errors, k * LANES) + spread(np.float32(0.5)) * load(state.multipliers, k * LANES)
+            before, after = larger(error, zero), larger(error + load_spread(weights, at * count + k), zero)
+            excess = excess + (after - before) * (after + before)
         state.random[0] = next_random(state.random[0])
         drive = load(params, NOISE * LANES) * load(noise, np.int64(state.random[0] >> np.uint64(40)) % NOISE_TABLE)
         drive = drive + load(params, HOLD * LANES) * belief - tiredness
         drive = drive - load(params, GAIN * LANES) * slope - balance_gain * imbalance
+        drive = drive - load(params, BALANCE_GAIN * LANES) * excess
         drive = drive - load(params, OBJECTIVE_GAIN * LANES) * load_spread(graph.objective, at)
         if uses_soft:
             drive = drive - load(params, SOFT_GAIN * LANES) * _slope(graph.soft, state.beliefs, at)
@@ -156,7 +161,8 @@ def _move_cell(graph: Graph, params: Array, state: State, noise: Array, first: i
 @inlined
 def _imbalance(graph: Graph, params: Array, state: State, share: float) -> Any:
     """The squared errors of the choices. The beliefs' errors are summed afresh, and move the multipliers."""
-    energy, count = spread(np.float32(0)), len(graph.balance_targets)
+    energy = zero = spread(np.float32(0))
+    count = len(graph.balance_targets)
     rate = spread(np.float32(share)) * load(params, MULTIPLIER_RATE * LANES)
     for k in range(count):
         hard = soft = spread(-graph.balance_targets[k])
@@ -166,7 +172,10 @@ def _imbalance(graph: Graph, params: Array, state: State, share: float) -> Any:
                 hard = hard + weight * load(state.chosen, at * LANES)
                 soft = soft + weight * load(state.beliefs, at * LANES)
         store(state.errors, k * LANES, soft)
-        store(state.multipliers, k * LANES, load(state.multipliers, k * LANES) + rate * soft)
+        multiplier = load(state.multipliers, k * LANES) + rate * soft
+        if k >= count - graph.bounds:
+            multiplier, hard = larger(multiplier, zero), larger(hard, zero)
+        store(state.multipliers, k * LANES, multiplier)
         energy = energy + hard * hard
     return energy
 

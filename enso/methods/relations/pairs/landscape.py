@@ -1,6 +1,6 @@
 """The energy of every answer to one question, as plain arrays.
 
-    energy = FIRM_WEIGHT * (firm couplings and windows paid + squared error of the balances)
+    energy = FIRM_WEIGHT * (firm couplings and windows paid + squared error of the balances and bounds)
            + OBJECTIVE_WEIGHT * objective + soft couplings paid
 
 Symbols count from 0 here. A candidate is `cell * V + symbol`.
@@ -100,6 +100,7 @@ class Graph(NamedTuple):
     balance_weights: Array  # [N, K]
     balance_targets: Array  # [K]
     balance_paces: Array  # [R], which scale their slope for each chain
+    bounds: int  # the last so many balances are bounds: only an excess is an error
 
     @property
     def cell_of(self) -> Array:  # [N]
@@ -122,6 +123,7 @@ class Landscape:
     balance_targets: Array  # [K]
     objective: Array  # [C, V]
     windows: Windows | None = None
+    bounds: int = 0  # the last so many balances are bounds: only an excess is an error
 
     def paid(self, answer: Array) -> Array:  # [C] -> [C]
         """For firm couplings and windows."""
@@ -132,8 +134,12 @@ class Landscape:
         held = self.balance_weights[:, np.arange(len(answer)), answer]
         return (held.sum(1, dtype=float) - self.balance_targets) * (answer >= 0).all()
 
+    def _imbalance(self, errors: Array) -> Array:  # [K, ...] -> [...]
+        exact, bounded = np.split(errors, [len(errors) - self.bounds])
+        return np.square(exact).sum(0) + np.square(bounded.clip(0)).sum(0)
+
     def firm_energy(self, answer: Array) -> float:
-        energy = float(self.paid(answer).sum() + np.square(self.errors(answer)).sum())
+        energy = float(self.paid(answer).sum() + self._imbalance(self.errors(answer)))
         return energy + LEAST_FIRM if energy > ROUNDING else 0.0
 
     def count(self, answer: Array) -> float:
@@ -150,7 +156,7 @@ class Landscape:
         """How far the energy would fall if each cell alone took its best symbol."""
         at, weights = np.arange(len(answer)), self.balance_weights
         errors = self.errors(answer)[:, None, None] + weights - weights[:, at, answer, None]
-        firm = self.firm.field(answer) + np.square(errors).sum(0) + (self.windows.field(answer) if self.windows else 0)
+        firm = self.firm.field(answer) + self._imbalance(errors) + (self.windows.field(answer) if self.windows else 0)
         field = FIRM_WEIGHT * firm + OBJECTIVE_WEIGHT * self.objective + self.soft.field(answer)
         return np.where(answer >= 0, field[at, answer] - field.min(1), 0)
 
@@ -158,7 +164,7 @@ class Landscape:
         """Those that pay a firm coupling or could mend a balance. With none, those far from their lowest energy."""
         gains, paid = self.gains(answer), self.paid(answer)
         is_faulty = (paid > 0) | (gains > fault_gain)
-        if not paid.any() and np.square(self.errors(answer)).sum() > ROUNDING:
+        if not paid.any() and self._imbalance(self.errors(answer)) > ROUNDING:
             is_faulty = gains >= gains.max() / 2
         order = np.argsort(-gains, kind="stable")
         return order[is_faulty[order]]
@@ -199,5 +205,6 @@ class Landscape:
             self.objective[cells, symbols].astype(np.float32),
             weights,
             (self.balance_targets - first.sum(1)).astype(np.float32),
-            _paces(weights),
+            _paces(weights[:, : weights.shape[1] - self.bounds]),
+            self.bounds,
         )

@@ -21,6 +21,7 @@ from torch.nn import functional as F
 
 from enso.errors import require
 from enso.methods.relations.model import Symbols
+from enso.methods.relations.pairs.bounds import Bounds
 from enso.methods.relations.pairs.couplings import FirmCouplings, Predictor, QuestionEncoder, both_ways
 from enso.methods.relations.pairs.landscape import TOLERANCE, Couplings, Landscape
 from enso.methods.relations.pairs.search import draw_hyperparameters
@@ -57,6 +58,9 @@ class PairJepa(JointEmbeddingModel):
     places: Tensor  # for each of the task's numbers, its place among `symbols`, or -1
     balance_weights: Tensor  # [K, C, V]
     balance_predictor: Tensor  # [K, Q, S]
+    bound_weights: Tensor  # these three are the fields of `Bounds`
+    bound_by_plane: Tensor
+    bound_limits: Tensor
     loses_digits: Tensor  # whether a balance is past what floats hold
     window_kinds: Tensor  # [S, V]
     window_weights: Tensor  # [M, 9, M, 3]
@@ -103,6 +107,9 @@ class PairJepa(JointEmbeddingModel):
         self.places[self.symbols] = torch.arange(symbols)
         self.register_buffer("balance_weights", torch.zeros(0, cells, symbols))
         self.register_buffer("balance_predictor", torch.zeros(0, question_cells, alphabet + 1))
+        self.register_buffer("bound_weights", torch.zeros(0, cells, symbols))
+        self.register_buffer("bound_by_plane", torch.zeros(0, *self.firm.local.shape))
+        self.register_buffer("bound_limits", torch.zeros(0, question_cells, alphabet + 1))
         self.register_buffer("loses_digits", torch.tensor(False))
         self.register_buffer("window_kinds", torch.zeros(alphabet + 1, symbols, dtype=torch.long))
         self.register_buffer("window_weights", torch.tensor(NO_WINDOWS))
@@ -143,10 +150,14 @@ class PairJepa(JointEmbeddingModel):
         return [Calibration()]
 
     def _load_from_state_dict(self, state: Any, prefix: str, *given: object, **named: Any) -> None:  # type: ignore[override]
-        """The numbers of balances and of kinds are learned."""
-        for name in ("balance_weights", "balance_predictor", "window_weights"):
+        """The numbers of balances, of bounds and of kinds are learned."""
+        for name in ("balance_weights", "balance_predictor", "window_weights", *map("bound_{}".format, Bounds._fields)):
             setattr(self, name, self.hyperparameters.new_zeros(state[prefix + name].shape))
         super()._load_from_state_dict(state, prefix, *given, **named)
+
+    @property
+    def bounds(self) -> Bounds:
+        return Bounds(self.bound_weights, self.bound_by_plane, self.bound_limits)
 
     @property
     def leans(self) -> bool:
@@ -204,8 +215,9 @@ class PairJepa(JointEmbeddingModel):
         if self.around is not None and len(self.window_weights):
             kinds = self.window_kinds.cpu().numpy()[self.plane(question.cpu().numpy())]
             windows = Windows(kinds, self.around, self.window_weights.cpu().numpy())
-        weights, wanted, objective = (part.cpu().numpy() for part in (self.balance_weights, targets, self.objective))
-        return Landscape(firm, soft, weights, wanted, objective, windows)
+        sums = zip((self.balance_weights, targets), self.bounds.given(question), strict=True)
+        weights, wanted = (torch.cat(parts).cpu().numpy() for parts in sums)
+        return Landscape(firm, soft, weights, wanted, self.objective.cpu().numpy(), windows, len(self.bound_weights))
 
     @torch.no_grad()
     def landscapes(self, puzzles: Tensor, with_soft: bool = True) -> Iterator[Landscape]:  # [B, C]
