@@ -11,9 +11,11 @@ import numpy as np
 import torch
 
 from enso.methods.relations.pairs import kernel as at
-from enso.methods.relations.pairs.bounds import BoundFitter, Bounds
+from enso.methods.relations.pairs.bounds import BoundFitter
 from enso.methods.relations.pairs.couplings import Doubt
 from enso.methods.relations.pairs.landscape import ROUNDING, TOLERANCE, Couplings, Graph, Landscape
+from enso.methods.relations.pairs.model import CONTRASTED
+from enso.methods.relations.pairs.nogoods import fit_nogoods
 from enso.methods.relations.pairs.repair import Repair
 from enso.methods.relations.pairs.search import Chains, SearchSettings, draw_hyperparameters, run_chains
 from enso.methods.relations.pairs.sums import NO_WINDOWS, fit_balances, fit_windows
@@ -28,7 +30,9 @@ _CLEAR_EDGE = 0.2  # chance gives about 0.06
 _FEWEST_WORSE = 10  # questions with a worse answer. With no objective, a few may all fall that way by luck
 _LEAN = 0.01  # from one side to the other, so that it seldom outweighs a whole cell
 _CLEANINGS = 3  # a rule may show only once the plainest wrong labels are gone
-_ROUNDS, _CONTESTS = 10, 1024  # of fitting bounds, and the training questions that each round searches
+_ROUNDS, _CONTESTS = 10, 1280  # of fitting bounds, and the training questions that each round searches
+_WAIT = 0.1
+_LAST_SHARE = 0.005
 _MOST_FOR_BOUNDS = 2500  # candidates
 _BRIEF = SearchSettings(steps=256, patience=32)
 Cases = Iterable[tuple[Landscape, Array]]  # each with its label
@@ -293,17 +297,28 @@ class Calibrator:
         if not len(labels) or model.objective.numel() > _MOST_FOR_BOUNDS:
             return False
         fitter = BoundFitter(questions, labels, model.bounds, 1 - self._is_kept.mean())
+        first, self.log = model.question_cells * len(model.places), []
+
+        def features(asked: Array, held: Array) -> Array:
+            starts = np.r_[0 : first : len(model.places), first + len(model.symbols) * np.arange(model.cells)]
+            return starts + np.hstack([asked, held])
+
         for _ in range(_ROUNDS):
             order = self.random.permutation(len(labels))
             rows, answers = self._contests(questions, order[: self.checked])
             if (answers != labels[rows, None]).any(-1).sum() < _FEW * LANES * self.checked:
                 break
-            found = fitter.fit(*self._contests(questions, order[:_CONTESTS]), int(self.random.integers(2**63)))
-            if not len(found.weights):
+            rows, answers = self._contests(questions, order[:_CONTESTS])
+            bounds, is_left = fitter.fit(rows, answers, int(self.random.integers(2**63)))
+            rivals = features(questions[rows.repeat(LANES)], answers.reshape(-1, model.cells))[is_left & (is_left.mean() > 1 - _WAIT)]
+            nogoods, is_out = fit_nogoods(features(questions, labels), rivals, first, first + model.objective.numel())
+            self.log.append((len(bounds.weights), len(nogoods), round(1 - is_left.mean(), 3), round(is_out.sum() / len(is_left), 3)))
+            for name, new in zip(CONTRASTED, (*bounds, nogoods), strict=True):
+                old = getattr(model, name)
+                setattr(model, name, torch.cat([old, torch.as_tensor(new).to(old)]))
+            if (~is_left).sum() + is_out.sum() < _LAST_SHARE * len(is_left):
                 break
-            for name, old, new in zip(Bounds._fields, model.bounds, found, strict=True):
-                setattr(model, f"bound_{name}", torch.cat([old, new.to(old)]))
-        return bool(len(model.bound_weights))
+        return bool(len(model.bound_weights) or len(model.nogoods))
 
     def _find_objective(self) -> None:
         if accepted := [(one, label) for one, label in self._firm_cases() if not one.firm_energy(label)]:

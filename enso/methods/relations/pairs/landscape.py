@@ -1,16 +1,18 @@
 """The energy of every answer to one question, as plain arrays.
 
-    energy = FIRM_WEIGHT * (firm couplings and windows paid + squared error of the balances and bounds)
+    energy = FIRM_WEIGHT * (firm couplings, windows and nogoods paid + squared error of the balances and bounds)
            + OBJECTIVE_WEIGHT * objective + soft couplings paid
 
 Symbols count from 0 here. A candidate is `cell * V + symbol`.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from enso.methods.relations.pairs.nogoods import Forbidden
 from enso.methods.relations.pairs.sums import SIZE, Windows
 from enso.samplers.simd import LANES
 from enso.tasks.problem import Array
@@ -88,6 +90,11 @@ class Nogoods(NamedTuple):
         return cls(np.ascontiguousarray(np.sort(members)[:, ::-1]), starts, sets[candidate.argsort(kind="stable")])
 
 
+def padded_together(parts: Iterable[Array]) -> Array:  # each [G, 9 or fewer] -> [G, 9]
+    padded = (np.pad(part, ((0, 0), (0, SIZE - part.shape[1])), constant_values=-1) for part in parts)
+    return np.concatenate([np.zeros((0, SIZE), int), *padded])
+
+
 class Graph(NamedTuple):
     """What a search reads. A cell's first candidate has no weight in the balances: their targets hold it."""
 
@@ -123,11 +130,19 @@ class Landscape:
     balance_targets: Array  # [K]
     objective: Array  # [C, V]
     windows: Windows | None = None
+    forbidden: Forbidden | None = None
     bounds: int = 0  # the last so many balances are bounds: only an excess is an error
 
+    @property
+    def _beyond_pairs(self) -> list[Windows | Forbidden]:
+        return [part for part in (self.windows, self.forbidden) if part]
+
+    def _nogoods(self, is_open: Array) -> Array:  # [C, V] -> [G, 9]
+        return padded_together(part.nogoods(is_open) for part in self._beyond_pairs)
+
     def paid(self, answer: Array) -> Array:  # [C] -> [C]
-        """For firm couplings and windows."""
-        return self.firm.paid(answer) + (self.windows.paid(answer) if self.windows else 0)
+        """For firm couplings, windows and nogoods."""
+        return self.firm.paid(answer) + sum(part.paid(answer) for part in self._beyond_pairs)
 
     def errors(self, answer: Array) -> Array:  # [C] -> [K]
         """None, if a cell is left out."""
@@ -156,7 +171,7 @@ class Landscape:
         """How far the energy would fall if each cell alone took its best symbol."""
         at, weights = np.arange(len(answer)), self.balance_weights
         errors = self.errors(answer)[:, None, None] + weights - weights[:, at, answer, None]
-        firm = self.firm.field(answer) + self._imbalance(errors) + (self.windows.field(answer) if self.windows else 0)
+        firm = self.firm.field(answer) + sum(part.field(answer) for part in self._beyond_pairs) + self._imbalance(errors)
         field = FIRM_WEIGHT * firm + OBJECTIVE_WEIGHT * self.objective + self.soft.field(answer)
         return np.where(answer >= 0, field[at, answer] - field.min(1), 0)
 
@@ -182,9 +197,8 @@ class Landscape:
             shared = abs(np.einsum("ku,kjv->juv", flat[:, cell], flat)).max((1, 2))
             shared[cell] = 0
             ties = np.maximum(ties, np.square(shared / (shared.max() or 1)) * (shared > TOLERANCE))
-        if self.windows:
-            members, cells = self.windows.nogoods(is_open), np.append(is_open.nonzero()[0], cell)
-            ties[np.setdiff1d(cells[members[((members >= 0) & (cells[members] == cell)).any(1)]], cell)] = 1
+        members, cells = self._nogoods(is_open), np.append(is_open.nonzero()[0], cell)
+        ties[np.setdiff1d(cells[members[((members >= 0) & (cells[members] == cell)).any(1)]], cell)] = 1
         return ties.clip(0, 1)
 
     def graph(self) -> Graph:
@@ -201,7 +215,7 @@ class Landscape:
             np.append(0, is_open.sum(1).cumsum()),
             self.firm.among(is_open),
             self.soft.among(is_open),
-            Nogoods.of(self.windows.nogoods(is_open) if self.windows else np.zeros((0, SIZE), int), len(cells)),
+            Nogoods.of(self._nogoods(is_open), len(cells)),
             self.objective[cells, symbols].astype(np.float32),
             weights,
             (self.balance_targets - first.sum(1)).astype(np.float32),

@@ -24,6 +24,7 @@ from enso.methods.relations.model import Symbols
 from enso.methods.relations.pairs.bounds import Bounds
 from enso.methods.relations.pairs.couplings import FirmCouplings, Predictor, QuestionEncoder, both_ways
 from enso.methods.relations.pairs.landscape import TOLERANCE, Couplings, Landscape
+from enso.methods.relations.pairs.nogoods import LARGEST, Forbidden
 from enso.methods.relations.pairs.search import draw_hyperparameters
 from enso.methods.relations.pairs.sums import NO_WINDOWS, Windows, cells_around
 from enso.models.base import MODELS, Batch, JointEmbeddingModel, Outputs, frozen_copy
@@ -35,6 +36,7 @@ from enso.wording import Verdict
 
 MAX_COUPLINGS = 2**25  # in each of the firm tables
 EPISODE = 4  # updates that a grid's state is carried for
+CONTRASTED = ("bound_weights", "bound_by_plane", "bound_limits", "nogoods")  # the buffers that rivals help to fit
 _FAINTEST = 0.1  # of a soft coupling that is kept
 _ENCODED_TOGETHER = 32
 _ENOUGH, _FEWEST_PAIRS = 0.9, 20
@@ -61,6 +63,7 @@ class PairJepa(JointEmbeddingModel):
     bound_weights: Tensor  # these three are the fields of `Bounds`
     bound_by_plane: Tensor
     bound_limits: Tensor
+    nogoods: Tensor  # [G, 4]
     loses_digits: Tensor  # whether a balance is past what floats hold
     window_kinds: Tensor  # [S, V]
     window_weights: Tensor  # [M, 9, M, 3]
@@ -110,6 +113,7 @@ class PairJepa(JointEmbeddingModel):
         self.register_buffer("bound_weights", torch.zeros(0, cells, symbols))
         self.register_buffer("bound_by_plane", torch.zeros(0, *self.firm.local.shape))
         self.register_buffer("bound_limits", torch.zeros(0, question_cells, alphabet + 1))
+        self.register_buffer("nogoods", torch.zeros(0, LARGEST, dtype=torch.long))
         self.register_buffer("loses_digits", torch.tensor(False))
         self.register_buffer("window_kinds", torch.zeros(alphabet + 1, symbols, dtype=torch.long))
         self.register_buffer("window_weights", torch.tensor(NO_WINDOWS))
@@ -150,9 +154,9 @@ class PairJepa(JointEmbeddingModel):
         return [Calibration()]
 
     def _load_from_state_dict(self, state: Any, prefix: str, *given: object, **named: Any) -> None:  # type: ignore[override]
-        """The numbers of balances, of bounds and of kinds are learned."""
-        for name in ("balance_weights", "balance_predictor", "window_weights", *map("bound_{}".format, Bounds._fields)):
-            setattr(self, name, self.hyperparameters.new_zeros(state[prefix + name].shape))
+        """How many rules there are of each kind is learned."""
+        for name in ("balance_weights", "balance_predictor", "window_weights", *CONTRASTED):
+            setattr(self, name, getattr(self, name).new_zeros(state[prefix + name].shape))
         super()._load_from_state_dict(state, prefix, *given, **named)
 
     @property
@@ -211,13 +215,17 @@ class PairJepa(JointEmbeddingModel):
     def _landscape(self, question: Tensor, soft: Couplings) -> Landscape:
         firm = _as_couplings(*self.firm.given(question, self.has_couplings))
         targets = self.balance_predictor[:, torch.arange(len(question)), question].sum(1)
-        windows = None
+        windows = forbidden = None
+        if len(self.nogoods):
+            sets, asked = self.nogoods.cpu().numpy(), question.cpu().numpy()
+            forbidden = Forbidden.given(sets, asked, len(self.places), len(self.symbols))
         if self.around is not None and len(self.window_weights):
             kinds = self.window_kinds.cpu().numpy()[self.plane(question.cpu().numpy())]
             windows = Windows(kinds, self.around, self.window_weights.cpu().numpy())
         sums = zip((self.balance_weights, targets), self.bounds.given(question), strict=True)
         weights, wanted = (torch.cat(parts).cpu().numpy() for parts in sums)
-        return Landscape(firm, soft, weights, wanted, self.objective.cpu().numpy(), windows, len(self.bound_weights))
+        objective, bounds = self.objective.cpu().numpy(), len(self.bound_weights)
+        return Landscape(firm, soft, weights, wanted, objective, windows, forbidden, bounds)
 
     @torch.no_grad()
     def landscapes(self, puzzles: Tensor, with_soft: bool = True) -> Iterator[Landscape]:  # [B, C]

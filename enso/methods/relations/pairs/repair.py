@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from enso.methods.relations.pairs.landscape import OBJECTIVE_WEIGHT, Graph, Nogoods
+from enso.methods.relations.pairs.landscape import OBJECTIVE_WEIGHT, Graph, Nogoods, padded_together
 from enso.samplers.simd import next_random
 from enso.system.compiled import inlined, without_allocating
 from enso.tasks.problem import Array
@@ -180,12 +180,11 @@ def _move(nogoods: Nogoods, walk: Walk, moves: int) -> None:
 
 
 def _all_nogoods(graph: Graph) -> Nogoods:
-    """Those of the windows, and each firm coupling as one."""
-    firm, windows = graph.firm, graph.nogoods.members
+    """The graph's own, and each firm coupling as one."""
+    firm = graph.firm
     pairs = np.column_stack([firm.heads, firm.neighbours])[firm.heads < firm.neighbours]
-    parts = (windows, pairs, np.flatnonzero(firm.own)[:, None])
-    padded = [np.pad(part, ((0, 0), (0, windows.shape[1] - part.shape[1])), constant_values=-1) for part in parts]
-    members, starts, sets = Nogoods.of(np.concatenate(padded), len(firm.own))
+    parts = (graph.nogoods.members, pairs, np.flatnonzero(firm.own)[:, None])
+    members, starts, sets = Nogoods.of(padded_together(parts), len(firm.own))
     # numba checks a signed index for being negative.
     return Nogoods(members[:, (members >= 0).any(0)].copy(), starts.astype(np.uint32), sets.astype(np.uint32))
 

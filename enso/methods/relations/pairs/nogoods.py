@@ -1,0 +1,134 @@
+"""Sets of three or four symbols in their cells, of the question or the answer, that no training pair holds together.
+
+Examples are "no three in a row", and "two stops follow each other only if a road joins them". A *feature* is a symbol
+in a cell: first come the question's Q * S, and then the answer's candidates. G counts the sets.
+"""
+
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from enso.system.compiled import compiled, count_bits, inlined
+from enso.tasks.problem import Array
+
+LARGEST, _ALL = 4, 2**62
+_MOST_SETS, _MOST_FOUND = 2**27, 2**16  # of one size, that are tried and that are weighed
+_FEWEST_EXPECTED = 25  # pairs that would hold a set, if any one member were independent of the rest
+
+
+class Forbidden(NamedTuple):
+    """The nogoods, for one question. One with a cell at -1 pays nothing."""
+
+    members: Array  # [G, 4], candidates padded with -1
+    symbols: int
+
+    @classmethod
+    def given(cls, sets: Array, question: Array, alphabet: int, symbols: int) -> "Forbidden":  # [G, 4], [Q]
+        first = len(question) * alphabet
+        is_met = (sets < 0) | (sets >= first) | (question.take(sets // alphabet, mode="clip") == sets % alphabet)
+        return cls((sets[is_met.all(1)] - first).clip(-1), symbols)
+
+    def _is_missing(self, answer: Array) -> Array:  # [C] -> [G, 4]
+        return (self.members >= 0) & (answer[self.members // self.symbols] != self.members % self.symbols)
+
+    def paid(self, answer: Array) -> Array:  # [C] -> [C]
+        """A nogood's cost is shared by its cells."""
+        held = self.members[~self._is_missing(answer).any(1)]
+        shares = (held >= 0) / (held >= 0).sum(1, keepdims=True)
+        return np.bincount(held[held >= 0] // self.symbols, shares[held >= 0], len(answer))
+
+    def field(self, answer: Array) -> Array:  # [C] -> [C, V]
+        is_missing = self._is_missing(answer)
+        completes = (self.members >= 0) & (is_missing.sum(1, keepdims=True) == is_missing)
+        return np.bincount(self.members[completes], minlength=len(answer) * self.symbols).reshape(len(answer), -1)
+
+    def nogoods(self, is_open: Array) -> Array:  # [C, V] -> [G, 4], by their places among the open candidates
+        members = self.members[np.append(is_open, True)[self.members].all(1)]
+        return np.append(is_open.cumsum() - 1, -1)[members]
+
+
+@inlined
+def _in_both(rows: Array, others: Array, enough: int) -> int:  # [words], [words]
+    total = 0
+    for word in range(len(rows)):
+        total += count_bits(rows[word] & others[word])
+        if total >= enough:
+            break
+    return total
+
+
+@inlined
+def _hold_all(rows: Array, bits: Array, members: Array, but: int) -> None:  # [words], [D, words], [L]
+    for word in range(len(rows)):
+        rows[word] = -1
+    for member in members:
+        for word in range(len(rows) * (member != but)):
+            rows[word] &= bits[member, word]
+
+
+@compiled
+def _complete(starts: Array, may_follow: Array, labels: Array, rivals: Array, shares: Array, found: Array) -> int:
+    """Adds a member to each of the `starts`, so that a rival holds the set and at most one label does.
+
+    Each row of `found` gets the start's number, that member, the labels that hold the set, and how many were expected.
+    """
+    count, ours, theirs, rest = 0, labels[0].copy(), rivals[0].copy(), labels[0].copy()
+    for at, start in enumerate(starts):
+        _hold_all(ours, labels, start, -1)
+        _hold_all(theirs, rivals, start, -1)
+        times = _in_both(ours, ours, _ALL)
+        for last in range(start[-1] + 1, len(shares)):
+            expected = times * shares[last]
+            for member in start:
+                expected *= may_follow[member, last]
+            if expected < _FEWEST_EXPECTED or _in_both(ours, labels[last], 2) > 1:
+                continue
+            if count < len(found) and _in_both(theirs, rivals[last], 1):
+                for member in start:
+                    _hold_all(rest, labels, start, member)
+                    expected = min(expected, shares[member] * _in_both(rest, labels[last], _ALL))
+                found[count] = at, last, _in_both(ours, labels[last], 2), int(expected)
+                count += expected >= _FEWEST_EXPECTED
+    return count
+
+
+def _as_bits(features: Array, count: int) -> Array:  # [B, L] -> [D, words]
+    flags = np.zeros((count, -len(features) // 64 * -64), bool)
+    flags[features, np.arange(len(features))[:, None]] = True
+    return np.packbits(flags, 1, bitorder="little").view(np.int64)
+
+
+def fit_nogoods(labels: Array, rivals: Array, first: int, count: int) -> tuple[Array, Array]:  # [B, L], [M, L]
+    """Few sets that rule out many of the rivals, [G, 4], and which rivals those are, [M].
+
+    A pair is a list of features. There are `count` in all, and the answer's begin at `first`.
+    """
+    if not len(rivals):
+        return np.zeros((0, LARGEST), int), np.zeros(0, bool)
+    bits = _as_bits(labels, count), _as_bits(rivals, count)
+    times = np.bincount(labels.ravel(), minlength=count)
+    used = np.flatnonzero((times >= _FEWEST_EXPECTED) & (times < len(labels)))
+    ours, theirs = (part[used] for part in bits)
+    flags = np.unpackbits(ours.view(np.uint8), 1).astype(np.float32)
+    may_follow = np.triu(flags @ flags.T >= _FEWEST_EXPECTED, 1)
+    starts, kept, is_left = np.arange(len(used))[:, None], [], np.full(theirs.shape[1], -1)
+    for size in range(3, LARGEST + 1):
+        if len(starts) * len(used) ** 2 > size**2 * _MOST_SETS:
+            break
+        start, last = may_follow[starts].all(1).nonzero()
+        starts, found = np.column_stack([starts[start], last]), np.full((_MOST_FOUND, 4), -1)
+        found = found[: _complete(starts, may_follow & (used >= first), ours, theirs & is_left, times[used] / len(labels), found)]
+        start, last, held, expected = found.T
+        sets = np.column_stack([starts[start], last])
+        import os
+        if os.environ.get("DBG"): print(size, len(starts), "zero", (held==0).sum(), np.quantile(np.r_[0,expected[held==0]],[.1,.5,.9,1]), "once", (held==1).sum(), np.quantile(np.r_[0,expected[held==1]],[.1,.5,.9,1]))
+        sets = sets[(held == 0) & (expected > 2 * expected[held == 1].max(initial=0))]
+        hits = reduce(np.bitwise_and, (theirs[member] for member in sets.T), is_left)
+        order = np.argsort(-np.count_nonzero(hits, 1), kind="stable")
+        for members, hit in zip(sets[order], hits[order], strict=True):
+            if (hit & is_left).any():
+                is_left &= ~hit
+                kept.append(np.pad(used[members], (0, LARGEST - size), constant_values=-1))
+    is_out = np.unpackbits((~is_left).view(np.uint8), count=len(rivals), bitorder="little") > 0
+    return np.array(kept, int).reshape(-1, LARGEST), is_out
