@@ -1,14 +1,15 @@
-"""Sums over the answer that no label takes past a limit: "at most three in a room", or "enough people on each day".
+"""Weighted sums over the answer that labels keep low: bounds and prices.
 
-A product of soft half-spaces learns to tell labels from the search's own answers, which are their *rivals*. Each
-half-space is then moved onto a face of the labels' convex hull. It is a *bound* if many labels lie on that face, since
-a habit thins out instead.
+A *bound* is a sum that no label takes past a limit: "at most three in a room", or "enough people on each day". A
+product of soft half-spaces learns to tell labels from their rivals. Each half-space is then moved onto a face of the
+labels' convex hull. It is a bound if many labels lie on that face, since a habit thins out instead.
 
-A candidate's weight depends on its cell, and on what a plane of the question holds there, such as an item's size.
-The limit is a sum over the question. K counts the bounds, P the planes, and D the features that have a weight.
+*Prices* make a sum in which no rival is lower than its label, such as the value that a knapsack leaves behind.
+
+A candidate's weight depends on its cell, and on what a plane of the question holds there, such as an item's size. So
+a table of weights has W rows: one for each cell, and then one for each symbol of each plane. A limit is a sum over the
+question. D counts the features: the weights, and then the question's Q * S.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -19,7 +20,7 @@ from enso.tasks.problem import Array
 
 # These were chosen on generated rosters, packings and Binairos.
 _HALF_SPACES, _UPDATES, _BATCH, _RATE = 48, 400, 64, 0.1
-_SPARSITY = (3e-4, 9e-4, 6e-4)  # for the three fields of `Bounds`
+_SPARSITY = (3e-4, 9e-4, 6e-4)  # of the cells, the planes and the question
 _FIRST_COST = 0.01  # of a label outside a half-space. It grows to 1
 _UNSEEN = 0.25  # of the questions. They judge the half-spaces, which learn the other rivals by heart
 _OUTSIDE = 0.002  # of the labels, may lie outside a half-space
@@ -27,19 +28,15 @@ _FAINT = 0.1  # beside the cell that matters most. One that matters less is left
 _MOST_WEIGHTS, _NEAREST, _WIDENINGS, _MISSES = 400, 512, 8, 3
 _ON_THE_FACE, _FOR_EACH_WEIGHT = 30, 4  # labels
 _FEWEST_EXPECTED = 20  # labels that would pass the limit, if they were like their rivals
+_ROUGHLY = 0.1  # of the rivals, may be cheaper than their labels by a least-squares guess at the prices
 _EXACT = 1e-5
 
 
-class Bounds(NamedTuple):
-    weights: Tensor  # [K, C, V]
-    by_plane: Tensor  # [K, P, S, V]
-    limits: Tensor  # [K, Q, S]
-
-    def given(self, question: Tensor) -> tuple[Tensor, Tensor]:  # [Q] -> [K, C, V], [K]
-        weights = self.weights
-        for at, plane in zip(range(self.by_plane.shape[1]), question.split(weights.shape[1]), strict=False):
-            weights = weights + self.by_plane[:, at, plane]
-        return weights, self.limits[:, torch.arange(len(question)), question].sum(1)
+def weights_for(table: Tensor, question: Tensor, cells: int, alphabet: int) -> Tensor:  # [..., W, V] -> [..., C, V]
+    weights = table[..., :cells, :]
+    for first, plane in zip(range(cells, table.shape[-2], alphabet), question.split(cells), strict=False):
+        weights = weights + table[..., first + plane, :]
+    return weights
 
 
 def _counted(features: Tensor, count: int) -> Tensor:  # [..., L] -> [..., count]
@@ -62,8 +59,8 @@ def _crossing(points: Array, shares: Array, ray: Array) -> Array | None:  # [B, 
     return reached.eqlin.marginals if reached.success else None
 
 
-def _crowded_face(points: Array, scores: Array, ray: Array, spare: int) -> Array | None:  # [B, D], [B], [D] -> [D + 1]
-    """Its weights and offset, if many points lie on it and at most `spare` beyond. High `scores` are likely near."""
+def _face(points: Array, scores: Array, ray: Array, spare: int) -> Array | None:  # [B, D], [B], [D] -> [D + 1]
+    """Its weights and offset, with at most `spare` points beyond it. Those with high `scores` are tried first."""
     keys = points @ np.random.default_rng(0).random(len(ray))
     _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
     points, scores, is_used = points[firsts], scores[firsts], np.zeros(len(firsts), bool)
@@ -75,17 +72,20 @@ def _crowded_face(points: Array, scores: Array, ray: Array, spare: int) -> Array
             break
         scores = points @ face[:-1] + face[-1]
         if not (scores[~is_used] > _EXACT).any():
-            fewest = _ON_THE_FACE + _FOR_EACH_WEIGHT * (abs(face) > _EXACT).sum()
-            return face if counts[abs(scores) < _EXACT].sum() >= fewest else None
+            return face * (abs(face) > _EXACT)
     return None
 
 
-class BoundFitter:
-    """Holds the training pairs, each as a list of L features. A share `noise` of their labels may be wrong."""
+def _usual_size(weights: Tensor) -> Tensor:
+    return weights[weights != 0].square().mean().sqrt()
 
-    def __init__(self, questions: Array, labels: Array, like: Bounds, noise: float) -> None:  # [B, Q], [B, C]
-        self._shapes, self._noise = [part.shape[1:] for part in like], noise
-        self._sizes = [shape.numel() for shape in self._shapes]
+
+class LinearFitter:
+    """Holds the training pairs, [B, Q] and [B, C], as lists of L features. A share `noise` of them may be wrong."""
+
+    def __init__(self, questions: Array, labels: Array, planes: torch.Size, noise: float) -> None:  # [P, S, V]
+        self._shapes = torch.Size([labels.shape[1], planes[2]]), planes, torch.Size([questions.shape[1], planes[1]])
+        self._sizes, self._noise = [shape.numel() for shape in self._shapes], noise
         self._questions, self._first_asked = torch.tensor(questions.astype(np.int64)), sum(self._sizes[:2])
         self._labels = self._features(self._questions, torch.tensor(labels))
         self._usual = self._labels.flatten().bincount(minlength=sum(self._sizes)) / len(labels)
@@ -129,41 +129,71 @@ class BoundFitter:
         is_likeliest = torch.cat([torch.arange(len(part)) == part.argmax() for part in shares.split(sizes)])
         return (spreads > _FAINT * spreads[: self._shapes[0][0]].max())[groups] & (shares > 0) & ~is_likeliest
 
-    def _bound(self, weights: Tensor, scores: Tensor, rivals: Tensor, owners: Tensor) -> Tensor | None:
+    def _bound(self, weights: Tensor, scores: Tensor, rivals: Tensor, owners: Tensor) -> Tensor | None:  # -> [D]
         """The face between these rivals, [M, L], and the labels of their rows. No label's features sum to over 0."""
         matters = self._mattering(weights)
-        if not 0 < (size := int(matters.sum())) <= _MOST_WEIGHTS:
+        if not 0 < (size := int(matters.sum())) <= min(_MOST_WEIGHTS, _UNSEEN * len(rivals)):
             return None
         place = torch.where(matters, matters.cumsum(0) - 1, size)
-        points, outside = (_counted(place[part], size + 1)[:, :size].double() for part in (self._labels, rivals))
-        origin, spare = points[owners].mean(0), int(self._noise * len(points))
-        face = _crowded_face((points - origin).numpy(), scores.numpy(), (outside.mean(0) - origin).numpy(), spare)
+        points, outside = (_counted(place[part], size + 1)[:, :size].double().numpy() for part in (self._labels, rivals))
+        origin = points[owners.numpy()].mean(0)
+        face = _face(points - origin, scores.numpy(), outside.mean(0) - origin, int(self._noise * len(points)))
         if face is None:
             return None
-        bound, face = torch.zeros(len(weights), dtype=torch.double), torch.tensor(face * (abs(face) > _EXACT))
-        bound[matters] = face[:-1]
-        bound[-self._shapes[2][1] :] += face[-1] - origin @ face[:-1]  # every question has one of its last cell's
-        return bound
+        bound = torch.zeros(len(weights), dtype=torch.double).masked_scatter(matters, torch.tensor(face))
+        bound[-self._shapes[2][1] :] += face[-1] - origin @ face[:-1]  # each pair has one of the last cell's features
+        on_the_face = (bound[self._labels].sum(1).abs() < 10 * _EXACT).sum()
+        return bound if on_the_face >= _ON_THE_FACE + _FOR_EACH_WEIGHT * np.count_nonzero(face) else None
 
-    def fit(self, rows: Array, answers: Array, seed: int) -> tuple[Bounds, Array]:  # [M], [M, R, C]
-        """Bounds that rule out these rivals, scaled so that a change costs about 1. Also which are left, [M * R]."""
-        labels, owners = self._labels, torch.tensor(rows).repeat_interleave(answers.shape[1])
-        rivals = self._features(self._questions[owners], torch.tensor(answers).flatten(0, 1))
+    def _rivals(self, rows: Array, answers: Array) -> tuple[Tensor, Tensor]:  # [M], [M, R, C] -> [M * R], [M * R, L]
+        owners = torch.tensor(rows).repeat_interleave(answers.shape[1])
+        return owners, self._features(self._questions[owners], torch.tensor(answers).flatten(0, 1))
+
+    def bounds(self, rows: Array, answers: Array, seed: int) -> tuple[Tensor, Tensor, Array]:  # [M], [M, R, C]
+        """The weights, [K, W, V], and limits, [K, Q, S], that rule out these rivals, and which are left, [M * R].
+
+        They are scaled so that changing a cell costs about 1.
+        """
+        labels, (owners, rivals), unseen = self._labels, self._rivals(rows, answers), int(_UNSEEN * len(rows))
         contests = torch.cat([labels[rows, None], rivals.unflatten(0, answers.shape[:2])], 1)
-        spaces = self._half_spaces(contests[int(_UNSEEN * len(rows)) :], seed)
+        spaces = self._half_spaces(contests[unseen:], seed)
         scores, theirs = (F.embedding_bag(part, spaces.T.contiguous(), mode="sum").T for part in (labels, rivals))
         is_past = theirs > scores.quantile(1 - _OUTSIDE - self._noise, 1, keepdim=True)
-        fewest, unseen = 4 * self._noise + _FEWEST_EXPECTED / len(labels), 1 + int(_UNSEEN * len(rivals))
-        is_left, kept, misses = torch.ones(len(rivals), dtype=torch.bool), [], 0
+        fewest, unseen = 4 * self._noise + _FEWEST_EXPECTED / len(labels), 1 + unseen * answers.shape[1]
+        is_left, kept, misses = torch.ones(len(rivals), dtype=torch.bool), torch.zeros(0, len(self._usual)), 0
         for at in is_past[:, :unseen].sum(1).argsort(descending=True, stable=True):
             if misses == _MISSES or (is_past[at] & is_left)[:unseen].float().mean() < fewest + 2 * _OUTSIDE:
                 continue
             bound = self._bound(spaces[at], scores[at], rivals[is_past[at]], owners[is_past[at]])
             misses = misses + 1 if bound is None else 0
             if bound is not None and (is_out := is_left & (bound[rivals].sum(1) > 10 * _EXACT)).float().mean() > fewest:
-                changes = bound[: self._first_asked]
-                kept.append(bound / changes[changes != 0].square().mean().sqrt())
+                kept = torch.vstack([kept, bound / _usual_size(bound[: self._first_asked])])
                 is_left &= ~is_out
-        parts = (torch.stack(kept).float() if kept else torch.zeros(0, len(self._usual))).split(self._sizes, 1)
-        weights, by_plane, asked = (part.view(len(kept), *shape) for part, shape in zip(parts, self._shapes, strict=True))
-        return Bounds(weights, by_plane, -asked), is_left.numpy()
+        weights, asked = kept.tensor_split([self._first_asked], 1)
+        return weights.unflatten(1, (-1, self._shapes[0][1])), -asked.unflatten(1, self._shapes[2]), is_left.numpy()
+
+    def _savings(self, rows: Array, answers: Array) -> Tensor:  # [M], [M, R, C] -> [M * R, W * V]
+        """How much more often each label has a feature than its rival."""
+        (owners, rivals), cells = self._rivals(rows, answers), self._questions.shape[1]
+        return torch.sub(*(_counted(part[:, :-cells], self._first_asked) for part in (self._labels[owners], rivals)))
+
+    def share_undercut(self, prices: Tensor, rows: Array, answers: Array) -> float:
+        """Of these rows, those with a rival that is cheaper than the label."""
+        saved = self._savings(rows, answers) @ prices.flatten().float()
+        return float((saved.view(answers.shape[:2]) > 100 * _EXACT).any(1).float().mean())
+
+    def prices(self, rows: Array, answers: Array) -> Tensor | None:  # [M], [M, R, C] -> [W, V]
+        """The simplest by which none of these rivals is cheaper than its label, and most are dearer."""
+        savings = self._savings(rows, answers)
+        is_used = savings.any(0)
+        points = savings[savings.any(1)][:, is_used].double().numpy()
+        if not 0 < points.shape[1] <= _MOST_WEIGHTS:
+            return None
+        scores = points @ np.linalg.solve(points.T @ points + np.eye(points.shape[1]), -points.sum(0))
+        if (scores > 0).mean() > _ROUGHLY:
+            return None
+        face = _face(points, scores, -points.mean(0), int(self._noise * len(points)))
+        if face is None or face[-1] or (points @ face[:-1] < -10 * _EXACT).mean() < 0.5:
+            return None
+        prices = torch.zeros(len(is_used), dtype=torch.double).masked_scatter(is_used, torch.tensor(face))
+        return (prices / _usual_size(prices)).view(-1, self._shapes[0][1])

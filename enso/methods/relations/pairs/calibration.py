@@ -11,11 +11,9 @@ import numpy as np
 import torch
 
 from enso.methods.relations.pairs import kernel as at
-from enso.methods.relations.pairs.bounds import BoundFitter
+from enso.methods.relations.pairs.contrast import Contrast
 from enso.methods.relations.pairs.couplings import Doubt
 from enso.methods.relations.pairs.landscape import ROUNDING, TOLERANCE, Couplings, Graph, Landscape
-from enso.methods.relations.pairs.model import CONTRASTED
-from enso.methods.relations.pairs.nogoods import fit_nogoods
 from enso.methods.relations.pairs.repair import Repair
 from enso.methods.relations.pairs.search import Chains, SearchSettings, draw_hyperparameters, run_chains
 from enso.methods.relations.pairs.sums import NO_WINDOWS, fit_balances, fit_windows
@@ -30,10 +28,7 @@ _CLEAR_EDGE = 0.2  # chance gives about 0.06
 _FEWEST_WORSE = 10  # questions with a worse answer. With no objective, a few may all fall that way by luck
 _LEAN = 0.01  # from one side to the other, so that it seldom outweighs a whole cell
 _CLEANINGS = 3  # a rule may show only once the plainest wrong labels are gone
-_ROUNDS, _CONTESTS = 10, 1280  # of fitting bounds, and the training questions that each round searches
-_WAIT = 0.1
-_LAST_SHARE = 0.005
-_MOST_FOR_BOUNDS = 2500  # candidates
+_ROUNDS, _MOST_FOR_CONTRAST = 10, 2500  # the most is of the weights in a bound
 _BRIEF = SearchSettings(steps=256, patience=32)
 Cases = Iterable[tuple[Landscape, Array]]  # each with its label
 
@@ -210,6 +205,7 @@ class Calibrator:
         self.checked = max(4 * self.searched, round(share * len(held_out[0])))
         self.asked = torch.tensor(held_out[0].astype(np.int64), device=model.device)
         self.labels, self.training = model.as_places(held_out[1]), training
+        self._is_kept = np.ones(len(training[0]), bool)  # the rows that do not look mislabelled
 
     def _set(self, **values: Any) -> None:
         for name, value in values.items():
@@ -282,62 +278,36 @@ class Calibrator:
             return self._fit_exactly(everything)[0]
         return doubts
 
-    def _contests(self, questions: Array, rows: Array) -> tuple[Array, Array]:  # [B, Q], [M] -> [M'], [M', R, C]
-        """Those of the rows for which a short search finds answers, and these answers."""
-        landscapes = self.model.landscapes(self.asked.new_tensor(questions[rows].astype(np.int64)), with_soft=False)
-        found = [_firm_answers(one, self.random) for one in landscapes]
-        answers = [np.resize(one, (LANES, self.model.cells)) for one in found if one]
-        return rows[list(map(bool, found))], np.array(answers, int).reshape(-1, LANES, self.model.cells)
-
-    def _fit_bounds(self) -> bool:
-        """Each round rules out answers that the earlier ones left. Gives whether there are any bounds."""
-        model, labels = self.model, self.model.as_places(self.training[1])
-        is_used = self._is_kept & (labels >= 0).all(1)
-        questions, labels = self.training[0][is_used, : model.question_cells], labels[is_used]
-        if not len(labels) or model.objective.numel() > _MOST_FOR_BOUNDS:
-            return False
-        fitter = BoundFitter(questions, labels, model.bounds, 1 - self._is_kept.mean())
-        first, self.log = model.question_cells * len(model.places), []
-
-        def features(asked: Array, held: Array) -> Array:
-            starts = np.r_[0 : first : len(model.places), first + len(model.symbols) * np.arange(model.cells)]
-            return starts + np.hstack([asked, held])
-
-        for _ in range(_ROUNDS):
-            order = self.random.permutation(len(labels))
-            rows, answers = self._contests(questions, order[: self.checked])
-            if (answers != labels[rows, None]).any(-1).sum() < _FEW * LANES * self.checked:
-                break
-            rows, answers = self._contests(questions, order[:_CONTESTS])
-            bounds, is_left = fitter.fit(rows, answers, int(self.random.integers(2**63)))
-            rivals = features(questions[rows.repeat(LANES)], answers.reshape(-1, model.cells))[is_left & (is_left.mean() > 1 - _WAIT)]
-            nogoods, is_out = fit_nogoods(features(questions, labels), rivals, first, first + model.objective.numel())
-            self.log.append((len(bounds.weights), len(nogoods), round(1 - is_left.mean(), 3), round(is_out.sum() / len(is_left), 3)))
-            for name, new in zip(CONTRASTED, (*bounds, nogoods), strict=True):
-                old = getattr(model, name)
-                setattr(model, name, torch.cat([old, torch.as_tensor(new).to(old)]))
-            if (~is_left).sum() + is_out.sum() < _LAST_SHARE * len(is_left):
-                break
-        return bool(len(model.bound_weights) or len(model.nogoods))
-
-    def _find_objective(self) -> None:
+    def _find_objective(self) -> bool:
         if accepted := [(one, label) for one, label in self._firm_cases() if not one.firm_energy(label)]:
             self._set(objective=_fit_objective(accepted, self.random))
+        return bool(self.model.objective.any())
+
+    def _learn_from_mistakes(self) -> None:
+        """An objective ends it, since further rules would only ape that."""
+        model, labels = self.model, self.model.as_places(self.training[1])
+        is_used = self._is_kept & (labels >= 0).all(1)
+        if self._find_objective() or not is_used.any() or model.prices.numel() > _MOST_FOR_CONTRAST:
+            return
+        pairs = self.training[0][is_used, : model.question_cells], labels[is_used]
+        search = partial(_firm_answers, random=self.random)
+        contrast = Contrast(model, pairs, 1 - self._is_kept.mean(), search, self.random)
+        for _ in range(_ROUNDS):
+            if not contrast.has_rivals() or contrast.price() or not contrast.tighten() or self._find_objective():
+                break
 
     def fit_rules(self) -> bool:
-        """Gives whether the objective leans."""
+        """Gives whether the soft couplings are left out."""
         model, doubts = self.model, self._fit_despite_wrong_labels()
         if not model.has_couplings:
             return False
         self._settle(doubts)
-        self._find_objective()
-        if not model.objective.any() and self._fit_bounds():  # bounds would only ape an objective
-            self._find_objective()
+        self._learn_from_mistakes()
         if model.objective.any():
             if model.trial_updates:
                 self._set(objective=_leaning(self._firm_cases(), model.question_encoder.columns, self.random))
             self._settle(doubts)  # some ruled out only what the objective now does
-        return bool(model.leans)
+        return bool(model.ignores_soft)
 
     def has_idle_soft(self) -> bool:
         """Whether the firm parts refuse other questions' labels, and the soft ones know no more of the labels."""

@@ -12,6 +12,7 @@ A label may be any one of many right answers.
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from torch.nn import functional as F
 
 from enso.errors import require
 from enso.methods.relations.model import Symbols
-from enso.methods.relations.pairs.bounds import Bounds
+from enso.methods.relations.pairs.bounds import weights_for
 from enso.methods.relations.pairs.couplings import FirmCouplings, Predictor, QuestionEncoder, both_ways
 from enso.methods.relations.pairs.landscape import TOLERANCE, Couplings, Landscape
 from enso.methods.relations.pairs.nogoods import LARGEST, Forbidden
@@ -36,7 +37,6 @@ from enso.wording import Verdict
 
 MAX_COUPLINGS = 2**25  # in each of the firm tables
 EPISODE = 4  # updates that a grid's state is carried for
-CONTRASTED = ("bound_weights", "bound_by_plane", "bound_limits", "nogoods")  # the buffers that rivals help to fit
 _FAINTEST = 0.1  # of a soft coupling that is kept
 _ENCODED_TOGETHER = 32
 _ENOUGH, _FEWEST_PAIRS = 0.9, 20
@@ -51,7 +51,7 @@ class PairJepa(JointEmbeddingModel):
     """`answer_symbols` are the task's numbers of the symbols that answers hold. Inside, they count from 0.
 
     With no heads, it has no couplings between cells. Training ends after `trial_updates` if the soft couplings have
-    nothing to add, and at once if the objective leans. With 0 it never leans, and trains to the end.
+    nothing to add, and at once if the objective leans or has prices. With 0 it never leans, and trains to the end.
     """
 
     rollout, sampler, is_dense = "pair_episodes", "pair_langevin", False
@@ -60,9 +60,9 @@ class PairJepa(JointEmbeddingModel):
     places: Tensor  # for each of the task's numbers, its place among `symbols`, or -1
     balance_weights: Tensor  # [K, C, V]
     balance_predictor: Tensor  # [K, Q, S]
-    bound_weights: Tensor  # these three are the fields of `Bounds`
-    bound_by_plane: Tensor
-    bound_limits: Tensor
+    bound_weights: Tensor  # [K, W, V]
+    bound_limits: Tensor  # [K, Q, S]
+    prices: Tensor  # [W, V], which add to the objective
     nogoods: Tensor  # [G, 4]
     loses_digits: Tensor  # whether a balance is past what floats hold
     window_kinds: Tensor  # [S, V]
@@ -110,8 +110,8 @@ class PairJepa(JointEmbeddingModel):
         self.places[self.symbols] = torch.arange(symbols)
         self.register_buffer("balance_weights", torch.zeros(0, cells, symbols))
         self.register_buffer("balance_predictor", torch.zeros(0, question_cells, alphabet + 1))
-        self.register_buffer("bound_weights", torch.zeros(0, cells, symbols))
-        self.register_buffer("bound_by_plane", torch.zeros(0, *self.firm.local.shape))
+        self.register_buffer("prices", torch.zeros(cells + len(self.firm.local) * (alphabet + 1), symbols))
+        self.register_buffer("bound_weights", torch.zeros(0, *self.prices.shape))
         self.register_buffer("bound_limits", torch.zeros(0, question_cells, alphabet + 1))
         self.register_buffer("nogoods", torch.zeros(0, LARGEST, dtype=torch.long))
         self.register_buffer("loses_digits", torch.tensor(False))
@@ -155,18 +155,19 @@ class PairJepa(JointEmbeddingModel):
 
     def _load_from_state_dict(self, state: Any, prefix: str, *given: object, **named: Any) -> None:  # type: ignore[override]
         """How many rules there are of each kind is learned."""
-        for name in ("balance_weights", "balance_predictor", "window_weights", *CONTRASTED):
+        for name in ("balance_weights", "balance_predictor", "window_weights", "bound_weights", "bound_limits", "nogoods"):
             setattr(self, name, getattr(self, name).new_zeros(state[prefix + name].shape))
         super()._load_from_state_dict(state, prefix, *given, **named)
 
     @property
-    def bounds(self) -> Bounds:
-        return Bounds(self.bound_weights, self.bound_by_plane, self.bound_limits)
+    def leans(self) -> bool:
+        """Whether the objective breaks its own ties."""
+        return bool((self.objective != self.objective[0]).any())
 
     @property
-    def leans(self) -> bool:
-        """Whether the objective breaks its own ties. The soft couplings are then left out."""
-        return bool((self.objective != self.objective[0]).any())
+    def ignores_soft(self) -> bool:
+        """They would outweigh a lean, or a small difference in price."""
+        return self.leans or bool(self.trial_updates and self.prices.any())
 
     def held(self, labels: Tensor) -> tuple[Tensor, Tensor]:  # -> places from 1, [B, C]; and as flags, [B, C, V]
         places = self.places[labels[:, : self.cells]] + 1
@@ -205,7 +206,7 @@ class PairJepa(JointEmbeddingModel):
         return _as_couplings(own.amax(-1, keepdim=True) - own, cells, others, -tables)
 
     def _soft_parts(self, questions: Tensor, with_soft: bool) -> Iterable[Couplings]:  # [B, Q]
-        if self.leans or not with_soft:
+        if not with_soft or self.ignores_soft:
             return [Couplings.alone(np.zeros(self.objective.shape, np.float32))] * len(questions)
         rounds = self.rounds * (2 * self.episode if self.episode > 1 else 1)
         state = self.question_encoder(questions, self.blank_state(len(questions)), rounds)
@@ -213,19 +214,21 @@ class PairJepa(JointEmbeddingModel):
         return (self._soft_couplings(own[at], gains[..., at], relations) for at in range(len(questions)))
 
     def _landscape(self, question: Tensor, soft: Couplings) -> Landscape:
-        firm = _as_couplings(*self.firm.given(question, self.has_couplings))
-        targets = self.balance_predictor[:, torch.arange(len(question)), question].sum(1)
+        firm, asked = _as_couplings(*self.firm.given(question, self.has_couplings)), question.cpu().numpy()
+        given = partial(weights_for, question=question, cells=self.cells, alphabet=len(self.places))
+        sums = (
+            torch.cat([self.balance_weights, given(self.bound_weights)]),
+            torch.cat([part[:, np.arange(len(asked)), question] for part in (self.balance_predictor, self.bound_limits)]).sum(1),
+            self.objective + given(self.prices),
+        )
         windows = forbidden = None
-        if len(self.nogoods):
-            sets, asked = self.nogoods.cpu().numpy(), question.cpu().numpy()
-            forbidden = Forbidden.given(sets, asked, len(self.places), len(self.symbols))
         if self.around is not None and len(self.window_weights):
-            kinds = self.window_kinds.cpu().numpy()[self.plane(question.cpu().numpy())]
+            kinds = self.window_kinds.cpu().numpy()[self.plane(asked)]
             windows = Windows(kinds, self.around, self.window_weights.cpu().numpy())
-        sums = zip((self.balance_weights, targets), self.bounds.given(question), strict=True)
-        weights, wanted = (torch.cat(parts).cpu().numpy() for parts in sums)
-        objective, bounds = self.objective.cpu().numpy(), len(self.bound_weights)
-        return Landscape(firm, soft, weights, wanted, objective, windows, forbidden, bounds)
+        if len(self.nogoods):
+            forbidden = Forbidden.given(self.nogoods.cpu().numpy(), asked, len(self.places), len(self.symbols))
+        weights, wanted, objective = (part.cpu().numpy() for part in sums)
+        return Landscape(firm, soft, weights, wanted, objective, windows, forbidden, len(self.bound_weights))
 
     @torch.no_grad()
     def landscapes(self, puzzles: Tensor, with_soft: bool = True) -> Iterator[Landscape]:  # [B, C]
@@ -277,6 +280,8 @@ class PairJepa(JointEmbeddingModel):
             lines.append(f"Training rows that look mislabelled, and that its rules ignore: {int(self.mislabelled):,}.")
         if costly := task.words(self.symbols[self.objective[0] > 0].tolist()):
             lines.append(f"Like the labels, it seeks the fewest cells with {' or '.join(costly)} that its rules allow.")
+        if self.prices.any():
+            lines.append("Like the labels, it seeks the cheapest answer that its rules allow, by prices that it learned.")
         if self.leans:
             lines.append("Between equally good answers it leans to one side, as they do.")
         if right < _ENOUGH and not is_checked:

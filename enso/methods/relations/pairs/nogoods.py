@@ -4,6 +4,7 @@ Examples are "no three in a row", and "two stops follow each other only if a roa
 in a cell: first come the question's Q * S, and then the answer's candidates. G counts the sets.
 """
 
+import math
 from functools import reduce
 from typing import NamedTuple
 
@@ -93,42 +94,37 @@ def _complete(starts: Array, may_follow: Array, labels: Array, rivals: Array, sh
     return count
 
 
-def _as_bits(features: Array, count: int) -> Array:  # [B, L] -> [D, words]
-    flags = np.zeros((count, -len(features) // 64 * -64), bool)
-    flags[features, np.arange(len(features))[:, None]] = True
-    return np.packbits(flags, 1, bitorder="little").view(np.int64)
+def _as_bits(pairs: tuple[Array, Array], sizes: tuple[int, int]) -> Array:  # [B, Q], [B, C] -> [D, words]
+    flags = np.hstack([np.eye(size, dtype=bool)[part].reshape(len(part), -1) for part, size in zip(pairs, sizes, strict=True)])
+    return np.packbits(np.pad(flags.T, ((0, 0), (0, -len(flags) % 64))), 1).copy().view(np.int64)
 
 
-def fit_nogoods(labels: Array, rivals: Array, first: int, count: int) -> tuple[Array, Array]:  # [B, L], [M, L]
-    """Few sets that rule out many of the rivals, [G, 4], and which rivals those are, [M].
+def fit_nogoods(
+    labels: tuple[Array, Array], rivals: tuple[Array, Array], sizes: tuple[int, int], largest: int
+) -> tuple[Array, int]:
+    """Few sets that rule out many of the rivals, [G, 4], and how many. The `sizes` are S and V.
 
-    A pair is a list of features. There are `count` in all, and the answer's begin at `first`.
+    If just one label holds a set, those that were expected about as often may be missing by luck, and are left out.
     """
-    if not len(rivals):
-        return np.zeros((0, LARGEST), int), np.zeros(0, bool)
-    bits = _as_bits(labels, count), _as_bits(rivals, count)
-    times = np.bincount(labels.ravel(), minlength=count)
-    used = np.flatnonzero((times >= _FEWEST_EXPECTED) & (times < len(labels)))
-    ours, theirs = (part[used] for part in bits)
+    bits, kept = _as_bits(labels, sizes), np.zeros((0, LARGEST), int)
+    times, rows = np.unpackbits(bits.view(np.uint8), 1).sum(1), len(labels[0])
+    used = np.flatnonzero((times >= _FEWEST_EXPECTED) & (times < rows))
+    if not len(rivals[0]) or len(used) ** 3 > 6 * _MOST_SETS:
+        return kept, 0
+    ours, theirs = bits[used], _as_bits(rivals, sizes)[used]
     flags = np.unpackbits(ours.view(np.uint8), 1).astype(np.float32)
     may_follow = np.triu(flags @ flags.T >= _FEWEST_EXPECTED, 1)
-    starts, kept, is_left = np.arange(len(used))[:, None], [], np.full(theirs.shape[1], -1)
-    for size in range(3, LARGEST + 1):
-        if len(starts) * len(used) ** 2 > size**2 * _MOST_SETS:
-            break
+    may_end = may_follow & (used >= labels[0].shape[1] * sizes[0])
+    starts, is_left = np.arange(len(used))[:, None], np.full(theirs.shape[1], -1)
+    for size in (size for size in range(3, largest + 1) if math.comb(len(used), size) <= _MOST_SETS):
         start, last = may_follow[starts].all(1).nonzero()
-        starts, found = np.column_stack([starts[start], last]), np.full((_MOST_FOUND, 4), -1)
-        found = found[: _complete(starts, may_follow & (used >= first), ours, theirs & is_left, times[used] / len(labels), found)]
-        start, last, held, expected = found.T
-        sets = np.column_stack([starts[start], last])
-        import os
-        if os.environ.get("DBG"): print(size, len(starts), "zero", (held==0).sum(), np.quantile(np.r_[0,expected[held==0]],[.1,.5,.9,1]), "once", (held==1).sum(), np.quantile(np.r_[0,expected[held==1]],[.1,.5,.9,1]))
-        sets = sets[(held == 0) & (expected > 2 * expected[held == 1].max(initial=0))]
+        starts, found = np.column_stack([starts[start], last]), np.zeros((_MOST_FOUND, 4), int)
+        count = _complete(starts, may_end, ours, theirs & is_left, times[used] / rows, found)
+        start, last, held, expected = found[:count].T
+        sets = np.column_stack([starts[start], last])[(held == 0) & (expected > 2 * expected[held > 0].max(initial=0))]
         hits = reduce(np.bitwise_and, (theirs[member] for member in sets.T), is_left)
-        order = np.argsort(-np.count_nonzero(hits, 1), kind="stable")
-        for members, hit in zip(sets[order], hits[order], strict=True):
-            if (hit & is_left).any():
-                is_left &= ~hit
-                kept.append(np.pad(used[members], (0, LARGEST - size), constant_values=-1))
-    is_out = np.unpackbits((~is_left).view(np.uint8), count=len(rivals), bitorder="little") > 0
-    return np.array(kept, int).reshape(-1, LARGEST), is_out
+        for at in np.argsort(-np.count_nonzero(hits, 1), kind="stable"):
+            if (hits[at] & is_left).any():
+                is_left = is_left & ~hits[at]
+                kept = np.vstack([kept, np.pad(used[sets[at]], (0, LARGEST - size), constant_values=-1)])
+    return kept, int(np.unpackbits((~is_left).view(np.uint8)).sum())

@@ -68,6 +68,7 @@ class TorchChains:
         self._objective = spread_out(one.objective for one in graphs)[..., None]
         self._weights = spread_out(one.balance_weights for one in graphs)
         self._targets = torch.tensor(np.stack([one.balance_targets for one in graphs]), device=device)[..., None]
+        self._exact = self._targets.shape[1] - graphs[0].bounds  # the balances that are no bounds
         self._paces = torch.tensor(np.stack([one.balance_paces for one in graphs]), device=device)[:, None]
         members = [
             np.where(one.nogoods.members < 0, -1, (row * cells * symbols + place)[one.nogoods.members])
@@ -90,6 +91,9 @@ class TorchChains:
     def _errors(self, beliefs: Tensor) -> Tensor:  # -> [B, K, R]
         return self._weights.flatten(1, 2).mT @ beliefs.flatten(1, 2) - self._targets
 
+    def _one_sided(self, values: Tensor) -> Tensor:  # [B, K, R] -> [B, K, R]
+        return torch.cat([values[:, : self._exact], values[:, self._exact :].relu()], 1)
+
     def step(self, noise: Tensor) -> tuple[Tensor, Tensor]:  # [B, C, V, R] -> choices, [B, C, R]; energies, [2, B, R]
         params, errors = self.params, self._errors(self.beliefs)
         for cell in range(self.beliefs.shape[1]):
@@ -101,8 +105,13 @@ class TorchChains:
             for candidates, others in self._nogoods_of_cell[cell : cell + 1]:
                 firm.flatten(0, 1).index_add_(0, candidates, _all_hold(others, self.beliefs))
             errors = errors - weights.mT @ old
-            imbalance = weights @ (2 * errors + self._multipliers) + weights.square().sum(-1, keepdim=True)
+            exact, bounded = weights.tensor_split([self._exact], -1)
+            pulls, loads = (errors + self._multipliers / 2).tensor_split([self._exact], 1)
+            imbalance = 2 * exact @ pulls + exact.square().sum(-1, keepdim=True)
             slope = params[at.GAIN] * firm + self._balance_gains * imbalance
+            if bounded.numel():
+                excess = (loads[:, None] + bounded[..., None]).relu().square().sum(2)
+                slope = slope + params[at.BALANCE_GAIN] * (excess - loads.relu().square().sum(1, keepdim=True))
             slope = slope + params[at.SOFT_GAIN] * soft + params[at.OBJECTIVE_GAIN] * self._objective[:, cell]
             drive = params[at.NOISE] * noise[:, cell] + params[at.HOLD] * old - tiredness - slope
             self.logits[:, cell] = self.logits[:, cell].lerp(drive, params[at.RATE])
@@ -113,7 +122,7 @@ class TorchChains:
             mass = mass * self._is_open[:, cell]
             self.beliefs[:, cell] = mass / mass.sum(1, keepdim=True)
             errors = errors + weights.mT @ self.beliefs[:, cell]
-        self._multipliers = self._multipliers + params[at.MULTIPLIER_RATE] * errors
+        self._multipliers = self._one_sided(self._multipliers + params[at.MULTIPLIER_RATE] * errors)
         choices = self.beliefs.argmax(2, keepdim=True)
         chosen = torch.zeros_like(self.beliefs).scatter(2, choices, 1.0)
         firm, soft = (
@@ -121,7 +130,7 @@ class TorchChains:
             for own, pairs in zip(self._own, self._pairs, strict=True)
         )
         firm = firm.index_add(0, self._nogoods[:, 0] // chosen[0, ..., 0].numel(), _all_hold(self._nogoods, chosen))
-        firm = firm + self._errors(chosen).square().sum(1)
+        firm = firm + self._one_sided(self._errors(chosen)).square().sum(1)
         soft = soft + OBJECTIVE_WEIGHT * (self._objective * chosen).sum((1, 2))
         return choices[:, :, 0], torch.stack([(firm + LEAST_FIRM) * (firm > ROUNDING), soft])
 

@@ -1,0 +1,79 @@
+"""The parts of the energy that are learned from its own mistakes: bounds, nogoods and prices.
+
+A *rival* is an answer to a training question that a short search finds, and that pays for nothing firm. Each round
+sets the labels against new rivals, so it learns only what the energy still lacks.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from enso.methods.relations.pairs.bounds import LinearFitter
+from enso.methods.relations.pairs.landscape import Landscape
+from enso.methods.relations.pairs.nogoods import LARGEST, fit_nogoods
+from enso.samplers.simd import LANES
+from enso.tasks.problem import Array
+
+_QUESTIONS, _PRICED_QUESTIONS, _FIRST_QUESTIONS = 1280, 256, 64  # that a round searches
+_PRICINGS = 12
+_FEW, _MANY, _HARDLY_ANY = 0.03, 0.1, 0.005  # shares of the rivals
+
+
+class Contrast:
+    """Adds to the model's buffers. A share `noise` of the labels may be wrong."""
+
+    def __init__(
+        self,
+        model: Any,
+        pairs: tuple[Array, Array],  # [B, Q], [B, C]
+        noise: float,
+        search: Callable[[Landscape], list[Array]],
+        random: np.random.Generator,
+    ) -> None:
+        self.model, (self._questions, self._labels), self._search, self._random = model, pairs, search, random
+        self._fitter, self._noise = LinearFitter(*pairs, model.firm.local.shape, noise), noise
+
+    def _rivals(self, count: int) -> tuple[Array, Array]:  # -> [M], [M, R, C]
+        """Of so many rows at random, those for which the search finds any, and their rivals."""
+        rows, shape = self._random.permutation(len(self._labels))[:count], (LANES, self.model.cells)
+        asked = self.model.symbols.new_tensor(self._questions[rows].astype(np.int64))
+        found = [self._search(one) for one in self.model.landscapes(asked, with_soft=False)]
+        answers = [np.resize(some, shape) for some in found if some]
+        return rows[list(map(bool, found))], np.array(answers, int).reshape(-1, *shape)
+
+    def _add(self, **parts: Any) -> None:
+        for name, part in parts.items():
+            known = getattr(self.model, name)
+            setattr(self.model, name, torch.cat([known, torch.as_tensor(part).to(known)]))
+
+    def has_rivals(self) -> bool:
+        rows, answers = self._rivals(_FIRST_QUESTIONS)
+        return bool((answers != self._labels[rows, None]).any(-1).sum() > _FEW * LANES * _FIRST_QUESTIONS)
+
+    def tighten(self) -> bool:
+        """Adds bounds and nogoods, and gives whether they rule out enough for another round."""
+        model, (rows, answers) = self.model, self._rivals(_QUESTIONS)
+        weights, limits, is_left = self._fitter.bounds(rows, answers, int(self._random.integers(2**63)))
+        rivals = self._questions[rows.repeat(LANES)[is_left]], answers.reshape(-1, model.cells)[is_left]
+        # Large nogoods would take the common cases of a bound that is still to come, and hide it.
+        largest = LARGEST if is_left.mean() > 1 - _MANY else LARGEST - 1
+        sizes = len(model.places), len(model.symbols)
+        nogoods, ruled_out = fit_nogoods((self._questions, self._labels), rivals, sizes, largest)
+        self._add(bound_weights=weights, bound_limits=limits, nogoods=nogoods)
+        return bool((~is_left).sum() + ruled_out > _HARDLY_ANY * len(is_left))
+
+    def price(self) -> bool:
+        """Seeks prices by which no rival is cheaper than its label, even from a search that follows them."""
+        model, (rows, answers) = self.model, self._rivals(_PRICED_QUESTIONS)
+        for left in reversed(range(_PRICINGS)):
+            if (prices := self._fitter.prices(rows, answers)) is None:
+                break
+            model.prices.copy_(prices)
+            more = self._rivals(_PRICED_QUESTIONS)
+            if self._fitter.share_undercut(prices, *more) <= self._noise + (0 if left else _FEW):
+                return True
+            rows, answers = np.append(rows, more[0]), np.concatenate([answers, more[1]])
+        model.prices.zero_()
+        return False
