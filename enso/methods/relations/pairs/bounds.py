@@ -135,7 +135,9 @@ class LinearFitter:
         if not 0 < (size := int(matters.sum())) <= min(_MOST_WEIGHTS, _UNSEEN * len(rivals)):
             return None
         place = torch.where(matters, matters.cumsum(0) - 1, size)
-        points, outside = (_counted(place[part], size + 1)[:, :size].double().numpy() for part in (self._labels, rivals))
+        points, outside = (
+            _counted(place[part], size + 1)[:, :size].double().numpy() for part in (self._labels, rivals)
+        )
         origin = points[owners.numpy()].mean(0)
         face = _face(points - origin, scores.numpy(), outside.mean(0) - origin, int(self._noise * len(points)))
         if face is None:

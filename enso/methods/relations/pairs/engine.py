@@ -1,5 +1,6 @@
 """Solves, checks and scores a user's pairs by a learned energy."""
 
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,6 +11,7 @@ from enso.engine import ENGINES, NO_STEP_LIMIT, Engine, Request
 from enso.errors import ConfigError, DataError
 from enso.files.tables import Row
 from enso.methods.relations.pairs.landscape import FIRM_WEIGHT, Landscape
+from enso.methods.relations.pairs.search import search
 from enso.samplers.answers import Moment
 from enso.samplers.race import Attempt
 from enso.system.machine import usable_cores
@@ -18,6 +20,7 @@ from enso.tasks.sudoku.rules import Grids
 from enso.tasks.table import Check, Table
 
 DEFAULT_SECONDS = 1.0
+_STEPS_TO_BEAT = 256  # an answer that is checked, by the objective
 
 
 @ENGINES.register("pairs")
@@ -59,8 +62,14 @@ class PairEngine(Engine):
         places = self.weights.as_places([number or 0 for number in numbers])
         if strange := [at for at, number in enumerate(numbers) if number != 0 and places[at] < 0]:
             return task.broken(line, strange, f": no answer has the symbol {words[strange[0]][:30]!r}")
-        cells = landscape.at_fault(places, float(self.weights.fault_gain))
-        return task.broken(line, cells) if len(cells) else Check(line, "valid")
+        if len(cells := landscape.at_fault(places, float(self.weights.fault_gain))):
+            return task.broken(line, cells)
+        if landscape.objective.any():
+            settings, fitted = replace(self.settings, steps=_STEPS_TO_BEAT), self.weights.hyperparameters.cpu().numpy()
+            rival = search(landscape.graph(), fitted, settings, [0], threading.Event()).answer
+            if self.weights.is_beaten(landscape, places, rival):
+                return task.broken(line, np.flatnonzero(rival != places), ": a better answer differs there")
+        return Check(line, "valid")
 
     def check(self, rows: Iterable[Row], task: Table) -> Iterator[Check]:
         pairs: list[tuple[Row, list[int] | str]] = []

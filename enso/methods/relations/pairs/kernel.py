@@ -117,6 +117,7 @@ def _move_cell(graph: Graph, params: Array, state: State, noise: Array, first: i
     zero, one, weights = spread(np.float32(0)), spread(np.float32(1)), graph.balance_weights
     count, top = weights.shape[1], spread(np.float32(-1e30))
     balance_gain, exact = load(graph.balance_paces, 0) * load(params, BALANCE_GAIN * LANES), count - graph.bounds
+    objective_gain = load(graph.objective_paces, 0) * load(params, OBJECTIVE_GAIN * LANES)
     _add_to_errors(weights, state, first, last, -1.0)
     for at in range(first, last):
         belief, tiredness = load(state.beliefs, at * LANES), load(state.tiredness, at * LANES)
@@ -135,7 +136,7 @@ def _move_cell(graph: Graph, params: Array, state: State, noise: Array, first: i
         drive = drive + load(params, HOLD * LANES) * belief - tiredness
         drive = drive - load(params, GAIN * LANES) * slope - balance_gain * imbalance
         drive = drive - load(params, BALANCE_GAIN * LANES) * excess
-        drive = drive - load(params, OBJECTIVE_GAIN * LANES) * load_spread(graph.objective, at)
+        drive = drive - objective_gain * load_spread(graph.objective, at)
         if uses_soft:
             drive = drive - load(params, SOFT_GAIN * LANES) * _slope(graph.soft, state.beliefs, at)
         logit = load(state.logits, at * LANES)

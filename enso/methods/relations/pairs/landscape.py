@@ -23,6 +23,7 @@ ROUNDING = 1e-7  # a firm energy below this is 0
 LEAST_FIRM = 0.1  # is added to any other, since a balance may be missed by very little
 _CLOSED = 0.5
 _USUAL_COST, _LEAST_COST = 0.5, 0.03  # of changing a cell. They were chosen on generated additions and subset sums
+_AGAINST_BALANCES = 2, 32  # which would hold a chain at its first answer. Chosen on generated assignments and knapsacks
 
 
 class Couplings(NamedTuple):
@@ -104,6 +105,7 @@ class Graph(NamedTuple):
     soft: Edges
     nogoods: Nogoods
     objective: Array  # [N]
+    objective_paces: Array  # [R], which scale its slope for each chain
     balance_weights: Array  # [N, K]
     balance_targets: Array  # [K]
     balance_paces: Array  # [R], which scale their slope for each chain
@@ -171,7 +173,9 @@ class Landscape:
         """How far the energy would fall if each cell alone took its best symbol."""
         at, weights = np.arange(len(answer)), self.balance_weights
         errors = self.errors(answer)[:, None, None] + weights - weights[:, at, answer, None]
-        firm = self.firm.field(answer) + sum(part.field(answer) for part in self._beyond_pairs) + self._imbalance(errors)
+        firm = (
+            self.firm.field(answer) + sum(part.field(answer) for part in self._beyond_pairs) + self._imbalance(errors)
+        )
         field = FIRM_WEIGHT * firm + OBJECTIVE_WEIGHT * self.objective + self.soft.field(answer)
         return np.where(answer >= 0, field[at, answer] - field.min(1), 0)
 
@@ -217,6 +221,7 @@ class Landscape:
             self.soft.among(is_open),
             Nogoods.of(self._nogoods(is_open), len(cells)),
             self.objective[cells, symbols].astype(np.float32),
+            np.geomspace(*(_AGAINST_BALANCES if weights.size else (1, 1)), LANES, dtype=np.float32),
             weights,
             (self.balance_targets - first.sum(1)).astype(np.float32),
             _paces(weights[:, : weights.shape[1] - self.bounds]),

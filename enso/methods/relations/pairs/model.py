@@ -12,6 +12,7 @@ A label may be any one of many right answers.
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -155,7 +156,14 @@ class PairJepa(JointEmbeddingModel):
 
     def _load_from_state_dict(self, state: Any, prefix: str, *given: object, **named: Any) -> None:  # type: ignore[override]
         """How many rules there are of each kind is learned."""
-        for name in ("balance_weights", "balance_predictor", "window_weights", "bound_weights", "bound_limits", "nogoods"):
+        for name in (
+            "balance_weights",
+            "balance_predictor",
+            "window_weights",
+            "bound_weights",
+            "bound_limits",
+            "nogoods",
+        ):
             setattr(self, name, getattr(self, name).new_zeros(state[prefix + name].shape))
         super()._load_from_state_dict(state, prefix, *given, **named)
 
@@ -218,7 +226,9 @@ class PairJepa(JointEmbeddingModel):
         given = partial(weights_for, question=question, cells=self.cells, alphabet=len(self.places))
         sums = (
             torch.cat([self.balance_weights, given(self.bound_weights)]),
-            torch.cat([part[:, np.arange(len(asked)), question] for part in (self.balance_predictor, self.bound_limits)]).sum(1),
+            torch.cat(
+                [part[:, np.arange(len(asked)), question] for part in (self.balance_predictor, self.bound_limits)]
+            ).sum(1),
             self.objective + given(self.prices),
         )
         windows = forbidden = None
@@ -242,6 +252,12 @@ class PairJepa(JointEmbeddingModel):
     def as_places(self, rows: Array) -> Array:
         return self.places.cpu().numpy()[np.asarray(rows)[..., : self.cells]]
 
+    def is_beaten(self, landscape: Landscape, answer: Array, rival: Array) -> bool:  # [C], [C]
+        """Whether the rival pays nothing firm, and is lower in the objective by more than a lean."""
+        level = replace(landscape, objective=landscape.objective // 1) if self.leans else landscape
+        is_lower = level.count(rival) < level.count(answer) - TOLERANCE
+        return bool(is_lower and (answer >= 0).all() and not landscape.firm_energy(rival))
+
     def scores(self, answers: Array, puzzles: Array, labels: Array) -> dict[str, Any]:
         """What the energy says of each answer and its label."""
         landscapes = self.landscapes(torch.tensor(puzzles.astype(np.int64), device=self.device))
@@ -252,9 +268,13 @@ class PairJepa(JointEmbeddingModel):
             scores["as_low_as_label"].append(excess <= TOLERANCE)
             scores["below_label"].append(excess < -TOLERANCE)
             scores["answer_fits"].append(not landscape.firm_energy(answer))
-            scores["accepted"].append(not len(landscape.at_fault(label, gain)))
+            is_refused = [
+                len(landscape.at_fault(one, gain)) > 0 or self.is_beaten(landscape, one, answer)
+                for one in (label, labels[at - 1])
+            ]
+            scores["accepted"].append(not is_refused[0])
             if (labels[at - 1] != label).any():
-                scores["mismatch_caught"].append(bool(len(landscape.at_fault(labels[at - 1], gain))))
+                scores["mismatch_caught"].append(is_refused[1])
         return dict(scores)
 
     def verdict(self, figures: dict[str, float]) -> Verdict:
@@ -281,7 +301,9 @@ class PairJepa(JointEmbeddingModel):
         if costly := task.words(self.symbols[self.objective[0] > 0].tolist()):
             lines.append(f"Like the labels, it seeks the fewest cells with {' or '.join(costly)} that its rules allow.")
         if self.prices.any():
-            lines.append("Like the labels, it seeks the cheapest answer that its rules allow, by prices that it learned.")
+            lines.append(
+                "Like the labels, it seeks the cheapest answer that its rules allow, by prices that it learned."
+            )
         if self.leans:
             lines.append("Between equally good answers it leans to one side, as they do.")
         if right < _ENOUGH and not is_checked:

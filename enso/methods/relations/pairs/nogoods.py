@@ -95,7 +95,9 @@ def _complete(starts: Array, may_follow: Array, labels: Array, rivals: Array, sh
 
 
 def _as_bits(pairs: tuple[Array, Array], sizes: tuple[int, int]) -> Array:  # [B, Q], [B, C] -> [D, words]
-    flags = np.hstack([np.eye(size, dtype=bool)[part].reshape(len(part), -1) for part, size in zip(pairs, sizes, strict=True)])
+    flags = np.hstack(
+        [np.eye(size, dtype=bool)[part].reshape(len(part), -1) for part, size in zip(pairs, sizes, strict=True)]
+    )
     return np.packbits(np.pad(flags.T, ((0, 0), (0, -len(flags) % 64))), 1).copy().view(np.int64)
 
 

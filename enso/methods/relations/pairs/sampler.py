@@ -68,6 +68,7 @@ class TorchChains:
         self._objective = spread_out(one.objective for one in graphs)[..., None]
         self._weights = spread_out(one.balance_weights for one in graphs)
         self._targets = torch.tensor(np.stack([one.balance_targets for one in graphs]), device=device)[..., None]
+        self._objective_paces = torch.tensor(graphs[0].objective_paces, device=device)
         self._exact = self._targets.shape[1] - graphs[0].bounds  # the balances that are no bounds
         self._paces = torch.tensor(np.stack([one.balance_paces for one in graphs]), device=device)[:, None]
         members = [
@@ -84,6 +85,7 @@ class TorchChains:
     def restart(self, params: Tensor) -> None:  # [P, R]
         self.params = params
         self._balance_gains = params[at.BALANCE_GAIN] * self._paces.tile(params.shape[1] // LANES)
+        self._objective_gains = params[at.OBJECTIVE_GAIN] * self._objective_paces.tile(params.shape[1] // LANES)
         self.beliefs = (self._is_open / self._is_open.sum(2, keepdim=True)).repeat(1, 1, 1, params.shape[1])
         self.logits, self._tiredness = torch.zeros_like(self.beliefs), torch.zeros_like(self.beliefs)
         self._multipliers = torch.zeros_like(self._errors(self.beliefs))
@@ -112,7 +114,7 @@ class TorchChains:
             if bounded.numel():
                 excess = (loads[:, None] + bounded[..., None]).relu().square().sum(2)
                 slope = slope + params[at.BALANCE_GAIN] * (excess - loads.relu().square().sum(1, keepdim=True))
-            slope = slope + params[at.SOFT_GAIN] * soft + params[at.OBJECTIVE_GAIN] * self._objective[:, cell]
+            slope = slope + params[at.SOFT_GAIN] * soft + self._objective_gains * self._objective[:, cell]
             drive = params[at.NOISE] * noise[:, cell] + params[at.HOLD] * old - tiredness - slope
             self.logits[:, cell] = self.logits[:, cell].lerp(drive, params[at.RATE])
             wear = old * (params[at.FATIGUE] + params[at.BLAME] * firm.clamp(max=1))
