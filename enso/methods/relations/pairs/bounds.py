@@ -11,6 +11,8 @@ a table of weights has W rows: one for each cell, and then one for each symbol o
 question. D counts the features: the weights, and then the question's Q * S.
 """
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -29,6 +31,7 @@ _MOST_WEIGHTS, _NEAREST, _WIDENINGS, _MISSES = 400, 512, 8, 3
 _ON_THE_FACE, _FOR_EACH_WEIGHT = 30, 4  # labels
 _FEWEST_EXPECTED = 20  # labels that would pass the limit, if they were like their rivals
 _ROUGHLY = 0.1  # of the rivals, may be cheaper than their labels by a least-squares guess at the prices
+_MOST_FEATURES, _CHANGED = 2500, 0.25
 _EXACT = 1e-5
 
 
@@ -151,28 +154,49 @@ class LinearFitter:
         owners = torch.tensor(rows).repeat_interleave(answers.shape[1])
         return owners, self._features(self._questions[owners], torch.tensor(answers).flatten(0, 1))
 
-    def bounds(self, rows: Array, answers: Array, seed: int) -> tuple[Tensor, Tensor, Array]:  # [M], [M, R, C]
-        """The weights, [K, W, V], and limits, [K, Q, S], that rule out these rivals, and which are left, [M * R].
+    @cached_property
+    def _fixed_sums(self) -> Tensor:  # -> [D, K]
+        """Those that are 0 for all labels. Without planes they are the balances, which are known already."""
+        is_seen = self._usual > 0
+        size, place = int(is_seen.sum()), is_seen.cumsum(0) - 1
+        if not self._sizes[1] or size > min(_MOST_FEATURES, len(self._labels) / 2):
+            return torch.zeros(len(is_seen), 0, dtype=torch.double)
+        parts = (_counted(place[some], size) for some in self._labels.split(4096))
+        squares, axes = torch.linalg.eigh(sum((part.T @ part).double() for part in parts))
+        return axes[:, squares < _EXACT][place] * is_seen[:, None]
 
-        They are scaled so that changing a cell costs about 1.
-        """
+    def _as_tables(self, sums: Tensor) -> tuple[Tensor, Tensor]:  # [K, D] -> weights, [K, W, V]; limits, [K, Q, S]
+        weights, asked = sums.tensor_split([self._first_asked], 1)
+        return weights.unflatten(1, (-1, self._shapes[0][1])), -asked.unflatten(1, self._shapes[2])
+
+    def balances(self, rows: Array, answers: Array) -> tuple[Tensor, Tensor]:  # [M], [M, R, C]
+        """The fixed sums that many of these rivals change, scaled so that changing a cell costs about 1."""
+        sums, rivals = self._fixed_sums, self._rivals(rows, answers)[1]
+        if sums.numel():
+            errors = F.embedding_bag(rivals[(self._usual[rivals] > 0).all(1)], sums, mode="sum")
+            squares, mixes = torch.linalg.eigh(errors.T @ errors / len(rivals))
+            is_changed = ((errors @ mixes).abs() > 100 * _EXACT).sum(0) > _CHANGED * len(rivals)
+            changes = (rivals != self._labels[rows.repeat(answers.shape[1])])[:, : answers.shape[2]].sum() / len(rivals)
+            sums = sums @ mixes[:, is_changed] * (changes / is_changed.sum() / squares[is_changed]).sqrt()
+        return self._as_tables(sums.T)
+
+    def bounds(self, rows: Array, answers: Array, seed: int) -> tuple[Tensor, Tensor, Array]:  # [M], [M, R, C]
+        """Those that rule out these rivals, scaled as balances are. Also which rivals are left, [M * R]."""
         labels, (owners, rivals), unseen = self._labels, self._rivals(rows, answers), int(_UNSEEN * len(rows))
         contests = torch.cat([labels[rows, None], rivals.unflatten(0, answers.shape[:2])], 1)
         spaces = self._half_spaces(contests[unseen:], seed)
         scores, theirs = (F.embedding_bag(part, spaces.T.contiguous(), mode="sum").T for part in (labels, rivals))
         is_past = theirs > scores.quantile(1 - _OUTSIDE - self._noise, 1, keepdim=True)
         fewest, unseen = 4 * self._noise + _FEWEST_EXPECTED / len(labels), 1 + unseen * answers.shape[1]
-        is_left, kept, misses = torch.ones(len(rivals), dtype=torch.bool), torch.zeros(0, len(self._usual)), 0
+        is_left, kept, misses = torch.ones(len(rivals), dtype=torch.bool), spaces[:0], 0
         for at in is_past[:, :unseen].sum(1).argsort(descending=True, stable=True):
             if misses == _MISSES or (is_past[at] & is_left)[:unseen].float().mean() < fewest + 2 * _OUTSIDE:
                 continue
             bound = self._bound(spaces[at], scores[at], rivals[is_past[at]], owners[is_past[at]])
             misses = misses + 1 if bound is None else 0
             if bound is not None and (is_out := is_left & (bound[rivals].sum(1) > 10 * _EXACT)).float().mean() > fewest:
-                kept = torch.vstack([kept, bound / _usual_size(bound[: self._first_asked])])
-                is_left &= ~is_out
-        weights, asked = kept.tensor_split([self._first_asked], 1)
-        return weights.unflatten(1, (-1, self._shapes[0][1])), -asked.unflatten(1, self._shapes[2]), is_left.numpy()
+                kept, is_left = torch.vstack([kept, bound / _usual_size(bound[: self._first_asked])]), is_left & ~is_out
+        return *self._as_tables(kept), is_left.numpy()
 
     def _savings(self, rows: Array, answers: Array) -> Tensor:  # [M], [M, R, C] -> [M * R, W * V]
         """How much more often each label has a feature than its rival."""

@@ -252,6 +252,7 @@ class Calibrator:
         questions, answers = questions[is_whole], model.as_places(answers[is_whole])
         (weights, predictor, loses_digits), is_off = fit_balances(questions, answers, *sizes)
         is_trusted[np.flatnonzero(is_kept)[is_whole]] &= ~_unless_foretold(is_off, questions)
+        weights = np.pad(weights, ((0, 0), (0, len(model.prices) - model.cells), (0, 0)))
         self._set(balance_weights=weights, balance_predictor=predictor, loses_digits=loses_digits)
         self._drop_idle_balances()
         if model.around is not None:
@@ -297,7 +298,7 @@ class Calibrator:
                 break
 
     def fit_rules(self) -> bool:
-        """Gives whether the soft couplings are left out."""
+        """Gives whether the objective leans."""
         model, doubts = self.model, self._fit_despite_wrong_labels()
         if not model.has_couplings:
             return False
@@ -307,7 +308,7 @@ class Calibrator:
             if model.trial_updates:
                 self._set(objective=_leaning(self._firm_cases(), model.question_encoder.columns, self.random))
             self._settle(doubts)  # some ruled out only what the objective now does
-        return bool(model.ignores_soft)
+        return bool(model.leans)
 
     def has_idle_soft(self) -> bool:
         """Whether the firm parts refuse other questions' labels, and the soft ones know no more of the labels."""

@@ -53,8 +53,12 @@ class Contrast:
         return bool((answers != self._labels[rows, None]).any(-1).sum() > _FEW * LANES * _FIRST_QUESTIONS)
 
     def tighten(self) -> bool:
-        """Adds bounds and nogoods, and gives whether they rule out enough for another round."""
+        """Adds rules, and gives whether they rule out enough for another round."""
         model, (rows, answers) = self.model, self._rivals(_QUESTIONS)
+        weights, predictor = self._fitter.balances(rows, answers)
+        if len(weights):
+            self._add(balance_weights=weights, balance_predictor=predictor)
+            return True
         weights, limits, is_left = self._fitter.bounds(rows, answers, int(self._random.integers(2**63)))
         rivals = self._questions[rows.repeat(LANES)[is_left]], answers.reshape(-1, model.cells)[is_left]
         # Large nogoods would take the common cases of a bound that is still to come, and hide it.

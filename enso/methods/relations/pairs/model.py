@@ -52,14 +52,14 @@ class PairJepa(JointEmbeddingModel):
     """`answer_symbols` are the task's numbers of the symbols that answers hold. Inside, they count from 0.
 
     With no heads, it has no couplings between cells. Training ends after `trial_updates` if the soft couplings have
-    nothing to add, and at once if the objective leans or has prices. With 0 it never leans, and trains to the end.
+    nothing to add, and at once if the objective leans. With 0 it never leans, and trains to the end.
     """
 
     rollout, sampler, is_dense = "pair_episodes", "pair_langevin", False
     predictor: Predictor
     symbols: Tensor  # [V], the task's number of each
     places: Tensor  # for each of the task's numbers, its place among `symbols`, or -1
-    balance_weights: Tensor  # [K, C, V]
+    balance_weights: Tensor  # [K, W, V], as `weights_for` reads them
     balance_predictor: Tensor  # [K, Q, S]
     bound_weights: Tensor  # [K, W, V]
     bound_limits: Tensor  # [K, Q, S]
@@ -109,9 +109,9 @@ class PairJepa(JointEmbeddingModel):
         self.register_buffer("symbols", torch.tensor(list(answer_symbols)), persistent=False)
         self.register_buffer("places", torch.full((alphabet + 1,), -1), persistent=False)
         self.places[self.symbols] = torch.arange(symbols)
-        self.register_buffer("balance_weights", torch.zeros(0, cells, symbols))
-        self.register_buffer("balance_predictor", torch.zeros(0, question_cells, alphabet + 1))
         self.register_buffer("prices", torch.zeros(cells + len(self.firm.local) * (alphabet + 1), symbols))
+        self.register_buffer("balance_weights", torch.zeros(0, *self.prices.shape))
+        self.register_buffer("balance_predictor", torch.zeros(0, question_cells, alphabet + 1))
         self.register_buffer("bound_weights", torch.zeros(0, *self.prices.shape))
         self.register_buffer("bound_limits", torch.zeros(0, question_cells, alphabet + 1))
         self.register_buffer("nogoods", torch.zeros(0, LARGEST, dtype=torch.long))
@@ -169,13 +169,8 @@ class PairJepa(JointEmbeddingModel):
 
     @property
     def leans(self) -> bool:
-        """Whether the objective breaks its own ties."""
+        """Whether the objective breaks its own ties. The soft couplings are then left out."""
         return bool((self.objective != self.objective[0]).any())
-
-    @property
-    def ignores_soft(self) -> bool:
-        """They would outweigh a lean, or a small difference in price."""
-        return self.leans or bool(self.trial_updates and self.prices.any())
 
     def held(self, labels: Tensor) -> tuple[Tensor, Tensor]:  # -> places from 1, [B, C]; and as flags, [B, C, V]
         places = self.places[labels[:, : self.cells]] + 1
@@ -214,7 +209,7 @@ class PairJepa(JointEmbeddingModel):
         return _as_couplings(own.amax(-1, keepdim=True) - own, cells, others, -tables)
 
     def _soft_parts(self, questions: Tensor, with_soft: bool) -> Iterable[Couplings]:  # [B, Q]
-        if not with_soft or self.ignores_soft:
+        if not with_soft or self.leans:
             return [Couplings.alone(np.zeros(self.objective.shape, np.float32))] * len(questions)
         rounds = self.rounds * (2 * self.episode if self.episode > 1 else 1)
         state = self.question_encoder(questions, self.blank_state(len(questions)), rounds)
@@ -225,7 +220,7 @@ class PairJepa(JointEmbeddingModel):
         firm, asked = _as_couplings(*self.firm.given(question, self.has_couplings)), question.cpu().numpy()
         given = partial(weights_for, question=question, cells=self.cells, alphabet=len(self.places))
         sums = (
-            torch.cat([self.balance_weights, given(self.bound_weights)]),
+            given(torch.cat([self.balance_weights, self.bound_weights])),
             torch.cat(
                 [part[:, np.arange(len(asked)), question] for part in (self.balance_predictor, self.bound_limits)]
             ).sum(1),

@@ -68,7 +68,7 @@ class Calibration(Callback):
         if trainer.global_step == 1:
             log.info("Fitting the parts that need no gradients")
             if self._fit(trainer, pl_module, Calibrator.fit_rules):
-                log.info("The objective ranks answers as the labels do, so the soft couplings are left out")
+                log.info("The objective breaks ties as the labels do, so the soft couplings are left out")
                 trainer.should_stop = True
         if trainer.global_step == pl_module.model.trial_updates and not trainer.should_stop:
             trainer.should_stop = self._fit(trainer, pl_module, Calibrator.has_idle_soft)
