@@ -10,6 +10,7 @@ import enso
 from enso.data.conversion import check_block
 from enso.methods.relations.pairs.couplings import FirmCouplings
 from enso.methods.relations.pairs.landscape import Couplings, Landscape
+from enso.methods.relations.pairs.nogoods import fit_nogoods
 from enso.methods.relations.pairs.search import SearchSettings, draw_hyperparameters, search
 from enso.methods.relations.reading import read_rules
 from enso.tasks.sudoku.cells import Entry
@@ -32,4 +33,6 @@ count_ambiguous(tables_of(CLASSIC), puzzle[None], 1)
 free, random = Couplings.alone(np.zeros((2, 2))), np.random.default_rng(0)
 graph = Landscape(free, free, np.zeros((0, 2, 2)), np.zeros(0), objective=np.eye(2)).graph()
 search(graph, draw_hyperparameters(16, random), SearchSettings(steps=1), [0], threading.Event())
+pairs = random.integers(2, size=(200, 2)), random.integers(2, size=(200, 2))
+fit_nogoods(pairs, pairs, (2, 2), 3)
 FirmCouplings(1, 1, 2, 2).fit(torch.zeros(2, 1, dtype=torch.long), torch.eye(2).expand(2, 2, 2))

@@ -4,6 +4,7 @@ model:
   name: pair_relations
   rounds: 6  # of the question's encoder, in each update
   most_hidden: 1.0
+  contrast_rounds: 10  # at most, of learning bounds, nogoods and prices from the search's own answers
   trial_updates: 300  # the run then ends, unless the soft couplings have more to add. 0: train them to the end
 loss:
   terms:

@@ -28,7 +28,7 @@ _CLEAR_EDGE = 0.2  # chance gives about 0.06
 _FEWEST_WORSE = 10  # questions with a worse answer. With no objective, a few may all fall that way by luck
 _LEAN = 0.01  # from one side to the other, so that it seldom outweighs a whole cell
 _CLEANINGS = 3  # a rule may show only once the plainest wrong labels are gone
-_ROUNDS, _MOST_FOR_CONTRAST = 10, 2500  # the most is of the weights in a bound
+_MOST_FOR_CONTRAST = 2500  # weights in a bound
 _BRIEF = SearchSettings(steps=256, patience=32)
 Cases = Iterable[tuple[Landscape, Array]]  # each with its label
 
@@ -293,7 +293,7 @@ class Calibrator:
         pairs = self.training[0][is_used, : model.question_cells], labels[is_used]
         search = partial(_firm_answers, random=self.random)
         contrast = Contrast(model, pairs, 1 - self._is_kept.mean(), search, self.random)
-        for _ in range(_ROUNDS):
+        for _ in range(model.contrast_rounds):
             if not contrast.has_rivals() or contrast.price() or not contrast.tighten() or self._find_objective():
                 break
 

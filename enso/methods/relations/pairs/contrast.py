@@ -1,4 +1,4 @@
-"""The parts of the energy that are learned from its own mistakes: bounds, nogoods and prices.
+"""The parts of the energy that are learned from its own mistakes: bounds, nogoods, prices and some balances.
 
 A *rival* is an answer to a training question that a short search finds, and that pays for nothing firm. Each round
 sets the labels against new rivals, so it learns only what the energy still lacks.
@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from enso.methods.relations.pairs.bounds import LinearFitter
+from enso.methods.relations.pairs.bounds import fit_bounds
 from enso.methods.relations.pairs.landscape import Landscape
+from enso.methods.relations.pairs.linear import Examples
 from enso.methods.relations.pairs.nogoods import LARGEST, fit_nogoods
 from enso.samplers.simd import LANES
 from enso.tasks.problem import Array
@@ -33,7 +34,7 @@ class Contrast:
         random: np.random.Generator,
     ) -> None:
         self.model, (self._questions, self._labels), self._search, self._random = model, pairs, search, random
-        self._fitter, self._noise = LinearFitter(*pairs, model.firm.local.shape, noise), noise
+        self._examples = Examples(*pairs, model.firm.local.shape, noise)
 
     def _rivals(self, count: int) -> tuple[Array, Array]:  # -> [M], [M, R, C]
         """Of so many rows at random, those for which the search finds any, and their rivals."""
@@ -55,11 +56,12 @@ class Contrast:
     def tighten(self) -> bool:
         """Adds rules, and gives whether they rule out enough for another round."""
         model, (rows, answers) = self.model, self._rivals(_QUESTIONS)
-        weights, predictor = self._fitter.balances(rows, answers)
+        weights, predictor = self._examples.balances(rows, answers)
         if len(weights):
             self._add(balance_weights=weights, balance_predictor=predictor)
             return True
-        weights, limits, is_left = self._fitter.bounds(rows, answers, int(self._random.integers(2**63)))
+        bounds, is_left = fit_bounds(self._examples, rows, answers, int(self._random.integers(2**63)))
+        weights, limits = self._examples.as_tables(bounds)
         rivals = self._questions[rows.repeat(LANES)[is_left]], answers.reshape(-1, model.cells)[is_left]
         # Large nogoods would take the common cases of a bound that is still to come, and hide it.
         largest = LARGEST if is_left.mean() > 1 - _MANY else LARGEST - 1
@@ -72,11 +74,11 @@ class Contrast:
         """Seeks prices by which no rival is cheaper than its label, even from a search that follows them."""
         model, (rows, answers) = self.model, self._rivals(_PRICED_QUESTIONS)
         for left in reversed(range(_PRICINGS)):
-            if (prices := self._fitter.prices(rows, answers)) is None:
+            if (prices := self._examples.prices(rows, answers)) is None:
                 break
             model.prices.copy_(prices)
             more = self._rivals(_PRICED_QUESTIONS)
-            if self._fitter.share_undercut(prices, *more) <= self._noise + (0 if left else _FEW):
+            if self._examples.share_undercut(prices, *more) <= self._examples.noise + (0 if left else _FEW):
                 return True
             rows, answers = np.append(rows, more[0]), np.concatenate([answers, more[1]])
         model.prices.zero_()

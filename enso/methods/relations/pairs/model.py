@@ -23,9 +23,9 @@ from torch.nn import functional as F
 
 from enso.errors import require
 from enso.methods.relations.model import Symbols
-from enso.methods.relations.pairs.bounds import weights_for
 from enso.methods.relations.pairs.couplings import FirmCouplings, Predictor, QuestionEncoder, both_ways
 from enso.methods.relations.pairs.landscape import TOLERANCE, Couplings, Landscape
+from enso.methods.relations.pairs.linear import weights_for
 from enso.methods.relations.pairs.nogoods import LARGEST, Forbidden
 from enso.methods.relations.pairs.search import draw_hyperparameters
 from enso.methods.relations.pairs.sums import NO_WINDOWS, Windows, cells_around
@@ -86,6 +86,7 @@ class PairJepa(JointEmbeddingModel):
         rounds: Count = 6,
         most_hidden: Fraction = 1.0,
         trial_updates: Whole = 0,
+        contrast_rounds: Whole = 0,
     ) -> None:
         super().__init__()
         symbols = len(answer_symbols)
@@ -100,6 +101,7 @@ class PairJepa(JointEmbeddingModel):
         self.question_cells, self.cells, self.has_couplings = question_cells, cells, bool(heads)
         self.width, self.rounds, self.most_hidden = width, rounds if columns else 2, most_hidden
         self.trial_updates, self.around = trial_updates, cells_around(cells, columns) if columns else None
+        self.contrast_rounds = contrast_rounds
         self.episode = EPISODE * max(1, (columns + cells // columns) // 16) if columns else 1
         self.firm = FirmCouplings(question_cells, alphabet + 1, cells, symbols)
         self.question_encoder = QuestionEncoder(question_cells, alphabet + 1, cells, columns, width)
