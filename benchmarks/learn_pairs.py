@@ -8,7 +8,7 @@ python benchmarks/learn_pairs.py scale DATA                      ten times the r
 python benchmarks/learn_pairs.py show DATA                       the tables and the plot, from --results
 
 DATA holds pairs/SET/{train.csv.xz,test*.csv}, maze_hard/, kaggle9m_10k.csv and extreme_1k.csv.
-`pair_rules.py` checks every answer.
+`pair_rules.py` checks every answer to those, and `pair_tasks.py` generates and checks the other sets.
 """
 
 import argparse
@@ -28,17 +28,22 @@ from unittest.mock import patch
 
 import numpy as np
 import pair_rules
+import pair_tasks
 
 import enso
 from enso.runs.folder import read_curves
 
 SETS = ("colouring", "sums", "sorting", "futoshiki", "jigsaw", "stars", "kakurasu", "maze", "sudoku", "maze_hard")
+SETS += tuple(pair_tasks.TASKS)
+GENERATED_ROWS, GENERATED_QUESTIONS = 10_000, 200
 BUDGETS = (1, 4, 16, 64, 256, 1024, 4096)
 BASELINE_SECONDS = dict.fromkeys(SETS, 40) | {"maze": 100, "maze_hard": 300}  # what ours takes, or more
+SCRATCH = TemporaryDirectory()
 TUNING_SECONDS, UNTUNED = 50, ["model.width=48", "model.episode=4", "data.batch_size=32"]
 METHODS = {
     "ours": ["model=relations"],
     "no couplings": ["model=relations", "model.heads=0"],
+    "no contrast": ["model=relations", "model.contrast_rounds=0"],
     "no EMA": ["model=relations", "optim.ema_start=0", "optim.ema_end=0"],
     "1,000 rows": ["model=relations", "data.limit=1000"],
     "2% wrong labels": ["model=relations"],
@@ -65,6 +70,10 @@ def cells(text):
 
 def files_of(data, name):
     """The overrides that name the training rows, and each test's pairs."""
+    if name in pair_tasks.TASKS:
+        path = Path(SCRATCH.name, f"{name}.csv")
+        path.write_text("\n".join(map(",".join, [["question", "answer"], *pair_tasks.rows(name, GENERATED_ROWS, 10)])))
+        return [f"data.path={path}"], {name: pair_tasks.rows(name, GENERATED_QUESTIONS, 11)}
     if name == "sudoku":
         rows = list(csv.reader((data / "extreme_1k.csv").read_text().splitlines()))[201:]
         return [f"data.path={data}/kaggle9m_10k.csv", "data.limit=9000", "data.blank=0"], {name: rows}
@@ -180,7 +189,8 @@ def tune_baseline(data, names, seconds, more):
 
 def measure(data, name, seed, method, more=()):
     source, tests = files_of(data, name)
-    is_right, is_ours = getattr(pair_rules, name), "model=relations" in METHODS[method]
+    is_right = pair_tasks.checker(name) if name in pair_tasks.TASKS else getattr(pair_rules, name)
+    is_ours = "model=relations" in METHODS[method]
     if not is_ours:
         more = [
             *length_for(BASELINE_SECONDS[name] * (10 if "ten" in method else 1), [*source, *METHODS[method], *more]),
@@ -202,7 +212,9 @@ def measure(data, name, seed, method, more=()):
         if method == "ours" and model.engine.weights.objective.any():
             with patch.object(model.engine, "settings", replace(model.engine.settings, repair=0)):
                 line["no_repair"] = share_right(model, some, is_right, seconds=1)
-        yield line | ({"told_apart": told_apart(model, pairs[:200], is_right)} if is_ours else {})
+        yield line | (
+            {"told_apart": told_apart(model, pairs[:200], is_right), "warning": model.warning} if is_ours else {}
+        )
 
 
 def step_ratio(data, name, more):
@@ -258,10 +270,11 @@ def show(lines, picture):
     for line in (line for line in lines if "right" in line):
         runs[line["set"]][line["method"]].append(line)
     print("| Test | Questions | Training | Told apart | " + " | ".join(METHODS) + " |")
+    drawn = [name for name in runs if name not in pair_tasks.TASKS]
     figure, axes = pyplot.subplots(
-        2, (len(runs) + 1) // 2, figsize=(12, 4.6), sharex=True, sharey=True, layout="constrained", squeeze=False
+        2, len(drawn) // 2 + 1, figsize=(12, 4.6), sharex=True, sharey=True, layout="constrained", squeeze=False
     )
-    for (name, by_method), axis in zip(runs.items(), axes.flat, strict=False):
+    for name, by_method in runs.items():
         worst = {method: min(some, key=lambda line: line["right"]) for method, some in by_method.items()}
         ours = by_method["ours"]
         parts = [
@@ -272,6 +285,9 @@ def show(lines, picture):
         ]
         parts += [f"{worst[one]['right'] / worst[one]['of']:.1%}" if one in worst else "" for one in METHODS]
         print("| " + " | ".join(map(str, parts)) + " |")
+        if name not in drawn:
+            continue
+        axis = axes.flat[drawn.index(name)]
         for method, colour in (("ours", "C0"), ("recursive", "C1"), ("recursive, ten times", "C3")):
             if curve := worst.get(method, {}).get("by_steps"):
                 axis.semilogx(
@@ -283,7 +299,7 @@ def show(lines, picture):
                     label=method,
                 )
         axis.set(title=name, ylim=(0, 103))
-    for axis in axes.flat[len(runs) :]:
+    for axis in axes.flat[len(drawn) :]:
         axis.remove()
     handles = {line.get_label(): line for axis in axes.flat for line in axis.lines}
     figure.legend(handles.values(), handles, loc="outside upper center", ncols=3, frameon=False)

@@ -35,7 +35,7 @@ SCRIPTS = {
     "training_step": (["--batch", "2", "--rounds", "1", *NARROW], {"compile_if_possible": id}, r"Ours is [\d.]+ times"),
 }
 OWN_TESTS = {"families", "jepa_tables", "learn_pairs", "learn_rules", "pair_rules", "real_tables", "resilience"}
-OWN_TESTS |= {"selection", "tune_langevin"}
+OWN_TESTS |= {"pair_tasks", "selection", "tune_langevin"}
 
 
 @pytest.fixture
@@ -88,6 +88,16 @@ def test_the_pairs_benchmark_spoils_two_labels_in_a_hundred(script):
     wrong = [4 - label.count(str(at % 2)) for at, label in enumerate(labels)]
     # Half the other rows have the same label.
     assert (len(wrong), set(wrong)) == (8000, {0, 1, 4}) and 25 < wrong.count(1) < 55 and 25 < wrong.count(4) < 55
+
+
+def test_each_generated_task_accepts_its_own_labels_and_few_of_the_others(script):
+    tasks = script("pair_tasks")
+    for name in tasks.TASKS:
+        (questions, labels), is_right = (
+            zip(*(map(str.split, row) for row in tasks.rows(name, 20, 0)), strict=True),
+            tasks.checker(name),
+        )
+        assert all(map(is_right, questions, labels)) and sum(map(is_right, questions[1:], labels)) < 8
 
 
 def test_the_rule_learners_benchmarks_run(script, capsys):

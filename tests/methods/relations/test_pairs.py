@@ -17,6 +17,7 @@ from enso.errors import ConfigError, DataError
 from enso.methods.relations.pairs import kernel
 from enso.methods.relations.pairs.couplings import FirmCouplings
 from enso.methods.relations.pairs.landscape import FIRM_WEIGHT, LEAST_FIRM, Couplings, Landscape
+from enso.methods.relations.pairs.nogoods import Forbidden
 from enso.methods.relations.pairs.repair import Repair, _fuse
 from enso.methods.relations.pairs.sampler import TorchChains
 from enso.methods.relations.pairs.search import Chains, SearchSettings, draw_hyperparameters, search
@@ -195,13 +196,17 @@ def random_landscape(random):
     weights = random.choice([-1.0, 0, 0, 0, 0, 1], (4, 9, 4, 1))
     windows = Windows(np.tile([1, 2, 3], (6, 1)), cells_around(6, 3), weights)
     balances = 0.2 * random.normal(size=(2, 6, 3)), 0.2 * random.normal(size=2)
-    return Landscape(firm, soft, *balances, np.outer(1 + np.arange(6) / 500, [0, 1, 0]), windows)
+    forbidden = Forbidden(np.array([[0, 4, 16, -1], [2, 7, 9, 13], [-1, 5, 11, -1]]), 3)
+    return Landscape(firm, soft, *balances, np.outer(1 + np.arange(6) / 500, [0, 1, 0]), windows, forbidden)
 
 
-@pytest.mark.parametrize(("seed", "is_whole"), [(0, False), (1, False), (2, False), (3, True)])
-def test_the_kernel_and_torch_take_the_same_steps_down_the_landscapes_energy(seed, is_whole):
+@pytest.mark.parametrize(
+    ("seed", "is_whole", "bounds"),
+    [(0, False, 0), (1, False, 0), (2, False, 0), (3, True, 0), (4, False, 2), (5, True, 1)],
+)
+def test_the_kernel_and_torch_take_the_same_steps_down_the_landscapes_energy(seed, is_whole, bounds):
     random = np.random.default_rng(seed)
-    landscape, numbers = random_landscape(random), draw_hyperparameters(16, random)
+    landscape, numbers = replace(random_landscape(random), bounds=bounds), draw_hyperparameters(16, random)
     if is_whole:  # which gives each chain a pace of its own
         landscape = replace(landscape, balance_weights=(4 * landscape.balance_weights).round())
     numbers[kernel.NOISE], numbers[kernel.BALANCE_GAIN] = 0, 2
@@ -320,7 +325,10 @@ def test_it_finds_the_largest_party_in_which_no_two_quarrel_and_stops_training_e
 def test_the_repair_ends_on_the_lowest_answer_that_pays_nothing_firm(seed):
     random = np.random.default_rng(seed)
     landscape = replace(random_landscape(random), balance_weights=np.zeros((0, 6, 3)), balance_targets=np.zeros(0))
-    landscape, planted = replace(landscape, soft=Couplings.alone(landscape.soft.own), windows=None), random.choice(3, 6)
+    landscape, planted = (
+        replace(landscape, soft=Couplings.alone(landscape.soft.own), windows=None, forbidden=None),
+        random.choice(3, 6),
+    )
     own, cells, others, tables = landscape.firm
     own[np.arange(6), planted] = tables[np.arange(len(cells)), planted[cells], planted[others]] = 0
     graph, lowest = landscape.graph(), min(map(landscape.energy, np.indices([3] * 6).reshape(6, -1).T))

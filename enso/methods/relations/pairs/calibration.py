@@ -28,7 +28,7 @@ _CLEAR_EDGE = 0.2  # chance gives about 0.06
 _FEWEST_WORSE = 10  # questions with a worse answer. With no objective, a few may all fall that way by luck
 _LEAN = 0.01  # from one side to the other, so that it seldom outweighs a whole cell
 _CLEANINGS = 3  # a rule may show only once the plainest wrong labels are gone
-_MOST_FOR_CONTRAST = 2500  # weights in a bound
+_MOST_WEIGHTS, _MOST_ASKED = 2500, 8192  # of a bound, and the question's cells times symbols. A larger task has none
 _BRIEF = SearchSettings(steps=256, patience=32)
 Cases = Iterable[tuple[Landscape, Array]]  # each with its label
 
@@ -288,7 +288,8 @@ class Calibrator:
         """An objective ends it, since further rules would only ape that."""
         model, labels = self.model, self.model.as_places(self.training[1])
         is_used = self._is_kept & (labels >= 0).all(1)
-        if self._find_objective() or not is_used.any() or model.prices.numel() > _MOST_FOR_CONTRAST:
+        is_small = model.prices.numel() <= _MOST_WEIGHTS and len(model.firm.clue) <= _MOST_ASKED
+        if self._find_objective() or not is_used.any() or not is_small:
             return
         pairs = self.training[0][is_used, : model.question_cells], labels[is_used]
         search = partial(_firm_answers, random=self.random)
@@ -299,7 +300,11 @@ class Calibrator:
 
     def fit_rules(self) -> bool:
         """Gives whether the objective leans."""
-        model, doubts = self.model, self._fit_despite_wrong_labels()
+        model = self.model
+        for name in ("bound_weights", "bound_limits", "nogoods"):  # of the weights that the run started from
+            setattr(model, name, getattr(model, name)[:0])
+        model.prices.zero_()
+        doubts = self._fit_despite_wrong_labels()
         if not model.has_couplings:
             return False
         self._settle(doubts)

@@ -119,7 +119,7 @@ def fit_nogoods(
     may_end = may_follow & (used >= labels[0].shape[1] * sizes[0])
     starts, is_left = np.arange(len(used))[:, None], np.full(theirs.shape[1], -1)
     for size in (size for size in range(3, largest + 1) if math.comb(len(used), size) <= _MOST_SETS):
-        start, last = may_follow[starts].all(1).nonzero()
+        start, last = np.nonzero(may_follow[starts].all(1))
         starts, found = np.column_stack([starts[start], last]), np.zeros((_MOST_FOUND, 4), int)
         count = _complete(starts, may_end, ours, theirs & is_left, times[used] / rows, found)
         start, last, held, expected = found[:count].T
