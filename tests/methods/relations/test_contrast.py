@@ -122,14 +122,19 @@ def test_a_habit_is_no_bound_no_nogood_and_no_price():
     assert fit_nogoods((nothing, labels), (nothing[:1000], rivals[:, 0]), (1, 2), 4)[1] == 0
 
 
-@pytest.mark.parametrize(("strays", "share"), [(0, 1), (60, 0.8)])
-def test_one_round_finds_a_bounds_exact_weights_and_most_of_it_despite_wrong_labels(strays, share):
+def test_a_bound_has_the_exact_weights():
     random, sizes = np.random.default_rng(0), np.array([3, 7, 2, 9, 4, 5, 8, 1, 6, 4, 3, 2, 1, 5])
     drawn, rivals = random.integers(2, size=(6000, 14)), random.integers(2, size=(1000, 16, 14))
-    labels = drawn[(drawn @ sizes <= 30) | (np.arange(6000) < strays)]
-    _, is_left = fit_bounds(unasked(labels, 2, strays / 6000), np.arange(1000), rivals, 0)
-    is_right = (rivals @ sizes <= 30).ravel()
-    assert is_left[is_right].all() and (~is_left[~is_right]).mean() >= share
+    _, is_left = fit_bounds(unasked(drawn[drawn @ sizes <= 30], 2), np.arange(1000), rivals, 0)
+    assert (is_left == (rivals @ sizes <= 30).ravel()).all()
+
+
+@pytest.mark.parametrize("noise", [0, 0.01])
+def test_a_count_is_bounded_despite_wrong_labels_only_if_some_are_expected(noise):
+    drawn = (random := np.random.default_rng(0)).integers(2, size=(6000, 14))
+    labels, rivals = drawn[(drawn.sum(1) <= 6) | (np.arange(6000) < 20)], random.integers(2, size=(1000, 16, 14))
+    _, is_left = fit_bounds(unasked(labels, 2, noise), np.arange(1000), rivals, 0)
+    assert (is_left == (rivals.sum(2) <= 6).ravel()).all() == bool(noise)
 
 
 def test_the_steady_sums_of_a_roster_are_its_rows():

@@ -285,7 +285,7 @@ class Calibrator:
         return bool(self.model.objective.any())
 
     def _learn_from_mistakes(self) -> None:
-        """An objective ends it, since further rules would only ape that."""
+        """Unless the rules so far give an objective, which shows that they are enough."""
         model, labels = self.model, self.model.as_places(self.training[1])
         is_used = self._is_kept & (labels >= 0).all(1)
         is_small = model.prices.numel() <= _MOST_WEIGHTS and len(model.firm.clue) <= _MOST_ASKED
@@ -294,9 +294,14 @@ class Calibrator:
         pairs = self.training[0][is_used, : model.question_cells], labels[is_used]
         search = partial(_firm_answers, random=self.random)
         contrast = Contrast(model, pairs, 1 - self._is_kept.mean(), search, self.random)
+        has_objective = False
         for _ in range(model.contrast_rounds):
-            if not contrast.has_rivals() or contrast.price() or not contrast.tighten() or self._find_objective():
+            if not contrast.has_rivals():
                 break
+            has_objective = has_objective or contrast.price()
+            if not contrast.tighten():
+                break
+            has_objective = has_objective or self._find_objective()
 
     def fit_rules(self) -> bool:
         """Gives whether the objective leans."""

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from enso.methods.relations.pairs.bounds import fit_bounds
-from enso.methods.relations.pairs.landscape import Landscape
+from enso.methods.relations.pairs.landscape import TOLERANCE, Landscape
 from enso.methods.relations.pairs.linear import Examples
 from enso.methods.relations.pairs.nogoods import LARGEST, fit_nogoods
 from enso.samplers.simd import LANES
@@ -36,11 +36,16 @@ class Contrast:
         self.model, (self._questions, self._labels), self._search, self._random = model, pairs, search, random
         self._examples = Examples(*pairs, model.firm.local.shape, noise)
 
+    def _unless_dearer(self, landscape: Landscape, label: Array) -> list[Array]:
+        """No rule need refuse a rival that the objective does, so the label stands in for it."""
+        most = landscape.count(label) + TOLERANCE
+        return [one if landscape.count(one) <= most else label for one in self._search(landscape)]
+
     def _rivals(self, count: int) -> tuple[Array, Array]:  # -> [M], [M, R, C]
         """Of so many rows at random, those for which the search finds any, and their rivals."""
         rows, shape = self._random.permutation(len(self._labels))[:count], (LANES, self.model.cells)
         asked = self.model.symbols.new_tensor(self._questions[rows].astype(np.int64))
-        found = [self._search(one) for one in self.model.landscapes(asked, with_soft=False)]
+        found = list(map(self._unless_dearer, self.model.landscapes(asked, with_soft=False), self._labels[rows]))
         answers = [np.resize(some, shape) for some in found if some]
         return rows[list(map(bool, found))], np.array(answers, int).reshape(-1, *shape)
 
