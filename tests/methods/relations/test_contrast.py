@@ -1,4 +1,4 @@
-"""The rules that a pair model learns from its own mistakes: bounds, nogoods, prices, and balances over planes."""
+"""What a pair model learns from its own mistakes: bounds, nogoods, parities, prices, and balances over planes."""
 
 from itertools import combinations, pairwise, product
 from pathlib import Path
@@ -11,7 +11,7 @@ import enso
 from enso.methods.relations.pairs.bounds import _steady_sums, fit_bounds
 from enso.methods.relations.pairs.landscape import FIRM_WEIGHT
 from enso.methods.relations.pairs.linear import Examples
-from enso.methods.relations.pairs.nogoods import Forbidden, fit_nogoods
+from enso.methods.relations.pairs.nogoods import Forbidden, candidates_for, fit_nogoods
 from tests.commands import figures, run, train
 from tests.samples import PAIRS, pairs_csv
 from tests.stand_in import stand_in_gpu
@@ -67,6 +67,17 @@ def test_a_balance_takes_its_weights_from_the_question():
     model, found = learned(np.column_stack([coins, (coins * taken).sum(1)]), taken)
     assert ((coins[:30] * found).sum(1) == (coins * taken)[:30].sum(1)).all()
     assert (len(model.engine.weights.balance_weights), len(model.engine.weights.bound_weights)) == (1, 0)
+
+
+def test_it_learns_counts_that_the_question_makes_odd_or_even():
+    random = np.random.default_rng(0)
+    checks, words = random.integers(2, size=(12, 10)), random.integers(2, size=(1530, 12))
+    model, found = learned(words @ checks % 2, words)
+    assert (found @ checks % 2 == words[:30] @ checks % 2).all()
+    changed = [
+        {"question": text(word @ checks % 2), "answer": text(word ^ (np.arange(12) == 5))} for word in words[:30]
+    ]
+    assert not any(model.check(changed))
 
 
 @pytest.mark.slow
@@ -153,13 +164,13 @@ def test_nogoods_are_the_sets_that_no_label_holds_and_one_exception_casts_doubt_
     is_right = ~(drawn[:, :-2] & drawn[:, 1:-1] & drawn[:, 2:]).any(1)
     labels = np.vstack([drawn[is_right], *[[1, 1, 1, 0, 0, 0]] * exceptions])
     sets, ruled_out = fit_nogoods((nothing[: len(labels)], labels), (nothing, drawn), (1, 2), 3)
-    forbidden = Forbidden.given(sets, nothing[0], 1, 2)
+    forbidden = Forbidden(candidates_for(sets, nothing[0], 1), 2)
     assert sorted(forbidden.members.tolist()) == [[at, at + 2, at + 4, -1] for at in (1, 3, 5, 7) if not exceptions]
     assert ruled_out == sum(forbidden.paid(row).any() for row in drawn) == (~is_right).sum() * (not exceptions)
 
 
 def test_a_nogood_holds_only_for_the_questions_that_have_its_symbols():
     sets = np.array([[*some, 6, 9] for some in combinations(range(6), 2) if some[0] < 3 <= some[1]])
-    forbidden = Forbidden.given(sets, np.array([2, 0]), 3, 2)
+    forbidden = Forbidden(candidates_for(sets, np.array([2, 0]), 3), 2)
     assert forbidden.members.tolist() == [[-1, -1, 0, 3]]
     assert [forbidden.paid(np.array(row)).tolist() for row in ([0, 1], [0, 0], [0, -1])] == [[0.5, 0.5], [0, 0], [0, 0]]

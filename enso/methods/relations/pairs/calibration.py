@@ -305,11 +305,8 @@ class Calibrator:
 
     def fit_rules(self) -> bool:
         """Gives whether the objective leans."""
-        model = self.model
-        for name in ("bound_weights", "bound_limits", "nogoods"):  # of the weights that the run started from
-            setattr(model, name, getattr(model, name)[:0])
-        model.prices.zero_()
-        doubts = self._fit_despite_wrong_labels()
+        self.model.forget_contrasts()  # those of the weights that the run started from
+        model, doubts = self.model, self._fit_despite_wrong_labels()
         if not model.has_couplings:
             return False
         self._settle(doubts)

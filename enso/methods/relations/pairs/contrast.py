@@ -1,4 +1,4 @@
-"""The parts of the energy that are learned from its own mistakes: bounds, nogoods, prices and some balances.
+"""The parts of the energy that are learned from its own mistakes: bounds, nogoods, parities, prices and some balances.
 
 A *rival* is an answer to a training question that a short search finds, and that pays for nothing firm. Each round
 sets the labels against new rivals, so it learns only what the energy still lacks.
@@ -14,6 +14,7 @@ from enso.methods.relations.pairs.bounds import fit_bounds
 from enso.methods.relations.pairs.landscape import TOLERANCE, Landscape
 from enso.methods.relations.pairs.linear import Examples
 from enso.methods.relations.pairs.nogoods import LARGEST, fit_nogoods
+from enso.methods.relations.pairs.parities import fit_parities
 from enso.samplers.simd import LANES
 from enso.tasks.problem import Array
 
@@ -65,13 +66,18 @@ class Contrast:
         if len(weights):
             self._add(balance_weights=weights, balance_predictor=predictor)
             return True
+        labels, sizes = (self._questions, self._labels), (len(model.places), len(model.symbols))
+        asked, held = self._questions[rows.repeat(LANES)], answers.reshape(-1, model.cells)
+        if not len(model.parity_asked):  # all are found at once
+            wanted, patterns = fit_parities(labels, (asked, held), sizes)
+            self._add(parity_asked=wanted, parity_nogoods=patterns)
+            if len(wanted):
+                return True
         bounds, is_left = fit_bounds(self._examples, rows, answers, int(self._random.integers(2**63)))
         weights, limits = self._examples.as_tables(bounds)
-        rivals = self._questions[rows.repeat(LANES)[is_left]], answers.reshape(-1, model.cells)[is_left]
         # Large nogoods would take the common cases of a bound that is still to come, and hide it.
         largest = LARGEST if is_left.mean() > 1 - _MANY else LARGEST - 1
-        sizes = len(model.places), len(model.symbols)
-        nogoods, ruled_out = fit_nogoods((self._questions, self._labels), rivals, sizes, largest)
+        nogoods, ruled_out = fit_nogoods(labels, (asked[is_left], held[is_left]), sizes, largest)
         self._add(bound_weights=weights, bound_limits=limits, nogoods=nogoods)
         return bool((~is_left).sum() + ruled_out > _HARDLY_ANY * len(is_left))
 

@@ -24,9 +24,10 @@ from torch.nn import functional as F
 from enso.errors import require
 from enso.methods.relations.model import Symbols
 from enso.methods.relations.pairs.couplings import FirmCouplings, Predictor, QuestionEncoder, both_ways
-from enso.methods.relations.pairs.landscape import TOLERANCE, Couplings, Landscape
+from enso.methods.relations.pairs.landscape import TOLERANCE, Couplings, Landscape, padded_together
 from enso.methods.relations.pairs.linear import weights_for
-from enso.methods.relations.pairs.nogoods import LARGEST, Forbidden
+from enso.methods.relations.pairs.nogoods import LARGEST, Forbidden, candidates_for
+from enso.methods.relations.pairs.parities import MOST_CELLS, nogoods_for
 from enso.methods.relations.pairs.search import draw_hyperparameters
 from enso.methods.relations.pairs.sums import NO_WINDOWS, Windows, cells_around
 from enso.models.base import MODELS, Batch, JointEmbeddingModel, Outputs, frozen_copy
@@ -38,6 +39,7 @@ from enso.wording import Verdict
 
 MAX_COUPLINGS = 2**25  # in each of the firm tables
 EPISODE = 4  # updates that a grid's state is carried for
+_FROM_RIVALS = ("bound_weights", "bound_limits", "nogoods", "parity_asked", "parity_nogoods")
 _FAINTEST = 0.1  # of a soft coupling that is kept
 _ENCODED_TOGETHER = 32
 _ENOUGH, _FEWEST_PAIRS = 0.9, 20
@@ -65,6 +67,8 @@ class PairJepa(JointEmbeddingModel):
     bound_limits: Tensor  # [K, Q, S]
     prices: Tensor  # [W, V], which add to the objective
     nogoods: Tensor  # [G, 4]
+    parity_asked: Tensor  # [K, Q, S]
+    parity_nogoods: Tensor  # [G, 2 + 8]
     loses_digits: Tensor  # whether a balance is past what floats hold
     window_kinds: Tensor  # [S, V]
     window_weights: Tensor  # [M, 9, M, 3]
@@ -117,6 +121,8 @@ class PairJepa(JointEmbeddingModel):
         self.register_buffer("bound_weights", torch.zeros(0, *self.prices.shape))
         self.register_buffer("bound_limits", torch.zeros(0, question_cells, alphabet + 1))
         self.register_buffer("nogoods", torch.zeros(0, LARGEST, dtype=torch.long))
+        self.register_buffer("parity_asked", torch.zeros(0, question_cells, alphabet + 1, dtype=torch.bool))
+        self.register_buffer("parity_nogoods", torch.zeros(0, 2 + MOST_CELLS, dtype=torch.long))
         self.register_buffer("loses_digits", torch.tensor(False))
         self.register_buffer("window_kinds", torch.zeros(alphabet + 1, symbols, dtype=torch.long))
         self.register_buffer("window_weights", torch.tensor(NO_WINDOWS))
@@ -158,16 +164,14 @@ class PairJepa(JointEmbeddingModel):
 
     def _load_from_state_dict(self, state: Any, prefix: str, *given: object, **named: Any) -> None:  # type: ignore[override]
         """How many rules there are of each kind is learned."""
-        for name in (
-            "balance_weights",
-            "balance_predictor",
-            "window_weights",
-            "bound_weights",
-            "bound_limits",
-            "nogoods",
-        ):
+        for name in ("balance_weights", "balance_predictor", "window_weights", *_FROM_RIVALS):
             setattr(self, name, getattr(self, name).new_zeros(state[prefix + name].shape))
         super()._load_from_state_dict(state, prefix, *given, **named)
+
+    def forget_contrasts(self) -> None:
+        for name in _FROM_RIVALS:
+            setattr(self, name, getattr(self, name)[:0])
+        self.prices.zero_()
 
     @property
     def leans(self) -> bool:
@@ -232,8 +236,10 @@ class PairJepa(JointEmbeddingModel):
         if self.around is not None and len(self.window_weights):
             kinds = self.window_kinds.cpu().numpy()[self.plane(asked)]
             windows = Windows(kinds, self.around, self.window_weights.cpu().numpy())
-        if len(self.nogoods):
-            forbidden = Forbidden.given(self.nogoods.cpu().numpy(), asked, len(self.places), len(self.symbols))
+        if len(self.nogoods) or len(self.parity_nogoods):
+            sets, *parities = (part.cpu().numpy() for part in (self.nogoods, self.parity_asked, self.parity_nogoods))
+            members = candidates_for(sets, asked, len(self.places)), nogoods_for(parities[0], parities[1], asked)
+            forbidden = Forbidden(padded_together(members), len(self.symbols))
         weights, wanted, objective = (part.cpu().numpy() for part in sums)
         return Landscape(firm, soft, weights, wanted, objective, windows, forbidden, len(self.bound_weights))
 

@@ -18,19 +18,20 @@ _MOST_SETS, _MOST_FOUND = 2**27, 2**16  # of one size, that are tried and that a
 _FEWEST_EXPECTED = 25  # pairs that would hold a set, if any one member were independent of the rest
 
 
+def candidates_for(sets: Array, question: Array, alphabet: int) -> Array:  # [G, 4], [Q] -> [G', 4]
+    """Of the sets whose other features the question has."""
+    first = len(question) * alphabet
+    is_met = (sets < 0) | (sets >= first) | (question.take(sets // alphabet, mode="clip") == sets % alphabet)
+    return (sets[is_met.all(1)] - first).clip(-1)
+
+
 class Forbidden(NamedTuple):
     """The nogoods, for one question. One with a cell at -1 pays nothing."""
 
-    members: Array  # [G, 4], candidates padded with -1
+    members: Array  # [G, L], candidates padded with -1
     symbols: int
 
-    @classmethod
-    def given(cls, sets: Array, question: Array, alphabet: int, symbols: int) -> "Forbidden":  # [G, 4], [Q]
-        first = len(question) * alphabet
-        is_met = (sets < 0) | (sets >= first) | (question.take(sets // alphabet, mode="clip") == sets % alphabet)
-        return cls((sets[is_met.all(1)] - first).clip(-1), symbols)
-
-    def _is_missing(self, answer: Array) -> Array:  # [C] -> [G, 4]
+    def _is_missing(self, answer: Array) -> Array:  # [C] -> [G, L]
         return (self.members >= 0) & (answer[self.members // self.symbols] != self.members % self.symbols)
 
     def paid(self, answer: Array) -> Array:  # [C] -> [C]
@@ -44,7 +45,7 @@ class Forbidden(NamedTuple):
         completes = (self.members >= 0) & (is_missing.sum(1, keepdims=True) == is_missing)
         return np.bincount(self.members[completes], minlength=len(answer) * self.symbols).reshape(len(answer), -1)
 
-    def nogoods(self, is_open: Array) -> Array:  # [C, V] -> [G, 4], by their places among the open candidates
+    def nogoods(self, is_open: Array) -> Array:  # [C, V] -> [G, L], by their places among the open candidates
         members = self.members[np.append(is_open, True)[self.members].all(1)]
         return np.append(is_open.cumsum() - 1, -1)[members]
 
@@ -94,7 +95,7 @@ def _complete(starts: Array, may_follow: Array, labels: Array, rivals: Array, sh
     return count
 
 
-def _as_bits(pairs: tuple[Array, Array], sizes: tuple[int, int]) -> Array:  # [B, Q], [B, C] -> [D, words]
+def as_bits(pairs: tuple[Array, Array], sizes: tuple[int, int]) -> Array:  # [B, Q], [B, C] -> [D, words]
     flags = np.hstack(
         [np.eye(size, dtype=bool)[part].reshape(len(part), -1) for part, size in zip(pairs, sizes, strict=True)]
     )
@@ -108,12 +109,12 @@ def fit_nogoods(
 
     If just one label holds a set, those that were expected about as often may be missing by luck, and are left out.
     """
-    bits, kept = _as_bits(labels, sizes), np.zeros((0, LARGEST), int)
+    bits, kept = as_bits(labels, sizes), np.zeros((0, LARGEST), int)
     times, rows = np.unpackbits(bits.view(np.uint8), 1).sum(1), len(labels[0])
     used = np.flatnonzero((times >= _FEWEST_EXPECTED) & (times < rows))
     if not len(rivals[0]) or len(used) ** 3 > 6 * _MOST_SETS:
         return kept, 0
-    ours, theirs = bits[used], _as_bits(rivals, sizes)[used]
+    ours, theirs = bits[used], as_bits(rivals, sizes)[used]
     flags = np.unpackbits(ours.view(np.uint8), 1).astype(np.float32)
     may_follow = np.triu(flags @ flags.T >= _FEWEST_EXPECTED, 1)
     may_end = may_follow & (used >= labels[0].shape[1] * sizes[0])
