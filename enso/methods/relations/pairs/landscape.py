@@ -23,7 +23,9 @@ ROUNDING = 1e-7  # a firm energy below this is 0
 LEAST_FIRM = 0.1  # is added to any other, since a balance may be missed by very little
 _CLOSED = 0.5
 _USUAL_COST, _LEAST_COST = 0.5, 0.03  # of changing a cell. They were chosen on generated additions and subset sums
-_AGAINST_BALANCES = 2, 32  # which would hold a chain at its first answer. Chosen on generated assignments and knapsacks
+_EVEN_PACES = np.ones(LANES, np.float32)
+# Balances would hold a chain at its first answer. These were chosen on generated assignments and knapsacks.
+_PACES_AGAINST_BALANCES = np.geomspace(2, 32, LANES, dtype=np.float32)
 
 
 class Couplings(NamedTuple):
@@ -120,7 +122,7 @@ def _paces(weights: Array) -> Array:  # [N, K] -> [R]
     """Sums in whole units would freeze the chains. So the first heeds only a usual change, the last the least."""
     costs = np.square(weights[weights.any(1)]).sum(1)
     if not costs.size or (weights % 1).any():
-        return np.ones(LANES, np.float32)
+        return _EVEN_PACES
     return np.geomspace(_USUAL_COST / costs.mean(), _LEAST_COST / costs.min(), LANES, dtype=np.float32)
 
 
@@ -221,7 +223,7 @@ class Landscape:
             self.soft.among(is_open),
             Nogoods.of(self._nogoods(is_open), len(cells)),
             self.objective[cells, symbols].astype(np.float32),
-            np.geomspace(*(_AGAINST_BALANCES if weights.size else (1, 1)), LANES, dtype=np.float32),
+            _PACES_AGAINST_BALANCES if weights.size else _EVEN_PACES,
             weights,
             (self.balance_targets - first.sum(1)).astype(np.float32),
             _paces(weights[:, : weights.shape[1] - self.bounds]),

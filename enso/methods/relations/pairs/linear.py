@@ -13,11 +13,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from enso.methods.relations.pairs.sums import can_eliminate
 from enso.tasks.problem import Array
 
 EXACT = 1e-5
 _NEAREST, _WIDENINGS = 512, 8  # points that a linear program takes at first, and adds each time
-_MOST_FEATURES, _MOST_PRICES = 2500, 400  # the work grows with their cubes
+_MOST_PRICES = 400  # the work grows with their cube
 _CHANGED = 0.25  # of the rivals. A sum that fewer change may be fixed only because its features are rare
 _ROUGHLY = 0.1  # of the rivals, may be cheaper than their labels by a least-squares guess at the prices
 
@@ -101,7 +102,7 @@ class Examples:
     def moments(self) -> Tensor | None:  # -> [D', D']
         """Of the features that labels have, unless those are too many."""
         size, place = int((self.usual > 0).sum()), (self.usual > 0).cumsum(0) - 1
-        if size > min(_MOST_FEATURES, len(self.labels) / 2):
+        if not can_eliminate(size, len(self.labels)):
             return None
         parts = (counted(place[some], size) for some in self.labels.split(4096))
         return torch.as_tensor(sum((part.T @ part).double() for part in parts)) / len(self.labels)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from enso.methods.relations.pairs.sums import one_hot
 from enso.system.compiled import compiled, count_bits, inlined
 from enso.tasks.problem import Array
 
@@ -96,9 +97,7 @@ def _complete(starts: Array, may_follow: Array, labels: Array, rivals: Array, sh
 
 
 def as_bits(pairs: tuple[Array, Array], sizes: tuple[int, int]) -> Array:  # [B, Q], [B, C] -> [D, words]
-    flags = np.hstack(
-        [np.eye(size, dtype=bool)[part].reshape(len(part), -1) for part, size in zip(pairs, sizes, strict=True)]
-    )
+    flags = np.hstack(list(map(one_hot, pairs, sizes)))
     return np.packbits(np.pad(flags.T, ((0, 0), (0, -len(flags) % 64))), 1).copy().view(np.int64)
 
 

@@ -10,10 +10,11 @@ from itertools import product
 import numpy as np
 
 from enso.methods.relations.pairs.nogoods import as_bits
+from enso.methods.relations.pairs.sums import can_eliminate
 from enso.tasks.problem import Array
 
 MOST_CELLS = 8
-_MOST_PATTERNS, _MOST_FEATURES = 256, 2500
+_MOST_PATTERNS = 256
 _BROKEN = 0.1  # of the rivals. A parity that fewer break may hold only because its features are rare
 
 
@@ -39,7 +40,7 @@ def fit_parities(
     """
     bits, first = as_bits(labels, sizes), labels[0].shape[1] * sizes[0]
     used, asked, nogoods = np.flatnonzero(bits.any(1)), list[Array](), []
-    if len(used) <= min(_MOST_FEATURES, len(labels[0]) / 2):
+    if can_eliminate(len(used), len(labels[0])):
         theirs = as_bits(rivals, sizes)
         for members in (used[flags] for flags in _even_sets(bits[used])):
             broken = np.unpackbits(np.bitwise_xor.reduce(theirs[members]).view(np.uint8)).sum()

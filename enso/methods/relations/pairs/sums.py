@@ -38,7 +38,12 @@ class Balances(NamedTuple):
     loses_digits: bool = False  # whether a sum may be missed by too little to show in 32-bit floats
 
 
-def _one_hot(rows: Array, symbols: int) -> Array:  # [B, C], from 0 -> [B, C * symbols]
+def can_eliminate(features: int, rows: int) -> bool:
+    """Whether exact sums over so many features are quick to find, and would not hold by luck."""
+    return 0 < features <= min(_MOST_FEATURES, rows / _ROWS_PER_FEATURE)
+
+
+def one_hot(rows: Array, symbols: int) -> Array:  # [B, C], from 0 -> [B, C * symbols]
     return (rows[:, :, None] == np.arange(symbols)).reshape(len(rows), rows.shape[1] * symbols)
 
 
@@ -132,11 +137,11 @@ def fit_balances(questions: Array, answers: Array, question_symbols: int, symbol
     The weights, [K, C, V], and the predictor, [K, Q, S], are scaled so that changing a cell costs about 1. It also
     gives which rows look mislabelled, [B]: they break sums that all the others keep.
     """
-    asked, held = _one_hot(questions, question_symbols), _one_hot(answers, symbols)
+    asked, held = one_hot(questions, question_symbols), one_hot(answers, symbols)
     is_asked, is_held = asked.any(0), held.any(0)
     weights, predictor, loses_digits = np.zeros((is_held.sum(), 0)), np.zeros((is_asked.sum(), 0)), False
     features, is_suspect = is_asked.sum() + is_held.sum(), np.zeros(len(held), bool)
-    if 0 < features <= min(_MOST_FEATURES, len(answers) / _ROWS_PER_FEATURE):
+    if can_eliminate(features, len(answers)):
         asked, held = asked[:, is_asked].astype(np.float32), held[:, is_held].astype(np.float32)
         cell_of = np.flatnonzero(is_held) // symbols
         weights, predictor, is_suspect = _exact(asked, held, cell_of)
