@@ -70,7 +70,8 @@ def test_a_stock_trainer_on_two_ranks_counts_each_puzzle_once():
     Path("mine.py").write_text(
         f"import enso, lightning\nmodule, data = enso.build(*{[*TINY, 'eval.batch_size=2']})\n"
         "trainer = lightning.Trainer(max_epochs=1, devices=2, strategy='ddp', logger=False)\n"
-        "trainer.fit(module, data)\nprint('counted', trainer.global_step, module.figures['val/puzzles'])\n"
+        # One string, so that the other rank cannot write into the middle of it.
+        "trainer.fit(module, data)\nprint('counted {} {}'.format(trainer.global_step, module.figures['val/puzzles']))\n"
     )
     assert run("mine").succeeded().out.count("counted 10 5") == 2
 
