@@ -37,7 +37,8 @@ SETS = ("colouring", "sums", "sorting", "futoshiki", "jigsaw", "stars", "kakuras
 SETS += tuple(pair_tasks.TASKS)
 GENERATED_ROWS, GENERATED_QUESTIONS = 10_000, 200
 BUDGETS = (1, 4, 16, 64, 256, 1024, 4096)
-BASELINE_SECONDS = dict.fromkeys(SETS, 40) | {"maze": 100, "maze_hard": 300}  # what ours takes, or more
+# What ours takes, or more.
+BASELINE_SECONDS = dict.fromkeys(SETS, 40) | {"maze": 100, "maze_hard": 300, "seating": 60, "roster": 120}
 SCRATCH = TemporaryDirectory()
 TUNING_SECONDS, UNTUNED = 50, ["model.width=48", "model.episode=4", "data.batch_size=32"]
 METHODS = {
