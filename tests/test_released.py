@@ -18,7 +18,9 @@ from enso.tasks.sudoku.rules import CLASSIC
 from tests.commands import ROOT, checkpoint, enso_command, evaluate, figures, train
 from tests.samples import made
 
-VERSION_1, VERSION_2, VERSION_3 = (ROOT / f"tests/released/v{number}" for number in (1, 2, 3))
+VERSION_1, VERSION_2, VERSION_3, VERSION_4 = (ROOT / f"tests/released/v{number}" for number in (1, 2, 3, 4))
+# What the fourth release's own models said. Its checkpoints and weights have format version 3.
+SAID = json.loads((VERSION_4 / "expected.json").read_text())
 
 
 def test_a_run_folder_is_reported_and_resumed():
@@ -131,3 +133,22 @@ def test_the_third_releases_store_rules_and_table_model_open():
     ]
     written = json.loads(enso_command("rules", rules, "--format", "json").succeeded().out)
     assert written == json.loads((VERSION_3 / "rules.json").read_text())
+
+
+@pytest.mark.filterwarnings("ignore:This model cannot be trusted")
+@pytest.mark.parametrize("file", [*(f"{name}.safetensors" for name in SAID if name != "networks"), "couplings.ckpt"])
+def test_a_stored_pair_model_of_each_kind_scores_checks_and_answers_as_it_did(file):
+    model, said = enso.load(VERSION_4 / file), SAID[Path(file).stem]
+    questions, answers = zip(*said["pairs"], strict=True)
+    assert model.energy(questions, answers) == pytest.approx(said["energies"], rel=1e-4, abs=0.01)
+    assert list(map(bool, model.check([{"question": q, "answer": a} for q, a in said["pairs"]]))) == said["valid"]
+    found = [one.energy for one in model.solve(questions[:6], steps=1024)]
+    assert (found <= model.energy(questions[:6], said["solutions"]) + 0.5).all()
+
+
+@pytest.mark.filterwarnings("ignore:.*habits")
+def test_stored_rules_keep_their_networks():
+    model, said = enso.load(VERSION_4 / "networks.safetensors"), SAID["networks"]
+    assert list(map(bool, model.check(said["rows"]))) == said["valid"]
+    asked = [row.rpartition(" ")[0] + " ?" for row in said["solutions"]]
+    assert [one.solution for one in model.solve(asked)] == said["solutions"]
