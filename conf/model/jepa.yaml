@@ -21,6 +21,7 @@ model:
   target_dropout: false
   copy_layers: false
   oracle_noise: false
+  fixed_target_inputs: false
 
 data:
   batch_size: auto

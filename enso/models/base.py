@@ -56,6 +56,7 @@ class Outputs:
     is_best_option: Tensor | None = None  # [B, M]
     rules: Rules = NO_RULES  # the module sets the model's
     extras: dict[str, Tensor] = field(default_factory=dict)  # whatever a model and its own terms agree on
+    random_latent_logits: Tensor | None = None  # [B, C, V], beside an oracle's
 
     @property
     def is_blank(self) -> Tensor:  # [B, C]

@@ -64,8 +64,10 @@ class Scoreboard:
         return scores["puzzle_acc"]
 
     def add_oracle(self, outputs: Outputs) -> None:
-        grids = (outputs.logits.argmax(-1) + 1, outputs.puzzles, outputs.solutions)
-        self.add_grids("oracle_", *(part.cpu().numpy() for part in grids))
+        for prefix, logits in (("oracle_", outputs.logits), ("random_latent_", outputs.random_latent_logits)):
+            if logits is not None:
+                grids = (logits.argmax(-1) + 1, outputs.puzzles, outputs.solutions)
+                self.add_grids(prefix, *(part.cpu().numpy() for part in grids))
         if outputs.z_pred is not None and outputs.z_target is not None:
             self.mean("energy", (outputs.z_pred - outputs.z_target).float().square().sum(-1).cpu().numpy())
         for name, z in (("z_context", outputs.z_context), ("z_target", outputs.z_target)):

@@ -86,7 +86,7 @@ def _sum_over_ranks(values: Tensor) -> Tensor:
 
 
 @LOSS_TERMS.register("vicreg")
-def vicreg_loss(outputs: Outputs, reduction: Reduction) -> Tensor | None:
+def vicreg_loss(outputs: Outputs, reduction: Reduction, epsilon: float = 1e-4) -> Tensor | None:
     """VICReg's variance and covariance terms on the context, over the rows of all ranks."""
     if outputs.z_context is None:
         return None
@@ -98,6 +98,12 @@ def vicreg_loss(outputs: Outputs, reduction: Reduction) -> Tensor | None:
     with torch.autocast(z.device.type, enabled=False):
         covariance = _sum_over_ranks(centred.T @ centred) / (rows - 1).clamp(min=1)
     variance = covariance.diagonal()
-    too_narrow = torch.relu(1 - (variance + 1e-4).sqrt()).sum()
+    too_narrow = torch.relu(1 - (variance + epsilon).sqrt()).sum()
     correlated = (covariance - variance.diag()).square().sum()
     return (too_narrow + COVARIANCE_WEIGHT * correlated) / (width if reduction == "mean" else 1)
+
+
+@LOSS_TERMS.register("vicreg_without_epsilon")
+def vicreg_loss_without_epsilon(outputs: Outputs, reduction: Reduction) -> Tensor | None:
+    """VICReg on the plain standard deviation, as the original has it. A variance of 0 still has a finite gradient."""
+    return vicreg_loss(outputs, reduction, torch.finfo(torch.float32).tiny)

@@ -67,7 +67,7 @@ class GridDecoder(nn.Module):
 
 @MODELS.register("jepa")
 class ReferenceJepa(JointEmbeddingModel):
-    """`target_dropout`, `copy_layers` and `oracle_noise` each restore a habit of the original."""
+    """`target_dropout`, `copy_layers`, `fixed_target_inputs` and `oracle_noise` each restore a habit of the original."""
 
     sampler = "jepa_langevin"
 
@@ -89,6 +89,7 @@ class ReferenceJepa(JointEmbeddingModel):
         target_dropout: bool = False,
         copy_layers: bool = False,
         oracle_noise: bool = False,
+        fixed_target_inputs: bool = False,
     ) -> None:
         super().__init__()
         self.rules, self.latent = rules, latent
@@ -104,6 +105,18 @@ class ReferenceJepa(JointEmbeddingModel):
             first, *others = part.transformer.layers
             for layer in others:
                 layer.load_state_dict(first.state_dict())
+        self.fixed_target_inputs = fixed_target_inputs
+        if fixed_target_inputs:  # the original's target has no channel for a blank, so its EMA passes over this matrix
+            self.target_encoder.embed.weight[:, 1:] = nn.Linear(rules.digits, width).weight.detach()
+
+    def ema_pairs(self) -> list[tuple[nn.Module, nn.Module]]:
+        if not self.fixed_target_inputs:
+            return super().ema_pairs()
+        online, target = (
+            nn.ParameterList(part for part in encoder.parameters() if part is not encoder.embed.weight)
+            for encoder in (self.context_encoder, self.target_encoder)
+        )
+        return [(online, target)]
 
     def train(self, mode: bool = True) -> "ReferenceJepa":
         super().train(mode)
@@ -134,6 +147,12 @@ class ReferenceJepa(JointEmbeddingModel):
         return Outputs(
             logits, puzzles, solutions, z_context=z_context, z_pred=self.predictor(z_context, z), z_target=z_target
         )
+
+    def oracle(self, batch: Batch) -> Outputs:
+        """Adds what the decoder gives from a standard normal latent, which shows how far it leans on the solution."""
+        outputs = self(batch)
+        z = torch.randn(len(outputs.puzzles), self.latent, device=self.device)
+        return replace(outputs, random_latent_logits=self.decoder(outputs.z_context, z, outputs.puzzles))
 
 
 @dataclass(frozen=True)
