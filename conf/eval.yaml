@@ -9,6 +9,9 @@ plugins: []
 seed: 0
 split: auto       # all, test or val; auto is all of a file, and the test split of anything else
 
+task:
+  name: null  # a plugin's table, whose `check` then judges the answers of a model that was trained without it
+
 eval:
   test_puzzles: null
   batch_size: 128

@@ -3,14 +3,15 @@
 import importlib
 import logging
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 if TYPE_CHECKING:
     from enso.api import Solver
     from enso.data.module import EnsoData
+    from enso.files.tables import Reading
     from enso.tasks.problem import Problem
     from enso.training.module import EnsoModule
 __all__ = ["EnsoModule", "Problem", "build", "learn", "load"]
@@ -38,26 +39,15 @@ def load(checkpoint: str | Path | None = None, plugins: Iterable[str | ModuleTyp
     return model
 
 
-def learn(
-    rows: Any,
-    *,
-    blank: str | int | None = None,
-    seed: int = 0,
-    header: bool | None = None,
-    columns: Sequence[str | int] = (),
-) -> "Solver":
+def learn(rows: Any, *, blank: str | int | None = None, seed: int = 0, **reading: "Unpack[Reading]") -> "Solver":
     """A model of questions and their answers, or of valid rows. `rows` is a path, text, lists, an array or a DataFrame.
 
     A dot, a question mark, None, NaN or `blank` is a hidden cell. It warns if the model cannot be trusted.
+    `question`, `answer`, `columns`, `header` and `encoding` say how to read the table.
     """
     from enso.cli.learn import learned_run
 
-    reading = {
-        "blank": blank,
-        "header": header,
-        "columns": columns if isinstance(columns, str) else list(columns) or None,
-    }
-    with learned_run(rows, reading, seed, is_quiet=True) as folder:
+    with learned_run(rows, {"blank": blank, **reading}, seed, is_quiet=True) as folder:
         model = load(folder.weights)
         account = folder.record().get("account", "")
         model.file = folder.weights.read_bytes()

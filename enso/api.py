@@ -7,15 +7,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields, replace
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
 from enso.engine import DEFAULT_STEPS, NO_STEP_LIMIT, Engine, InterruptedSearch, Request, Result
 from enso.errors import ConfigError, DataError, require
-from enso.files.streams import MAX_DOCUMENT_BYTES, open_puzzle_file
-from enso.files.tables import Row
+from enso.files.layout import Row
+from enso.files.streams import MAX_DOCUMENT_BYTES, Decoding, open_puzzle_file
+from enso.files.tables import Reading, TableReader
 from enso.samplers.answers import Moment
 from enso.system.writing import write_bytes
 from enso.tasks.base import Instance, Record
@@ -28,7 +29,7 @@ from enso.tasks.sudoku.rules import Grids, to_text
 from enso.tasks.table import Check, Question, Table, TableTask
 
 Fallback = Literal["exact"] | None
-Columns = Sequence[str | int]
+log = logging.getLogger(__name__)
 
 
 def why_invalid(record: Record, counts_solutions: bool = True) -> str:
@@ -37,7 +38,7 @@ def why_invalid(record: Record, counts_solutions: bool = True) -> str:
         return puzzle.why_invalid() if puzzle else record.fault
     clues, rules = np.asarray(puzzle.clues, np.uint8), puzzle.rules
     can_count = counts_solutions and rules.digits <= 9  # on a larger board, that could take longer than solving
-    return rules.describe_clash(clues) or (can_count and solve_exactly(clues, rules).fault) or ""
+    return rules.describe_clash(clues, puzzle.alphabet) or (can_count and solve_exactly(clues, rules).fault) or ""
 
 
 def _finished_exactly(result: Result, puzzle: Puzzle) -> Result:
@@ -62,14 +63,13 @@ def _as_entry(place: int, puzzle: Any, side: int) -> Entry:
     return found[0]._replace(line=place) if len(found) == 1 else Entry(place, fault=f"{len(found)} puzzles, not 1")
 
 
-def _as_entries(puzzles: Any, side: int) -> list[Entry]:
+def _as_entries(puzzles: Any, side: int, decoding: Decoding) -> list[Entry]:
     if isinstance(puzzles, Path):
         with open_puzzle_file(puzzles.expanduser(), MAX_DOCUMENT_BYTES) as stream:
-            return list(read_stream(stream, side=side))
+            return list(read_stream(stream, side=side, decoding=decoding))
     if isinstance(puzzles, str | bytes):
-        entries = (
-            read_text(puzzles, side) if isinstance(puzzles, str) else list(read_stream(io.BytesIO(puzzles), side=side))
-        )
+        content = puzzles.encode("utf-8-sig", "replace") if isinstance(puzzles, str) else puzzles
+        entries = list(read_stream(io.BytesIO(content), side=side, decoding=decoding))
         return entries or [Entry(1, fault="no puzzle was found in the text; give a file as a Path")]
     items = puzzles.tolist() if hasattr(puzzles, "tolist") else list(puzzles)
     is_flat_grid = bool(items) and all(isinstance(item, int | np.integer) for item in items)
@@ -134,17 +134,20 @@ class Solver:
             raise ConfigError("This model did not learn its rules from examples. See `enso learn`.")
         return self.task
 
-    def _rows(self, rows: Any, header: bool | None = None, columns: Columns = ()) -> list[Row]:
+    def _rows(self, rows: Any, **reading: Unpack[Reading]) -> list[Row]:
         """Reads a table. What the reader left out is logged as a warning."""
-        reader = self.table.reader(header, [columns] if isinstance(columns, str) else columns)
-        found = list(reader.read(rows))
-        logging.getLogger(__name__).log(logging.WARNING if reader.notes else logging.INFO, reader.account())
+        found = list((reader := self.table.reader(**reading)).read(rows))
+        log.log(logging.WARNING if reader.notes else logging.INFO, reader.account())
         return found
 
-    def _records(self, puzzles: Any, header: bool | None = None, columns: Columns = ()) -> list[Record]:
-        if isinstance(self.task, GridTask):
-            return list(map(self.task.to_record, _as_entries(puzzles, self.task.rules.digits)))
-        return list(self.table.records(self._rows(puzzles, header, columns)))
+    def _records(self, puzzles: Any, **reading: Unpack[Reading]) -> list[Record]:
+        if not isinstance(self.task, GridTask):
+            return list(self.table.records(self._rows(puzzles, **reading)))
+        decoding = Decoding(TableReader(**reading).encoding)  # which refuses an unknown keyword
+        entries = _as_entries(puzzles, self.task.rules.digits, decoding)
+        for note in decoding.notes:
+            log.warning(note)
+        return list(map(self.task.to_record, entries))
 
     def solve(
         self,
@@ -155,17 +158,16 @@ class Solver:
         fallback: Fallback = None,
         seconds: float | None = None,
         simplify: bool = True,
-        header: bool | None = None,
-        columns: Columns = (),
+        **reading: Unpack[Reading],
     ) -> list[Result]:
         """One result for each puzzle, in order.
 
         `puzzles` is text in any form that the reader takes, a `Path`, one grid or row, or a list, array or DataFrame
         of them. With `fallback="exact"`, an exact solver may answer. `simplify` is for the general model,
-        and `header` and `columns` are for a table.
+        and `question`, `answer`, `columns`, `header` and `encoding` say how to read a table.
         """
         request = self.request(steps, seed, seconds, fallback, simplify)
-        return list(self.solve_records(self._records(puzzles, header, columns), request))
+        return list(self.solve_records(self._records(puzzles, **reading), request))
 
     def solve_records(
         self, records: Sequence[Record], request: Request, counts_solutions: bool = True
@@ -201,24 +203,23 @@ class Solver:
         self._check_problem(problem)
         return next(self.engine.solve([problem], self.request(steps, seed, seconds, fallback, simplify)))
 
-    def check(self, rows: Any, *, header: bool | None = None, columns: Columns = ()) -> list[Check]:
+    def check(self, rows: Any, **reading: Unpack[Reading]) -> list[Check]:
         """For each row, whether it fits what was learned, and the cells at fault. `rows` are as for `solve`."""
-        return list(self.engine.check(self._rows(rows, header, columns), self.table))
+        return list(self.engine.check(self._rows(rows, **reading), self.table))
 
     def energy(self, questions: Any, answers: Any) -> NDArray[np.float64]:
         """The learned energy of each pair; lower is better. Each argument takes what `solve` does."""
         table, encoded = self.table, []
-        for what, given, cells in (
-            ("question", questions, table.question_cells),
-            ("answer", answers, table.answer_cells),
+        for what, given, reader in (
+            ("question", questions, table.reader()),
+            ("answer", answers, table.answer_reader()),
         ):
             rows = []
-            for row in replace(table.reader(), cells=cells).read(given):
+            for row in reader.read(given):
                 try:
                     if row.fault:
                         raise DataError(row.fault)
-                    words = row.answer if what == "answer" and row.answer else row.question
-                    rows.append(table.encode(words, cells, 0, what, row.padding))
+                    rows.append(table.encode(row.question, reader.known.cells, 0, what, row.padding))
                 except DataError as error:
                     raise DataError(f"{what} {row.line}: {error}") from None
             encoded.append(np.array(rows, int).reshape(-1, table.rules.cells))

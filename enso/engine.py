@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 import numpy as np
 
 from enso.errors import CheckpointError, ConfigError, require
-from enso.files.tables import Row
+from enso.files.layout import Row
 from enso.runs.folder import SHIPPED_WEIGHTS, find_checkpoint
 from enso.runs.weights import FUSED_PREFIX, read_weights, with_prefix
 from enso.samplers.answers import Moment

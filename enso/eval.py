@@ -4,7 +4,7 @@ import logging
 import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
@@ -16,6 +16,7 @@ from enso.runs.folder import DATA_PATHS, RunFolder, find_checkpoint
 from enso.system.machine import import_lightning
 from enso.system.settings import Seed, build
 from enso.system.writing import refuse_to_overwrite, write_json
+from enso.tasks.table import Table
 
 log = logging.getLogger("enso.eval")  # as a script, its name is `__main__`
 _SPLIT_KEYS = ("split_seed", "val_fraction", "test_fraction", "group_repeats")
@@ -30,6 +31,7 @@ class _Sections:
     solver: dict[str, Any]
     data: dict[str, Any]
     trainer: dict[str, Any]
+    task: dict[str, Any] | None = None
     plugins: list[str] | None = None
 
 
@@ -76,7 +78,12 @@ def evaluate_here(config: dict[str, Any], folder: RunFolder, in_sweep: bool = Fa
         require(not in_sweep or hardware.ranks == 1, "A sweep of evaluations runs on one rank.")
         trained = load_trained(asked.checkpoint)
         solver = rebuild_sampler(trained.config["solver"], _given(asked.solver), trained.model)
+        if checker := _given(asked.task or {}):
+            require(isinstance(task := trained.task, Table), "task.name is for a model that was trained on a table.")
+            trained.model.task = cast(Table, task).with_checker(checker)
         data_section, limits = dict(asked.data), dict(asked.eval)
+        if data_section["name"] == "file" and isinstance(trained.task, Table):
+            data_section.setdefault("part", "test")
         if data_section["name"] is None:
             # A smaller store would be split anew, and training puzzles would land in its test split.
             limits["test_puzzles"] = data_section.pop("limit") or limits["test_puzzles"]
@@ -97,7 +104,12 @@ def evaluate_here(config: dict[str, Any], folder: RunFolder, in_sweep: bool = Fa
         figures = evaluate(trained.model, solver, data, hardware, asked.seed, callbacks, flags)
         leave_process_group()
         if is_first_rank():
-            used = {"task": trained.task.spec, "data": data_section, "solver": asdict(solver), "split": data.tested}
+            used = {
+                "task": trained.task.spec | checker,
+                "data": data_section,
+                "solver": asdict(solver),
+                "split": data.tested,
+            }
             folder.write_config(config | used)
             folder.note(data_fingerprint=fingerprint)
             write_json(folder.metrics, figures)

@@ -15,11 +15,12 @@ import numba
 import numpy as np
 import pytest
 import torch
+from numba.experimental import jitclass
 
 import enso
 import enso.tune
 from enso.runs.folder import SHIPPED
-from enso.system.writing import as_text_cell
+from enso.system.writing import as_text_cell, from_text_cell
 from enso.training.hardware import Hardware
 from enso.training.settings import HardwareSettings
 from tests.commands import ROOT, TINY, _call, enso_command, evaluate, figures, train
@@ -68,9 +69,9 @@ def test_a_kernel_is_compiled_anew_if_a_callee_changes_or_its_cache_is_unreadabl
     head = "from enso.system.compiled import compiled\n"
     Path("enso/outer.py").write_text(f"{head}from enso.inner import inner\n@compiled\ndef outer():\n    return inner()")
 
-    def result(number):
+    def result(number, before=""):
         Path("enso/inner.py").write_text(f"{head}@compiled\ndef inner():\n    return {number}")
-        code = "from enso.outer import outer; print(outer(), sum(outer.stats.cache_hits.values()))"
+        code = before + "from enso.outer import outer; print(outer(), sum(outer.stats.cache_hits.values()))"
         return subprocess.check_output([sys.executable, "-Bc", code], text=True).split()
 
     assert [result(1), result(2)] == [["1", "0"], ["2", "0"]]
@@ -80,6 +81,19 @@ def test_a_kernel_is_compiled_anew_if_a_callee_changes_or_its_cache_is_unreadabl
     for index in Path().rglob("*.nbi"):
         index.write_bytes(pickle.dumps(numba.__version__) + b"censo.moved\nState\n.")
     assert result(2) == ["2", "0"]
+    full_disk = "import numba.core.caching as c; c.IndexDataCacheFile._save_data = lambda *_: open('/no/such', 'w'); "
+    assert [result(3, full_disk), result(3), result(3)] == [["3", "0"], ["3", "0"], ["3", "1"]]
+
+
+def test_another_librarys_jitclass_compiles_after_a_model_is_loaded():
+    enso.load().solve(texts()[0][0])
+
+    @jitclass([("size", numba.int64)])
+    class Bag:
+        def __init__(self, size):
+            self.size = size
+
+    assert Bag(3).size == 3
 
 
 def test_no_urllib3_is_allowed_that_takes_a_cut_download_for_whole():
@@ -91,7 +105,7 @@ def test_no_urllib3_is_allowed_that_takes_a_cut_download_for_whole():
     [("x;=1+1", "x;'=1+1"), ("=a\t@b;+c", "'=a\t'@b;'+c"), ("x;-1;-;y", "x;-1;-;y"), ('x;"=1,2"', 'x;\'"=1,2"')],
 )
 def test_text_stays_text_under_any_list_separator(text, cell):
-    assert as_text_cell(text) == cell
+    assert (as_text_cell(text), from_text_cell(cell)) == (cell, text)
 
 
 @pytest.mark.parametrize(

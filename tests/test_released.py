@@ -135,7 +135,7 @@ def test_the_third_releases_store_rules_and_table_model_open():
     assert written == json.loads((VERSION_3 / "rules.json").read_text())
 
 
-@pytest.mark.filterwarnings("ignore:This model cannot be trusted")
+@pytest.mark.filterwarnings("ignore:.*trusted")
 @pytest.mark.parametrize("file", [*(f"{name}.safetensors" for name in SAID if name != "networks"), "couplings.ckpt"])
 def test_a_stored_pair_model_of_each_kind_scores_checks_and_answers_as_it_did(file):
     model, said = enso.load(VERSION_4 / file), SAID[Path(file).stem]

@@ -1,7 +1,7 @@
 max_epochs: 8
 steps_per_epoch: 500      # null: one pass over the training split
 max_steps: null           # replaces max_epochs
-val_check_interval: null  # null: after each epoch
+val_check_interval: null  # updates, or up to 1.0 a share of an epoch. null: after each epoch
 log_every_n_steps: 20
 checkpoint_every_n_steps: 200
 keep_best: 3  # how many step-N.ckpt files stay

@@ -117,11 +117,11 @@ def add_benchmark_arguments(parser: argparse.ArgumentParser) -> None:
 
 def listed_colours(folder: Path) -> dict[str, int]:
     """From a `.tsv` in the folder, with the columns `file` and `colours`."""
-    from enso.files.streams import read_document
+    from enso.files.streams import Decoding, read_document
 
     colours: dict[str, int] = {}
     for table in folder.glob("*.tsv"):
-        rows = csv.DictReader(read_document(io.BytesIO(table.read_bytes())).splitlines(), delimiter="\t")
+        rows = csv.DictReader(read_document(io.BytesIO(table.read_bytes()), Decoding()).splitlines(), delimiter="\t")
         try:
             colours |= {row["file"]: int(row["colours"]) for row in rows}
         except (KeyError, TypeError, ValueError):

@@ -1,19 +1,18 @@
 """Flags and inputs that several commands share."""
 
 import argparse
-import csv
 import os
 import re
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from enso.errors import DataError, require
 
 if TYPE_CHECKING:
     from enso.api import Solver
-    from enso.files.tables import Row
+    from enso.files.layout import Row
     from enso.tasks.base import Record, Task
     from enso.tasks.table import Table
 _BOARD_SIDES = (4, 6, 8, 10, 12, 14, 15, 16, 18, 20, 21, 22, 24, 25)
@@ -60,13 +59,22 @@ def add_table_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--blank", metavar="MARK", help="in a table's rows, a hidden cell besides . and ?, such as 0")
     first_row = "whether a table's first row names its columns (default: by how it looks)"
     parser.add_argument("--header", action=argparse.BooleanOptionalAction, help=first_row)
+    which = "by name, by a pattern such as 'day_*', or by number from 1"
+    parser.add_argument("--question", metavar="A,B", help=f"the question's columns, {which} (default: the model's)")
+    parser.add_argument("--answer", metavar="A,B", help="the answer's columns, likewise")
     parser.add_argument(
-        "--columns",
-        type=lambda text: [name.strip() for name in next(csv.reader([text]))],
-        default=[],
-        metavar="A,B",
-        help="the table's columns to read, by name or by number from 1 (default: all but ids, dates and empty ones)",
+        "--columns", metavar="A,B", help="the columns of rows that are no pairs (default: all but ids and empty ones)"
     )
+    parser.add_argument(
+        "--encoding", metavar="NAME", help="such as shift_jis (default: UTF-8, or a guess that is named)"
+    )
+
+
+def reading(options: argparse.Namespace) -> dict[str, Any]:
+    """What the table flags say, as keywords of a reader."""
+    from enso.files.tables import Reading
+
+    return {key: getattr(options, key) for key in Reading.__annotations__}
 
 
 def seconds(text: str) -> float:
@@ -100,10 +108,10 @@ def standard_input() -> bytes:
 
 
 def read_input(
-    source: str, task: "Task | str | None" = None, colours: int | None = None
+    source: str, task: "Task | str | None" = None, colours: int | None = None, encoding: str | None = None
 ) -> "tuple[Task, list[Record]]":
     """`source` is a file, `-` for standard input, or the puzzle itself. At least one record is readable."""
-    from enso.files.streams import MAX_DOCUMENT_BYTES, open_puzzle_file, too_large
+    from enso.files.streams import MAX_DOCUMENT_BYTES, Decoding, open_puzzle_file, too_large
     from enso.tasks.detection import read_problems
     from enso.tasks.sudoku.reader import describe_skipped
 
@@ -114,11 +122,11 @@ def read_input(
             name, path, content = source, stream.name, stream.read(MAX_DOCUMENT_BYTES + 1)
     else:
         name, path, content = "the argument", "", source.encode("utf-8-sig", "replace")
-    skipped: list[int] = []
+    skipped, decoding = list[int](), Decoding(encoding)
     try:
         if len(content) > MAX_DOCUMENT_BYTES:
             raise DataError(f"the input is {too_large(MAX_DOCUMENT_BYTES)}")
-        found, records = read_problems(content, path, task, colours, skipped)
+        found, records = read_problems(content, path, task, colours, skipped, decoding)
     except DataError as error:
         raise DataError(f"{name}: {error}") from None
     if not records:
@@ -132,7 +140,8 @@ def read_input(
         side = next((side for side in _BOARD_SIDES if side**2 == cells or side == cells == len(records)), None)
         advice = f". For a {side} x {side} board, add --task sudoku{side}" * bool(side)
         raise DataError(f"no puzzle could be read from {name}; {place}{fault}{advice}")
-    for note in dict.fromkeys(note for record in records if record.instance for note in record.instance.notes):
+    notes = (note for record in records if record.instance for note in record.instance.notes)
+    for note in dict.fromkeys([*decoding.notes, *notes]):
         print(f"Note: {note}", file=sys.stderr)
     if skipped:
         print(describe_skipped(skipped), file=sys.stderr)
@@ -141,7 +150,7 @@ def read_input(
 
 def read_rows(source: str, task: "Table", options: argparse.Namespace) -> "list[Row]":
     """`source` is a file, `-` for standard input, or the row itself. It says what the reader decided."""
-    reader, path = task.reader(options.header, options.columns), Path(os.path.expanduser(source))
+    reader, path = task.reader(**reading(options)), Path(os.path.expanduser(source))
     is_typed = not os.path.exists(path) and not (_names_a_file(source) and all(one.fault for one in task.read(source)))
     try:
         rows = list(reader.read(standard_input() if source == "-" else source if is_typed else path))
@@ -176,18 +185,24 @@ def open_input(source: str, options: argparse.Namespace) -> "tuple[Task, list[Re
     from enso.tasks.table import Table
 
     solver = load_model(options.checkpoint) if options.checkpoint else None
-    asked, colours, blank = (getattr(options, name, None) for name in ("task", "colours", "blank"))
+    asked, colours, blank, encoding = (
+        getattr(options, name, None) for name in ("task", "colours", "blank", "encoding")
+    )
     if solver and isinstance(own := solver.task, Table):
         require(asked in (None, own.spec["name"]), f"{options.checkpoint} knows only its own table. Drop --task.")
         table = own.with_blank(blank)
         records = list(table.records(read_rows(source, table, options)))
         require_a_readable(source, [(one.line, one.fault) for one in records])
         return table, records, solver
+    for flag in ("question", "answer"):
+        require(
+            not getattr(options, flag, None), f"--{flag} is for a model that learned from a table: pass --checkpoint."
+        )
     if solver and not solver.takes_problems:
-        task, records = read_input(source, asked or solver.task, colours)
+        task, records = read_input(source, asked or solver.task, colours, encoding)
         require(task == solver.task, f"{options.checkpoint} knows only {solver.task}. Drop --checkpoint or --task.")
         return task, records, solver
-    task, records = read_input(source, asked, colours)
+    task, records = read_input(source, asked, colours, encoding)
     require(colours is None or hasattr(task, "colours"), "--colours is only for graphs.")
     solver = solver or load_model("shipped" if task == SUDOKU else "general")
     return task, records, solver.for_task(task) if isinstance(task, GridTask) else solver

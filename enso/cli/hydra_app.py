@@ -33,6 +33,7 @@ from enso.system.signals import STOPPED_STATUS
 
 _OVERRIDE = re.compile(r"(\+{0,2}[\w.]+)=(.+)", re.DOTALL)
 _PATH_KEY = re.compile(r"(.*[._+])?(path|dir|dirpath|resume|checkpoint|out)")
+_LISTS_OF_COLUMNS = ("data.question", "data.answer", "data.columns")
 _NO_MEMORY = re.compile(r"out of memory|can't allocate memory|not enough memory|Unable to allocate|bad_alloc", re.I)
 _LOST_RANK = re.compile(
     r"Connection (closed|reset) by peer|Broken pipe|remote process exited|NCCL (error|communicator)"
@@ -92,6 +93,8 @@ def tidy(argument: str, in_sweep: bool = False) -> str:
         return argument
     key, value = found.groups()
     is_path, parses = _PATH_KEY.fullmatch(key) and value != "null" and "${" not in value, _parses(argument)
+    if key.lstrip("+") in _LISTS_OF_COLUMNS and not in_sweep and "," in value and value[0] not in "['\"":
+        return f"{key}={quoted(value)}"
     if not is_path:
         if parses or value[0] in "[{'\"":
             return argument
@@ -184,17 +187,29 @@ class _QuietFile(logging.FileHandler):
         """A full disk is reported once, by the next save."""
 
 
-def compose_unresolved(overrides: Sequence[str], config_dir: str | Path | None, name: str) -> DictConfig:
-    """It leaves a caller's own Hydra as it was."""
-    search = [f"hydra.searchpath=[{quoted(f'file://{Path(config_dir).expanduser().resolve()}')}]"] if config_dir else []
+@contextmanager
+def _config_loader(config_dir: str | Path | None, config_path: str | None = None) -> Iterator[Any]:
+    """Sets Hydra up as `--config-dir` and `--config-path` would. It leaves a caller's own Hydra as it was."""
     theirs, GlobalHydra.instance().hydra = GlobalHydra.instance().hydra, None
     try:
-        with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-            return hydra.compose(name, [*search, *overrides])
-    except (HydraException, OmegaConfBaseException) as error:
-        raise ConfigError(explain(error, name, overrides, config_dir)) from None
+        with hydra.initialize_config_dir(str(_PACKAGE / (config_path or CONF)), version_base="1.3"):
+            loader: Any = GlobalHydra.instance().config_loader()
+            if config_dir:
+                loader.get_search_path().append("command-line", f"file://{Path(config_dir).expanduser().resolve()}")
+                loader.repository.initialize_sources(loader.get_search_path())
+            yield loader
     finally:
         GlobalHydra.instance().hydra = theirs
+
+
+def compose_unresolved(
+    overrides: Sequence[str], config_dir: str | Path | None, name: str, config_path: str | None = None
+) -> DictConfig:
+    try:
+        with _config_loader(config_dir, config_path):
+            return hydra.compose(name, list(overrides))
+    except (HydraException, OmegaConfBaseException) as error:
+        raise ConfigError(explain(error, name, overrides, config_dir)) from None
 
 
 def explain(
@@ -251,11 +266,14 @@ def _checked_job_by_job(arguments: list[str], config_name: str) -> list[str]:
     """Hydra first composes a sweep without its swept groups, where a key that only they bring must be forced in."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--config-dir", "-cd")
+    parser.add_argument("--config-path", "-cp")
+    parser.add_argument("--config-name", "-cn", default=config_name)
     flags, given = parser.parse_known_args(arguments)
-    overrides = OverridesParser.create().parse_overrides([one for one in given if re.match(r"~|[^-].*=", one)])
-    is_group = [
-        any(Path(root or CONF, one.key_or_group).is_dir() for root in (CONF, flags.config_dir)) for one in overrides
-    ]
+    with _config_loader(flags.config_dir, flags.config_path) as loader:
+        overrides = OverridesParser.create(loader).parse_overrides(
+            [one for one in given if re.match(r"~|[^-].*=", one)]
+        )
+        is_group = [loader.repository.group_exists(one.key_or_group) for one in overrides]
     if not any(group and one.is_discrete_sweep() for one, group in zip(overrides, is_group, strict=True)):
         return arguments
     choices, forced = [], set()
@@ -269,7 +287,7 @@ def _checked_job_by_job(arguments: list[str], config_name: str) -> list[str]:
             forced.add(line)
     for job in product(*choices):
         try:
-            compose_unresolved(job, flags.config_dir, config_name)
+            compose_unresolved(job, flags.config_dir, flags.config_name, flags.config_path)
         except ConfigError as error:
             raise ConfigError(f"In the job {' '.join(one for one in job if one not in arguments)}: {error}") from None
     return [f"++{argument}" if argument in forced else argument for argument in arguments]

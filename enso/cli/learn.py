@@ -8,35 +8,40 @@ import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from enso.cli import flags
 from enso.errors import DataError, Interrupted, require
-from enso.files.cells import HIDDEN, symbol
-from enso.files.columns import column_names
-from enso.files.sheets import value_sheet
+from enso.files.cells import symbol
+from enso.files.fields import Known
+from enso.files.names import as_list, column_names
+from enso.files.sheets import SheetReader
+from enso.files.streams import Decoding
 from enso.files.structured import Broken
-from enso.files.tables import TableReader
 from enso.runs.folder import RunFolder
 from enso.system.machine import import_lightning
 from enso.system.signals import StopRequest
 from enso.system.writing import write_bytes, write_text
 
 log = logging.getLogger(__name__)
-_FOR_PAIRS, _ROWS_LOOKED_AT = ("task=table", "data=file", "model=relations"), 1000
+_FOR_PAIRS = ("task=table", "data=file", "model=relations")
+_DEFAULT_OUT = Path("rules.safetensors")
+_KEYS = {1: ["row"], 2: ["question", "answer"]}
+_PARTS = ("columns", "question", "answer")
 _FORMS = ("text", "json", "opb")
 
 
-def _as_file(rows: Any, path: Path) -> Path:
+def _as_file(rows: Any, path: Path, names_parts: bool) -> Path:
     """Rows in memory are written as JSON Lines, so that they are packed as a file's are. A row's line is its place."""
     if isinstance(rows, Path) or (isinstance(rows, str) and "\n" not in rows):
         return Path(rows)
     if isinstance(rows, str | bytes):
         path.write_bytes(rows.encode("utf-8-sig", "backslashreplace") if isinstance(rows, str) else rows)
         return path
-    sheet = value_sheet(rows)
+    sheet = SheetReader(Known(), Decoding(), splits_in_two=names_parts).of_value(rows)
     names = column_names(sheet.names or ())
     with path.open("w") as stream:
         for line, fields in sheet.records:
@@ -44,24 +49,19 @@ def _as_file(rows: Any, path: Path) -> Path:
                 one for one in (fields if isinstance(fields, list) else [fields]) if isinstance(one, Broken)
             ):
                 raise DataError(f"row {line}: {broken.fault}")
-            print(json.dumps(dict(zip(names, fields, strict=True)) if names else fields, default=symbol), file=stream)
+            # JSON has no tuples, so a grid and a pair of lists are told apart by their keys.
+            keys = names or (_KEYS.get(len(fields)) if any(isinstance(one, list | tuple) for one in fields) else None)
+            print(json.dumps(dict(zip(keys, fields, strict=True)) if keys else fields, default=symbol), file=stream)
     return path
 
 
 def _holds_questions(path: Path, reading: dict[str, Any]) -> bool:
-    """Whether the rows are pairs whose questions say more than some of their answers' cells."""
-    from enso.data.conversion import first_rows
+    from enso.data.sources import FileSource
 
-    columns = reading["columns"]
-    reader = TableReader(header=reading["header"], columns=[columns] if isinstance(columns, str) else columns or ())
     try:
-        pairs = [(row.question, row.answer) for row in first_rows(path, reader, _ROWS_LOOKED_AT) if row.answer]
+        return FileSource(path=path, **reading).holds_questions(path.parent)
     except (DataError, OSError):
         return False  # the run says what is wrong
-    alike = [(question, answer) for question, answer in pairs if len(question) == len(answer)]
-    changed = {asked for pair in alike for asked, held in zip(*pair, strict=True) if asked != held}
-    marks = changed - {*HIDDEN, str(reading["blank"])}
-    return 2 * len(alike) < len(pairs) or len(marks) > 1 or any(marks & {*answer} for _, answer in pairs)
 
 
 @contextmanager
@@ -75,13 +75,14 @@ def learned_run(
 ) -> Iterator[RunFolder]:
     """The finished run. Unless it is `kept_in` a folder, it lasts as long as the context.
 
-    `reading` holds the keys `blank`, `header` and `columns` of `data=file`.
+    `reading` holds `blank` and the keys of `Reading`, as `data=file` has them.
     """
     from enso.cli.compose import compose
 
     require(not (kept_in and RunFolder(kept_in).has_work()), f"{kept_in} already holds a run. Name another folder.")
     with TemporaryDirectory(prefix="enso-") as scratch, StopRequest() as stop:
-        path = _as_file(rows, Path(scratch, "examples"))
+        named = {key: value if isinstance(value := reading.get(key), str) else as_list(value) or None for key in _PARTS}
+        path, reading = _as_file(rows, Path(scratch, "examples"), any(named.values())), reading | named
         config = compose([*(_FOR_PAIRS if _holds_questions(path, reading) else ["+experiment=learn"]), *overrides])
         config["data"] |= reading | {"path": str(path), "cache_dir": None if kept_in else scratch}
         config["trainer"] |= {"enable_progress_bar": False} if is_quiet else {}
@@ -113,10 +114,10 @@ def learned_run(
 
 def add_learn_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "source", metavar="FILE|-", help="the columns question and answer; or valid rows, with . for a hidden cell"
+        "source", metavar="FILE|-", help="questions with their answers; or valid rows, with . for a hidden cell"
     )
     parser.add_argument(
-        "--out", type=Path, default=Path("rules.safetensors"), metavar="FILE", help="default: rules.safetensors"
+        "--out", type=Path, metavar="FILE", help=f"default: {_DEFAULT_OUT}, and a model that is there gets a number"
     )
     flags.add_table_flags(parser)
     flags.add_seed(parser)
@@ -128,19 +129,32 @@ def add_learn_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _keep_earlier(out: Path, content: bytes) -> None:
+    """Copies the model at `out` to the first free numbered name, unless the new one is the same."""
+    if out.exists() and (earlier := out.read_bytes()) != content:
+        names = (out.with_suffix(f".{number}{out.suffix}") for number in count(1))
+        write_bytes(kept := next(name for name in names if not os.path.lexists(name)), earlier)
+        print(f"The model that was in {out} is now in {kept}.", file=sys.stderr)
+
+
 def run_learn(options: argparse.Namespace) -> int:
     """Learn an energy from questions and their answers, or rules from valid rows."""
     from enso.engine import open_engine
 
-    out = options.out.expanduser()
+    out = (options.out or _DEFAULT_OUT).expanduser()
     require(out.suffix == ".safetensors", "--out must end in .safetensors")
     nearest = next(filter(Path.exists, out.absolute().parents))
     require(nearest.is_dir() and os.access(nearest, os.W_OK) and not out.is_dir(), f"Cannot write {out}.")
     rows = flags.standard_input() if options.source == "-" else Path(options.source)
-    reading = {"blank": options.blank, "header": options.header, "columns": options.columns or None}
+    reading = {"blank": options.blank, **flags.reading(options)}
     with learned_run(rows, reading, options.seed, options.folder) as folder:
-        write_bytes(out, folder.weights.read_bytes())
-    print(open_engine(out).verdict)
+        weights = folder.weights.read_bytes()
+    if not options.out:
+        _keep_earlier(out, weights)
+    write_bytes(out, weights)
+    print((engine := open_engine(out)).verdict)
+    if engine.verdict and engine.verdict.warning and getattr(engine.task, "names", None):
+        print("If some columns are given and others sought, name them with --question and --answer.", file=sys.stderr)
     print(f"Wrote {out}. Use it with `enso solve`, `enso check` and `enso serve`.", file=sys.stderr)
     return 0
 

@@ -1,8 +1,8 @@
 """One pass in bounded memory from a puzzle file to checked blocks of puzzles and solutions."""
 
 import logging
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -14,9 +14,11 @@ import numpy as np
 
 from enso.data.store import Blocks
 from enso.errors import DataError
-from enso.files.streams import MAX_STREAM_BYTES, files_behind, open_puzzle_file
+from enso.files.cells import HIDDEN
+from enso.files.layout import Row
+from enso.files.streams import MAX_STREAM_BYTES, Decoding, files_behind, open_puzzle_file
 from enso.files.structured import augmentation_groups
-from enso.files.tables import Row, TableReader
+from enso.files.tables import TableReader
 from enso.system.machine import progress_bar
 from enso.tasks.problem import Array
 from enso.tasks.sudoku.cells import Entry
@@ -30,6 +32,7 @@ _BLOCK_ROWS, _BLOCK_CELLS = 4096, 2**19
 _BLOCKS_IN_FLIGHT = 8
 _FAULTS_SHOWN = 10
 _LONGEST_ACCOUNT = 1000  # characters: it must fit a store's header
+_NEVER_BY_CHANCE = 50  # rows that show a symbol, if none hides it
 _NODES_TO_COUNT = 1000  # a row that has its solution is searched this far for a second
 
 
@@ -39,7 +42,7 @@ def _mend(entry: Entry, puzzle: Grids, solution: Grids, rules: Rules) -> str | N
         return entry.fault
     if entry.solution_fault:
         return f"in the solution, {entry.solution_fault}"
-    if clash := rules.describe_clash(puzzle):
+    if clash := rules.describe_clash(puzzle, entry.alphabet):
         return clash
     if entry.solution:
         return "the solution " + (
@@ -98,9 +101,28 @@ def _rows_of(
             raise DataError(f"{path}: {error}") from None
 
 
-def first_rows(path: Path, reader: TableReader, count: int) -> list[Row]:
-    with open_puzzle_file(path.expanduser(), MAX_STREAM_BYTES) as stream:
-        return list(islice(reader.read_stream(stream, MAX_STREAM_BYTES), count))
+def hold_questions(rows: Iterable[Row], blank: str | None) -> bool:
+    """Whether the rows are pairs whose questions are more than their answers with some cells hidden.
+
+    A question is only that if one mark does all the hiding, no answer holds it, and it hides any symbol.
+    """
+    marks, hidden, in_answers, shown = set[str](), set[str](), set[str](), Counter[str]()
+    for row in (row for row in rows if not row.fault):
+        if row.answer is None:
+            return False
+        for asked, held in set(zip(row.question, row.answer, strict=False)):
+            if asked == held:
+                shown[held] += 1
+            else:
+                marks.add(asked)
+                hidden.add(held)
+        in_answers.update(row.answer)
+        has_two_marks = len((marks | {blank or ""}) - {*HIDDEN}) > 1
+        if len(row.question) != len(row.answer) or has_two_marks or in_answers & {*marks - {"", blank}, *row.padding}:
+            return True
+    return any(
+        count >= _NEVER_BY_CHANCE for word, count in shown.items() if hidden and word not in {*hidden, *HIDDEN, blank}
+    )
 
 
 def survey(path: Path, offset: int, limit: int | None, task: Table, reader: TableReader) -> Table:
@@ -118,12 +140,16 @@ def convert(
     rules: Rules,
     table: Table | None = None,
     reader: TableReader | None = None,
+    encoding: str | None = None,
 ) -> Blocks:
     """Boards with `rules`, or the rows of a `table`. `notes` gets counts of the odd ones."""
     kept = skipped = ambiguous = 0
     counting: deque[Future[int]] = deque()
     titles, groups = list[int](), augmentation_groups(path)
-    read: Any = reader.read_stream if reader else partial(read_stream, side=rules.digits, skipped=titles)
+    decoding = Decoding(encoding)
+    read: Any = (
+        reader.read_stream if reader else partial(read_stream, side=rules.digits, skipped=titles, decoding=decoding)
+    )
     with (
         _rows_of(path, offset, limit, partial(read, max_bytes=MAX_STREAM_BYTES), "Packing") as rows,
         ThreadPoolExecutor(1) as pool,
@@ -144,5 +170,6 @@ def convert(
             yield puzzles, solutions, *own_groups
     if not kept:
         raise DataError(f"{path} holds no usable puzzle" + (f" after row {offset}." if offset else "."))
-    notes["account"] = reader.account()[:_LONGEST_ACCOUNT] if reader else describe_skipped(titles) * bool(titles)
+    account = reader.account() if reader else " ".join(decoding.notes + [describe_skipped(titles)] * bool(titles))
+    notes["account"] = account[:_LONGEST_ACCOUNT]
     notes |= {"skipped_rows": skipped, "ambiguous_rows": ambiguous + sum(count.result() for count in counting)}

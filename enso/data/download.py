@@ -5,19 +5,23 @@ import io
 import logging
 import shutil
 import sys
+import time
 import zipfile
 from http import HTTPStatus
 from pathlib import Path
 
 import requests
+from urllib3.exceptions import InvalidHeader
+from urllib3.util import Retry
 
 from enso.errors import DataError
 from enso.system.machine import progress_bar
 from enso.system.writing import atomic_writer, locked, remove_partial_files
+from enso.wording import describe_duration
 
 log = logging.getLogger(__name__)
 _ATTEMPTS = 3
-_TIMEOUT_SECONDS = 30
+_TIMEOUT_SECONDS, _LONGEST_PAUSE = 30, 120
 DATASET, FILE_NAME = "rohanrao/sudoku", "sudoku.csv"
 _REFUSALS = {
     401: "Kaggle rejected the credentials (401)",
@@ -50,6 +54,14 @@ def _continue_download(url: str, partial: Path, version_file: Path) -> None:
                 progress.advance(task, len(chunk))
 
 
+def _pause_after(error: requests.RequestException, attempt: int) -> float:
+    """The seconds to wait: twice as long each time, or as long as the server asks."""
+    asked = "" if error.response is None else error.response.headers.get("Retry-After", "")
+    with contextlib.suppress(InvalidHeader):
+        return max(Retry().parse_retry_after(asked), 1)
+    return 2.0 ** (attempt - 1)
+
+
 def download(url: str, target: Path, advice: str) -> Path:
     if target.exists():
         return target
@@ -64,11 +76,13 @@ def download(url: str, target: Path, advice: str) -> Path:
                 _continue_download(url, partial, version_file)
                 break
             except requests.RequestException as error:
-                if attempt == _ATTEMPTS:
-                    reason = (
-                        f"HTTP {error.response.status_code}" if error.response is not None else type(error).__name__
-                    )
+                reason = f"HTTP {error.response.status_code}" if error.response is not None else type(error).__name__
+                if (pause := _pause_after(error, attempt)) > _LONGEST_PAUSE:
+                    reason += f", and the server asks for a pause of {describe_duration(pause)}"
+                if attempt == _ATTEMPTS or pause > _LONGEST_PAUSE:
                     raise DataError(f"Could not download {url} ({reason}).\n{advice}") from error
+                log.info("The download failed (%s). Trying again in %s", reason, describe_duration(pause))
+                time.sleep(pause)
         version_file.unlink(missing_ok=True)
         partial.replace(target)
     return target

@@ -3,21 +3,21 @@
 import json
 import logging
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import partial
 from itertools import chain, islice
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 
-from enso.data.conversion import convert, survey
+from enso.data.conversion import convert, hold_questions, survey
 from enso.data.download import download, download_kaggle
 from enso.data.store import Blocks, PackedStore, building_in, cache_folder, cached_store
 from enso.errors import ConfigError, DataError, require
-from enso.files.streams import files_behind
-from enso.files.tables import TableReader
+from enso.files.streams import MAX_STREAM_BYTES, files_behind, open_puzzle_file
+from enso.files.tables import Reading, TableReader
 from enso.system.machine import tracked
 from enso.system.registry import Registry
 from enso.system.settings import Count, Seed, Whole
@@ -30,8 +30,10 @@ from enso.tasks.table import Table, TableTask
 
 log = logging.getLogger(__name__)
 _GENERATED_BLOCK = 32
-_READER_VERSION = 2  # part of the cache key of tables and arrays: raise it when a file would give other rows
+_READER_VERSION = 3  # part of the cache key of tables and arrays: raise it when a file would give other rows
 _STAMP = ("st_size", "st_mtime_ns", "st_ctime_ns")
+_Columns = tuple[str | int, ...] | str | int | None
+_Part = Literal["train", "test"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -143,7 +145,15 @@ class FileSource(Source):
     val_path: Path | None = None
     blank: str | int | None = None
     header: bool | None = None
-    columns: tuple[str | int, ...] | str | int | None = None
+    columns: _Columns = None
+    question: _Columns = None
+    answer: _Columns = None
+    encoding: str | None = None
+    part: _Part = "train"  # of a table's file that holds both
+
+    @property
+    def _reading(self) -> Reading:
+        return cast(Reading, {key: getattr(self, key) for key in Reading.__annotations__})
 
     def _fetch(self, cache: Path) -> Path:
         raise DataError("data=file needs data.path=FILE.")
@@ -153,33 +163,38 @@ class FileSource(Source):
         folder = self.path and self.path.expanduser()
         return folder / name if folder and (folder / "train").is_dir() and (folder / name).is_dir() else None
 
-    def _stamped(self, path: Path, offset: int) -> tuple[Path, dict[str, Any], list[int]]:
+    def _own_path(self, cache: Path) -> Path:
+        return self._split_of("train") or self.path or self._fetch(cache)
+
+    def _stamped(self, path: Path, offset: int, part: _Part) -> tuple[Path, dict[str, Any], list[int]]:
         if not (path := path.expanduser().resolve()).exists():
             raise DataError(f"The file {path} does not exist.")
         identity = self.identity(file=str(path), offset=offset, limit=self.limit, skip_bad_rows=self.skip_bad_rows)
-        identity |= (
-            {"reader": _READER_VERSION, "header": self.header, "columns": self.columns}
-            if isinstance(self.task, Table) or path.is_dir() or path.suffix == ".npy"
-            else {}
-        )
+        if isinstance(self.task, Table) or path.is_dir() or path.suffix in (".npy", ".xlsx") or self.encoding:
+            identity |= {"reader": _READER_VERSION, "part": part, **self._reading}
         # The change time catches an edit that kept the size and put the modification time back.
         return path, identity, [number for file in files_behind(path) for number in attrgetter(*_STAMP)(file.stat())]
 
-    def _reader(self, task: Table) -> TableReader:
-        columns = self.columns if isinstance(self.columns, tuple) else () if self.columns is None else (self.columns,)
-        return task.reader(self.header, columns, is_answering=False)
+    def _reader(self, task: Table, part: _Part) -> TableReader:
+        return replace(task.reader(is_answering=False, **self._reading), split=part)
+
+    def holds_questions(self, cache: Path) -> bool:
+        """Whether a table's rows are pairs whose questions say more than some of their answers' cells."""
+        with open_puzzle_file(self._own_path(cache).expanduser(), MAX_STREAM_BYTES) as stream:
+            rows = TableReader(**self._reading).read_stream(stream, MAX_STREAM_BYTES)
+            return hold_questions(rows, None if self.blank is None else str(self.blank))
 
     def fitted(self, cache: Path, task: Table) -> Table:
-        path, identity, stamp = self._stamped(self._split_of("train") or self.path or self._fetch(cache), self.offset)
+        path, identity, stamp = self._stamped(self._own_path(cache), self.offset, self.part)
         file = cache_folder(cache, identity | {"stamp": stamp}) / "table.json"
         if not file.exists():
             with building_in(file.parent):
                 if not file.exists():
-                    write_json(file, survey(path, self.offset, self.limit, task, self._reader(task)).spec)
+                    write_json(file, survey(path, self.offset, self.limit, task, self._reader(task, self.part)).spec)
         return cast(Table, build_task(json.loads(file.read_bytes())))
 
-    def _pack(self, path: Path, offset: int, cache: Path) -> PackedStore:
-        path, identity, stamp = self._stamped(path, offset)
+    def _pack(self, path: Path, offset: int, cache: Path, part: _Part = "test") -> PackedStore:
+        path, identity, stamp = self._stamped(path, offset, part)
         table = self.task if isinstance(self.task, Table) else None
         make = partial(
             convert,
@@ -189,7 +204,8 @@ class FileSource(Source):
             self.skip_bad_rows,
             rules=self.rules,
             table=table,
-            reader=self._reader(table) if table else None,
+            reader=self._reader(table, part) if table else None,
+            encoding=self.encoding,
         )
         store = cached_store(cache, identity, stamp, make, self.rules.digits)
         if account := store.header.get("account"):
@@ -205,7 +221,7 @@ class FileSource(Source):
         return store
 
     def open(self, cache: Path) -> PackedStore:
-        return self._pack(self._split_of("train") or self.path or self._fetch(cache), self.offset, cache)
+        return self._pack(self._own_path(cache), self.offset, cache, self.part)
 
     def open_test_set(self, cache: Path) -> PackedStore | None:
         return self._pack(path, 0, cache) if (path := self.test_path or self._split_of("test")) else None

@@ -1,44 +1,40 @@
-"""Any file or Python value as sheets of records. A record is a line's fields, and nothing is yet taken for a header."""
+"""Any file as sheets of records. A record is a line's fields, and nothing is yet taken for a header."""
 
 import csv
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from enso.errors import DataError
-from enso.files.cells import DELIMITERS, HIDDEN, Splitter, names_a_whole_row
-from enso.files.streams import MAX_DOCUMENT_BYTES, check_document_size, decode, limited_lines
+from enso.files.cells import Words
+from enso.files.fields import DELIMITERS, Field, Known, Splitter
+from enso.files.streams import MAX_DOCUMENT_BYTES, Decoding, check_document_size, limited_lines
 from enso.files.structured import (
-    Broken,
+    arrow_columns,
     binary_kind,
     is_json,
     json_values,
     load_arrays,
     padding_tokens,
-    parquet_columns,
     workbook_sheets,
 )
+from enso.files.values import Record, Sheet, of_one_split, records_sheet, value_sheet
+from enso.wording import listed
 
 _SAMPLE, MOST_TITLES = 200, 30  # lines
 _NO_DELIMITER, _END = "\x1f", "\x1e"
+_LISTS_IN_FIELDS = re.compile(r'(?m)^\[[^{}"\n]*\] *[;|\t] *[^\s]')  # which JSON never has
 _FURNITURE = re.compile(r"\s*(```\w*|sep=.|(\|? *:?-{3,}:? *\|)+( *:?-{3,}:?)?)\s*")  # Markdown's, and Excel's hint
-Record = tuple[int, Any]  # a line, and its fields or why it is `Broken`
-
-
-class Sheet(NamedTuple):
-    records: Iterator[Record]
-    separator: str = " "
-    names: Sequence[Any] | None = None  # where the format keeps them apart from the rows
-    index_names: Collection[str] = ()  # the columns that pandas marked as its index
-    padding: Collection[str] = ()  # tokens that stand for no cell
 
 
 def _parsed(lines: Iterable[str], delimiter: str, skips_spaces: bool) -> Iterator[Record]:
-    tidy = (line.strip() if delimiter == " " else line for line in lines)
+    tidy = (line.strip() if delimiter == " " or (skips_spaces and not line.strip(" ")) else line for line in lines)
     reader = csv.reader(
         (line + "\n" for line in chain(tidy, [_END])), delimiter=delimiter, skipinitialspace=skips_spaces
     )
@@ -51,73 +47,20 @@ def _parsed(lines: Iterable[str], delimiter: str, skips_spaces: bool) -> Iterato
                 break
             if len(fields) > 1 or "".join(fields).strip():
                 yield end + 1, fields
+            elif fields == [""]:  # written as `""`, which is a missing value and no empty line
+                yield end + 1, [None]
             end = reader.line_num
     raise DataError(f"line {end + 1}: a quote is not closed")
 
 
-def _text_sheet(lines: Iterator[str], cells: int, separator: str | None) -> Sheet:
-    """The delimiter is the one beside a question's or answer's column, or else the one that fits most lines."""
-    lines = ("" if _FURNITURE.fullmatch(line) else line.strip("\x1a\ufeff") for line in lines)
-    head = list(islice(lines, _SAMPLE))
-    texts = [line for line in head if line.strip()]
-    splitter = Splitter(texts, cells, separator)
-    headers = (mark for text in texts[:MOST_TITLES] for mark in DELIMITERS if _is_header_of_rows(text, mark, texts))
-    delimiter = next(headers, "" if splitter.are_lists else splitter.separator)
-    if not delimiter and not any(text.startswith('"') for text in texts):
-        return Sheet(((at, [line]) for at, line in enumerate(chain(head, lines), 1) if line.strip()))
-    skips_spaces = delimiter == " " or any(f'{delimiter} "' in text for text in texts)
-    return Sheet(_parsed(chain(head, lines), delimiter or _NO_DELIMITER, skips_spaces), delimiter)
-
-
-def _is_header_of_rows(text: str, delimiter: str, texts: Sequence[str]) -> bool:
-    is_named = delimiter in text and any(map(names_a_whole_row, text.split(delimiter)))
-    return is_named and any(delimiter in other for other in texts[-20:])
-
-
-def _plain(value: object) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else value
-
-
-def _value_sheet(values: Iterable[Record]) -> Sheet:
-    """Each value is a row: text, a list of fields, or a mapping from the columns' names."""
-    rest = ((line, _plain(value)) for line, value in values)
-    head = list(islice(rest, _SAMPLE))
-    keys = list(dict.fromkeys(key for _, value in head if isinstance(value, Mapping) for key in value))
-
-    def fields(value: Any) -> Any:
-        if isinstance(value, Broken):
-            return value
-        if not keys:
-            is_flat = isinstance(value, list | tuple) and not any(isinstance(one, list | tuple) for one in value)
-            return list(value) if is_flat else [value]
-        if not isinstance(value, Mapping) or value.keys() - keys:
-            return Broken("its keys differ from those of the first rows")
-        return [_plain(value.get(key, Broken(f"it has no {key!r}"))) for key in keys]
-
-    return Sheet(((line, fields(value)) for line, value in chain(head, rest)), names=keys or None)
-
-
-def value_sheet(rows: Any, symbols: Collection[str] = ()) -> Sheet:
-    """One row, or a list, array or DataFrame of rows, or a mapping of columns."""
-    if hasattr(rows, "itertuples"):
-        records = (list(map(_plain, row)) for row in rows.itertuples(index=False, name=None))
-        return Sheet(enumerate(records, 1), names=list(rows.columns))
-    if isinstance(rows, Mapping):
-        tables = [one for one in rows.values() if isinstance(one, list) and one and isinstance(one[0], list | dict)]
-        if rows.keys() >= {"columns", "data"}:
-            return Sheet(enumerate(rows["data"], 1), names=rows["columns"])
-        if len(tables) == 1 and (len(rows) == 1 or isinstance(tables[0][0], dict)):
-            return value_sheet(tables[0])
-        columns = [list(one.values()) if isinstance(one, Mapping) else _plain(one) for one in rows.values()]
-        if all(isinstance(one, list) and len(one) == len(columns[0]) for one in columns) and (
-            len(columns) > 2
-            or any(len(str(item)) > 1 and str(item) not in symbols for one in columns for item in one[:1])
-        ):
-            return Sheet(enumerate(map(list, zip(*columns, strict=True)), 1), names=list(rows))
-        rows = [rows]
-    items = list(map(_plain, _plain(rows)))
-    are_cells = not any(isinstance(one, Iterable) and one not in (*symbols, *HIDDEN) for one in items)
-    return _value_sheet(enumerate([items] if items and are_cells else items, 1))
+def _is_regular(lines: Words, delimiter: str) -> bool:
+    """Whether the delimiter gives nearly all records the same number of fields, and cuts no list apart."""
+    records: list[Any] = []
+    with suppress(DataError):  # the lines may end inside a field
+        records.extend(fields for _, fields in _parsed(lines, delimiter, True) if fields != [None])
+    width, count = max(Counter(map(len, records)).items(), key=lambda item: item[::-1], default=(0, 0))
+    are_whole = all(len(re.findall(r"[\[(]", one)) == len(re.findall(r"[\])]", one)) for row in records for one in row)
+    return width > 1 and count >= 0.9 * len(records) and are_whole
 
 
 def _as_number(digits: str) -> int | str:
@@ -125,26 +68,89 @@ def _as_number(digits: str) -> int | str:
     return int(digits) if len(digits) < 5 else digits
 
 
-def file_sheets(
-    stream: BinaryIO, max_bytes: int, cells: int, symbols: Collection[str], separator: str | None, remarks: list[int]
-) -> Iterator[Sheet]:
-    """`cells`, `symbols` and `separator` are what is known of the rows. `remarks` gets the lines of JSON's."""
-    if (kind := binary_kind(stream)) == "workbook":
-        yield from map(Sheet, workbook_sheets(stream))
-    elif kind == "parquet":
-        names, index, records = parquet_columns(stream)
-        yield Sheet(records, names=names, index_names=index)
-    elif kind == "array":
-        arrays = load_arrays(stream)
+@dataclass
+class SheetReader:
+    """Turns a file or a Python value into sheets."""
+
+    known: Known
+    decoding: Decoding
+    separator: str | None = None
+    split: str = "train"  # of a file that holds both `train` and `test`
+    splits_in_two: bool = False  # whether a record of two lists is a question and its answer
+
+    def _delimiter(self, head: Words) -> str:
+        """The one beside a question's or answer's name, or else the one that fits most lines."""
+        texts = [line for line in head if line.strip()]
+        for text, mark in ((text, mark) for text in texts[:MOST_TITLES] for mark in DELIMITERS):
+            if (
+                mark in text
+                and any(map(self.known.is_name, text.split(mark)))
+                and any(mark in other for other in texts[-20:])
+            ):
+                return mark
+        splitter = Splitter(texts, Field(cells=self.known.cells), self.separator)
+        found = "" if splitter.are_printed else splitter.separator
+        if len(texts) > 1 and any(
+            self.known.is_name(text.strip()) for text in texts[: min(MOST_TITLES, len(texts) - 1)]
+        ):
+            return ""  # the header of one column
+        if self.separator is not None:
+            return found
+        marks = [mark for mark in DELIMITERS if not any(mark in symbol for symbol in self.known.symbols)]
+        return next((mark for mark in (*found.strip(" "), *marks) if _is_regular(head, mark)), found)
+
+    def _of_lines(self, lines: Iterator[str]) -> Sheet:
+        lines = ("" if _FURNITURE.fullmatch(line) else line.strip("\x1a\ufeff") for line in lines)
+        head = list(islice(lines, _SAMPLE))
+        for field in self.known.question[:1] if 1 < len(head) < _SAMPLE else ():
+            is_row = field.shape and self.known.is_row(text := "\n".join(head), field.cells)
+            if is_row and Splitter([text], field).fitted([text]).shape == field.shape:
+                return Sheet(iter([(1, [text])]), names=())  # one grid, typed as a grid
+        if not (delimiter := self._delimiter(head)) and not any(line.startswith('"') for line in head):
+            return Sheet(((at, [line]) for at, line in enumerate(chain(head, lines), 1) if line.strip()))
+        skips_spaces = delimiter == " " or any(f'{delimiter} "' in line for line in head)
+        return Sheet(_parsed(chain(head, lines), delimiter or _NO_DELIMITER, skips_spaces), delimiter)
+
+    def _of_arrays(self, stream: BinaryIO) -> Sheet:
+        arrays = of_one_split(load_arrays(stream), self.split, self.decoding.notes)
         if len(arrays) == 1:
-            yield Sheet(enumerate((row.ravel().tolist() for row in np.atleast_2d(arrays[0])), 1), names=())
+            (array,) = arrays.values()
+            is_grid = array.size == self.known.cells
+            rows = (
+                [row.tolist()] if row.ndim > 1 else row.tolist()
+                for row in (array[None] if is_grid else np.atleast_2d(array))
+            )
+            return Sheet(enumerate(rows, 1), names=(), has_items=True)
+        if len({len(np.atleast_1d(array)) for array in arrays.values()}) > 1:
+            raise DataError(
+                f"the arrays differ in length: {listed([f'{name} {one.shape}' for name, one in arrays.items()])}"
+            )
+        records = ([one.tolist() for one in row] for row in zip(*map(np.atleast_1d, arrays.values()), strict=True))
+        padding = padding_tokens(getattr(stream, "name", ""))
+        return Sheet(enumerate(records, 1), names=list(arrays), padding=padding, has_items=True)
+
+    def of_value(self, value: Any) -> Sheet:
+        if isinstance(value, Mapping):
+            value = of_one_split(value, self.split, self.decoding.notes)
+        return value_sheet(value, self.known, self.splits_in_two)
+
+    def _of_json(self, document: str) -> Sheet:
+        check_document_size(document)
+        values = list(json_values(document, remarks := list[int](), _as_number))
+        self.decoding.notes += [f"Took {listed(remarks, 'line')} for remarks."] * bool(remarks)
+        if len(values) == 1 and isinstance(values[0][1], list | dict):
+            return self.of_value(values[0][1])
+        return records_sheet(values, self.known, self.splits_in_two)
+
+    def of_stream(self, stream: BinaryIO, max_bytes: int) -> Iterator[Sheet]:
+        if (kind := binary_kind(stream)) == "workbook":
+            yield from map(Sheet, workbook_sheets(stream, self.decoding.notes))
+        elif kind == "arrow":
+            names, index, records = arrow_columns(stream, self.decoding)
+            yield Sheet(records, names=names, index_names=index, has_items=True)
+        elif kind == "array":
+            yield self._of_arrays(stream)
+        elif is_json(head := (text := self.decoding.decode(stream)).read(4096)) and not _LISTS_IN_FIELDS.search(head):
+            yield self._of_json(head + text.read(MAX_DOCUMENT_BYTES))
         else:
-            pairs = ([one.ravel().tolist() for one in pair] for pair in zip(*arrays, strict=True))
-            yield Sheet(enumerate(pairs, 1), names=("question", "answer"), padding=padding_tokens(stream.name))
-    elif not is_json(head := (text := decode(stream)).read(4096)):
-        yield _text_sheet(limited_lines(head, text, max_bytes), cells, separator)
-    else:
-        check_document_size(document := head + text.read(MAX_DOCUMENT_BYTES))
-        values = list(json_values(document, remarks, _as_number))
-        is_whole = len(values) == 1 and isinstance(values[0][1], list | dict)
-        yield value_sheet(values[0][1], symbols) if is_whole else _value_sheet(values)
+            yield self._of_lines(limited_lines(head, text, max_bytes))

@@ -1,9 +1,10 @@
-"""The values in files that have a structure of their own: JSON, workbooks, Parquet and NumPy's arrays."""
+"""The values in files that have a structure of their own: JSON, workbooks, Parquet, Feather and NumPy's arrays."""
 
 import importlib
 import io
 import json
 import re
+import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from enso.errors import DataError
-from enso.files.streams import ZIP, decode, files_behind, magic
+from enso.files.streams import ZIP, Decoding, files_behind, magic, zip_kind
 
 # A line of prose, a comment or a fence. One that holds a puzzle is no remark, unless it is marked as one.
 _REMARK = r'[ \t]*(?:(?://|\#|```|~~~|/\*)[^\n]*|(?:(?![\d.]{16})[^"{}\[\]\n])*)'
@@ -20,12 +21,26 @@ _AT_THE_START = re.compile(r'\s*(\{|\[\s*([\[{"\]]|null|\d+\s*,))')
 _AFTER_REMARKS = re.compile(r'[ \t]*(\{\s*"|\[\s*[\[{"]|\[(\s*\d+\s*,){26})')
 _IS_REMARK = re.compile(_REMARK)
 _NEXT = re.compile(r"[^\s,]")
-_KINDS = {ZIP: "workbook", b"PAR1": "parquet", b"\x93NUMPY": "array"}
+_KINDS = {b"PAR1": "arrow", b"ARROW1": "arrow", b"\xff\xff\xff\xff": "arrow", b"\x93NUMPY": "array"}
+_REFUSED = {
+    (b"\xd0\xcf\x11\xe0",): "an old .xls workbook, or one with a password; save it as .xlsx with none, or as CSV",
+    (
+        b"\x80\x02",
+        b"\x80\x03",
+        b"\x80\x04\x95",
+        b"\x80\x05\x95",
+    ): "a pickle, which could run code; save it as CSV or .npz",
+    (b"\x89HDF",): "an HDF5 file; save its arrays as .npz",
+    (b"SQLite f",): "a database; export its table as CSV",
+    (b"FEA1",): "in Feather's first version; save it as Parquet",
+    (b"7z\xbc\xaf", b"Rar!\x1a"): "a 7z or RAR archive; unpack it",
+}
 
 
 class Broken(NamedTuple):
     fault: str
     shown: str = ""  # what a spreadsheet shows in such a cell
+    is_missing: bool = False  # the record lacks this key
 
 
 def _first_value(text: str) -> int:
@@ -83,9 +98,16 @@ def _library(name: str, purpose: str) -> Any:
 
 
 def binary_kind(stream: BinaryIO) -> str | None:
-    if magic(stream).startswith(b"\xd0\xcf\x11\xe0"):
-        raise DataError("the input is an old .xls workbook; save it as .xlsx or CSV")
-    return next((kind for mark, kind in _KINDS.items() if magic(stream).startswith(mark)), None)
+    """The kind of a file that is not text: "workbook", "arrow" or "array". Other known formats are refused."""
+    start = magic(stream)
+    for marks, what in _REFUSED.items():
+        if start.startswith(marks):
+            raise DataError(f"the input is {what}")
+    if not start.startswith(ZIP):
+        return next((kind for mark, kind in _KINDS.items() if start.startswith(mark)), None)
+    kind = zip_kind(zipfile.ZipFile(stream).namelist())
+    stream.seek(0)
+    return kind
 
 
 def _worksheets(stream: BinaryIO, with_values: bool) -> list[Any]:
@@ -112,11 +134,14 @@ def _cell_value(stored: Any, written: Any) -> Any:
     return "" if stored.value is None else stored.value
 
 
-def workbook_sheets(stream: BinaryIO) -> Iterator[Iterator[tuple[int, list[Any]]]]:
-    """Each sheet's rows, padded to one width. A line's number counts the rows of the earlier sheets."""
+def workbook_sheets(stream: BinaryIO, notes: list[str]) -> Iterator[Iterator[tuple[int, list[Any]]]]:
+    """Each visible sheet's rows, padded to one width. A line's number counts the rows of the earlier sheets."""
     first_line = 1
     try:
         for sheets in zip(_worksheets(stream, True), _worksheets(stream, False), strict=True):
+            if sheets[0].sheet_state != "visible":
+                notes.append(f"Left out the hidden sheet {sheets[0].title}.")
+                continue
             rows = [list(map(_cell_value, *cells)) for cells in zip(*(one.iter_rows() for one in sheets), strict=True)]
             width = max(map(len, rows), default=0)
             while rows and all(cell == "" for cell in rows[-1]):
@@ -129,40 +154,63 @@ def workbook_sheets(stream: BinaryIO) -> Iterator[Iterator[tuple[int, list[Any]]
         raise DataError(f"the workbook cannot be read: {error}") from None
 
 
-def parquet_columns(stream: BinaryIO) -> tuple[list[str], list[str], Iterator[tuple[int, list[Any]]]]:
-    """The columns' names, those that pandas marked as its index, and the rows."""
-    parquet = _library("pyarrow.parquet", "Parquet files")
+def _python_values(column: Any) -> list[Any]:
+    """Times in nanoseconds are cut to the microseconds that Python holds."""
+    arrow = _library("pyarrow", "")
+    if getattr(kind := column.type, "unit", None) == "ns":
+        coarser = arrow.time64 if arrow.types.is_time(kind) else arrow.duration
+        column = column.cast(arrow.timestamp("us", kind.tz) if hasattr(kind, "tz") else coarser("us"), safe=False)
+    return list(column.to_pylist())
+
+
+def arrow_columns(stream: BinaryIO, decoding: Decoding) -> tuple[list[str], list[str], Iterator[tuple[int, list[Any]]]]:
+    """Of a Parquet, Feather or Arrow file: the columns' names, those that pandas marked as its index, and the rows."""
+    arrow, start = _library("pyarrow", "Parquet and Feather files"), magic(stream)
+
+    def batches() -> Iterator[Any]:
+        if start.startswith(b"PAR1"):
+            yield (file := _library("pyarrow.parquet", "").ParquetFile(stream)).schema_arrow
+            yield from file.iter_batches(4096)
+        elif start.startswith(b"ARROW1"):
+            yield (file := arrow.ipc.open_file(stream)).schema
+            yield from map(file.get_batch, range(file.num_record_batches))
+        else:
+            yield (file := arrow.ipc.open_stream(stream)).schema
+            yield from file
 
     def rows() -> Iterator[Any]:
         try:
-            yield (file := parquet.ParquetFile(stream)).schema_arrow
-            for batch in file.iter_batches(4096):
-                for row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
-                    yield [decode(io.BytesIO(value)).read() if isinstance(value, bytes) else value for value in row]
-        except (OSError, _library("pyarrow", "").ArrowException) as error:
-            raise DataError(f"the Parquet file cannot be read: {error}") from None
+            yield next(parts := batches())
+            for row in (row for batch in parts for row in zip(*map(_python_values, batch.columns), strict=True)):
+                yield [decoding.decode(io.BytesIO(one)).read() if isinstance(one, bytes) else one for one in row]
+        except (OSError, arrow.ArrowException) as error:
+            raise DataError(
+                f"the {'Parquet' if start.startswith(b'PAR1') else 'Arrow'} file cannot be read: {error}"
+            ) from None
 
     schema = next(records := rows())
     index = [name for name in (schema.pandas_metadata or {}).get("index_columns", ()) if isinstance(name, str)]
     return schema.names, index, enumerate(records, 1)
 
 
-def load_arrays(stream: BinaryIO) -> list[Any]:
-    """The array and, if it is HRM's inputs, the labels from the file beside."""
+def load_arrays(stream: BinaryIO) -> dict[str, Any]:
+    """The arrays of an `.npz` by name. Or those of an `.npy` and of the labels beside it, as question and answer."""
     name = getattr(stream, "name", None)
     is_file = isinstance(name, str) and name.endswith(".npy") and Path(name).is_file()
     try:
+        if magic(stream).startswith(ZIP):
+            return dict(np.load(stream))
         arrays = [np.load(path, "r") for path in files_behind(Path(str(name)))] if is_file else [np.load(stream)]
     except (ValueError, EOFError, MemoryError) as error:
         raise DataError(f"the array cannot be read: {error}") from None
     if arrays[0].shape[:1] != arrays[-1].shape[:1]:
         raise DataError(f"there are {len(arrays[0])} inputs but {len(arrays[1])} labels")
-    return arrays
+    return dict(zip(("question", "answer"), arrays, strict=False))
 
 
 def padding_tokens(inputs: str) -> frozenset[str]:
     """Of HRM's folders: the tokens that pad an input, or mark a label as ignored."""
-    about = Path(inputs).with_name("dataset.json")
+    about = Path(str(inputs)).parent / "dataset.json"
     try:
         facts = dict(json.loads(about.read_bytes())) if about.exists() else {}
     except (ValueError, TypeError):

@@ -2,29 +2,36 @@
 
 import io
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, TypedDict
 
-from enso.files.cells import Splitter, names_a_whole_row, symbol
-from enso.files.columns import Choice, Columns, Head, are_numbered, column_names, differs, filled, without_later_headers
-from enso.files.sheets import Record, Sheet, file_sheets, value_sheet
-from enso.files.streams import MAX_DOCUMENT_BYTES, open_puzzle_file, unpacked
-from enso.files.structured import Broken
+from enso.errors import DataError, require
+from enso.files.cells import Words, filled, symbol
+from enso.files.choice import Choice, by_columns, by_content, by_roles
+from enso.files.columns import Sample, differs
+from enso.files.fields import Field, Known, Splitter
+from enso.files.header import Head, without_later_headers
+from enso.files.layout import Layout, Row
+from enso.files.names import ANSWER, QUESTION, Columns, are_numbered, column_names
+from enso.files.sheets import SheetReader
+from enso.files.streams import MAX_DOCUMENT_BYTES, Decoding, open_puzzle_file, unpacked
+from enso.files.values import Record, Sheet
 from enso.wording import counted, listed
 
 _SAMPLED_ROWS = 1000
 
 
-class Row(NamedTuple):
-    line: int
-    question: Sequence[str] = ()  # or the cells of a table that holds no pairs
-    answer: Sequence[str] | None = None
-    separator: str = ""
-    fault: str = ""
-    padding: Collection[str] = ()  # tokens that stand for no cell
+class Reading(TypedDict, total=False):
+    """What a user may say of a table. The flags, the keys of `data=file` and Python's keywords have these names."""
+
+    header: bool | None
+    columns: Columns | None
+    question: Columns | None
+    answer: Columns | None
+    encoding: str | None
 
 
 def _usual_length(rows: Sequence[Sequence[Any]]) -> int:
@@ -32,21 +39,34 @@ def _usual_length(rows: Sequence[Sequence[Any]]) -> int:
     return Counter(map(len, reversed(rows))).most_common(1)[0][0]
 
 
+def _span(fields: Sequence[Field]) -> str:
+    first, last = (one.name or f"column {one.number}" for one in (fields[0], fields[-1]))
+    return first if len(fields) == 1 else f"{first} to {last}"
+
+
 @dataclass
 class TableReader:
-    """`cells`, `symbols` and `names` are what a model knows of the rows. Without a model, the table says it."""
+    """Reads a table for a model, or with none, finds out what the table holds and keeps that in `known`."""
 
-    cells: int = 0
-    symbols: Collection[str] = ()  # in lower case
-    names: Sequence[str] = ()
+    known: Known = field(default_factory=Known)
     separator: str | None = None
-    needs_pairs: bool = False
-    is_answering: bool = False  # then a row of empty fields is a row of hidden cells
+    is_answering: bool = False  # then every row keeps its place, and one of empty fields is a row of hidden cells
+    split: str = "train"  # of a file that holds both `train` and `test`
+    wants_answers: bool = False  # then a table of one part holds answers, and not questions
     header: bool | None = None
-    columns: Sequence[str | int] = ()  # by name, or by number from 1
-    notes: list[str] = field(default_factory=list)
-    _lengths: Counter[int] = field(default_factory=Counter)
-    _empty_lines: list[int] = field(default_factory=list)
+    columns: Columns | None = None
+    question: Columns | None = None
+    answer: Columns | None = None
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        require(not (self.columns and (self.question or self.answer)), "Pass --columns, or --question and --answer.")
+        self.notes: list[str] = []
+        self._sizes, self._empty_lines, self._columns_read = Counter[tuple[int, int]](), list[int](), ""
+
+    def _sheets(self) -> SheetReader:
+        splits_in_two = bool(self.question or self.answer or self.columns)
+        return SheetReader(self.known, Decoding(self.encoding, self.notes), self.separator, self.split, splits_in_two)
 
     def read(self, rows: Any) -> Iterator[Row]:
         """A `Path`, text, one row, or a list, array or DataFrame of rows."""
@@ -57,34 +77,45 @@ class TableReader:
             content = rows.encode("utf-8-sig", "backslashreplace") if isinstance(rows, str) else rows
             yield from self.read_stream(io.BytesIO(content), MAX_DOCUMENT_BYTES)
         else:
-            yield from self._read_sheet(value_sheet(rows, self.symbols))
+            yield from self._read_sheet(self._sheets().of_value(rows))
 
     def read_stream(self, raw: BinaryIO, max_bytes: int) -> Iterator[Row]:
-        remarks: list[int] = []
         with unpacked(raw, max_bytes) as stream:
-            for sheet in file_sheets(stream, max_bytes, self.cells, self.symbols, self.separator, remarks):
+            for sheet in self._sheets().of_stream(stream, max_bytes):
                 yield from self._read_sheet(sheet)
-        self.notes += [f"Took {listed(remarks, 'line')} for remarks."] * bool(remarks)
 
     def account(self) -> str:
         """What was read, and what was left out."""
-        cells = self.cells or max(self._lengths, key=self._lengths.__getitem__, default=0)
-        named = f", {self.names[0]} to {self.names[-1]}" if self.names else ""
+        cells, answer_cells = max(self._sizes, key=self._sizes.__getitem__, default=(0, 0))
+        size, count = counted(self.known.cells or cells, "cell"), self._sizes.total()
+        read = f"Read {counted(count, 'row')} of {size}{self._columns_read}."
+        if answer_cells:
+            read = f"Read {counted(count, 'question')} of {size}, with answers of {answer_cells:,}{self._columns_read}."
         empty = [f"Passed over the empty {listed(self._empty_lines, 'line')}."] * bool(self._empty_lines)
-        read = f"Read {counted(self._lengths.total(), 'row')} of {counted(cells, 'cell')}{named}."
         return " ".join([read, *dict.fromkeys(self.notes), *empty])
 
-    def _find_header(self, head: list[Record]) -> tuple[list[str], list[Record]]:
+    def _is_name(self, word: str) -> bool:
+        return self.known.is_name(word) or word in self.known.names
+
+    def _find_header(self, head: list[Record], has_items: bool) -> tuple[list[str], list[Record]]:
         """The columns' names, if they have any, and the records beneath."""
-        rows = [list(map(symbol, fields)) if isinstance(fields, list) else [] for _, fields in head]
+        known, rows = self.known, [list(map(symbol, fields)) if isinstance(fields, list) else [] for _, fields in head]
+        if (
+            has_items
+            and not self.header
+            and (self.is_answering or len(rows[0]) < 3)
+            and not any(map(self._is_name, rows[0]))
+        ):
+            return [], head
         if is_one_column := _usual_length(rows) == 1:
-            split = Splitter([fields[0] for _, fields in head if isinstance(fields, list)], self.cells, self.separator)
+            values = [fields[0] for _, fields in head if isinstance(fields, list)]
+            split = Splitter(values[:200], Field(cells=known.cells), self.separator)
             rows = [
-                words if len(words) != 1 or names_a_whole_row(words[0]) else list(split(fields[0]))
+                words if len(words) != 1 or self._is_name(words[0]) else list(split(fields[0]))
                 for words, (_, fields) in zip(rows, head, strict=True)
             ]
-        width = self.cells if self.cells and is_one_column else _usual_length(rows)
-        place, first = Head(rows, width, self.symbols).find_header(self.cells, self.names, self.header)
+        width = known.cells if known.cells and is_one_column else _usual_length(rows)
+        place, first = Head(rows, width, known).find_header(self.header)
         if place is not None and is_one_column and self.is_answering and len(rows[place]) > 1 and not self.header:
             first, place = place, None  # a run of unseen symbols is a row, and keeps its place among the answers
         if titles := [line for at, (line, _) in enumerate(head[:first]) if at != place and any(rows[at])]:
@@ -95,81 +126,64 @@ class TableReader:
             return [], head[first:]
         line, fields = head[place]
         names = column_names(fields[fields[0] == "#" and len(fields) > width :])
-        if self.cells and not self.names and not any(map(names_a_whole_row, names)):
+        if known.cells and not known.names and not any(map(self._is_name, names)):
             self.notes.append(f"Line {line} is the header: {listed(names)}.")
         return names if is_one_column or len(filled(names)) > 1 else [], head[first:]
 
-    def _choose(self, columns: Columns) -> Choice:
-        if self.columns:
-            choice = columns.as_asked(self.columns, self.names, self.needs_pairs)
+    def _choose(self, sample: Sample) -> Choice:
+        if self.question or self.answer:
+            choice = by_roles(sample, self.question or (), self.answer or ())
         else:
-            choice = columns.choose(self.names, self.needs_pairs)
-        names = [*columns.names, *[""] * len(columns.words)]
-        own = [names[at] or str(place) for place, at in enumerate(choice.places, 1)]
-        if not (self.cells or self.names or choice.are_whole_rows or are_numbered(own)):
-            self.names = own
-        for at, column in enumerate(columns.words):
-            if at not in choice.places and (names[at] or at not in columns.empty):
-                why = (
-                    "is empty"
-                    if at in columns.empty
-                    else "differs in every row" * (at in columns.labels and differs(column))
-                )
-                self.notes.append(f"Left out the column {names[at] or at + 1}{', which ' * bool(why)}{why}.")
-        return choice
+            choice = by_columns(sample, self.columns) if self.columns else by_content(sample)
+        if self.wants_answers:
+            choice = Choice([*choice.answer] or choice.question)
+        elif not choice.question and self.known.needs_pairs:
+            answer = listed([sample.title(at) for at in choice.answer], "column")
+            raise DataError(f"there is no question, only the answer in the {answer}. If that is wrong, pass --question")
+        for at in sorted(set(range(sample.width)) - {*choice.question, *choice.answer}):
+            is_label = at in sample.labels and differs(sample.words[at])
+            why = ", which is empty" if at in sample.empty else ", which differs in every row" * is_label
+            self.notes += [f"Left out the column {sample.title(at)}{why}."] * bool(
+                sample.name(at) or at not in sample.empty
+            )
+        return choice if choice.question else Choice([*choice.answer])
+
+    def _remember(self, layout: Layout) -> None:
+        """Keeps what the first sheet shows, for the later ones and for the model."""
+        question, answer = layout.question.fields, layout.answer.fields
+        names: Words = [one.name or str(place) for place, one in enumerate(question, 1)]
+        if answer:
+            is_plain = QUESTION.fullmatch(question[0].name) and ANSWER.fullmatch(answer[0].name)
+            self._columns_read = "" if is_plain else f": {_span(question)}, and {_span(answer)}"
+        elif layout.question.are_cells:
+            names, question = self.known.names or (() if are_numbered(names) else names), []
+            self._columns_read = f", {names[0]} to {names[-1]}" if names else ""
+        else:
+            question = [replace(one, name="", number=0) for one in question]  # another file's may be an answer
+        if not (self.known.cells or self.known.headers):
+            self.known = replace(self.known, names=() if question else names, question=question, answer=answer)
 
     def _read_sheet(self, sheet: Sheet) -> Iterator[Row]:
         names, records = column_names(sheet.names or ()), sheet.records
         if sheet.names is None and (head := list(islice(records, _SAMPLED_ROWS))):
-            names, head = self._find_header(head)
-            is_like_a_row = bool(self.header) or all(name.casefold() in self.symbols for name in names)
+            names, head = self._find_header(head, sheet.has_items)
+            is_like_a_row = bool(self.header) or all(name.casefold() in self.known.symbols for name in names)
             records = without_later_headers(chain(head, records), names, is_like_a_row)
         head = list(islice(records, _SAMPLED_ROWS))
-        rows = [fields for _, fields in head if isinstance(fields, list)]
-        if not rows:
+        if not (rows := [fields for _, fields in head if isinstance(fields, list)]):
             yield from (Row(line, fault=broken.fault) for line, broken in chain(head, records))
             return
-        width = max(len(names), _usual_length(rows))
-        sample = [[*fields, *[""] * width][:width] for fields in rows]
-        columns = Columns(sample, names, sheet.index_names, self.cells, self.symbols)
-        for row in _Layout(self, sheet, columns, self._choose(columns)).rows(chain(head, records)):
-            if row.fault or any(row.question) or any(row.answer or ()) or (self.is_answering and row.question):
-                self._lengths[len(row.question)] += 1
-                yield row
+        width = max(len(names), _usual_length(rows), 1)
+        sample = Sample([[*fields, *[""] * width][:width] for fields in rows], names, sheet.index_names, self.known)
+        is_inferred = not (self.known.cells or self.columns or self.question or self.answer)
+        self._remember(layout := Layout(sheet, sample, self._choose(sample), self.separator, is_inferred))
+        for row, is_gap in layout.rows(chain(head, records)):
+            if self.is_answering:
+                is_empty = is_gap and not sheet.has_items and not (row.question and row.answer is None)
             else:
+                is_empty = is_gap or not (row.fault or any(row.question) or any(row.answer or ()))
+            if is_empty:
                 self._empty_lines.append(row.line)
-
-
-class _Layout:
-    """Turns each record into a row, once the columns are chosen."""
-
-    def __init__(self, reader: TableReader, sheet: Sheet, columns: Columns, choice: Choice) -> None:
-        self.sheet, self.places, self.width = sheet, choice.places, len(columns.words)
-        self.splitters = [
-            Splitter(columns.values[at][:200], *((0, None) if is_second else (reader.cells, reader.separator)))
-            for is_second, at in enumerate(choice.places if choice.are_whole_rows else ())
-        ]
-        is_inferred = not (reader.cells or reader.columns or choice.are_whole_rows)
-        self.stay_empty = [at for at in columns.empty - {*choice.places} if is_inferred or at >= len(columns.names)]
-        self.shortest = 1 + max([*choice.places, *(at for at, own in enumerate(columns.words) if all(own))])
-
-    def _fault(self, fields: Any) -> str:
-        if isinstance(fields, Broken):
-            return fields.fault
-        if len(fields) < self.shortest or any(map(symbol, fields[self.width :])):
-            unit = "cells" if self.width == len(self.places) and not self.splitters else "columns"
-            return f"the row has {len(fields)} {unit}, not {self.width}"
-        for at in (at for at in self.stay_empty if at < len(fields) and symbol(fields[at])):
-            return f"column {at + 1} holds {symbol(fields[at])[:30]!r}, and is empty in the first rows; see --columns"
-        return next((fields[at].fault for at in self.places if isinstance(fields[at], Broken)), "")
-
-    def rows(self, records: Iterator[Record]) -> Iterator[Row]:
-        for line, fields in records:
-            if fault := self._fault(fields):
-                is_empty = isinstance(fields, list) and not any(map(symbol, fields))
-                yield Row(line, fault=fault * (not is_empty))
-            elif self.splitters:
-                question, *answer = (split(fields[at]) for split, at in zip(self.splitters, self.places, strict=True))
-                yield Row(line, question, next(iter(answer), None), self.splitters[0].separator, "", self.sheet.padding)
             else:
-                yield Row(line, [symbol(fields[at]) for at in self.places], None, self.sheet.separator)
+                self._sizes[len(row.question), len(row.answer or ())] += 1
+                yield row

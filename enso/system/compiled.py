@@ -13,7 +13,7 @@ from typing import Any
 
 from numba import njit
 from numba.core import event
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.extending import intrinsic
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,8 @@ class _Notice(event.Listener):
     is_given = False
 
     def on_start(self, started: Any) -> None:
-        if not self.is_given and started.data["dispatcher"].py_func.__module__.startswith("enso."):
+        module = started.data["dispatcher"].py_func.__module__ or ""  # a jitclass's constructor has none
+        if not self.is_given and module.startswith("enso."):
             self.is_given = True
             log.info("Compiling the solver for this machine. That happens once, and can take half a minute.")
 
@@ -53,12 +54,27 @@ def _source_digest(module: str) -> str:
     return hashlib.sha256(b"".join(_imports_and_digest(name)[1] for name in reached)).hexdigest()
 
 
+class _SignedFile(IndexDataCacheFile):
+    """Stores with the code what it was compiled from.
+
+    numba writes its index first and reuses the data's file, so after a failed write the index points at old code.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        with suppress(OSError):  # the code is compiled, and will only be compiled again
+            super().save(key, ((self._version, self._source_stamp, key), data))
+
+    def load(self, key: Any) -> Any:
+        origin, data, *_ = super().load(key) or (None, None)
+        return data if origin == (self._version, self._source_stamp, key) else None
+
+
 class _Cache(FunctionCache):
     """numba's own looks only at the function's file, and fails for good on a file that was cut short."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file._source_stamp = _source_digest(function.__module__)
+        self._cache_file = _SignedFile(self._cache_path, self._impl.filename_base, _source_digest(function.__module__))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:

@@ -82,6 +82,14 @@ def as_text_cell(text: str) -> str:
     return "'" * (_is_formula(first.rstrip(";")) or text.startswith(("\t", "\r"))) + first + "".join(parts)
 
 
+def from_text_cell(cell: str) -> str:
+    """Takes off the quotes that `as_text_cell` added."""
+    if "'" not in cell:
+        return cell
+    text = re.sub(r"""(?:^|(?<=[;\t\r\n]))'(?=[ "]*[-=+@]|[\t\r])""", "", cell)
+    return text if as_text_cell(text) == cell else cell
+
+
 @contextmanager
 def locked(path: Path, timeout: float = -1) -> Iterator[None]:
     """A lock that a killed holder never leaves behind. Past `timeout` seconds of waiting, it raises `TimeoutError`."""

@@ -121,7 +121,7 @@ class Puzzle(Square):
     @property
     def alphabet(self) -> str | None:
         """The file's own, where that is not Enso's."""
-        return getattr(self.entry and self.entry.puzzle, "alphabet", None)
+        return self.entry.alphabet if self.entry else None
 
     def label(self, digit: int) -> str:
         return (self.alphabet or SYMBOLS[1:])[digit - 1] if digit else "."
@@ -158,7 +158,7 @@ class GridTask(TableTask):
         return Record(entry.line, puzzle, entry.fault)
 
     def _checked_record(self, entry: Entry) -> Record:
-        fault = entry.fault or self.rules.describe_clash(from_text(entry.puzzle))
+        fault = entry.fault or self.rules.describe_clash(from_text(entry.puzzle), entry.alphabet)
         return Record(entry.line, fault=fault) if fault else self.to_record(entry)
 
     def read(self, text: str) -> Iterator[Record]:

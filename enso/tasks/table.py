@@ -4,17 +4,20 @@ import logging
 import math
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self, Unpack, cast
 
 import numpy as np
 
 from enso.errors import DataError, require
+from enso.files.arrays import grid_columns
 from enso.files.cells import HIDDEN, symbol
-from enso.files.tables import Row, TableReader
-from enso.system.settings import Whole
+from enso.files.fields import Field, Known
+from enso.files.layout import Row
+from enso.files.tables import Reading, TableReader
+from enso.system.settings import Whole, build
 from enso.tasks.base import TASKS, Instance, Record, Sketch, Task
 from enso.tasks.problem import Array, Flags
 from enso.tasks.sudoku.rules import Grids, Rules
@@ -25,6 +28,7 @@ _TYPOGRAPHIC, _RARE = str.maketrans("–—\u2212\u2018\u2019", "---''"), 5
 MAX_CELLS = MAX_SYMBOLS = 4096
 _MOST_HUES, _LONGEST_LINE = 12, 24
 _MOST_GRIDS = 4
+_FIELDS = ("question_fields", "answer_fields")
 
 
 @dataclass(frozen=True)
@@ -124,6 +128,16 @@ def drawn_parts(length: int, cells: int, columns: int) -> list[tuple[int, int, i
     return [(cells * grid, cells, columns) for grid in range(grids)] + rest
 
 
+def cell_names(fields: Sequence[Field]) -> list[str]:
+    """The columns' names, if each cell has a named column of its own."""
+    return [one.name for one in fields] if all(one.name and one.cells == 1 for one in fields) else []
+
+
+def _sized(fields: Sequence[Field], cells: int) -> tuple[Field, ...]:
+    """A lone field has the size that all rows showed, and not just the first."""
+    return (replace(fields[0], cells=cells),) if len(fields) == 1 else tuple(fields)
+
+
 @TASKS.register("table")
 @dataclass(frozen=True)
 class Table(TableTask):
@@ -137,6 +151,8 @@ class Table(TableTask):
     columns: Whole = 0  # of a picture
     names: tuple[str, ...] = ()  # of the cells
     padding: tuple[str, ...] = ()  # tokens that stand for no cell, where the training rows had any
+    question_fields: tuple[Field, ...] = ()  # the columns that training read
+    answer_fields: tuple[Field, ...] = ()
 
     has_questions: ClassVar[bool] = True
     check: ClassVar[Any] = None  # a subclass's `check(question, answer)` says what is right, whatever the label
@@ -146,7 +162,11 @@ class Table(TableTask):
 
     @property
     def spec(self) -> dict[str, Any]:
-        return {key: value for key, value in super().spec.items() if value or key != "padding"}
+        """Keys that earlier releases lacked are left out while they are empty, so that their runs go on."""
+        spec = {key: value for key, value in super().spec.items() if value or key not in ("padding", *_FIELDS)}
+        for key in spec.keys() & _FIELDS:
+            spec[key] = [{name: value for name, value in field.items() if value} for field in spec[key]]
+        return spec
 
     @cached_property
     def rules(self) -> Rules:
@@ -156,9 +176,16 @@ class Table(TableTask):
         require(str(blank) not in self.symbols or blank is None, f"--blank {blank} is one of this model's symbols.")
         return self if blank is None else replace(self, blank=str(blank))
 
+    def with_checker(self, spec: Mapping[str, Any]) -> "Table":
+        """This table, judged by the `check` of the registered task that `spec` names. It holds that task's settings."""
+        values = self.spec | dict(spec)
+        kind = TASKS.find(name := values.pop("name"), "task.name")
+        require(issubclass(kind, Table) and kind.check, f"task.name={name} is no table with a `check`.")
+        return build(kind if self.has_questions else type(kind.__name__, (kind, type(self)), {}), values, "task")
+
     @property
     def cell_names(self) -> Sequence[int | str]:
-        return self.names or range(1, self.rules.cells + 1)
+        return self.names or cell_names(self.answer_fields) or range(1, self.rules.cells + 1)
 
     def broken(self, line: int, cells: Iterable[Any], why: str = "") -> Check:
         names = tuple(self.cell_names[cell] for cell in cells)
@@ -208,7 +235,7 @@ class Table(TableTask):
     def _parts(self, row: Row) -> tuple[Sequence[str], Sequence[str]]:
         if row.answer is None:
             raise DataError(
-                f"line {row.line}: there is no answer. task=table needs a header with the columns question and answer. "
+                f"line {row.line}: there is no answer. Name the columns with data.question and data.answer. "
                 "To learn the rules from examples alone, use `enso learn`."
             )
         return row.question, row.answer
@@ -254,21 +281,35 @@ class Table(TableTask):
             key=lambda word: (len(word) if word.isdigit() else math.inf, word),
         )
         sized = replace(self, question_cells=sizes[0], answer_cells=sizes[1], padding=tuple(sorted(found & {*padding})))
-        return replace(sized, symbols=self.symbols or tuple(symbols), names=tuple(reader.names))
+        question_fields, answer_fields = map(_sized, (reader.known.question, reader.known.answer), sizes)
+        answers = answer_fields or question_fields
+        return replace(
+            sized,
+            symbols=self.symbols or tuple(symbols),
+            names=tuple(reader.known.names),
+            columns=self.columns or (grid_columns(answers[0].shape) if len(answers) == 1 else 0),
+            question_fields=question_fields,
+            answer_fields=answer_fields,
+        )
 
     def _alphabet(self, in_questions: set[str], in_answers: set[str]) -> set[str]:
         """A mark that stands in answers, such as a maze's dot, hides nothing."""
         return (in_questions - {*HIDDEN, self.blank or ""}) | (in_answers - {""})
 
-    def reader(
-        self, header: bool | None = None, columns: Sequence[str | int] = (), is_answering: bool = True
-    ) -> TableReader:
+    def reader(self, is_answering: bool = True, **reading: Unpack[Reading]) -> TableReader:
         """It knows as much of the rows as this task does."""
-        known = frozenset(word.casefold() for word in self._numbers if self.symbols and word not in HIDDEN)
-        separator = None if is_answering else self.separator
-        return TableReader(
-            self.question_cells, known, self.names, separator, self.has_questions, is_answering, header, columns
-        )
+        symbols = frozenset(word.casefold() for word in self._numbers if self.symbols and word not in HIDDEN)
+        fields = self.question_fields, self.answer_fields
+        known = Known(self.question_cells, self.answer_cells, symbols, self.names, *fields, self.has_questions)
+        if is_answering:
+            return TableReader(known, is_answering=True, split="test", **reading)
+        return TableReader(known, self.separator, **reading)
+
+    def answer_reader(self) -> TableReader:
+        """A reader that gives each answer as the row, from pairs or from answers alone."""
+        reader = self.reader()
+        known = replace(reader.known, cells=self.answer_cells, question=self.answer_fields, answer=())
+        return replace(reader, known=known, wants_answers=True)
 
     def _is_ignored(self, row: Row) -> list[bool]:
         """By the row's label, or where it has none, by the padding of its question."""

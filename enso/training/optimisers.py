@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
-from enso.training.settings import OptimSettings, TrainerSettings
+from enso.training.settings import OptimSettings, TrainerSettings, limited
 
 _FINAL_SHARE = 0.02  # of the peak rate, where the trapezoid ends
 _SMALLEST_MATRIX = 8
@@ -26,7 +26,9 @@ class Schedule:
     def plan(cls, optim: OptimSettings, trainer: TrainerSettings, batch_size: int, puzzles: int) -> "Schedule":
         per_epoch = trainer.steps_per_epoch or max(1, puzzles // batch_size)
         total = trainer.max_steps or trainer.max_epochs * per_epoch
-        return cls(optim, batch_size, total, per_epoch, min(total, trainer.val_check_interval or per_epoch))
+        interval = trainer.val_check_interval or per_epoch
+        interval = interval if isinstance(interval, int) else limited(per_epoch, interval)
+        return cls(optim, batch_size, total, per_epoch, min(total, interval))
 
     def epoch(self, step: int) -> float:
         return step / self.steps_per_epoch

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Annotated, Any, Literal
 
-from annotated_types import Ge
+from annotated_types import Ge, Gt, Le
 from lightning import Trainer
 from torch import Tensor
 
@@ -98,7 +98,7 @@ class TrainerSettings(HardwareSettings):
     max_epochs: Count = 1
     steps_per_epoch: Count | None = None
     max_steps: Count | None = None
-    val_check_interval: Count | None = None
+    val_check_interval: Count | Annotated[float, Gt(0), Le(1)] | None = None  # updates, or a share of an epoch
     log_every_n_steps: Count = 20
     checkpoint_every_n_steps: Count = 200
     keep_best: Count = 3

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import fields
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import numpy as np
 from flask import Flask, Response, abort, render_template, request
@@ -16,13 +16,13 @@ from enso.engine import DEFAULT_STEPS, NO_STEP_LIMIT
 from enso.errors import DataError
 from enso.samplers.answers import Floats, Moment
 from enso.system.settings import build
-from enso.tasks.base import Instance, Task
+from enso.tasks.base import Instance, Record, Task
 from enso.tasks.detection import task_named
 from enso.tasks.grid import SUDOKU, GridTask, Puzzle, Sudoku
-from enso.tasks.problem import Array
+from enso.tasks.sudoku.cells import Entry, spelled
 from enso.tasks.sudoku.generator import DIFFICULTIES, Difficulty, generate_one
 from enso.tasks.sudoku.reader import read_text
-from enso.tasks.sudoku.rules import SYMBOLS, from_text, to_text
+from enso.tasks.sudoku.rules import SYMBOLS, to_text
 from enso.tasks.table import TableTask
 from enso.web import Frame, Streams, guard
 
@@ -87,7 +87,7 @@ def chain_frames(instance: Instance, moments: Iterator[Moment], advice: str = ""
         if not any(sketch.is_faulty) and instance.obeys_rules(answer):
             break
     last = {"status": "solved" if instance.obeys_rules(answer) else "unsolved", "step": now.step, "advice": advice}
-    yield last | {"grid": instance.line(answer) if is_board else sketch.labels}
+    yield last | {"grid": instance.line(answer).upper() if is_board else sketch.labels}
 
 
 def trained_on(model: Solver) -> Difficulty | None:
@@ -124,10 +124,11 @@ class _OfTask(BaseModel, strict=True):
 
 class _Puzzle(_OfTask):
     puzzle: str
+    alphabet: str | None = None  # of a board that the page holds, whose `puzzle` is then a character for each cell
 
 
 class _Pasted(_Puzzle):
-    takes_part: bool = False
+    part_in: str | None = None  # the board's alphabet, if a few of its cells will do
     spliced: str = ""
 
 
@@ -158,15 +159,26 @@ def _read_instance(task: Task, text: str) -> Instance:
     return records[0].instance
 
 
-def _read_board(task: GridTask, text: str, has_one_solution: bool = False) -> Array:
-    if len(entries := read_text(text, task.rules.digits)) != 1:
+def _read_board(task: GridTask, text: str, alphabet: str | None) -> Puzzle:
+    """Only text that a user gave has its alphabet guessed."""
+    if alphabet is not None:
+        if (
+            len(text) != task.rules.cells
+            or not len({*alphabet} - {"."}) == len(alphabet) == task.rules.digits
+            or {*text} - {*alphabet, "."}
+        ):
+            raise DataError("the board does not fit its task")
+        entries = [
+            Entry(1, spelled(text.translate(str.maketrans("." + alphabet, SYMBOLS[: len(alphabet) + 1])), alphabet))
+        ]
+    elif len(entries := read_text(text, task.rules.digits)) != 1:
         raise DataError(f"expected one puzzle, and found {len(entries)}")
-    if fault := why_invalid(task.to_record(entries[0])) if has_one_solution else entries[0].fault:
-        raise DataError(fault)
-    return from_text(entries[0].puzzle)
+    if not isinstance(puzzle := task.to_record(entries[0]).instance, Puzzle):
+        raise DataError(entries[0].fault)
+    return puzzle
 
 
-def _read_part(task: GridTask, text: str) -> list[list[str]] | None:
+def _read_part(task: GridTask, text: str, alphabet: str) -> list[list[str]] | None:
     """A few cells, or a few rows of them, with "." for a blank. None for more than that, or for other text."""
     rows = [
         [cell.strip().upper() for cell in re.split("[\t,;]", line)]
@@ -174,9 +186,11 @@ def _read_part(task: GridTask, text: str) -> list[list[str]] | None:
         else list("".join(line.upper().split()))
         for line in text.strip("\r\n").splitlines()
     ]
-    cells, known = [cell for row in rows for cell in row], {*SYMBOLS[1 : task.rules.digits + 1], *_BLANKS}
+    cells, known = [cell for row in rows for cell in row], {*alphabet, *_BLANKS}
     fits = 0 < len(cells) <= task.rules.cells // 2 and (len(rows) == 1 or max(map(len, rows)) <= task.rules.digits)
-    return [["." if cell in _BLANKS else cell for cell in row] for row in rows] if fits and {*cells} <= known else None
+    return (
+        [[cell if cell in {*alphabet} else "." for cell in row] for row in rows] if fits and {*cells} <= known else None
+    )
 
 
 def _takes(model: Solver, task: Task) -> bool:
@@ -243,22 +257,26 @@ def create_app(
             level=levels[0] if AS_TRAINED in levels else "hard",
         )
 
-    def described(task: Task, text: str) -> dict[str, Any]:
+    def described(task: Task, text: str, alphabet: str | None = None) -> dict[str, Any]:
         if not isinstance(task, GridTask):
             instance = _read_instance(task, text)
             return {"puzzle": text, "board": describe_board(instance), "notes": list(instance.notes)}
-        puzzle = _read_board(task, text)
-        return {"puzzle": to_text(puzzle), "clashes": task.rules.clashing_cells(puzzle).nonzero()[0].tolist()}
+        puzzle = _read_board(task, text, alphabet)
+        return {
+            "puzzle": puzzle.line(puzzle.clues.tolist()).upper(),
+            "alphabet": puzzle.line(list(range(1, puzzle.side + 1))).upper(),
+            "clashes": task.rules.clashing_cells(puzzle.clues.astype(np.uint8)).nonzero()[0].tolist(),
+        }
 
     @app.post("/api/read")
     def read() -> dict[str, Any]:
-        """With `takes_part`, a few cells will do. `spliced` is the text box as a paste would leave it."""
+        """`spliced` is the text box as a paste would leave it."""
         asked = _Pasted.model_validate(request.json)
         task = task_of(asked)[1]
-        if asked.takes_part and isinstance(task, GridTask) and (part := _read_part(task, asked.puzzle)):
+        if asked.part_in and isinstance(task, GridTask) and (part := _read_part(task, asked.puzzle, asked.part_in)):
             return {"part": part}
         try:
-            return described(task, asked.puzzle) | {"text": asked.puzzle}
+            return described(task, asked.puzzle, asked.alphabet) | {"text": asked.puzzle}
         except DataError:
             with suppress(DataError):
                 return described(task, asked.spliced) | {"text": asked.spliced}
@@ -279,15 +297,14 @@ def create_app(
             abort(400, "That model does not take this task.")
         if asked.steps > _most_steps(model):
             abort(400, f"The step budget is at most {_most_steps(model):,}.")
-        board = described(task, asked.puzzle)
-        if not isinstance(task, GridTask):
-            instance = _read_instance(task, asked.puzzle)
-        elif board["clashes"]:
-            clash = task.rules.describe_clash(from_text(board["puzzle"]))
-            return {"error": f"Check the puzzle: {clash}.", "clashes": board["clashes"]}, 422
+        if isinstance(task, GridTask):
+            model, instance = model.for_task(task), cast(Instance, _read_board(task, asked.puzzle, asked.alphabet))
+            if fault := why_invalid(Record(1, instance)):
+                if clashes := described(task, asked.puzzle, asked.alphabet)["clashes"]:
+                    return {"error": f"Check the puzzle: {fault}.", "clashes": clashes}, 422
+                raise DataError(fault)
         else:
-            model = model.for_task(task)
-            instance = task.instance(_read_board(task, asked.puzzle, has_one_solution=True))
+            describe_board(instance := _read_instance(task, asked.puzzle))  # which refuses one too large to draw
         moments = model.trace(instance, steps=asked.steps, seed=asked.seed, noise=asked.noise, detail=_DETAIL)
         advice = (
             "Try again, or raise the budget."

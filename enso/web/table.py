@@ -10,9 +10,9 @@ from pydantic import BaseModel, Field
 from enso.api import Solver
 from enso.engine import DEFAULT_STEPS, NO_STEP_LIMIT
 from enso.errors import ConfigError, DataError, require
-from enso.files.tables import Row
+from enso.files.layout import Row
 from enso.tasks.base import Record
-from enso.tasks.table import Question, Table, drawn_parts
+from enso.tasks.table import Question, Table, cell_names, drawn_parts
 from enso.web import Frame, Streams, guard
 from enso.wording import counted
 
@@ -35,7 +35,7 @@ class _Asked(BaseModel, strict=True):
 def _parts(task: Table, cells: int) -> list[dict[str, Any]]:
     """How a row is drawn: as grids of the answer's shape where it fills them, and else as cells with captions."""
     size, side = task.answer_cells, math.isqrt(task.answer_cells)
-    columns = task.columns or side * (side**2 == size and not task.names)
+    columns = task.columns or side * (side**2 == size and not (task.names or cell_names(task.answer_fields)))
     return [dict(zip(("first", "count", "columns"), one, strict=True)) for one in drawn_parts(cells, size, columns)]
 
 
@@ -86,7 +86,8 @@ def create_table_app(model: Solver, name: str, hosts: set[str] | None = None, bl
 
     @app.get("/")
     def page() -> str:
-        table = {"names": task.names, "symbols": task.symbols, "blank": task.words([0])[0]}
+        names = {"names": task.names or cell_names(task.answer_fields), "askedNames": cell_names(task.question_fields)}
+        table = names | {"symbols": task.symbols, "blank": task.words([0])[0]}
         layout = {"question": _parts(task, task.question_cells), "answer": _parts(task, task.answer_cells)}
         return render_template(
             "table.html",

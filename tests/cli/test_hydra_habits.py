@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+import enso
 from enso.losses.objective import LOSS_TERMS, find_term
 from enso.runs.folder import read_curves
 from enso.training.module import EnsoModule
@@ -136,3 +137,9 @@ def test_stopped_early_and_then_in_its_test_it_goes_on_with_the_test(monkeypatch
     train_until_signal(monkeypatch, 4, *HERE, *STOPS_EARLY, hook=(EnsoModule, "on_test_epoch_start"))
     train(*HERE, *STOPS_EARLY).succeeded()
     assert (checkpoint("run")["global_step"], figures("run")["test/puzzles"]) == (4, 5)
+
+
+@pytest.mark.parametrize(("interval", "updates"), [("1.0", 6), ("0.5", 3), ("1", 1), ("4", 4)])
+def test_a_fractional_validation_interval_is_a_share_of_an_epoch(interval, updates):
+    module, _ = enso.build(*TINY, "trainer.steps_per_epoch=6", f"trainer.val_check_interval={interval}")
+    assert module.schedule.validate_every == updates

@@ -92,3 +92,14 @@ def test_a_sweep_over_experiments_is_checked_against_each_jobs_own_config():
         train("-m", "+experiment=mini4,mini6", "model.heads=2", *small, "hydra.sweep.dir=sweep")
     models = [yaml.safe_load(Path(f"sweep/{job}/config.yaml").read_text())["model"] for job in "01"]
     assert [(model["width"], model["heads"]) for model in models] == [(48, 2), (128, 2)]
+
+
+def test_a_glob_over_a_group_and_a_config_of_ones_own():
+    Path("own").mkdir()
+    Path("own/mine.yaml").write_text("defaults: [train, _self_]\ntrainer:\n  limit_val_batches: 1\n")
+    own = ["--config-dir", "own", "--config-name", "mine", "trainer.limit_val_batches=2"]
+    with mock.patch.object(sweep, "_run_process", return_value=1):
+        train("-m", *own, *TINY, "model=glob(jepa*)", "solver.step_size=0.5", "hydra.sweep.dir=grid")
+    configs = [yaml.safe_load(path.read_text()) for path in sorted(Path("grid").glob("*/config.yaml"))]
+    assert [one["model"]["width"] for one in configs] == [256, 512, 32]
+    assert {(one["trainer"]["limit_val_batches"], one["solver"]["step_size"]) for one in configs} == {(2, 0.5)}

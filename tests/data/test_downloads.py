@@ -5,6 +5,7 @@ import json
 import zipfile
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
+from types import SimpleNamespace
 from typing import ClassVar
 
 import pytest
@@ -88,7 +89,27 @@ def test_with_no_credentials_the_ways_out_are_listed(kaggle):
     assert len(train(*ON_KAGGLE).failed_with("credentials", "sudoku.csv").err.splitlines()) < 8
 
 
-def test_a_download_continues_where_it_was_cut():
+@pytest.fixture
+def pauses(monkeypatch):
+    monkeypatch.setattr("enso.data.download.time", SimpleNamespace(sleep=(slept := []).append))
+    return slept
+
+
+@pytest.mark.parametrize(("asked", "expected"), [(None, [1, 2]), ("7", [7, 7]), ("soon", [1, 2]), ("3600", [])])
+def test_a_download_pauses_as_long_as_the_server_asks_or_gives_up_at_once(asked, expected, pauses):
+    class Busy(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(429)
+            if asked:
+                self.send_header("Retry-After", asked)
+            self.end_headers()
+
+    with serving(Busy) as address, pytest.raises(DataError, match="HTTP 429" + ".*60 min" * (asked == "3600")):
+        download(f"{address}/big", Path("big"), "")
+    assert pauses == expected
+
+
+def test_a_download_continues_where_it_was_cut(pauses):
     class Cut(Files):
         files: ClassVar = {"big": bytes(range(256)) * 4096}
         starts: ClassVar = []

@@ -3,6 +3,10 @@
 import gzip
 import io
 import json
+import pickle
+import subprocess
+import sys
+import tarfile
 import zipfile
 from itertools import permutations
 from pathlib import Path
@@ -14,7 +18,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from enso.errors import DataError
+from enso.errors import ConfigError, DataError
 from enso.files.tables import TableReader
 from enso.methods.relations.task import Examples
 
@@ -30,7 +34,7 @@ def text(rows, between=","):
 
 def read(source, reader=None, **known):
     reader = reader or TableReader(**known)
-    return [row.fault or list(row.question) for row in reader.read(source)], list(reader.names)
+    return [row.fault or list(row.question) for row in reader.read(source)], list(reader.known.names)
 
 
 def workbook(*sheets):
@@ -46,6 +50,14 @@ def workbook(*sheets):
 def zipped(content):
     with zipfile.ZipFile(saved := io.BytesIO(), "w") as archive:
         archive.writestr("table", content)
+    return saved.getvalue()
+
+
+def tarred(*contents):
+    with tarfile.open(fileobj=(saved := io.BytesIO()), mode="w:gz") as archive:
+        for at, content in enumerate([b"Mine", *contents]):
+            (member := tarfile.TarInfo(f"in/table{at}" if at else "in/README")).size = len(content)
+            archive.addfile(member, io.BytesIO(content))
     return saved.getvalue()
 
 
@@ -73,6 +85,7 @@ WRITERS = {
     "json by columns": lambda frame: frame.to_json().encode(),
     "json lines": lambda frame: frame.to_json(orient="records", lines=True).encode(),
     "parquet": lambda frame: frame.set_axis(range(7, 7 + 3 * len(frame), 3)).iloc[np.arange(len(frame))].to_parquet(),
+    "feather": lambda frame: saved_by(frame.to_feather),
     "workbook": lambda frame: saved_by(frame.to_excel),
     "two sheets": lambda frame: workbook(
         *([["Part"], [], list(frame), *part.to_numpy(object).tolist()] for part in (frame[:30], frame[30:]))
@@ -86,7 +99,7 @@ WRITERS = {
     st.sampled_from(list(WRITERS)),
     st.sampled_from([str, int, float]),
     st.dictionaries(st.sampled_from(list(LABELS)), st.integers(0, 5), max_size=3),
-    st.sampled_from([None, gzip.compress, zipped]),
+    st.sampled_from([None, gzip.compress, zipped, tarred]),
 )
 def test_one_table_written_in_many_ways_is_always_read_the_same(writer, kind, labels, compress):
     rows = ROTAS if kind is str else DIGITS
@@ -222,3 +235,46 @@ def test_a_rare_spelling_is_the_common_symbol_and_two_common_ones_stay_apart():
 def test_columns_of_lists_are_read_for_a_model():
     columns = {"question": [row[::-1] for row in ROTAS[:3]], "answer": ROTAS[:3]}
     assert [list(row.answer) for row in MODEL.reader().read(json.dumps(columns))] == ROTAS[:3]
+
+
+def test_a_guessed_encoding_is_named_and_can_be_overruled():
+    rota = [list(row) for row in permutations("○×△")] * 9
+    read(saved := text([DAYS[:3], *rota]).encode("shift_jis"), reader := TableReader())
+    assert "Guessed the encoding gbk" in reader.account()
+    assert read(saved, reader := TableReader(encoding="shift_jis"))[0] == rota and "Guessed" not in reader.account()
+    with pytest.raises(ConfigError, match="no encoding 'rot13'"):
+        read(saved, encoding="rot13")
+
+
+def test_a_hidden_sheet_is_left_out():
+    book = openpyxl.load_workbook(io.BytesIO(workbook([DAYS, *ROTAS], [DAYS, ["Bo"] * 5])))
+    book.worksheets[1].sheet_state = "hidden"
+    assert read(saved_by(book.save), reader := TableReader()) == (ROTAS, DAYS)
+    assert "Left out the hidden sheet Sheet1." in reader.account()
+
+
+def test_float32_is_the_number_that_was_meant_and_nanoseconds_need_no_pandas():
+    frame = pandas.DataFrame(np.array(DIGITS, np.float32) / np.float32(10), columns=DAYS)
+    tenths = [[f"0.{digit}" for digit in row] for row in DIGITS]
+    assert read(frame)[0] == read(saved_by(lambda file: np.save(file, frame.to_numpy())))[0] == tenths
+    frame["when"] = pandas.to_datetime(10**18 + 1001 + 10**9 * np.arange(60), unit="ns")
+    frame.to_parquet("t.parquet")
+    Path("bare.py").write_text(
+        "import sys, pathlib; sys.modules['pandas'] = None; from enso.files.tables import TableReader\n"
+        "print([row.question for row in TableReader().read(pathlib.Path('t.parquet'))])"
+    )
+    assert subprocess.check_output([sys.executable, "bare.py"], text=True).strip() == str(tenths)
+
+
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [
+        (tarred(*[text(ROTAS).encode()] * 2), "tar file holds 2 files"),
+        (pickle.dumps(ROTAS), "a pickle"),
+        (b"\xd0\xcf\x11\xe0" + bytes(99), "one with a password"),
+    ],
+    ids=range(3),
+)
+def test_a_binary_file_that_is_not_read_is_named(saved, cause):
+    with pytest.raises(DataError, match=cause):
+        read(saved)

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import enso
 from enso.api import why_invalid
 from enso.errors import DataError
+from enso.files.streams import Decoding
 from enso.methods.general.layout import reduce_problem
 from enso.report.trajectory import draw_sketch
 from enso.tasks.base import build_task
@@ -39,7 +40,7 @@ def pigeons(birds, holes):
 
 
 def read(text, name="", task=None, colours=4, encoding="utf-8"):
-    return read_problems(text.encode(encoding), name, task, colours, [])[1]
+    return read_problems(text.encode(encoding), name, task, colours, [], Decoding())[1]
 
 
 def test_a_solution_is_checked_against_every_group():

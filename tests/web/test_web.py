@@ -70,13 +70,16 @@ def page(blank_page, address):
     return blank_page
 
 
+def shown(page):
+    return page.locator(".cell").evaluate_all("cells => cells.map(c => c.lastChild.value || c.textContent).join('')")
+
+
 def test_a_puzzle_typed_by_keyboard_is_solved_at_phone_width(page):
     page.keyboard.press("Tab")
     page.keyboard.type(EASY)
     page.keyboard.press("Enter")
     expect(page.get_by_role("status")).to_contain_text("Solved in")
-    shown = page.locator(".cell").evaluate_all("cells => cells.map(c => c.lastChild.value || c.textContent).join('')")
-    assert shown == EASY_SOLVED
+    assert shown(page) == EASY_SOLVED
     assert len(page.locator("#curve").get_attribute("points").split()) > 3
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
@@ -357,3 +360,32 @@ def test_other_tasks_show_their_rules_and_fit_a_phone(page):
     cell, digit = (page.locator(part).first.bounding_box() for part in (".cell", ".cell input"))
     assert digit["y"] - cell["y"] >= 12  # below the cage's sum
     assert page.locator("#task").bounding_box()["width"] > 300
+
+
+def test_typed_letters_stay_the_digits_that_they_were_typed_as(page):
+    page.locator("#task").select_option("sudoku12")
+    page.locator(".cell input").first.focus()
+    page.keyboard.type("A.B.C")
+    for _ in range(2):
+        expect(page.locator(".clue")).to_have_count(3)
+        press_solve(page)
+        expect(page.get_by_role("status")).to_contain_text("Solved in", timeout=60_000)
+        grid = shown(page)
+        assert (grid[:5:2], sorted(grid[:12]), sorted(grid[::12])) == ("ABC", *[list("123456789ABC")] * 2)
+        page.reload()
+
+
+def test_a_pasted_board_keeps_its_own_alphabet(page):
+    marks = "0123456789ABCDEF"
+    solution = "".join(marks[(4 * row + row // 4 + column) % 16] for row in range(16) for column in range(16))
+    puzzle = "".join("." if at % 5 == 1 else mark for at, mark in enumerate(solution))
+    page.locator("#task").select_option("sudoku16")
+    paste(page, puzzle, page.locator(".cell input").first)
+    expect(page.locator(".clue")).to_have_count(256 - puzzle.count("."))
+    assert clues(page) == puzzle
+    press_solve(page)
+    expect(page.get_by_role("status")).to_contain_text("Solved in", timeout=60_000)
+    assert shown(page) == solution
+    page.locator(".cell input").nth(1).press("0")
+    press_solve(page)
+    expect(page.get_by_role("status")).to_contain_text("clues clash: 0 at row 1 column 1 and at row 1 column 2")

@@ -67,9 +67,11 @@ class GridDecoder(nn.Module):
 
 @MODELS.register("jepa")
 class ReferenceJepa(JointEmbeddingModel):
-    """`target_dropout`, `copy_layers`, `fixed_target_inputs` and `oracle_noise` each restore a habit of the original."""
+    """With `target_dropout`, `copy_layers`, `fixed_target_inputs` and `oracle_noise`, it is as the original is."""
 
     sampler = "jepa_langevin"
+    context_encoder: GridEncoder
+    target_encoder: GridEncoder
 
     def __init__(
         self,

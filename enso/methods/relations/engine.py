@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from enso.engine import DEFAULT_SECONDS, ENGINES, NO_STEP_LIMIT, Engine, Request, Result
-from enso.files.tables import Row
+from enso.files.layout import Row
 from enso.methods.relations.export import WRITERS, by_kind
 from enso.methods.relations.rules import Counts, Habits
 from enso.methods.relations.search import LangevinSettings, complete_row, watch

@@ -5,19 +5,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import compress
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from enso.errors import DataError
-from enso.files.cells import HIDDEN
-from enso.files.tables import Row
+from enso.files.cells import HIDDEN, USUAL_BLANKS
+from enso.files.layout import Row
+from enso.files.tables import TableReader
 from enso.methods.relations.export import Prose
 from enso.methods.relations.rules import Counts, Habits
 from enso.tasks.base import TASKS, Sketch
 from enso.tasks.problem import Array, Flags, Problem
 from enso.tasks.sudoku.rules import Grids
-from enso.tasks.table import Check, Question, Table
+from enso.tasks.table import MAX_SYMBOLS, Check, Question, Table
 from enso.wording import listed
 
 
@@ -43,6 +44,23 @@ class Examples(Table):
         half[known[len(known) // 2 :]] = 0
         return half.tolist(), whole.tolist()
 
+    def fitted(self, rows: Iterable[Row], reader: TableReader) -> Self:
+        """If the rows have questions, the one mark that only those hold is the blank."""
+        marks, sizes = set[str](), set[int]()
+
+        def watched() -> Iterator[Row]:
+            for row in rows:
+                if row.answer is not None and len(marks) <= MAX_SYMBOLS:
+                    marks.update(row.question)
+                    sizes.add(len(row.question))
+                yield row
+
+        task = super().fitted(watched(), reader)
+        if sizes and task.answer_cells not in sizes:  # such questions are no rows with cells hidden
+            return replace(task, question_fields=tuple(replace(one, name="", number=0) for one in task.answer_fields))
+        unknown = [mark for mark in marks if task.number_of(mark) is None]
+        return replace(task, blank=unknown[0]) if len(unknown) == 1 and not task.blank else task
+
     def _alphabet(self, in_questions: set[str], in_answers: set[str]) -> set[str]:
         if len(symbols := in_answers - {*HIDDEN, self.blank or ""}) < 2:
             raise DataError(
@@ -55,7 +73,10 @@ class Examples(Table):
 
     def with_rules(self, learned: Counts, habits: Habits) -> "LearnedRules":
         return LearnedRules(
-            **{one.name: getattr(self, one.name) for one in fields(Examples)}, learned=learned, habits=habits
+            **{one.name: getattr(self, one.name) for one in fields(Examples)},
+            learned=learned,
+            habits=habits,
+            checker=self.check,
         )
 
 
@@ -102,6 +123,7 @@ class LearnedRules(Examples):
 
     learned: Counts = field(compare=False, repr=False)
     habits: Habits = field(compare=False, repr=False)
+    checker: Any = field(default=None, compare=False, repr=False)  # a user's, which alone decides `puzzle_acc`
 
     @cached_property
     def prose(self) -> Prose:
@@ -146,8 +168,9 @@ class LearnedRules(Examples):
             "completed": self.is_right(answers, questions, None),
             "caught": after[0] > before,
         }
+        judged = (self.checker(*map(self.words, pair)) for pair in zip(questions, answers, strict=True))
         return shares | {
-            "puzzle_acc": np.all(list(shares.values()), 0),
+            "puzzle_acc": np.fromiter(judged, bool) if self.checker else np.all(list(shares.values()), 0),
             "swaps_caught": (after[1] > before)[(swapped != labels).any(1)],
             "cell_acc": (answers == labels)[(questions == 0) & (labels > 0)],
             "known_cells": (labels > 0).sum(1),
@@ -161,16 +184,34 @@ class LearnedRules(Examples):
             return self.broken(line, cells, ": no rule is broken, but the examples make another value far likelier")
         return Check(line, "valid")
 
+    def _clues(self, row: Row) -> Array:  # -> [C]
+        """The cells that a pair's question gives. Any usual mark that is no symbol hides one."""
+        words = ["" if word in USUAL_BLANKS and self.number_of(word) is None else word for word in row.question]
+        try:
+            return np.array(self.encode(words, self.question_cells, 0, "question"))
+        except DataError as error:
+            raise DataError(f"{error}. To check the answers alone, name their column with --columns") from None
+
+    def _check(self, row: Row) -> Check:
+        if row.fault:
+            raise DataError(row.fault)
+        words = self._parts(row)[1]
+        unknown = [cell for cell, word in enumerate(words) if self.number_of(word) is None]
+        if unknown and len(words) == self.question_cells:
+            return self.broken(row.line, unknown, f": no example has the symbol {words[unknown[0]][:30]!r}")
+        cells = np.array(self.encode(words, self.question_cells, 0, "row" if row.answer is None else "answer"))
+        if row.answer is None:
+            return self.check_row(row.line, cells)
+        if not cells.any():
+            raise DataError("the answer is empty")
+        clues = self._clues(row)
+        if len(changed := np.flatnonzero((clues > 0) & (cells > 0) & (clues != cells))):
+            return self.broken(row.line, changed, ": the answer differs from its question")
+        return self.check_row(row.line, np.maximum(clues, cells))
+
     def check_rows(self, rows: Iterable[Row]) -> Iterator[Check]:
         for row in rows:
-            words = self._parts(row)[1]
-            unknown = [cell for cell, word in enumerate(words) if self.number_of(word) is None]
             try:
-                if row.fault:
-                    raise DataError(row.fault)
-                if unknown and len(words) == self.question_cells:
-                    yield self.broken(row.line, unknown, f": no example has the symbol {words[unknown[0]][:30]!r}")
-                else:
-                    yield self.check_row(row.line, self.encode(words, self.question_cells, 0, "row"))
+                yield self._check(row)
             except DataError as error:
                 yield Check(row.line, "invalid", reason=str(error))

@@ -43,6 +43,11 @@ class _Spelled(str):
     alphabet: str
 
 
+def spelled(cells: str, alphabet: str) -> str:
+    (text := _Spelled(cells)).alphabet = alphabet
+    return text
+
+
 def _alphabet_of(cells: Sequence[str], side: int) -> str | None:
     """Of a large board: letters from A, or digits from 0, as in hexadecimal. None is the usual one, from 1."""
     marks = Counter(cell.upper() for cell in cells)
@@ -89,6 +94,10 @@ class Entry(NamedTuple):
     fault: str = ""
     solution_fault: str = ""  # kept apart, since solving does not need the solution
 
+    @property
+    def alphabet(self) -> str | None:
+        return getattr(self.puzzle, "alphabet", None)
+
 
 def parse_cells(field: str, side: int = SIDE) -> tuple[str, str]:
     """The symbols that one field holds, or else the reason why it does not."""
@@ -117,8 +126,7 @@ def parse_cells(field: str, side: int = SIDE) -> tuple[str, str]:
     if len(text) != count:
         return "", f"{len(text)} cells, not {count}"
     if alphabet:
-        (spelled := _Spelled(text)).alphabet = alphabet
-        return spelled, ""
+        return spelled(text, alphabet), ""
     if side > SIDE and 0 < (zeros := cells.count("0")) <= side and zeros < text.count("0"):
         advice = f"write the digits from 1 to {SYMBOLS[side]}, or from 0 to {SYMBOLS[side - 1]}"
         return "", f"there are both 0 and {SYMBOLS[side]} among the cells, and another mark for blanks; {advice}"

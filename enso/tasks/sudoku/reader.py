@@ -16,14 +16,15 @@ from xml.parsers import expat
 import numpy as np
 
 from enso.errors import DataError
-from enso.files.streams import MAX_DOCUMENT_BYTES, check_document_size, decode, limited_lines, unpacked
+from enso.files.names import hinted_role
+from enso.files.streams import MAX_DOCUMENT_BYTES, Decoding, check_document_size, limited_lines, unpacked
 from enso.files.structured import (
     Broken,
+    arrow_columns,
     binary_kind,
     is_json,
     json_values,
     load_arrays,
-    parquet_columns,
     workbook_sheets,
 )
 from enso.tasks.sudoku.cells import PUZZLE_NAMES, SIDE, SOLUTION_NAMES, Entry, find_named, make_entry
@@ -169,9 +170,9 @@ def read_xml(text: str, side: int = SIDE) -> Iterator[Entry]:
     yield from entries
 
 
-def _workbook_lines(stream: BinaryIO, side: int) -> Iterator[str]:
+def _workbook_lines(stream: BinaryIO, side: int, notes: list[str]) -> Iterator[str]:
     """With a form feed after each sheet, and without an empty margin."""
-    for sheet in workbook_sheets(stream):
+    for sheet in workbook_sheets(stream, notes):
         rows = [list(map(_workbook_text, row)) for _, row in sheet]
         margin = min((next(at for at, cell in enumerate(row) if cell) for row in rows if any(row)), default=0)
         yield from ("\t".join(row[min(margin, max(0, len(row) - side)) :]) for row in rows)
@@ -184,12 +185,8 @@ def _workbook_text(cell: object) -> str:
     return cell.shown if isinstance(cell, Broken) else " ".join(str(cell).replace('"', "").split())
 
 
-def read_workbook(stream: BinaryIO, side: int, skipped: list[int]) -> Iterator[Entry]:
-    return read_lines(_workbook_lines(stream, side), side, skipped)
-
-
-def read_parquet(stream: BinaryIO, side: int) -> Iterator[Entry]:
-    names, _, rows = parquet_columns(stream)
+def read_arrow(stream: BinaryIO, side: int, decoding: Decoding) -> Iterator[Entry]:
+    names, _, rows = arrow_columns(stream, decoding)
     return (entry for line, row in rows for entry in record_entries(dict(zip(names, row, strict=True)), line, side))
 
 
@@ -202,7 +199,11 @@ def _as_rows(array: Any, side: int) -> Any:  # -> [rows, C]
 def read_arrays(stream: BinaryIO, side: int) -> Iterator[Entry]:
     """HRM's tokens are one above the digits, with 0 for padding. Its solutions lie in the file beside."""
     name = getattr(stream, "name", None)
-    puzzles, *labels = (_as_rows(array, side) for array in load_arrays(stream))
+    if len(arrays := load_arrays(stream)) > 2 or len({np.size(array) for array in arrays.values()}) > 1:
+        raise DataError(f"the file holds the arrays {', '.join(arrays)}, and not just puzzles and their solutions")
+    puzzles, *labels = (
+        _as_rows(arrays[key], side) for key in sorted(arrays, key=lambda key: hinted_role(key) == "answer")
+    )
     lowest = int(
         str(name).endswith("__inputs.npy") or (np.median(puzzles[:99].min(1)) == 1 and puzzles[:99].max() > side)
     )
@@ -260,12 +261,12 @@ def pair_solutions(entries: Iterable[Entry], skipped: list[int]) -> Iterator[Ent
         yield held._replace(solution="") if held.fault else held
 
 
-def _entries(stream: BinaryIO, max_bytes: int, side: int, skipped: list[int]) -> Iterator[Entry]:
+def _entries(stream: BinaryIO, max_bytes: int, side: int, skipped: list[int], decoding: Decoding) -> Iterator[Entry]:
     if (kind := binary_kind(stream)) == "workbook":
-        return read_workbook(stream, side, skipped)
+        return read_lines(_workbook_lines(stream, side, decoding.notes), side, skipped)
     if kind:
-        return (read_parquet if kind == "parquet" else read_arrays)(stream, side)
-    text = decode(stream)
+        return read_arrow(stream, side, decoding) if kind == "arrow" else read_arrays(stream, side)
+    text = decoding.decode(stream)
     head = text.read(4096)
     if is_json(head):
         return read_json(head + text.read(MAX_DOCUMENT_BYTES), side, skipped)
@@ -275,7 +276,11 @@ def _entries(stream: BinaryIO, max_bytes: int, side: int, skipped: list[int]) ->
 
 
 def read_stream(
-    stream: BinaryIO, max_bytes: int = MAX_DOCUMENT_BYTES, side: int = SIDE, skipped: list[int] | None = None
+    stream: BinaryIO,
+    max_bytes: int = MAX_DOCUMENT_BYTES,
+    side: int = SIDE,
+    skipped: list[int] | None = None,
+    decoding: Decoding | None = None,
 ) -> Iterator[Entry]:
     """One entry for each puzzle, good or bad, in order. Raises `DataError` if the whole is unreadable.
 
@@ -283,7 +288,7 @@ def read_stream(
     """
     skipped = [] if skipped is None else skipped
     with unpacked(stream, max_bytes) as inner:
-        yield from pair_solutions(_entries(inner, max_bytes, side, skipped), skipped)
+        yield from pair_solutions(_entries(inner, max_bytes, side, skipped, decoding or Decoding()), skipped)
 
 
 def read_text(text: str, side: int = SIDE) -> list[Entry]:

@@ -108,7 +108,7 @@ class Rules:
     def clashing_cells(self, grids: Grids) -> NDArray[np.bool_]:  # [..., C] -> [..., C]
         return np.asarray((grids[..., self.peers] == grids[..., None]).any(-1) & (grids > 0))
 
-    def describe_clash(self, grid: Grids) -> str | None:
+    def describe_clash(self, grid: Grids, alphabet: str | None = None) -> str | None:
         """Name the first two cells of one group that hold the same digit."""
         clashing = np.flatnonzero(self.clashing_cells(grid))
         if not len(clashing):
@@ -116,7 +116,7 @@ class Rules:
         first = clashing[0]
         second = next(peer for peer in self.peers[first] if grid[peer] == grid[first])
         places = [f"row {c // self.digits + 1} column {c % self.digits + 1}" for c in (first, second)]
-        return f"clues clash: {SYMBOLS[grid[first]]} at {places[0]} and at {places[1]}"
+        return f"clues clash: {(alphabet or SYMBOLS[1:])[grid[first] - 1]} at {places[0]} and at {places[1]}"
 
 
 CLASSIC, NO_RULES = Rules.standard(), Rules(0, ())

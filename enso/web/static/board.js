@@ -105,7 +105,7 @@ export class Board {
   }
 
   set puzzle(digits) {
-    this.cells.forEach((cell, index) => (cell.input.value = cell.clue = this.symbols.includes(digits[index] ?? "0") ? digits[index] : ""));
+    this.cells.forEach((cell, index) => (cell.input.value = cell.clue = this.symbols.includes(digits[index] ?? ".") ? digits[index] : ""));
     this.forget();
   }
 
@@ -138,7 +138,7 @@ export class Board {
   showBeliefs(percents) {
     percents.forEach((cell, index) => {
       const best = Math.max(...cell);
-      if (best > SURE || this.columns > 9) return this.showDigit(index, SYMBOLS[cell.indexOf(best)]);
+      if (best > SURE || this.columns > 9) return this.showDigit(index, this.symbols[cell.indexOf(best)]);
       const marks = cell.map((percent, digit) => {
         const mark = document.createElement("span");
         mark.textContent = percent > 5 ? digit + 1 : "";

@@ -7,29 +7,35 @@ const CONTROLS = ["task", "model", "noise", "steps", "difficulty", "text"];
 const NO_BOARD = { columns: 9, labels: Array(81).fill(""), regions: null, cages: [], notes: {} };
 let pending = Promise.resolve(); // a read or a draw
 let holdsPuzzle = false; // whether the text is the puzzle on the board
+let alphabet = null; // the board's, if the text was written from the board, and so needs no guess
 let chosenModels = {}; // by task, where the user chose one
 let chosenSteps = null;
 
 const model = () => models.find(({ name }) => name === $("model").value);
 const fixedBoard = () => boards[$("task").value];
 
+function setText(text, symbols = null) {
+  $("text").value = text;
+  alphabet = symbols;
+}
+
 const board = new Board($("board"), () => {
   reset();
-  $("text").value = board.puzzle;
+  setText(board.puzzle, board.symbols);
   holdsPuzzle = true;
   remember();
 });
 
-const note = undoable(({ task, text }) => {
+const note = undoable(({ task, text, symbols }) => {
   $("task").value = task;
   useTask();
-  $("text").value = text;
+  setText(text, symbols);
   readText();
 });
 
 function remember() {
-  note({ task: $("task").value, text: $("text").value });
-  history.replaceState(Object.fromEntries(CONTROLS.map((id) => [id, $(id).value]).concat([["chosen", [chosenModels, chosenSteps]]])), "");
+  note({ task: $("task").value, text: $("text").value, symbols: alphabet });
+  history.replaceState(Object.fromEntries(CONTROLS.map((id) => [id, $(id).value]).concat([["chosen", [chosenModels, chosenSteps]], ["alphabet", alphabet]])), "");
 }
 
 function showCourse(frames) {
@@ -81,13 +87,14 @@ $("run").addEventListener("submit", async (event) => {
   board.forget();
   $("board").scrollIntoView({ block: "nearest" });
   say(model().isReady ? "Running…" : "Compiling the solver. The first run can take half a minute…");
-  const asked = { puzzle: fixedBoard() ? board.puzzle : $("text").value, model: model().name, seed: newSeed() };
+  const puzzle = fixedBoard() ? { puzzle: board.puzzle, alphabet: board.symbols } : { puzzle: $("text").value };
+  const asked = { ...puzzle, model: model().name, seed: newSeed() };
   await stoppable(call("solve", { ...asked, steps: $("steps").valueAsNumber, noise: $("noise").valueAsNumber }, watch));
 });
 
-function showPuzzle({ puzzle, board: laid, clashes, notes }) {
+function showPuzzle({ puzzle, alphabet: symbols, board: laid, clashes, notes }) {
   if (laid) board.lay(laid, false);
-  else board.puzzle = puzzle;
+  else Object.assign(board, { symbols, puzzle });
   board.markClashes(clashes ?? []);
   holdsPuzzle = true;
   if (notes?.length) say(`Note: ${notes.join("; ")}.`);
@@ -99,7 +106,7 @@ function readText() {
   holdsPuzzle = false;
   board.lay(fixedBoard() ?? NO_BOARD, Boolean(fixedBoard()));
   if (!$("text").value.trim()) return;
-  return (pending = call("read", { puzzle: $("text").value }, async (response) => showPuzzle(await response.json())));
+  return (pending = call("read", { puzzle: $("text").value, alphabet }, async (response) => showPuzzle(await response.json())));
 }
 
 function offerModels() {
@@ -124,7 +131,7 @@ function paste(event, asked, afterwards) {
   pending = call("read", { ...asked, puzzle: event.clipboardData.getData("text") }, async (response) => {
     const read = await response.json();
     if (read.part) return board.pasteInto(event.target, read.part) || say("Those cells do not fit from here.", "error");
-    $("text").value = read.text;
+    setText(read.text);
     reset();
     remember();
     if (fixedBoard()) board.lay(fixedBoard(), true);
@@ -133,13 +140,16 @@ function paste(event, asked, afterwards) {
   });
 }
 
-$("text").addEventListener("input", readText);
+$("text").addEventListener("input", () => {
+  alphabet = null;
+  readText();
+});
 $("text").addEventListener("paste", (event) => {
   const { value, selectionStart, selectionEnd } = $("text");
   if (!holdsPuzzle && !value.trim()) return; // there is nothing to lose, and the text can be mended in the box
   paste(event, { spliced: value.slice(0, selectionStart) + event.clipboardData.getData("text") + value.slice(selectionEnd) });
 });
-$("board").addEventListener("paste", (event) => paste(event, { takes_part: true }, () => $("solve").focus()));
+$("board").addEventListener("paste", (event) => paste(event, { part_in: board.symbols }, () => $("solve").focus()));
 $("noise").addEventListener("input", () => ($("noise-value").textContent = $("noise").value));
 $("steps").addEventListener("input", () => (chosenSteps = $("steps").valueAsNumber || null));
 $("heat").addEventListener("change", () => board.showHeat(board.heat, $("heat").checked));
@@ -153,13 +163,13 @@ $("model").addEventListener("change", () => {
 
 $("task").addEventListener("change", () => {
   useTask();
-  $("text").value = "";
+  setText("");
   readText();
   say(fixedBoard() ? "" : "Paste a puzzle, or draw one.");
 });
 
 $("clear").addEventListener("click", () => {
-  $("text").value = "";
+  setText("");
   readText();
 });
 
@@ -169,7 +179,7 @@ $("draw").addEventListener("click", () => {
   pending = call("generate", { difficulty: $("difficulty").value }, async (response) => {
     const drawn = await response.json();
     showPuzzle(drawn);
-    $("text").value = fixedBoard() ? board.puzzle : drawn.puzzle;
+    setText(drawn.puzzle, drawn.alphabet);
     remember();
     say("Ready. Press Solve.");
     $("run").scrollIntoView({ block: "nearest" });
@@ -187,6 +197,7 @@ function restore() {
   if (saved && [...$("model").options].some(({ value }) => value === saved.model)) $("model").value = saved.model;
   useModel();
   if (saved) for (const id of CONTROLS.slice(2)) $(id).value = saved[id];
+  alphabet = saved?.alphabet ?? null;
   $("noise-value").textContent = $("noise").value;
   $("stop").disabled = true;
   readText();

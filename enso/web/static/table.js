@@ -30,7 +30,7 @@ function lay(id, parts, names) {
 }
 
 const answer = lay("answer", table.answer, table.names);
-const question = table.hasQuestions ? lay("question", table.question, []) : answer;
+const question = table.hasQuestions ? lay("question", table.question, table.askedNames) : answer;
 const everyCell = [...new Set([...question, ...answer])];
 const typed = (cells) => cells.map((cell) => cell.value.trim());
 // What the search found stands in a cell as its placeholder, so that the question stays as it was asked.

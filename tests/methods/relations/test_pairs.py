@@ -458,8 +458,12 @@ def test_it_resumes_exactly_and_runs_on_two_ranks_and_on_the_stand_in(monkeypatc
         (pairs_csv(NEW), ["answer"], False),
         (kaggle_csv(5), None, False),
         (pairs_csv([("a.c", "abc"), ("?ba", "cba")]), None, False),
+        (pairs_csv([("S..G.", "SooG."), (".S.G.", ".SoG.")]), None, True),
+        (pairs_csv([("abc", "abc")] * 1500 + [("cab", "abc")]), None, True),
+        (pairs_csv([("1--", "1ox"), ("-1-", "x1o")] * 30), None, True),
+        (pairs_csv([("a.c", "abc"), ("a.", "abc")]), None, True),
     ],
-    ids=range(6),
+    ids=range(10),
 )
 def test_learn_uses_the_questions_where_they_say_more_than_clues(text, columns, holds_questions):
     Path("rows.csv").write_text(text)

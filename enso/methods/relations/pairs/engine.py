@@ -9,7 +9,7 @@ import numpy as np
 
 from enso.engine import ENGINES, NO_STEP_LIMIT, Engine, Request
 from enso.errors import ConfigError, DataError
-from enso.files.tables import Row
+from enso.files.layout import Row
 from enso.methods.relations.pairs.landscape import FIRM_WEIGHT, Landscape
 from enso.methods.relations.pairs.search import search
 from enso.samplers.answers import Moment
@@ -76,9 +76,11 @@ class PairEngine(Engine):
         for row in rows:
             try:
                 if row.fault or row.answer is None:
-                    raise DataError(row.fault or "there is no answer to check. Give the columns question and answer")
+                    raise DataError(row.fault or "there is no answer to check. Name its column with --answer")
                 if len(row.answer) != task.answer_cells:
                     raise DataError(f"the answer has {len(row.answer):,} cells, not {task.answer_cells:,}")
+                if not any(row.answer):
+                    raise DataError("the answer is empty")
                 pairs.append((row, task.encode(row.question, task.question_cells, 0, "question", row.padding)))
             except DataError as error:
                 pairs.append((row, str(error)))
