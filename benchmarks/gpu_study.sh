@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Trains and scores the 9 x 9 JEPAs on one GPU. Run again, it does only what is missing.
-#   benchmarks/gpu_study.sh FOLDER DATA [run4|run4_solver|free9|free9_solver]...
+#   benchmarks/gpu_study.sh FOLDER DATA [run4_curve|run4|run4_solver|free9|free9_solver]...
+# run4_curve runs only if named, for under ten minutes at a time. $CURVE holds further arguments of run4_curve.py.
 set -euo pipefail
 out=$1 data=$2 kaggle=(data=file "data.path=$2/kaggle9m_10k.csv")
 shift 2
@@ -36,9 +37,10 @@ PYTHON
 [ $# -gt 0 ] || set -- run4 run4_solver free9 free9_solver
 for part in "$@"; do
     case $part in
+    run4_curve) "$python" "$(dirname "$0")/run4_curve.py" "$out" "$data" ${CURVE:-} ;;
     run4)
         updates=${UPDATES:-12000}
-        train run4 +experiment=run4 "trainer.max_steps=$updates" "trainer.val_check_interval=$((updates / 4))" \
+        train run4 +experiment=run4 data.augment=true "trainer.max_steps=$updates" "trainer.val_check_interval=$((updates / 4))" \
             "trainer.steps_per_epoch=$(((updates + 19) / 20))" trainer.checkpoint_every_n_steps=1000 trainer.num_sanity_val_steps=0 \
             eval.val_puzzles=64 eval.oracle_puzzles=500 eval.batch_size=64 eval.test_puzzles=1
         ;;

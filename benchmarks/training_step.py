@@ -94,7 +94,7 @@ def main() -> None:
     parser.add_argument("--profile", action="store_true")
     parser.add_argument("overrides", nargs="*", help="of run4")
     options = parser.parse_args()
-    config = compose(["+experiment=run4", *options.overrides])
+    config = compose(["+experiment=run4", "model.oracle_noise=false", *options.overrides])
     del config["resume"]
     recipe = build_recipe(config)
     hardware = Hardware(recipe.trainer)

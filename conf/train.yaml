@@ -34,7 +34,7 @@ eval:
   batch_size: 128
   oracle_puzzles: null
   write_answers: false
-  controls: true  # beside a solver that uses the constraint energy: no model, and the learned energy alone
+  controls: true  # beside a solver that uses the constraint energy: no model, and the learned energy alone. Or `test`
 
 hydra:
   output_subdir: null

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from enso.tasks.problem import Problem
     from enso.training.module import EnsoModule
 __all__ = ["EnsoModule", "Problem", "build", "learn", "load"]
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 # Everything is imported late, so that `import enso` costs nothing.
 _HOMES = {"Problem": "enso.tasks.problem", "EnsoModule": "enso.training.module"}
 

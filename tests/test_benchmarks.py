@@ -8,14 +8,16 @@ import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 import torch
 
 from enso.cli.compose import compose
-from tests.commands import ROOT, TINY, train
+from tests.commands import ROOT, TINY, checkpoint, curve, train
 from tests.samples import PAIRS, kaggle_csv, pairs_csv
+from tests.stand_in import stand_in_gpu
 
 pytestmark = pytest.mark.slow
 FOLDER = ROOT / "benchmarks"
@@ -35,7 +37,7 @@ SCRIPTS = {
     "training_step": (["--batch", "2", "--rounds", "1", *NARROW], {"compile_if_possible": id}, r"Ours is [\d.]+ times"),
 }
 OWN_TESTS = {"families", "jepa_tables", "learn_pairs", "learn_rules", "pair_rules", "real_tables", "resilience"}
-OWN_TESTS |= {"pair_tasks", "selection", "tune_langevin"}
+OWN_TESTS |= {"pair_tasks", "run4_curve", "selection", "tune_langevin"}
 
 
 @pytest.fixture
@@ -125,6 +127,35 @@ def test_the_scripts_that_read_runs(script, finished_run, capsys):
     script("jepa_tables", "study", "--out", "study.csv").main()
     said = capsys.readouterr().out
     assert ("| vote |" in said, "models/factor |" in said) == (True, True)
+
+
+@pytest.mark.parametrize("device", [nullcontext, stand_in_gpu])
+def test_the_curve_of_run4_goes_on_in_pieces_on_the_full_schedule(device, script, capsys, monkeypatch):
+    Path("kaggle9m_10k.csv").write_text(kaggle_csv())
+    monkeypatch.setenv("ENSO_CACHE", "cache")
+    small = [*NARROW, "data.batch_size=16", "solver.steps=1", "solver.chains=1", "trainer.compile=false"]
+    for seconds, ending in ((0, "again to go on."), (500, "is complete."), (500, "is complete.")):
+        with device():
+            script("run4_curve", "out", ".", *small, "--rows", 36, "--seconds", seconds, BLOCK=10).main()
+        assert capsys.readouterr().out.strip().endswith(ending)
+    rows = [line.split(",") for line in Path("cache/run4_curve/36.csv").read_text().split()[1:]]
+    blanks = {line.split(",")[0].count("0") for line in kaggle_csv().split()[1:]}
+    assert len({solution for _, solution in rows}) == 36 and {puzzle.count("0") for puzzle, _ in rows} <= blanks
+    heading, _, _, _, *epochs = Path("out/run4_curve.md").read_text().splitlines()
+    cells = curve("out/run4_curve", "val/oracle_cell_acc")
+    assert [line.split(" | ")[1] for line in epochs] == [f"{share:.1%}" for share in cells] and len(cells) == 6
+    assert "generated rows" in heading and epochs[5].endswith("| 95.0% | 63.1% | NO |")
+    assert (
+        checkpoint("out/run4_curve")["global_step"],
+        checkpoint("out/run4_curve")["enso"]["config"]["trainer"]["max_epochs"],
+    ) == (13, 20)
+
+
+def test_the_gpu_study_starts_a_piece_of_the_curve(monkeypatch):
+    Path("kaggle9m_10k.csv").touch()
+    monkeypatch.setenv("PYTHON", "echo")
+    said = subprocess.check_output(["bash", FOLDER / "gpu_study.sh", "out", ".", "run4_curve"], text=True)
+    assert said.split() == [str(FOLDER / "run4_curve.py"), "out", "."]
 
 
 def test_the_resilience_script_stops_and_resumes_a_run(script, capsys, monkeypatch):

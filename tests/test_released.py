@@ -152,3 +152,13 @@ def test_stored_rules_keep_their_networks():
     assert list(map(bool, model.check(said["rows"]))) == said["valid"]
     asked = [row.rpartition(" ")[0] + " ?" for row in said["solutions"]]
     assert [one.solution for one in model.solve(asked)] == said["solutions"]
+
+
+def test_a_run4_that_began_with_the_earlier_defaults_keeps_them():
+    shutil.copytree(VERSION_4, ".", dirs_exist_ok=True)
+    command = [*RunFolder(Path("run4")).record()["overrides"], "hydra.run.dir=run4"]
+    train(*command, "model.target_dropout=true").failed_with("holds another run")
+    assert "Continuing from update 3" in train(*command).succeeded().err
+    ours, theirs = (load_trained(file).model.state_dict() for file in ("run4", "run4_weights.safetensors"))
+    torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=1e-3)
+    assert "val/no_model_puzzle_acc" in figures("run4")

@@ -18,6 +18,10 @@ model:
   decoder_heads: 2
   dropout: 0.0
   latent_noise: 0.05
+  target_dropout: false
+  fixed_target_inputs: false
+  copy_layers: false
+  oracle_noise: false
 data:
   batch_size: 64
   micro_batch_size: 256

@@ -18,10 +18,11 @@ model:
   dropout: 0.1
   normalise_latent: true
   latent_noise: 0.1
-  target_dropout: false
-  copy_layers: false
-  oracle_noise: false
-  fixed_target_inputs: false
+  # As the original. Without the first two, the latent carries the solution, and the search falls as training goes on.
+  target_dropout: true
+  fixed_target_inputs: true
+  copy_layers: true
+  oracle_noise: true
 
 data:
   batch_size: auto

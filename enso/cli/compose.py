@@ -11,7 +11,7 @@ from enso.cli.hydra_app import CONF, compose_unresolved, explain, tidy, to_plain
 from enso.errors import ConfigError, require
 from enso.runs.folder import RunFolder, flatten
 from enso.system.registry import load_plugins
-from enso.system.versions import with_earlier_defaults, with_task
+from enso.system.versions import earlier_defaults, with_task
 from enso.tasks.base import TASKS
 from enso.tasks.table import Table
 
@@ -29,7 +29,6 @@ _HARMLESS = (
 # These say where and for how long a run goes on, and not what it learns from.
 _MAY_CHANGE = (*_HARMLESS, "trainer.", "callbacks.", "eval.", "data.micro_batch_size")
 _FIXED = ("trainer.steps_per_epoch", "trainer.limit_train_batches", "trainer.overfit_batches")
-_ENERGY_WEIGHTS = ("loss.lambda_energy", "loss.terms.energy.weight")
 _FOUND_OUT = ("model.base.", "task.")  # a run adds these, from its checkpoint and its data
 _USERS_OWN = ("loss.terms.", "data.mix.", "callbacks.")  # a new key here is the user's, and not a later Enso's
 
@@ -140,13 +139,21 @@ def resumed_config(folder: RunFolder, composed: dict[str, Any], overrides: list[
     return config
 
 
+def _as_begun(folder: RunFolder, composed: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
+    """The config with the defaults that the folder's run began with, in place of those that have changed since."""
+    config, old, new = copy.deepcopy(composed), flatten(folder.config()), flatten(composed)
+    named = set(named_keys([*overrides, *folder.record().get("overrides", [])]))
+    for key in (key for keys in earlier_defaults(new, old) if not named & set(keys) for key in keys):
+        if key in old or (key in new and key.startswith(_USERS_OWN)):
+            set_key(config, key, old.get(key))
+    return config
+
+
 def why_another_run(folder: RunFolder, composed: dict[str, Any], overrides: Sequence[str], reuses: bool) -> str | None:
     """The first setting in which the folder's run differs. To be `reused`, a finished one must match in all."""
     if not folder.has_work():
         return None
-    saved, is_finished = folder.config(), folder.metrics.exists()
-    if not {*_ENERGY_WEIGHTS} & {*named_keys([*overrides, *folder.record().get("overrides", [])])}:
-        composed = with_earlier_defaults(composed, saved)
+    saved, is_finished, composed = folder.config(), folder.metrics.exists(), _as_begun(folder, composed, overrides)
     changes = _differences(saved, composed, overrides, _HARMLESS if reuses and is_finished else _MAY_CHANGE)
     if not changes and is_finished:
         lengths = [(key, saved["trainer"][key], composed["trainer"][key]) for key in ("max_steps", "max_epochs")]
@@ -161,7 +168,7 @@ def continued_config(folder: RunFolder, composed: dict[str, Any], overrides: Seq
     if change := why_another_run(folder, composed, overrides, reuses=False):
         raise ConfigError(f"{folder.path} holds another run, with {change}. Choose another folder, or use resume=.")
     config = folder.config()  # a later key stays out, so the run keeps the behaviour that it began with
-    for key, value in flatten(composed).items():
+    for key, value in flatten(_as_begun(folder, composed, overrides)).items():
         if key.startswith(_MAY_CHANGE):
             set_key(config, key, value)
     return config | {key: composed[key] for key in ("trainer", "logger", "callbacks") if key in composed}

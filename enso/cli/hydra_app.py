@@ -17,6 +17,7 @@ from unittest import mock
 
 import hydra
 from dotenv import load_dotenv
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -195,7 +196,8 @@ def _config_loader(config_dir: str | Path | None, config_path: str | None = None
         with hydra.initialize_config_dir(str(_PACKAGE / (config_path or CONF)), version_base="1.3"):
             loader: Any = GlobalHydra.instance().config_loader()
             if config_dir:
-                loader.get_search_path().append("command-line", f"file://{Path(config_dir).expanduser().resolve()}")
+                folder = f"file://{Path(config_dir).expanduser().resolve()}"
+                loader.get_search_path().prepend("command-line", folder, SearchPathQuery(provider="schema"))
                 loader.repository.initialize_sources(loader.get_search_path())
             yield loader
     finally:

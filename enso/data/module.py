@@ -46,7 +46,7 @@ class EvaluationSettings:
     batch_size: Count = 128
     oracle_puzzles: Count | None = None
     write_answers: bool = False
-    controls: bool = True
+    controls: bool | Literal["test"] = True
 
 
 class EnsoData(LightningDataModule):

@@ -207,4 +207,4 @@ class Known:
     def is_row(self, value: Any, cells: int) -> bool:
         """Whether the value is one whole row of that many cells, in the model's symbols."""
         words = Splitter([value], Field(cells=cells))(value) if cells > 1 else ()
-        return len(words) == cells > 1 and self.are_symbols(words)
+        return len(words) == cells > 1 and all(self.are_symbols([word]) for word in words)

@@ -42,12 +42,19 @@ class History:
         """Runs that differ only in their seed share it."""
         return ", ".join(f"{key}={value}" for key, value in self.differences.items() if key != "seed")
 
-    def interval(self, stage: str) -> tuple[float, float] | None:
-        """Wilson's, on the share of the stage's puzzles that were solved."""
-        count, share = (self.figures.get(f"{stage}/{name}") for name in ("puzzles", "puzzle_acc"))
+    def interval(self, stage: str, name: str = "puzzle_acc") -> tuple[float, float] | None:
+        """Wilson's, on a share of the stage's puzzles."""
+        count, share = (self.figures.get(f"{stage}/{key}") for key in ("puzzles", name))
         if count and share is not None and 0 <= share <= 1:
             return wilson_interval(round(share * count), round(count))
         return None
+
+    @property
+    def why_no_control(self) -> str:
+        """Why its test would lack a control."""
+        if (asked := self.config.get("eval", {}).get("controls")) is None:
+            return "an earlier release ran none"
+        return "the search uses no written-in energy" if asked else "eval.controls is false"
 
     def series(self, name: str) -> tuple[list[float], list[float]]:
         rows = [row for row in self.curves if math.isfinite(row.get(name, math.nan))]

@@ -15,7 +15,7 @@ from jinja2 import Environment, PackageLoader
 from enso.errors import require
 from enso.report.history import History, best_of
 from enso.report.plots import make_plots
-from enso.runs.comparison import MEASURES, Z_95, at_equal_compute
+from enso.runs.comparison import CONTROLS, MEASURES, Z_95, at_equal_compute
 from enso.system.writing import as_text_cell, write_bytes, write_csv, write_text
 
 _SHARES = {
@@ -45,6 +45,24 @@ def _over_seeds(name: str, shares: list[float | None]) -> Cell:
     mean, spread = statistics.mean(known) if known else None, statistics.stdev(known) if len(known) > 1 else None
     text = "" if mean is None else f"{100 * mean:.1f}" + ("" if spread is None else f" ± {100 * spread:.1f}")
     return Cell(text, {f"{name}_mean": mean, f"{name}_std": spread})
+
+
+def _why_absent(runs: list[History]) -> str:
+    return "; ".join(dict.fromkeys(run.why_no_control for run in runs))
+
+
+def _share(name: str, runs: list[History]) -> Cell:
+    """The mean over seeds. A lone run gets its interval over the puzzles, and a missing control its reason."""
+    (stage, figure), (text, values) = name.split("/"), _over_seeds(name, [run.figures.get(name) for run in runs])
+    intervals = [interval for run in runs if (interval := run.interval(stage, figure))]
+    low, high = intervals[0] if len(intervals) == 1 else (None, None)
+    if low is not None and high is not None:
+        text += f" ({100 * low:.1f} to {100 * high:.1f})"
+    values = values | {f"{name}_low": low, f"{name}_high": high}
+    if figure not in CONTROLS:
+        return Cell(text, values)
+    why = "" if text else _why_absent(runs)
+    return Cell(text or f"none: {why}", values | {f"{name}_absent": why})
 
 
 def _solved(runs: list[History]) -> dict[str, float]:
@@ -96,9 +114,7 @@ class Summary:
             row["Seeds"] = _fact("seeds", [len(runs)])
             for name, heading in (("puzzles", "Puzzles"), ("step_budget", "Steps"), ("chains", "Chains")):
                 row[heading] = _fact(f"test/{name}", [run.figures.get(f"test/{name}") for run in runs])
-            row |= {
-                label: _over_seeds(name, [run.figures.get(name) for run in runs]) for name, label in _SHARES.items()
-            }
+            row |= {label: _share(name, runs) for name, label in _SHARES.items()}
             if best:
                 row["Test less the best's"] = _paired(runs, best)
                 row["Validation at equal FLOPs, %"] = _over_seeds(
@@ -107,6 +123,12 @@ class Summary:
             rows.append(row)
         headings = [heading for heading in (rows[0] if rows else ()) if any(row[heading].text for row in rows)]
         caption = "Puzzles solved" + ", as mean ± deviation over seeds" * (len(finished) > len(settings)) + "."
+        if finished and not any(f"test/{name}" in run.figures for name in CONTROLS for run in finished):
+            headings = [
+                heading for heading in headings if heading not in [_SHARES[f"test/{name}"] for name in CONTROLS]
+            ]
+            caption += f" There are no controls: {_why_absent(finished)}."
+        caption += " One seed has a 95% interval over its puzzles." * any(len(runs) == 1 for runs in settings.values())
         if best:
             caption += (
                 " The difference is from the setting that was best on validation, in points, on the same puzzles."

@@ -20,6 +20,14 @@ _ONCE_IGNORED |= {
     "tp_iterations",
     "decode",
 }
+_CHANGED_FOR_THE_JEPA = ["model.target_dropout", "model.copy_layers", "model.oracle_noise", "model.latent_noise"]
+_CHANGED_FOR_THE_JEPA += [
+    "data.augment",
+    "loss.terms.vicreg.file",
+    "eval.val_puzzles",
+    "eval.oracle_puzzles",
+    "eval.controls",
+]
 
 
 def with_task(facts: Facts) -> Facts:
@@ -38,12 +46,14 @@ def without_ignored_keys(solver: Facts, used: Collection[str]) -> Facts:
     return {key: value for key, value in solver.items() if key in used or key not in _ONCE_IGNORED}
 
 
-def with_earlier_defaults(composed: Facts, saved: Facts) -> Facts:
-    """In version 1, the factor model had an `energy` term by default. A run that began so keeps it."""
-    if (saved["loss"].get("lambda_energy"), composed["loss"].get("lambda_energy")) != (1, 0):
-        return composed
-    terms = composed["loss"]["terms"] | {"energy": saved["loss"]["terms"]["energy"]}
-    return composed | {"loss": composed["loss"] | {"lambda_energy": 1.0, "terms": terms}}
+def earlier_defaults(composed: Facts, saved: Facts) -> list[tuple[str, ...]]:
+    """The keys whose defaults have changed since a run began, in groups that go together. Both configs are flat."""
+    groups: list[tuple[str, ...]] = []
+    if (saved.get("loss.lambda_energy"), composed.get("loss.lambda_energy")) == (1, 0):  # version 1's factor model
+        groups.append(("loss.lambda_energy", "loss.terms.energy.weight", "loss.terms.energy.reduction"))
+    if saved.get("model.name") == "jepa" and "model.fixed_target_inputs" not in saved:
+        groups += [(key,) for key in _CHANGED_FOR_THE_JEPA]
+    return groups
 
 
 def _with_upgraded_config(facts: Facts) -> Facts:

@@ -187,10 +187,10 @@ class Evaluator(LightningModule):
             shown = {name: batch[name] for name in _SHOWN if name in batch}
             return (solver or self.solver).answer_batch(self.model, shown, seed)
 
-    def controls(self) -> dict[str, Sampler]:
-        """By the prefixes of their figures."""
+    def controls(self, stage: str) -> dict[str, Sampler]:
+        """Those of "val" or of "test", by the prefixes of their figures."""
         data = getattr(self._trainer, "datamodule", None)
-        if not getattr(getattr(data, "evaluation", None), "controls", True):
+        if getattr(getattr(data, "evaluation", None), "controls", True) not in (True, stage):
             return {}
         settings, alone = self.solver.controls(self.model)
         controls = {"learned_energy_": alone} if alone else {}
@@ -209,17 +209,17 @@ class Evaluator(LightningModule):
         rows |= {"steps": answers.figures.get("steps"), "energy": answers.figures.get("solver_energy")}
         return {name: values for name, values in rows.items() if values is not None}
 
-    def _score(self, batch: Batch, with_breakdown: bool) -> Answers:
+    def _score(self, batch: Batch, stage: str) -> Answers:
         answers, cells = self._answers(batch), (self.cells_of(batch, "puzzles"), self.cells_of(batch, "solutions"))
         self.scoreboard.task, families = self.model.task_of(batch), cast(list[str], batch.get("families", ()))
         self.scoreboard.add_answers(answers, *cells, self.solver.steps, families)
         with self.solving():
             for name, values in self.model.scores(answers.grids, *cells).items():
                 self.scoreboard.mean(name, values)
-        for prefix, control in self.controls().items():
+        for prefix, control in self.controls(stage).items():
             grids = (answers if control is self.solver else self._answers(batch, control)).grids
             self.scoreboard.add_grids(prefix, grids, *cells)
-        if with_breakdown:
+        if stage == "test":
             self.scoreboard.add_breakdown(answers, *cells)
         return answers
 
@@ -233,10 +233,10 @@ class Evaluator(LightningModule):
         if "to_solve" in batch:
             batch = {name: part[batch["to_solve"]] if part.ndim else part for name, part in batch.items()}
         if len(batch["puzzles"]):
-            self._score(batch, with_breakdown=False)
+            self._score(batch, "val")
 
     def test_step(self, batch: Batch) -> Rows | None:
-        return self._rows(batch, self._score(batch, with_breakdown=True)) if len(batch["puzzles"]) else None
+        return self._rows(batch, self._score(batch, "test")) if len(batch["puzzles"]) else None
 
     def predict_step(self, batch: Batch | Tensor) -> Rows:
         """`puzzle`, `answer`, `solved`, `steps` and `energy`. A batch may be just the puzzles, [B, C]."""
@@ -246,7 +246,7 @@ class Evaluator(LightningModule):
 
     def compute_figures(self, stage: str) -> dict[str, float]:
         figures = self.scoreboard.compute() | {"step_budget": self.solver.steps, "chains": self.solver.chains}
-        if control := self.controls().get("no_model_"):
+        if control := self.controls(stage).get("no_model_"):
             figures["no_model_rate"] = cast(Any, control).step_size
         return {f"{stage}/{name}": value for name, value in figures.items()}
 

@@ -35,6 +35,8 @@ def test_the_reference_experiments(experiment, parameters, batch_size, steps, ch
     assert (config["solver"]["steps"], config["solver"]["chains"]) == (steps, chains)
     assert (config["loss"]["lambda_ic"], config["loss"]["constraint"]) == (lambda_ic, "group_sum")
     assert model.normalise_latent == (lambda_ic > 0)
+    assert model.target_dropout and model.fixed_target_inputs and model.oracle_noise and config["model"]["copy_layers"]
+    assert (config["data"]["augment"], config["eval"]["controls"]) == (False, "test")
 
 
 def test_the_layer_equals_torchs():

@@ -148,6 +148,24 @@ def mine(
 
 
 @compiled
+def _mine_each(tables: Tables, clues: NDArray[np.int64], seed: int, puzzles: Grids, solutions: Grids) -> None:
+    for row in range(len(clues)):
+        puzzles[row] = mine(tables, NO_LIMIT, solutions[row], seed + row, clues[row], 0, 0)[0]
+
+
+def generate_with_clues(
+    clues: NDArray[np.int64], seed: int, rules: Rules
+) -> tuple[Grids, Grids]:  # [B] -> [B, C] twice
+    """Puzzles with those numbers of clues, or the fewest that they can have, in one call that frees the GIL.
+
+    Row `i` depends on `seed + i` alone.
+    """
+    puzzles, solutions = np.zeros((2, len(clues), rules.cells), np.uint8)
+    _mine_each(tables_of(rules), clues, seed, puzzles, solutions)
+    return puzzles, solutions
+
+
+@compiled
 def _usual_nodes(tables: Tables, puzzle: Grids, views: NDArray[np.int64]) -> int:
     """The geometric mean over several orders of the cells."""
     logarithms, scratch = 0.0, np.empty_like(puzzle)

@@ -38,6 +38,10 @@ def test_the_controls_stand_beside_the_result_and_change_no_other_figure():
     assert ("Control: no model" in said, "By the learned energy alone" in said) == (True, True)
     enso_command("report", "with").succeeded()
     assert "No model, %" in Path("with/report.html").read_text()
+    enso_command("report", "with", "without", "--out", "both.html").succeeded()
+    assert Path("both_table.md").read_text().count("| none: eval.controls is false ") == 2
+    train(*TINY_JEPA, "trainer.max_steps=6", "eval.controls=test", "hydra.run.dir=last").succeeded()
+    assert figures("last") == {name: value for name, value in both.items() if name in plain or "test/" in name}
 
     Path("p.csv").write_text(kaggle_csv(8))
     evaluate(
@@ -153,6 +157,16 @@ def test_the_table_names_rows_by_what_was_swept_and_pairs_them(finished_run):
     plot.figure.draw_without_rendering()
     labels = [label.get_text() for label in plot.figure.axes[0].get_xticklabels(which="both")]
     assert ("10G" in labels, any("$" in label for label in labels)) == (True, False)
+
+
+def test_one_seed_has_an_interval_and_the_caption_says_why_there_is_no_control(finished_run):
+    job(finished_run, 0, [], 80)
+    enso_command("report", "sweep").succeeded()
+    (row,) = csv.DictReader(Path("sweep/report_table.csv").read_text().splitlines())
+    assert [float(row[f"test/puzzle_acc_{end}"]) for end in ("low", "high")] == pytest.approx([0.376, 0.964], abs=1e-3)
+    for name in ("report_table.md", "report_table.tex", "report.html"):
+        table = Path("sweep", name).read_text()
+        assert "80.0 (37.6 to 96.4)" in table and "no controls: the search uses no written-in energy" in table
 
 
 def test_a_tie_has_one_winner_in_the_table_and_the_heat_map(finished_run):

@@ -132,6 +132,26 @@ def test_the_keys_that_restore_the_originals_habits():
         assert torch.equal(model.eval()(batch()).logits, model(batch()).logits) != expected
 
 
+@pytest.mark.parametrize("is_fixed", [False, True])
+def test_the_ema_reaches_all_of_the_target_but_fixed_inputs(is_fixed):
+    command = [*TINY_JEPA, f"model.fixed_target_inputs={is_fixed}", "optim.ema_start=0", "optim.ema_end=0"]
+    before = enso.build(*command)[0].model.target_encoder.state_dict()
+    train(*command, "trainer.max_steps=2", "hydra.run.dir=run").succeeded()
+    after = enso.EnsoModule.load_from_checkpoint("run").model.target_encoder.state_dict()
+    assert [name for name in before if torch.equal(before[name], after[name])] == ["embed.weight"] * is_fixed
+
+
+def test_the_figures_from_a_random_latent_owe_nothing_to_the_solution():
+    model, boards, outputs = ReferenceJepa(CLASSIC, 16, 1, 2, 16, 8, 16, 8, 1, 2).eval(), batch(), []
+    for solutions in (boards["solutions"], boards["solutions"].roll(1, 0)):
+        torch.manual_seed(0)
+        outputs.append(model.oracle(boards | {"solutions": solutions}))
+    assert torch.equal(*(one.random_latent_logits for one in outputs))
+    assert not torch.equal(*(one.logits for one in outputs))
+    module, data = enso.build(*TINY_JEPA)
+    assert 0 < module.score(data.val_dataloader())["val/random_latent_cell_acc"] < 0.5
+
+
 def test_the_oracle_can_see_more_puzzles_than_the_solver():
     for folder, more in (("few", "null"), ("many", 40)):
         train(
