@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The tables of docs/jepa.md on solving by the learned energy. Run again, it does only what is missing.
-#   benchmarks/free_study.sh FOLDER DATA [steps|longer|free9|control|fall]...
+#   benchmarks/free_study.sh FOLDER DATA [steps|longer|free9|control|fall|mini6]...
 set -euo pipefail
 out=$1 kaggle=(data=file "data.path=$2/kaggle9m_10k.csv")
 shift 2
@@ -9,7 +9,21 @@ python=${PYTHON:-python}
 sweep() { "$python" -m enso.train -m trainer.threads=1 "${@:2}" "hydra.sweep.dir=$out/$1" && "$python" -m enso report "$out/$1"; }
 score() { [ -f "$out/$1/metrics.json" ] || "$python" -m enso.eval trainer.threads=1 "${kaggle[@]}" data.offset=9000 "${@:2}" "hydra.run.dir=$out/$1"; }
 
-[ $# -gt 0 ] || set -- steps longer free9 control fall
+no_epsilon=+loss.terms.vicreg.file=vicreg_without_epsilon
+
+# Trains for 2,000 updates, whose validations give the oracle's figures, and tests the model after 500 and after 2,000.
+fall() {
+    [ -f "$out/fall/$1/metrics.json" ] || "$python" -m enso.train +experiment=mini6 trainer.threads=1 trainer.steps_per_epoch=500 \
+        trainer.val_check_interval=500 trainer.keep_best=5 trainer.num_sanity_val_steps=0 eval.val_puzzles=64 eval.oracle_puzzles=500 \
+        eval.batch_size=64 eval.test_puzzles=1 eval.controls=false solver.start_scale=0.3 solver.longest_step=0 \
+        "${ours[@]}" "${@:2}" "hydra.run.dir=$out/fall/$1"
+    for update in 500 2000; do
+        [ -f "$out/fall/$1_$update/metrics.json" ] || "$python" -m enso.eval trainer.threads=1 eval.test_puzzles=200 eval.batch_size=50 \
+            eval.controls=false "checkpoint=$out/fall/$1/checkpoints/step-$update.ckpt" "hydra.run.dir=$out/fall/$1_$update"
+    done
+}
+
+[ $# -gt 0 ] || set -- steps longer free9 control fall mini6
 for part in "$@"; do
     case $part in
     steps)
@@ -29,14 +43,21 @@ for part in "$@"; do
         score control "checkpoint=$out/untrained/0" "data.val_path=$out/first_rows.csv"
         ;;
     fall)
-        sweep mini6 +experiment=mini6 trainer.steps_per_epoch=500 trainer.val_check_interval=500 trainer.keep_best=5 \
-            eval.val_puzzles=64 eval.test_puzzles=32
-        for update in 500 1000 1500 2000; do
-            at=(trainer.threads=1 eval.test_puzzles=100 eval.batch_size=50 "checkpoint=$out/mini6/0/checkpoints/step-$update.ckpt")
-            "$python" -m enso.eval "${at[@]}" solver.start_scale=0.3 solver.longest_step=0 eval.controls=false "hydra.run.dir=$out/fall/$update"
-            "$python" -m enso.eval "${at[@]}" solver.start_scale=0.02 solver.longest_step=0.15 "hydra.run.dir=$out/cured/$update"
-        done
+        # mini6 with run 4's depth, dropout and augmentation, every departure on, and a search with no limit on its steps.
+        ours=(model.layers=2 model.decoder_layers=2 model.dropout=0.1 data.augment=true model.latent_noise=0.05 model.fixed_target_inputs=false)
+        original=(data.augment=false model.target_dropout=true model.copy_layers=true model.fixed_target_inputs=true "$no_epsilon")
+        fall departures
+        fall no_augmentation data.augment=false
+        fall copied_layers model.copy_layers=true
+        fall no_epsilon "$no_epsilon"
+        fall bf16 trainer.precision=bf16-mixed
+        fall fixed_inputs model.fixed_target_inputs=true
+        fall target_dropout model.target_dropout=true
+        fall noisy_latent model.latent_noise=0.3
+        fall original "${original[@]}"
+        for seed in 0 1 2; do fall "original_bf16_$seed" "${original[@]}" trainer.precision=bf16-mixed "seed=$seed"; done
         ;;
+    mini6) sweep mini6 +experiment=mini6 trainer.steps_per_epoch=150,500 trainer.val_check_interval=500 eval.test_puzzles=300 seed=0,1,2 ;;
     *) echo "There is no part $part." >&2 && exit 2 ;;
     esac
 done

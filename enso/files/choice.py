@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from enso.errors import DataError
 from enso.files.cells import USUAL_BLANKS, Words
-from enso.files.columns import Sample, differs
+from enso.files.columns import SAMPLE, Sample, differs
 from enso.files.fields import Field
-from enso.files.names import ANSWER, QUESTION, Columns, are_numbered, hinted_role, places_of, select
+from enso.files.names import ANSWER, QUESTION, Columns, are_numbered, hinted_role, places_of, select, words_in
 from enso.wording import listed
 
 _ADVICE = "Pass --question and --answer, or --columns for rows that are no pairs"
@@ -30,6 +30,10 @@ def _unclear(sample: Sample, places: Sequence[int]) -> DataError:
 
 def _named(sample: Sample, name: re.Pattern[str]) -> list[int]:
     return [at for at, own in enumerate(sample.names) if name.fullmatch(own)]
+
+
+def _first_word_is(name: re.Pattern[str], sample: Sample, at: int) -> bool:
+    return any(map(name.fullmatch, words_in(sample.name(at))[:1]))
 
 
 def _by_name(sample: Sample, wanted: Words) -> list[int]:
@@ -63,10 +67,12 @@ def _varying(sample: Sample) -> list[int]:
 
 def holds_rows(sample: Sample, at: int, others: int) -> bool:
     """Whether a column holds lists, or text that seldom repeats and has more cells than there are `others`."""
+    words, half = [word for word in sample.words[at][:SAMPLE] if word], min(SAMPLE, len(sample.words[at])) / 2
+    is_varied = sample.distinct(at) >= (half if others else min(_VARIED, half))
     if sample.is_array(at):
-        return True
-    words, half = [word for word in sample.words[at][:200] if word], min(200, len(sample.words[at])) / 2
-    if len(words) < half or sample.distinct(at) < (half if others else min(_VARIED, half)):
+        return is_varied or not others
+    is_spelled = not others and sample.length(at) > 2 and sample.distinct(at) > len(sample.symbols(at))  # as 000 to 111
+    if len(words) < half or not (is_varied or (is_spelled and sample.is_regular(at))):
         return False
     are_numbers = all(re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", word) for word in words) and (
         any("." in word for word in words) or (sample.length(at) <= _LONGEST_NUMBER and not sample.is_regular(at))
@@ -123,6 +129,8 @@ def _whole_rows(sample: Sample) -> Choice | None:
         firm = {*regular, *(at for at in hinted if at in rows), *(() if others else {*named} - sample.empty)}
         rows = sorted(firm if len(firm) > 1 or len(others) >= _WIDE else firm | {*rows})
         rows = _without_hashes(sample, rows) if len(rows) > 2 or others else rows
+    if len(rows) > 1:
+        rows += [at for at in others if _first_word_is(QUESTION, sample, at)]
     if len(rows) > 2:
         raise _unclear(sample, rows)
     return _as_pair(sample, rows) if len(rows) == 2 else _beside_one(sample, rows[0], others) if rows else None
@@ -200,6 +208,9 @@ def _cells(sample: Sample) -> Choice:
         places = _by_name(sample, numbers) or places
     elif wanted and any(names):
         places = _by_name(sample, wanted)
+    question, answer = ([at for at in places if _first_word_is(name, sample, at)] for name in (QUESTION, ANSWER))
+    if not known.cells and question and answer and len(question + answer) == len(places):
+        return Choice(question, answer)
     if known.needs_pairs and len(places) == known.cells + known.answer_cells:
         return Choice(places[: known.cells], places[known.cells :])
     return Choice(places)
@@ -237,7 +248,9 @@ def by_roles(sample: Sample, question: Columns, answer: Columns) -> Choice:
     known, parts = sample.known, [select(one, sample.names, sample.width) for one in (question, answer)]
     if both := [sample.title(at) for at in parts[0] if at in parts[1]]:
         raise DataError(f"--question and --answer both take the {listed(both, 'column')}")
-    rest = [at for at in _varying(sample) if at not in parts[0] + parts[1]]
+    left = [at for at in range(sample.width) if at not in {*parts[0], *parts[1], *sample.empty}]
+    rest = [at for at in left if not (sample.is_id(at) and differs(sample.words[at]))]
+    beside = max(0, len({*rest} & {*_varying(sample)}) - 1)
     for at, (fields, cells) in enumerate(((known.question, known.cells), (known.answer, known.answer_cells))):
         if parts[at]:
             parts[at] = _in_models_order(sample, parts[at], [one.name for one in fields])
@@ -245,7 +258,7 @@ def by_roles(sample: Sample, question: Columns, answer: Columns) -> Choice:
             fitting = [place for place in rest if sample.length(place, cells) == cells]
             own = _remembered(sample, fields) or (fitting if len(fitting) == 1 else rest * (len(rest) == cells))
             parts[at] = [place for place in own if place not in parts[1 - at]]
-        elif not (own := [place for place in rest if holds_rows(sample, place, len(rest) - 1)] or rest):
+        elif not (own := [place for place in rest if holds_rows(sample, place, beside)] or rest):
             raise DataError(f"no column is left for the {('question', 'answer')[at]}")
         else:
             parts[at] = own

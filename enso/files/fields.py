@@ -17,6 +17,7 @@ from enso.files.names import names_a_whole_row
 from enso.system.writing import as_text_cell, from_text_cell
 
 DELIMITERS = "\t;,|"
+_WORDS, _NUMBERS_IN_PROSE = re.compile(r"[^\W\d_]{2} [^\W\d_]{2}"), re.compile(r"\[\d|\d[\]?]")
 _LINES = re.compile(r"[^\r\n]+")
 _SENTENCE, _WORD = re.compile(r" [^\W\d_]{2,}[:?!.](\s|$)"), re.compile(r"[^\W\d_]{2}")
 
@@ -67,30 +68,32 @@ def _captions(texts: Words) -> tuple[str, str]:
     """The words or lines that all texts begin and end with, unless they could be part of the grid."""
     if len(set(texts)) < 3:
         return "", ""
-    starts = re.findall(r"(?s).*?(?:\n|: )", _common_start(texts))
+    starts = re.findall(r"(?s).*?(?:\n|: )|.* ", _common_start(texts))
     rests = [text[sum(map(len, starts)) :] for text in texts]
-    ends = re.findall(r"\r?\n[^\r\n]*", _common_start([rest[::-1] for rest in rests])[::-1])
+    ends = re.findall(r"\r?\n[^\r\n]*| [^\r\n]*|(?<=\])[?.]$", _common_start([rest[::-1] for rest in rests])[::-1])
     grids = [_LINES.findall(rest.removesuffix("".join(ends))) for rest in rests]
     lines = [line for grid in grids for line in grid]
-    marks, lengths, counts = (
-        set("".join(lines)) | set(" \r\n"),
-        set(map(len, lines)),
-        {len(one.split()) for one in lines},
-    )
+    marks, has_words = set("".join(lines) + " \r\n"), any(map(_WORD.search, lines))
 
     def is_caption(text: str) -> bool:
-        is_size = re.fullmatch(r"\d+[ x,]+\d+\s*", text) and len(text.strip()) not in lengths and 2 not in counts
-        is_prose = _WORD.search(text) and re.search(r"[^\W\d_][ :.]", text) and not set(text) <= marks
-        return bool(is_prose or (is_size and len(grids[0]) > 1))
+        if re.fullmatch(r"\d+[ x,]+\d+\s*\n", text):  # a grid's size
+            return len(grids[0]) > 1 and all(len(re.split("[ x,]+", one.strip())) != 2 for one in lines)
+        is_apart = "\n" in text or ":" in text or not has_words
+        return bool(
+            is_apart and not set(text) <= marks and (text in "?." or re.search(r"[^\W\d_]{2}[ :.]| [^\W\d_]{2}", text))
+        )
 
     last = max((at + 1 for at, text in enumerate(starts) if is_caption(text)), default=0)
     first = min((at for at, text in enumerate(ends) if is_caption(text)), default=len(ends))
     return "".join(starts[:last]), "".join(ends[first:])
 
 
-def _is_prose(lines: Words) -> bool:
-    """Whether sentences stand beside lines of cells."""
-    return any(map(_SENTENCE.search, lines)) and not all(map(_WORD.search, lines))
+def _is_prose(text: str, shape: str) -> bool:
+    """Whether sentences stand beside lines of cells, or around numbers."""
+    lines = _LINES.findall(text)
+    if all(map(_WORD.search, lines)):
+        return bool(_NUMBERS_IN_PROSE.search(text) and _WORDS.search(text))
+    return bool(shape) and bool(_SENTENCE.search(text) or (shape.startswith("(") and _WORDS.search(text)))
 
 
 def _is_text_list(value: Any) -> bool:
@@ -105,11 +108,12 @@ class Splitter:
         texts = [one if isinstance(one, str) else symbol(one) for one in sample if not isinstance(one, list | tuple)]
         texts = [text for text in texts if text]
         self._is_guarded = all(as_text_cell(from_text_cell(text)) == text for text in texts)
-        self.are_printed = 2 * sum(map(is_printed, texts)) > len(texts)
-        if not field.cells and not self.are_printed:
+        if not field.cells and not any(map(is_printed, texts)):
             before, after = _captions(texts)
             self.field = replace(field, before=before, after=after)
-        found, self._strips = _best_separator(list(map(self._bare, texts)), field.cells)
+        texts = list(map(self._bare, texts))
+        self.are_printed = 2 * sum(map(is_printed, texts)) > len(texts)
+        found, self._strips = _best_separator(texts, field.cells)
         self.separator = " " if self.are_printed or not texts else found if separator is None else separator
         self._row_separator = self._find_row_separator(sample)
 
@@ -149,8 +153,8 @@ class Splitter:
             text = self._bare(value) if isinstance(value, str) else symbol(value)
             if not self.are_printed:
                 cells, shape = self._parse_text(text.strip() if self._strips else text, self.separator)
-                if shape and len(cells) != self.field.cells and _is_prose(_LINES.findall(text)):
-                    raise DataError("holds a grid inside prose, which differs from row to row; give the grid alone")
+                if len(cells) != self.field.cells and _is_prose(text, shape):
+                    raise DataError("holds cells inside prose, which differs from row to row; give the cells alone")
                 return cells, shape
             value = parse_printed(text)
         if self._row_separator is not None and _is_text_list(value):

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from enso.files.arrays import is_printed
 from enso.files.cells import HIDDEN, Words, filled, symbol
 from enso.files.columns import differs
 from enso.files.fields import Known
@@ -24,11 +25,15 @@ class Head:
 
     def _is_whole_row(self, word: str, column: Words) -> bool:
         """Whether a field of a narrow table is a question or an answer, by the model or by the column beneath."""
+        if is_printed(word):
+            return True
         if self.symbols:
             sizes = {self.known.cells, self.known.answer_cells}
             return any(self.known.is_row(text, size) for size in sizes for text in {word, word.replace(" ", "")})
         is_varied = self.width <= 3 and len(set(column)) >= _VARIED
-        return is_varied and set(map(len, column)) == {len(word)} and set(word) <= {*"".join(column)}
+        return (
+            is_varied and set(map(len, column)) == {len(word)} and set(word.casefold()) <= {*"".join(column).casefold()}
+        )
 
     def _likeness(self, place: int) -> list[bool]:
         """For each field that holds anything: is it one of the table's symbols, or written like the ids beneath?"""

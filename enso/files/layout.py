@@ -82,7 +82,7 @@ class Part:
 
 
 class Layout:
-    """`is_inferred` says that neither the user nor a model chose the columns."""
+    """`is_inferred` says that the rows are for training, and that the user did not choose the columns."""
 
     def __init__(self, sheet: Sheet, sample: Sample, choice: Choice, separator: str | None, is_inferred: bool) -> None:
         known, what = sample.known, "question" if choice.answer else "row"
@@ -90,9 +90,21 @@ class Layout:
         self.question = Part(what, sample, choice.question, known.question, known.cells, separator)
         self.answer = Part("answer", sample, choice.answer, known.answer, known.answer_cells, None)
         self.separator = sheet.separator if self.question.separator is None else self.question.separator
-        is_inferred &= self.question.are_cells
-        self._stay_empty = [at for at in sample.empty - {*self.places} if is_inferred or at >= len(sample.names)]
+        self._known, self._named = known, len(sample.names)
+        self._stay_empty = [
+            at for at in sample.empty - {*self.places} if (is_inferred and not choice.answer) or at >= self._named
+        ]
         self._shortest = 1 + max([*self.places, *(at for at, own in enumerate(sample.words) if all(own))])
+
+    def _is_data(self, at: int, value: Any) -> bool:
+        """Whether a late value in a column that was left out as empty is more than a remark."""
+        known = self._known
+        return (
+            not known.cells
+            or at >= self._named
+            or known.are_symbols([symbol(value)])
+            or known.is_row(value, known.cells)
+        )
 
     def _check(self, fields: Any) -> None:
         if isinstance(fields, Broken):
@@ -101,7 +113,7 @@ class Layout:
             unit = "cells" if self.width == len(self.question.places) and self.question.are_cells else "columns"
             raise DataError(f"the row has {len(fields)} {unit}, not {self.width}")
         for at in self._stay_empty:
-            if at < len(fields) and (word := symbol(fields[at])):
+            if at < len(fields) and (word := symbol(fields[at])) and self._is_data(at, fields[at]):
                 raise DataError(f"column {at + 1} holds {word[:30]!r}, and is empty in the first rows; see --columns")
         for at in self.question.places:
             if isinstance(fields[at], Broken):

@@ -17,8 +17,8 @@ QUESTION = re.compile(r"(?i)\W*(question|puzzle|quiz|quizze|input|problem)s?\W*"
 ANSWER = re.compile(r"(?i)\W*(answer|solution|output|target|label)s?\W*")
 # In order of precedence, since `puzzle_id` is an id and `puzzle_solution` an answer.
 _HINTS: dict[Role, re.Pattern[str]] = {
-    "id": re.compile(r"(id|idx|index|uuid|guid|hash|ref|date|time|timestamp|url|path|filename|name|title)s?"),
-    "answer": re.compile(r"(answer|solution|output|target|label|solved|completion|response|result|final|end)s?|a|y"),
+    "id": re.compile(r"(id|idx|index|uuid|guid|hash|ref|date|time|timestamp|url|filename|name|title)s?"),
+    "answer": re.compile(r"(answer|solution|output|target|label|solved|completion|response|result|final|end)s?|y"),
     "question": re.compile(
         r"(question|puzzle|quiz|quizze|input|problem|prompt|given|clue|initial|start|unsolved)s?|q|x"
     ),
@@ -31,7 +31,10 @@ def words_in(name: str) -> list[str]:
 
 
 def hinted_role(name: str) -> Role | None:
-    return next((role for role, hint in _HINTS.items() if any(map(hint.fullmatch, words_in(name)))), None)
+    """What a name suggests. Only its last word makes an id, since `time_slots` is none."""
+    words = words_in(name)
+    hinted = (role for role, hint in _HINTS.items() if any(map(hint.fullmatch, words[-1:] if role == "id" else words)))
+    return next(hinted, None)
 
 
 def names_a_whole_row(name: str) -> bool:

@@ -175,7 +175,7 @@ class TableReader:
             return
         width = max(len(names), _usual_length(rows), 1)
         sample = Sample([[*fields, *[""] * width][:width] for fields in rows], names, sheet.index_names, self.known)
-        is_inferred = not (self.known.cells or self.columns or self.question or self.answer)
+        is_inferred = not (self.is_answering or self.columns or self.question or self.answer)
         self._remember(layout := Layout(sheet, sample, self._choose(sample), self.separator, is_inferred))
         for row, is_gap in layout.rows(chain(head, records)):
             if self.is_answering:

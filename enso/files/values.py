@@ -136,4 +136,6 @@ def value_sheet(rows: Any, known: Known, splits_in_two: bool = False) -> Sheet:
         1 < len(items) < known.cells and known.is_row(items, known.cells) and not known.is_row(items[0], known.cells)
     )
     is_one = (are_cells and any(one != "" for one in items)) or (are_cells and len(items) == known.cells) or is_grid
-    return records_sheet(enumerate([items] if items and is_one else items, 1), known, splits_in_two)
+    return records_sheet(
+        enumerate([items] if items and is_one and known.cells != 1 else items, 1), known, splits_in_two
+    )

@@ -53,6 +53,7 @@ SHAPED = {
     "runs on lines": lambda grid: lines_of(grid, ""),
     "under a prompt": lambda grid: f"Mirror this grid:\n{lines_of(grid)}\nThank you.",
     "under its size": lambda grid: f"2 3\n{lines_of(grid)}",
+    "in a sentence": lambda grid: f"What is the mirror of {grid.tolist()}?",
     "nested": lambda grid: grid.tolist(),
     "row strings": lambda grid: list(map(run_of, grid)),
     "printed floats": lambda grid: str(grid.astype(float)),
@@ -61,7 +62,14 @@ SHAPED = {
     "scalars in lists": lambda grid: str(list(map(list, grid))),
     "tensor": lambda grid: str(torch.tensor(grid.copy())),
 }
-NAMES = [("question", "answer"), ("initial_board", "solution"), ("before", "after"), ("prompt", "grid"), ("x", "y")]
+NAMES = [
+    ("question", "answer"),
+    ("initial_board", "solution"),
+    ("before", "after"),
+    ("prompt", "grid"),
+    ("x", "y"),
+    ("maze", "path"),
+]
 BESIDE = {
     "puzzle_id": lambda at: f"{at * 2654435761 % 16**6:06x}",
     "n": lambda at: at,
@@ -83,7 +91,7 @@ BESIDE = {
 )
 def test_pairs_written_in_many_ways_are_always_read_the_same(writer, form, names, is_answer_first, beside):
     frame = frame_of((FLAT | SHAPED)[form], names)
-    frame = frame.iloc[:, ::-1] if is_answer_first and names != ("before", "after") else frame
+    frame = frame.iloc[:, ::-1] if is_answer_first and names[0] not in ("before", "maze") else frame
     for name, place in beside.items():
         frame.insert(place, name, list(map(BESIDE[name], range(60))))
     if writer in ("workbook", "two sheets"):
@@ -94,7 +102,7 @@ def test_pairs_written_in_many_ways_are_always_read_the_same(writer, form, names
     assert pairs_in(WRITERS[writer](frame[:1]), task.reader()) == PAIRS[:1]
     asked = WRITERS[writer](frame[:2].drop(columns=names[1]))
     assert pairs_in(asked, task.reader()) == [(question, None) for question, _ in PAIRS[:2]]
-    assert form.startswith("under") or pairs_in(saved, fitted(frame_of()).reader()) == PAIRS
+    assert form.startswith(("under", "in a")) or pairs_in(saved, fitted(frame_of()).reader()) == PAIRS
 
 
 RECORDS = [{"input": q.tolist(), "output": a.tolist()} for q, a in zip(GRIDS, MIRRORED, strict=True)]
@@ -107,6 +115,9 @@ SOURCES = {
     "no header": text(PAIRS),
     "a space after the comma": text([("question", "answer"), *PAIRS], ", "),
     "no header, and spaced cells": text((" ".join(q), " ".join(a)) for q, a in PAIRS),
+    "numbered inputs and outputs": pandas.DataFrame(
+        [[*q, *a] for q, a in PAIRS], columns=[f"{kind}_{at}" for kind in ("input", "output") for at in range(6)]
+    ),
     "columns of arrays": {"x": GRIDS, "y": MIRRORED},
     "keyed by id": json.dumps({"count": 60, "data": {f"{at}_2x3": one for at, one in enumerate(RECORDS)}}),
     "npz": saved_by(lambda file: np.savez(file, labels=MIRRORED, inputs=GRIDS)),
@@ -170,9 +181,10 @@ def test_words_in_a_list_stay_words():
             ),
             "inside prose",
         ),
+        (lambda grid: f"{['Flip', 'Please mirror'][grid[0, 0] % 2]} the grid {grid.tolist()}", "inside prose"),
         (lambda grid: {"top": grid[0].tolist(), "bottom": grid[1].tolist()}, "holds named parts"),
     ],
-    ids=range(3),
+    ids=range(4),
 )
 def test_what_cannot_be_read_for_sure_is_refused_with_its_cause(form, cause):
     with pytest.raises(DataError, match=f"line 1: the question .*{cause}"):
@@ -278,3 +290,24 @@ def test_no_item_vanishes_from_among_those_to_answer():
         assert pairs_in(saved, reader()) == [(first, None), ("", None), (last, None)]
     assert pairs_in(["Hello", "", first], reader()) == [("Hello", None), ("", None), (first, None)]
     assert pairs_in(text(PAIRS[:1]), reader()) == PAIRS[:1]
+
+
+def test_an_answer_may_be_one_word_and_the_question_is_all_that_is_left():
+    frame = WIDE.iloc[:, :7].assign(start_time=2, verdict=np.where(GRIDS[:, 0, 0] > 1, "yes", "no"))
+    task = fitted(frame, answer="verdict")
+    assert pairs_in(frame, task.reader()) == [
+        (f"{a}2", word) for (_, a), word in zip(PAIRS, frame["verdict"], strict=True)
+    ]
+    assert [row.question for row in task.answer_reader().read(["yes", "no"])] == [["yes"], ["no"]]
+
+
+def test_short_rows_with_few_values_are_pairs_and_a_number_that_is_named_like_a_question_is_not_dropped():
+    bits = [(run_of(grid[0] % 2), run_of(grid[0, ::-1] % 2)) for grid in GRIDS]
+    assert pairs_in(text([("a", "b"), *bits])) == bits
+    with pytest.raises(DataError, match="question, answer, input_turns"):
+        fitted(frame_of().assign(input_turns=np.arange(60) % 4))
+
+
+def test_a_question_that_only_late_rows_have_stops_training():
+    saved = text([("board", "solution"), *[("", answer) for _, answer in PAIRS] * 20, PAIRS[0]])
+    assert "column 1 holds" in pairs_in(saved, fitted(saved, Examples).reader(is_answering=False))[-1]
