@@ -12,7 +12,6 @@ model:
   latent: 32
   predictor_width: 96
   latent_noise: 0.15
-  fixed_target_inputs: false
 data:
   mix:
     half: {count: 50000}

@@ -17,7 +17,9 @@ model:
   decoder_layers: 1
   decoder_heads: 2
   dropout: 0.0
+  latent_noise: 0.05
   target_dropout: false
+  fixed_target_inputs: false
   copy_layers: false
   oracle_noise: false
 data:
