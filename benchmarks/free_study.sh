@@ -44,7 +44,7 @@ for part in "$@"; do
         ;;
     fall)
         # mini6 with run 4's depth, dropout and augmentation, every departure on, and a search with no limit on its steps.
-        ours=(model.layers=2 model.decoder_layers=2 model.dropout=0.1 data.augment=true model.latent_noise=0.05 model.fixed_target_inputs=false)
+        ours=(model.layers=2 model.decoder_layers=2 model.dropout=0.1 data.augment=true)
         original=(data.augment=false model.target_dropout=true model.copy_layers=true model.fixed_target_inputs=true "$no_epsilon")
         fall departures
         fall no_augmentation data.augment=false

@@ -34,7 +34,7 @@ import enso
 from enso.runs.folder import read_curves
 
 SETS = ("colouring", "sums", "sorting", "futoshiki", "jigsaw", "stars", "kakurasu", "maze", "sudoku", "maze_hard")
-SETS += tuple(pair_tasks.TASKS)
+SETS += ("padded_graphs", "exams", *pair_tasks.TASKS)
 GENERATED_ROWS, GENERATED_QUESTIONS = 10_000, 200
 BUDGETS = (1, 4, 16, 64, 256, 1024, 4096)
 # What ours takes, or more.
@@ -271,7 +271,7 @@ def show(lines, picture):
     for line in (line for line in lines if "right" in line):
         runs[line["set"]][line["method"]].append(line)
     print("| Test | Questions | Training | Told apart | " + " | ".join(METHODS) + " |")
-    drawn = [name for name in runs if name not in pair_tasks.TASKS]
+    drawn = [name for name in runs if name not in pair_tasks.TASKS and "recursive" in runs[name]] or list(runs)
     figure, axes = pyplot.subplots(
         2, len(drawn) // 2 + 1, figsize=(12, 4.6), sharex=True, sharey=True, layout="constrained", squeeze=False
     )

@@ -5,6 +5,8 @@ from itertools import combinations
 
 import numpy as np
 
+DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri")
+
 
 def is_latin(answer, side):
     grid = np.reshape(answer, (side, side))
@@ -22,6 +24,18 @@ def marks(answer, side):
 def colouring(question, answer):
     pairs = combinations(answer, 2)
     return all(edge == "0" or first != second for edge, (first, second) in zip(question, pairs, strict=True))
+
+
+def padded_graphs(question, answer):
+    size = 1 + sum(edge != "x" for edge in question[:8])
+    is_padded = all((colour == "x") == (at >= size) for at, colour in enumerate(answer))
+    return is_padded and colouring([edge.replace("x", "0") for edge in question], answer)
+
+
+def exams(question, answer):
+    days, earliest = ([DAYS.index(day) for day in part] for part in (answer, question[8:]))
+    is_spread = len(set(zip(question[:8], days, strict=True))) == 8 and np.bincount(days).max() <= 3
+    return is_spread and (np.array(days) >= earliest).all() and days[0] < days[-1]
 
 
 def futoshiki(question, answer):

@@ -95,14 +95,21 @@ class Engine:
         """Searches for an answer to each `Instance`, and checks it by the instance's own rules, if it has any."""
         require(self.task.rules or not request.has_fallback, "--fallback exact needs rules, and this table has none.")
         for one, found in zip(questions, self.attempts([one.clues for one in questions], request), strict=True):
-            result = Result(1, "", "unsolved", steps=found.steps, answer=found.answer.tolist(), energy=found.energy)
-            if not one.is_checked:
-                yield replace(result, status="answered", solution=one.line(result.answer), solved_by="model")
-            elif one.obeys_rules(result.answer):
-                yield replace(result, status="solved", solution=one.line(result.answer), solved_by="langevin")
-            else:
-                spent = f"no {one.right_answer} within {counted(found.steps, 'step')}"
-                yield replace(result, reason=one.why_unsolvable() or spent)
+            yield self._judged(one, found, request)
+
+    def _judged(self, one: Any, found: Attempt, request: Request) -> Result:
+        result = Result(1, "", "unsolved", steps=found.steps, answer=found.answer.tolist(), energy=found.energy)
+        if not one.is_checked:
+            return replace(result, status="answered", solution=one.line(result.answer), solved_by="model")
+        if one.obeys_rules(result.answer):
+            return replace(result, status="solved", solution=one.line(result.answer), solved_by="langevin")
+        return replace(
+            result, reason=one.why_unsolvable() or f"no {one.right_answer} within {counted(found.steps, 'step')}"
+        )
+
+    def why_refused(self, question: Grids, answer: Sequence[int]) -> str:
+        """Why a learned model with no checker does not stand by its own answer, or nothing."""
+        return ""
 
     def check(self, rows: Iterable[Row], task: Table) -> Iterator[Check]:
         raise ConfigError(_NOT_LEARNED)
@@ -186,6 +193,7 @@ def open_engine(source: str | Path) -> Engine:
             else:
                 kind = ENGINES.find(trained.sampler.engine, "engine")
                 engine = kind(trained.model, trained.sampler, _task_of(trained.config))
+                about["verdict"] = trained.verdict  # with the cautions that an earlier release did not give
     except ConfigError:
         raise
     except (TypeError, ValueError, LookupError) as error:

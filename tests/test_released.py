@@ -49,7 +49,7 @@ def test_a_run_cut_short_goes_on_to_the_weights_that_its_own_release_reached():
     assert "Continuing from update 7" in train("resume=run").succeeded().err
     expected = safetensors.torch.load_file(VERSION_1 / "cut_short_finished.safetensors")
     torch.testing.assert_close(checkpoint("run")["state_dict"], expected, atol=1e-4, rtol=1e-3)
-    assert (checkpoint("run")["epoch"], checkpoint("run")["enso"]["version"]) == (3, 3)
+    assert (checkpoint("run")["epoch"], checkpoint("run")["enso"]["version"]) == (3, 4)
     assert "group_repeats" not in RunFolder(Path("run")).config()["data"]
 
 

@@ -74,7 +74,7 @@ def measure(
     by: Counter[str] = Counter()
     for index, (instance, asked) in enumerate(posed):
         start = time.perf_counter()
-        found, steps[index], _, solver, own_seconds, _ = contender(asked, [seed, index])
+        found, steps[index], _, solver, own_seconds, *_ = contender(asked, [seed, index])
         whole[index] = time.perf_counter() - start
         seconds[index] = whole[index] if own_seconds is None else own_seconds
         right[index] = found is not None and instance.obeys_rules(instance.answer(found) if are_problems else found)

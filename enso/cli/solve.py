@@ -180,6 +180,12 @@ def run_explain(options: argparse.Namespace) -> int:
         record.instance,
         solver.trace(record.instance, steps=options.steps, seed=options.seed, noise=options.noise, detail=detail),
     )
+    if not record.instance.is_checked:
+        refusal = solver.engine.why_refused(trajectory.instance.clues, trajectory.moments[-1].grid.tolist())
+        trajectory = replace(trajectory, refusal=refusal)
     savers[options.out.suffix.lower()](trajectory, options.out)
-    print(f"{trajectory.verdict}. Wrote {options.out}", file=sys.stderr)
-    return 0 if trajectory.is_solved or not trajectory.instance.is_checked else 1
+    print(
+        f"{trajectory.verdict}{f': {trajectory.refusal}' * bool(trajectory.refusal)}. Wrote {options.out}",
+        file=sys.stderr,
+    )
+    return 0 if trajectory.is_solved or trajectory.is_answered else 1

@@ -226,6 +226,7 @@ def draw_energy(
 class Trajectory:
     instance: Any
     moments: list[Moment]
+    refusal: str = ""  # why a model with no checker does not stand by the last answer
 
     @classmethod
     def record(cls, instance: Instance, moments: Iterable[Moment]) -> "Trajectory":
@@ -249,8 +250,12 @@ class Trajectory:
         return not last.broken_groups and self.instance.obeys_rules(last.answer_to(self.instance))
 
     @property
+    def is_answered(self) -> bool:
+        return not (self.instance.is_checked or self.refusal)
+
+    @property
     def verdict(self) -> str:
-        outcome = "Solved in" if self.is_solved else "Unsolved after" if self.instance.is_checked else "Answered in"
+        outcome = "Solved in" if self.is_solved else "Answered in" if self.is_answered else "Unsolved after"
         outcome = "Fits learned rules in" if self.is_solved and self.instance.is_learned else outcome
         return f"{outcome} {counted(self.moments[-1].step, 'step')}"
 

@@ -18,6 +18,7 @@ class Attempt(NamedTuple):
     by: str | None = None  # the part that found it, where that can be other than the search
     seconds: float | None = None  # with its set-up left out, where a solver times itself
     earlier: Any = None  # the answers at smaller budgets, by their steps
+    fits: bool = True  # whether it keeps a learned model's hard rules
 
 
 class Deadline(threading.Event):

@@ -20,7 +20,7 @@ _ONCE_IGNORED |= {
     "tp_iterations",
     "decode",
 }
-_CHANGED_FOR_THE_JEPA = ["model.target_dropout", "model.copy_layers", "model.oracle_noise", "model.latent_noise"]
+_CHANGED_FOR_THE_JEPA = ["model.target_dropout", "model.copy_layers", "model.oracle_noise"]
 _CHANGED_FOR_THE_JEPA += [
     "data.augment",
     "loss.terms.vicreg.file",
@@ -83,8 +83,8 @@ class Format:
         return facts | {"version": self.version}
 
 
-CHECKPOINTS = Format(CheckpointError, {1: dict, 2: _with_upgraded_config})
-WEIGHTS = Format(CheckpointError, {1: dict, 2: _with_engine})
+CHECKPOINTS = Format(CheckpointError, {1: dict, 2: _with_upgraded_config, 3: dict})
+WEIGHTS = Format(CheckpointError, {1: dict, 2: _with_engine, 3: dict})
 RUN_FOLDERS = Format(ConfigError, {1: dict})
 STORES = Format(
     DataError, {1: lambda old: with_task(old) | _FIRST_STORES, 2: lambda old: old | {"header_bytes": 2**14}}

@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib.util import find_spec
 from itertools import chain, combinations
 from typing import Any
 
@@ -149,7 +148,6 @@ def _planted(random: np.random.Generator, size: int, count: int, width: int) -> 
 
 
 def _model_by_minisat(variables: int, clauses: list[list[int]]) -> Flags | None:  # [variables]
-    require(find_spec("pysat"), "Formulas that are not planted need the extra `peers`: pip install python-sat ortools")
     from pysat.solvers import Solver
 
     with Solver("minisat22", bootstrap_with=clauses) as solver:

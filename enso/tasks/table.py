@@ -64,10 +64,10 @@ class TableTask(Task):
 
 @dataclass(frozen=True)
 class Check:
-    """The verdict on one row. It is true if the row is valid, which with hidden cells means that it breaks no rule."""
+    """The verdict on one row. It is true if the row is valid, which with hidden cells means it can be completed."""
 
     line: int
-    status: str  # valid, broken, or invalid if it cannot be read
+    status: str  # valid, broken, unknown if the question is unlike any seen, or invalid if it cannot be read
     cells: tuple[int | str, ...] = ()  # at fault, the likeliest first: by name, or by number from 1
     reason: str | None = None
 

@@ -59,14 +59,16 @@ def _frames(model: Solver, one: Question, steps: int, seed: int, most_steps: int
         said = f"Solved in {spent}, and checked against the {'learned ' * one.is_learned}rules."
     elif why := one.why_unsolvable():
         said = f"Nothing can fit: {why}. This is the best completion."
-    elif result.status == "answered" and not pays:
+    elif result.impossible or (result.status == "unsolved" and not one.is_checked and not pays):
+        said = f"Unsolved: {result.reason}."
+    elif result.status == "answered":
         said = f"Answered in {spent}." + " No learned coupling is broken." * model.engine.is_learned
     else:
         advice = "Raise the budget." if steps < most_steps else "Check the question: it may have no answer."
         said = (
             f"After {spent}, the best answer is still {'at fault' if pays or one.is_learned else 'refused'}. {advice}"
         )
-    is_fine = result.status != "unsolved" and not pays
+    is_fine = result.status != "unsolved"
     kind = "error" if not is_fine else "solved" if result.solved and not model.warning else ""
     last = {"answer": task.words(result.answer[:cells]), "faults": [] if is_fine else paying}
     yield last | {"said": f"{said} {model.warning}".strip(), "kind": kind}
@@ -125,6 +127,7 @@ def create_table_app(model: Solver, name: str, hosts: set[str] | None = None, bl
         if verdict.status == "invalid":
             raise DataError(verdict.reason)
         said = "It fits what was learned." if verdict else f"It is broken {verdict.reason}."
+        said = f"It is not known, since {verdict.reason}." if verdict.status == "unknown" else said
         kind = "error" if not verdict else "" if model.warning else "solved"
         faults = [list(task.cell_names).index(cell) for cell in verdict.cells]
         return {"faults": faults, "said": f"{said} {model.warning}".strip(), "kind": kind}

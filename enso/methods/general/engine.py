@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from importlib.util import find_spec
 from typing import Any, Literal
 
 import numpy as np
@@ -26,7 +25,6 @@ from enso.samplers.answers import RULED_OUT, Floats, Moment, thinning_steps
 from enso.samplers.race import Attempt, Deadline
 from enso.system.machine import usable_cores
 from enso.tasks.base import Instance
-from enso.tasks.grid import Puzzle
 from enso.tasks.problem import Flags, Group, Numbers, Problem
 from enso.tasks.sudoku.rules import Grids
 from enso.tasks.table import TableTask
@@ -156,6 +154,12 @@ def solve_within(
     return contest.end()
 
 
+def is_impossible(pose: Callable[[], Problem], seconds: float) -> bool:
+    """Whether simplification or the exact solver proves in time that there is no solution."""
+    compile_simplifying()
+    return solve_within(pose, None, [], seconds, exact=Fallback()).is_impossible
+
+
 def as_result(outcome: Outcome, instance: Instance | None) -> Result:
     """Checks an outcome and puts it into words. With no `instance`, the answer is the chosen names."""
     problem, flags, result = outcome.problem, outcome.is_chosen, Result(1, "", "unsolved", steps=outcome.steps)
@@ -233,10 +237,8 @@ class GeneralEngine(Engine):
 
     def solve(self, questions: Sequence[Instance | Problem], request: Request) -> Iterator[Result]:
         for place, one in enumerate(questions):
-            is_small = isinstance(one, Puzzle) and one.rules.digits <= 9  # Enso's own exact solver will do for it
-            own = request._replace(has_fallback=False) if is_small and not find_spec("pysat") else request
             instance, pose = (None, partial(copy.copy, one)) if isinstance(one, Problem) else (one, one.problem)
-            result = as_result(outcome := self.outcome(pose, own, [request.seed, place]), instance)
+            result = as_result(outcome := self.outcome(pose, request, [request.seed, place]), instance)
             if outcome.is_interrupted:
                 raise InterruptedSearch(result)
             yield result

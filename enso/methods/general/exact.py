@@ -1,14 +1,12 @@
-"""A reduced problem as python-sat takes it, and the exact fallback. Nothing that is called learned uses this."""
+"""A reduced problem as python-sat takes it, and the exact fallback."""
 
 import threading
 from collections.abc import Callable, Iterator
-from importlib.util import find_spec
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from enso.errors import require
 from enso.methods.general.layout import Reduced
 from enso.tasks.problem import Flags, Numbers
 
@@ -70,7 +68,6 @@ class Fallback:
     """MiniSat with native counts. It lets go of the interpreter while it works, so a search can run beside it."""
 
     def __init__(self) -> None:
-        require(find_spec("pysat"), "--fallback exact needs the extra `exact`: pip install python-sat")
         from pysat.solvers import Minicard
 
         self._solver: Any = Minicard()  # Glucose heeds an interrupt only when it restarts

@@ -59,7 +59,6 @@ class RulesEngine(Engine):
             return
         from enso.methods.general.engine import Fallback, as_result, compile_simplifying, solve_within
 
-        Fallback()  # which says at once if its package is missing
         seconds = request.seconds or DEFAULT_SECONDS
         first = request._replace(seconds=_SHARE_BEFORE_EXACT * seconds, has_fallback=False)
         for one, result in zip(questions, super().solve(questions, first), strict=True):
@@ -75,7 +74,15 @@ class RulesEngine(Engine):
         return watch(self.weights, question, settings, seed, detail, internals)
 
     def check(self, rows: Iterable[Row], task: Any) -> Iterator[Check]:
-        return task.check_rows(rows)
+        return task.check_rows(rows, self._why_no_completion)
+
+    def _why_no_completion(self, row: Grids) -> str:
+        """Nothing, if the row's hidden cells can be filled so that it fits."""
+        clues = row.astype(np.min_scalar_type(self.weights.symbols))
+        (result,) = self.solve([self.task.instance(clues)], Request(self.settings, has_fallback=True))
+        return (
+            "" if result.solved else "no completion fits" if result.impossible else "no completion was found that fits"
+        )
 
     def ties(self, question: Grids, cell: int) -> Array:
         rules, ties = self.weights, np.zeros(self.weights.cells)

@@ -1,7 +1,7 @@
 """Valid rows of anything, with no questions and no rules; and the same task once rules have been learned from them."""
 
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import compress
@@ -93,12 +93,10 @@ class PartialRow(Question):
         return Problem(cells + given, counts=learned)
 
     def why_unsolvable(self) -> str:
-        learned = self.task.learned
-        if not (broken := list(compress(learned, learned.energies(self.clues[None])[0]))):
+        if not (count := int(np.count_nonzero(self.task.learned.energies(self.clues[None])))):
             return ""
-        first, *others = broken
-        cells, more = self.task.check_row(1, self.clues).reason, f" and {len(others):,} more" * bool(others)
-        return f"its known cells break a learned rule{more} {cells}. {self.task.prose.sentence(first).rstrip('.')}"
+        more = f" and {count - 1:,} more" * (count > 1)
+        return f"its known cells break a learned rule{more} {self.task.check_row(1, self.clues).reason}"
 
     def answer(self, is_chosen: Flags) -> list[int]:
         return (is_chosen.reshape(len(self.clues), -1).argmax(1) + 1).tolist()
@@ -178,7 +176,8 @@ class LearnedRules(Examples):
 
     def check_row(self, line: int, row: Any) -> Check:
         if len(cells := self.learned.at_fault(np.asarray(row))):
-            return self.broken(line, cells)
+            rule = next(compress(self.learned, self.learned.energies(np.asarray(row)[None])[0]))
+            return self.broken(line, cells, f". {self.prose.sentence(rule).rstrip('.')}")
         if (excess := self.habits.excess(np.asarray(row)[None])[0]).any():
             cells = np.argsort(-excess, kind="stable")[: np.count_nonzero(excess)]
             return self.broken(line, cells, ": no rule is broken, but the examples make another value far likelier")
@@ -192,7 +191,7 @@ class LearnedRules(Examples):
         except DataError as error:
             raise DataError(f"{error}. To check the answers alone, name their column with --columns") from None
 
-    def _check(self, row: Row) -> Check:
+    def _check(self, row: Row, why_no_completion: Callable[[Grids], str]) -> Check:
         if row.fault:
             raise DataError(row.fault)
         words = self._parts(row)[1]
@@ -200,18 +199,20 @@ class LearnedRules(Examples):
         if unknown and len(words) == self.question_cells:
             return self.broken(row.line, unknown, f": no example has the symbol {words[unknown[0]][:30]!r}")
         cells = np.array(self.encode(words, self.question_cells, 0, "row" if row.answer is None else "answer"))
-        if row.answer is None:
-            return self.check_row(row.line, cells)
-        if not cells.any():
-            raise DataError("the answer is empty")
-        clues = self._clues(row)
-        if len(changed := np.flatnonzero((clues > 0) & (cells > 0) & (clues != cells))):
-            return self.broken(row.line, changed, ": the answer differs from its question")
-        return self.check_row(row.line, np.maximum(clues, cells))
+        if row.answer is not None:
+            if not cells.any():
+                raise DataError("the answer is empty")
+            clues = self._clues(row)
+            if len(changed := np.flatnonzero((clues > 0) & (cells > 0) & (clues != cells))):
+                return self.broken(row.line, changed, ": the answer differs from its question")
+            cells = np.maximum(clues, cells)
+        if (check := self.check_row(row.line, cells)) and not cells.all() and (why := why_no_completion(cells)):
+            return self.broken(row.line, np.flatnonzero(cells == 0), f": {why}")
+        return check
 
-    def check_rows(self, rows: Iterable[Row]) -> Iterator[Check]:
+    def check_rows(self, rows: Iterable[Row], why_no_completion: Callable[[Grids], str]) -> Iterator[Check]:
         for row in rows:
             try:
-                yield self._check(row)
+                yield self._check(row, why_no_completion)
             except DataError as error:
                 yield Check(row.line, "invalid", reason=str(error))

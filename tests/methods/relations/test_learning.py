@@ -66,8 +66,8 @@ def test_check_names_the_cells_at_fault(rota):
     assert said.status == 1
     assert said.out.splitlines() == [
         "valid",
-        "broken at cells Mon, Thu",
-        "broken at cell Mon",
+        f"broken at cells Mon, Thu. Of these, at most 1 may be true: {'; '.join(f'{day} is Bo' for day in DAYS)}",
+        "broken at cell Mon. Mon is =Flo, Bo, Cy, Di or Ed",
         "valid",
         "broken at cell Tue: no example has the symbol 'Zed'",
         "invalid line 7: the row has 2 cells, not 5",

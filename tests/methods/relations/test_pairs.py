@@ -57,7 +57,9 @@ def test_the_command_answers_in_the_users_symbols_and_checks_pairs(colouring):
     Path("pairs.csv").write_text(pairs_csv([(edge, "rgbrgbr"), (edge, "ggbrgbr"), (edge, "rgbrgb1"), (edge, "rgb")]))
     said = enso_command("check", "pairs.csv", "--checkpoint", colouring, "--plugin", "json")
     valid, clash, strange, short = said.out.splitlines()
-    assert (said.status, valid, sorted(clash.removeprefix("broken at cells ").split(", "))) == (1, "valid", ["1", "2"])
+    cells, rule = clash.removeprefix("broken at cells ").split(": ")
+    assert (said.status, valid, sorted(cells.split(", "))) == (1, "valid", ["1", "2"])
+    assert rule == "never cell 1 is g with cell 2 is g, for this question"
     assert strange == "broken at cell 7: no answer has the symbol '1'"
     assert short == "invalid line 5: the answer has 3 cells, not 7"
     assert enso_command("explain", edge, "--checkpoint", colouring, "--out", "a.png").status == 0
@@ -298,7 +300,9 @@ def test_a_few_labels_in_the_wrong_rows_cost_no_rule():
     moved = [(question, answer) for (question, _), (_, answer) in pairwise(pairs[:61])]
     Path("pairs.csv").write_text(pairs_csv(moved + pairs[60:]))
     said = train(*PAIRS, *FEW, "hydra.run.dir=run").succeeded()
-    with pytest.warns(UserWarning, match="only 4 pairs were held out"):
+    with pytest.warns(
+        UserWarning, match=r"only 4 pairs were held out.* ignore \d+ training rows that look mislabelled"
+    ):
         model, questions = enso.load("run"), [question for question, _ in NEW]
     assert all(map(is_coloured, questions, solved(model, questions))) and "look mislabelled" in said.out
     assert 40 < model.engine.weights.mislabelled <= sum(not is_coloured(*pair) for pair in moved)

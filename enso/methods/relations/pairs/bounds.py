@@ -151,3 +151,21 @@ def fit_bounds(examples: Examples, rows: Array, answers: Array, seed: int) -> tu
             kept = torch.vstack([kept, bound / usual_size(bound[: examples.first_asked])])
             is_out = torch.vstack([is_out, passes])
     return kept, ~is_out.any(0).numpy()
+
+
+def fit_counts(labels: Array, rivals: Array, symbols: int) -> list[tuple[int, int, int]]:  # [B, C], [M, C]
+    """Bounds on how often a symbol occurs, each as the symbol, a sign, and the limit of its count times that sign.
+
+    Symbols that share a limit pool their evidence, so "at most three of any" is found where each alone is rare.
+    """
+    ours, theirs = ((rows[..., None] == np.arange(symbols)).sum(1) for rows in (labels, rivals))
+    found = []
+    for sign in (1, -1):
+        limits = (sign * ours).max(0)
+        for limit in np.unique(limits).tolist():
+            is_alike = limits == limit
+            on_the_face = (sign * ours[:, is_alike] == limit).any(1).sum()
+            expected = (sign * theirs[:, is_alike] > limit).any(1).mean() * len(labels)
+            if on_the_face >= _ON_THE_FACE + _FOR_EACH_WEIGHT * labels.shape[1] and expected >= _FEWEST_EXPECTED:
+                found += [(symbol, sign, limit) for symbol in np.flatnonzero(is_alike).tolist()]
+    return found

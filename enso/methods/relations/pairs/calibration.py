@@ -300,6 +300,8 @@ class Calibrator:
                 break
             has_objective = has_objective or contrast.price()
             if not contrast.tighten():
+                if not has_objective:
+                    contrast.bound_counts()
                 break
             has_objective = has_objective or self._find_objective()
 
@@ -315,6 +317,7 @@ class Calibrator:
             if model.trial_updates:
                 self._set(objective=_leaning(self._firm_cases(), model.question_encoder.columns, self.random))
             self._settle(doubts)  # some ruled out only what the objective now does
+        model.mark_unseen(self.asked.new_tensor(self.training[0].astype(np.int64)))
         return bool(model.leans)
 
     def has_idle_soft(self) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from enso.methods.relations.pairs.bounds import fit_bounds
+from enso.methods.relations.pairs.bounds import fit_bounds, fit_counts
 from enso.methods.relations.pairs.landscape import TOLERANCE, Landscape
 from enso.methods.relations.pairs.linear import Examples
 from enso.methods.relations.pairs.nogoods import LARGEST, fit_nogoods
@@ -80,6 +80,17 @@ class Contrast:
         nogoods, ruled_out = fit_nogoods(labels, (asked[is_left], held[is_left]), sizes, largest)
         self._add(bound_weights=weights, bound_limits=limits, nogoods=nogoods)
         return bool((~is_left).sum() + ruled_out > _HARDLY_ANY * len(is_left))
+
+    def bound_counts(self) -> None:
+        """Adds the bounds on a symbol's count that the rivals still break."""
+        model, (rows, answers) = self.model, self._rivals(_PRICED_QUESTIONS)
+        counts = fit_counts(self._labels, answers.reshape(-1, model.cells), len(model.symbols)) if len(rows) else []
+        weights, limits = (
+            torch.zeros(len(counts), *part.shape[1:]) for part in (model.bound_weights, model.bound_limits)
+        )
+        for at, (symbol, sign, limit) in enumerate(counts):
+            weights[at, : model.cells, symbol], limits[at, -1] = sign, limit
+        self._add(bound_weights=weights, bound_limits=limits)
 
     def price(self) -> bool:
         """Seeks prices by which no rival is cheaper than its label, even from a search that follows them."""

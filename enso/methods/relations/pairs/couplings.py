@@ -175,6 +175,24 @@ class FirmCouplings(nn.Module):
             paid += (is_paid * is_known[:, first] * is_known[:, second]).sum(1)
         return paid > 0
 
+    def _pooled(self, table: Tensor, paid: Tensor, expected: Tensor) -> Tensor:
+        """The evidence for each coupling from those that differ only in their cells, if no row breaks any of them.
+
+        Those are an order of two symbols among all cells, and each question cell's first tie. A rare place then
+        shares the evidence of the common ones.
+        """
+        pooled = torch.zeros_like(expected)
+        if table is self.fixed:
+            shape = (self.cells, self.symbols) * 2
+            is_later = torch.ones(self.cells, self.cells, device=paid.device).triu(1)[:, None, :, None]
+            in_order = (paid.view(shape) * is_later).amax((0, 2), keepdim=True)
+            # If order meant nothing, as many rows would hold the two symbols the other way round.
+            pooled = (is_later * in_order.transpose(1, 3) * (in_order == 0)).reshape(expected.shape)
+            return pooled + pooled.T
+        if table is self.tie and len(table):
+            pooled[0] = expected[0].sum(0) * (paid[0].sum(0) == 0) * (expected[0] > 0)
+        return pooled
+
     def fit(self, questions: Tensor, held: Tensor) -> tuple[list[Doubt], Tensor]:  # [B, Q], [B, C, V]
         """Switches on the couplings that chance would often break, and these pairs never do.
 
@@ -186,13 +204,17 @@ class FirmCouplings(nn.Module):
         tables, doubts, nearly = (self.bias, self.clue, self.fixed, self.local, self.alike, self.tie), [], []
         for table, (paid, expected) in zip(tables, reduce(_added, map(self._counts, *parts)), strict=True):
             fewest = _FEWEST_FOR_A_TIE if table is self.tie else _FEWEST_EXPECTED
+            expected = expected.maximum(self._pooled(table, paid, expected))
             places = ((expected >= fewest) & (paid < _SELDOM * expected)).flatten().nonzero()[:, 0]
             paid, expected, flat = paid.take(places), expected.take(places), table.zero_().view(-1)
             nearly.append(torch.zeros_like(table))
             if _shows_wrong_labels(paid, expected):
                 nearly[-1].view(-1)[places] = (paid > 0) & (_ALL_BUT * (paid - 1) < expected)
             flat[places] = paid == 0
-            if len(barely := expected[paid == 1]):
+            barely = expected[paid == 1]
+            if table is self.bias:  # its chance is only a guess, so it may always be that a symbol is merely rare
+                doubts.append(Doubt(flat, places[paid == 0], max(1, len(barely)) / len(held)))
+            elif len(barely):
                 is_doubtful = (paid == 0) & (expected <= 2 * barely.max())
                 doubts.append(Doubt(flat, places[is_doubtful], len(barely) / len(held)))
         if not any(table.any() for table in nearly[1:]):  # the bias shows only that a symbol is rare

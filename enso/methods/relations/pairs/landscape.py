@@ -7,7 +7,7 @@ Symbols count from 0 here. A candidate is `cell * V + symbol`.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -153,12 +153,12 @@ class Landscape:
         held = self.balance_weights[:, np.arange(len(answer)), answer]
         return (held.sum(1, dtype=float) - self.balance_targets) * (answer >= 0).all()
 
-    def _imbalance(self, errors: Array) -> Array:  # [K, ...] -> [...]
+    def imbalance(self, errors: Array) -> Array:  # [K, ...] -> [...]
         exact, bounded = np.split(errors, [len(errors) - self.bounds])
         return np.square(exact).sum(0) + np.square(bounded.clip(0)).sum(0)
 
     def firm_energy(self, answer: Array) -> float:
-        energy = float(self.paid(answer).sum() + self._imbalance(self.errors(answer)))
+        energy = float(self.paid(answer).sum() + self.imbalance(self.errors(answer)))
         return energy + LEAST_FIRM if energy > ROUNDING else 0.0
 
     def count(self, answer: Array) -> float:
@@ -175,9 +175,7 @@ class Landscape:
         """How far the energy would fall if each cell alone took its best symbol."""
         at, weights = np.arange(len(answer)), self.balance_weights
         errors = self.errors(answer)[:, None, None] + weights - weights[:, at, answer, None]
-        firm = (
-            self.firm.field(answer) + sum(part.field(answer) for part in self._beyond_pairs) + self._imbalance(errors)
-        )
+        firm = self.firm.field(answer) + sum(part.field(answer) for part in self._beyond_pairs) + self.imbalance(errors)
         field = FIRM_WEIGHT * firm + OBJECTIVE_WEIGHT * self.objective + self.soft.field(answer)
         return np.where(answer >= 0, field[at, answer] - field.min(1), 0)
 
@@ -185,10 +183,15 @@ class Landscape:
         """Those that pay a firm coupling or could mend a balance. With none, those far from their lowest energy."""
         gains, paid = self.gains(answer), self.paid(answer)
         is_faulty = (paid > 0) | (gains > fault_gain)
-        if not paid.any() and self._imbalance(self.errors(answer)) > ROUNDING:
+        if not paid.any() and self.imbalance(self.errors(answer)) > ROUNDING:
             is_faulty = gains >= gains.max() / 2
         order = np.argsort(-gains, kind="stable")
         return order[is_faulty[order]]
+
+    def keeping(self, answer: Array) -> "Landscape":  # [C]
+        """The landscape of the completions of an answer, whose hidden cells are at -1."""
+        is_other = (answer[:, None] >= 0) & (answer[:, None] != np.arange(self.objective.shape[1]))
+        return replace(self, firm=self.firm._replace(own=self.firm.own + is_other))
 
     def ties(self, cell: int) -> Array:  # -> [C]
         """How strongly each cell is coupled to this one, from 0 to 1."""

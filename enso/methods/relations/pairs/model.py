@@ -35,7 +35,7 @@ from enso.samplers.simd import LANES
 from enso.system.settings import Count, Fraction, Whole, build
 from enso.tasks.base import Task
 from enso.tasks.problem import Array
-from enso.wording import Verdict
+from enso.wording import Verdict, counted
 
 MAX_COUPLINGS = 2**25  # in each of the firm tables
 EPISODE = 4  # updates that a grid's state is carried for
@@ -73,6 +73,7 @@ class PairJepa(JointEmbeddingModel):
     window_kinds: Tensor  # [S, V]
     window_weights: Tensor  # [M, 9, M, 3]
     objective: Tensor  # [C, V], 1 for the symbols that are counted. It leans a little to one side, if ties go that way
+    unseen: Tensor  # [Q, S], what training never had in a cell of the question, where the rules would need it
     mislabelled: Tensor  # the training rows that the rules were fitted without
     hyperparameters: Tensor  # [P, R], of the search
     pair_scale: Tensor  # of the soft couplings between cells
@@ -127,6 +128,7 @@ class PairJepa(JointEmbeddingModel):
         self.register_buffer("window_kinds", torch.zeros(alphabet + 1, symbols, dtype=torch.long))
         self.register_buffer("window_weights", torch.tensor(NO_WINDOWS))
         self.register_buffer("objective", torch.zeros(cells, symbols))
+        self.register_buffer("unseen", torch.zeros(question_cells, alphabet + 1, dtype=torch.bool))
         self.register_buffer("mislabelled", torch.tensor(0))
         self.register_buffer("hyperparameters", torch.tensor(draw_hyperparameters(LANES, np.random.default_rng(0))))
         self.register_buffer("pair_scale", torch.tensor(0.0))
@@ -166,6 +168,7 @@ class PairJepa(JointEmbeddingModel):
         """How many rules there are of each kind is learned."""
         for name in ("balance_weights", "balance_predictor", "window_weights", *_FROM_RIVALS):
             setattr(self, name, getattr(self, name).new_zeros(state[prefix + name].shape))
+        state.setdefault(prefix + "unseen", torch.zeros_like(self.unseen))  # version 3 did not record it
         super()._load_from_state_dict(state, prefix, *given, **named)
 
     def forget_contrasts(self) -> None:
@@ -177,6 +180,28 @@ class PairJepa(JointEmbeddingModel):
     def leans(self) -> bool:
         """Whether the objective breaks its own ties. The soft couplings are then left out."""
         return bool((self.objective != self.objective[0]).any())
+
+    def mark_unseen(self, questions: Tensor) -> None:  # [B, C]
+        """Marks the symbols that a cell of the question never held, if that cell's symbol bears on the answer.
+
+        A rule by planes covers a symbol that other cells held, but a sum that the cell adds to does not.
+        """
+        firm, seen = self.firm, torch.zeros_like(self.unseen)
+        seen[torch.arange(self.question_cells), questions[:, : self.question_cells]] = True
+        totals = torch.cat([self.balance_predictor, self.bound_limits, self.parity_asked.float()])
+        spreads = totals.masked_fill(~seen, -math.inf).amax(2) - totals.masked_fill(~seen, math.inf).amin(2)
+        is_coupled = firm.clue.view(self.question_cells, -1).any(1)
+        is_coupled |= firm.tie.any(0).view(self.question_cells, -1).any(1)
+        is_covered = torch.zeros_like(seen)
+        for plane, local, alike in zip(is_covered.split(self.cells), firm.local, firm.alike, strict=False):
+            plane[:] = local.any(1) | alike.view(len(local), -1).any(1)
+        is_needed = (spreads > TOLERANCE).any(0)[:, None] | (is_coupled[:, None] & ~is_covered) | ~seen.any(0)
+        self.unseen = ~seen & is_needed
+
+    def unseen_cells(self, question: Array) -> Array:  # [C] -> cells
+        return np.flatnonzero(
+            self.unseen.cpu().numpy()[np.arange(self.question_cells), question[: self.question_cells]]
+        )
 
     def held(self, labels: Tensor) -> tuple[Tensor, Tensor]:  # -> places from 1, [B, C]; and as flags, [B, C, V]
         places = self.places[labels[:, : self.cells]] + 1
@@ -299,8 +324,6 @@ class PairJepa(JointEmbeddingModel):
             f"It accepts {of_all('accepted')} of their labels, and rejects {shares['mismatch_caught']:.0%} of the "
             "answers to other questions.",
         ]
-        if self.mislabelled:
-            lines.append(f"Training rows that look mislabelled, and that its rules ignore: {int(self.mislabelled):,}.")
         if costly := task.words(self.symbols[self.objective[0] > 0].tolist()):
             lines.append(f"Like the labels, it seeks the fewest cells with {' or '.join(costly)} that its rules allow.")
         if self.prices.any():
@@ -310,7 +333,7 @@ class PairJepa(JointEmbeddingModel):
         if self.leans:
             lines.append("Between equally good answers it leans to one side, as they do.")
         if right < _ENOUGH and not is_checked:
-            lines.append(f"With one answer to a question, {right:.0%} are right. With many, all may be.")
+            lines.append("Either a question has several right answers, or a rule is missing. Only a checker can tell.")
         reasons = {
             f"only {count} pairs were held out": count < _FEWEST_PAIRS,
             "the energy refuses held-out labels": shares["accepted"] < _ENOUGH,
@@ -319,4 +342,9 @@ class PairJepa(JointEmbeddingModel):
             "a sum has more digits than it can hold": bool(self.loses_digits) and len(self.balance_weights) > 0,
             "the checker rejects its answers": is_checked and right < _ENOUGH,
         }
-        return Verdict("\n".join(lines), [reason for reason, holds in reasons.items() if holds])
+        ignored = (
+            f"Its rules ignore {counted(int(self.mislabelled), 'training row')} that look mislabelled. If those follow "
+            "an exception, questions like them get wrong answers."
+        )
+        doubts = [reason for reason, holds in reasons.items() if holds]
+        return Verdict("\n".join(lines), doubts, [ignored] * bool(self.mislabelled))

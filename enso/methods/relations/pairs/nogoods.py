@@ -35,9 +35,12 @@ class Forbidden(NamedTuple):
     def _is_missing(self, answer: Array) -> Array:  # [C] -> [G, L]
         return (self.members >= 0) & (answer[self.members // self.symbols] != self.members % self.symbols)
 
+    def held(self, answer: Array) -> Array:  # [C] -> [G', L]
+        return self.members[~self._is_missing(answer).any(1)]
+
     def paid(self, answer: Array) -> Array:  # [C] -> [C]
         """A nogood's cost is shared by its cells."""
-        held = self.members[~self._is_missing(answer).any(1)]
+        held = self.held(answer)
         shares = (held >= 0) / (held >= 0).sum(1, keepdims=True)
         return np.bincount(held[held >= 0] // self.symbols, shares[held >= 0], len(answer))
 

@@ -180,7 +180,7 @@ class PairLangevin(SearchSettings, Sampler):
         def run(item: tuple[int, Landscape], cancelled: threading.Event) -> Attempt:
             stop = Deadline(seconds, cancelled)
             found = search(item[1].graph(), fitted, self, [seed, item[0]], stop)
-            return found._replace(energy=item[1].energy(found.answer))
+            return found._replace(energy=sum((terms := item[1].terms(found.answer)).values()), fits=not terms["firm"])
 
         return share_out(run, enumerate(model.landscapes(puzzles)), threads, in_flight=16 * threads)
 

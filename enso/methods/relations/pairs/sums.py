@@ -128,6 +128,23 @@ def _in_whole_steps(weights: Array, predictor: Array, cell_of: Array, asked_cell
     return Balances(held.round(), asked.round(), bool(largest > _LARGEST_SUM))
 
 
+def _with_unheld(weights: Array, is_held: Array) -> Array:  # [K, C, V], [C, V] -> [K, C, V]
+    """Gives weights to the candidates that no label holds, if the sums count each symbol alike in all cells."""
+    cells, symbols = np.nonzero(is_held)
+    if is_held.all() or not len(weights) or len(cells) < 2 * sum(is_held.shape):
+        return weights
+    design = np.hstack([np.eye(size)[places] for size, places in zip(is_held.shape, (cells, symbols), strict=True)])
+    of_cell, of_symbol = np.split(
+        np.linalg.lstsq(design, weights[:, cells, symbols].T, rcond=None)[0].T, [len(is_held)], 1
+    )
+    alike = of_cell[:, :, None] + of_symbol[:, None]
+    return (
+        np.where(is_held, weights, alike).astype(weights.dtype)
+        if np.allclose(alike[:, is_held], weights[:, is_held], atol=_CHANGED)
+        else weights
+    )
+
+
 def fit_balances(questions: Array, answers: Array, question_symbols: int, symbols: int) -> tuple[Balances, Array]:
     """A linear JEPA, solved in closed form.
 
@@ -155,7 +172,11 @@ def fit_balances(questions: Array, answers: Array, question_symbols: int, symbol
     whole = [np.zeros((weights.shape[1], flags.size), np.float32) for flags in (is_held, is_asked)]
     whole[0][:, is_held], whole[1][:, is_asked] = weights.T, predictor.T
     shapes = (-1, answers.shape[1], symbols), (-1, questions.shape[1], question_symbols)
-    return Balances(whole[0].reshape(shapes[0]), whole[1].reshape(shapes[1]), loses_digits), is_suspect
+    return Balances(
+        _with_unheld(whole[0].reshape(shapes[0]), is_held.reshape(-1, symbols)),
+        whole[1].reshape(shapes[1]),
+        loses_digits,
+    ), is_suspect
 
 
 def cells_around(cells: int, columns: int) -> Array:  # -> [C, 9], with `cells` for those outside
