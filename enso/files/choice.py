@@ -156,7 +156,7 @@ def _rows_for_a_model(sample: Sample) -> Choice | None:
     is_wide = sample.width - len(sample.labels) >= known.cells
     if is_wide and not (known.needs_pairs and question and answer) and not {*named} & {*fitting}:
         return None
-    question, answer = ([_only(sample, one, fitting)] if one else [] for one in (question, answer[:1] and answer))
+    question, answer = ([_only(sample, one, fitting)] if one else [] for one in (question, answer))
     rest = [at for at in fitting if at not in named]
     if len(rest) + len(question + answer) < 2 and (rest or answer):  # a damaged question is still the question
         others = [at for at in usable if at not in named + rest]

@@ -102,10 +102,8 @@ def read_rules(rows: Rows, symbols: int, couplings: tuple[Any, Any], seed: int) 
     """The rules, what speaks for or against them, and the examples' part of `Habits`."""
     examples, random = Evidence(rows[:MOST_EXAMPLES].astype(np.int32), symbols), np.random.default_rng(seed)
     rules, doubtful = _proposed(examples, couplings, random)
-    rules, is_past_limit = (
-        _stable(rules, examples, couplings, random.spawn(1)[0]),
-        examples.seen.size > MOST_CANDIDATES_FOR_COUNTS,
-    )
+    rules = _stable(rules, examples, couplings, random.spawn(1)[0])
+    is_past_limit = examples.seen.size > MOST_CANDIDATES_FOR_COUNTS
     others = shuffled(examples, random)
     sampled = min(len(rows), _SAMPLED_CANDIDATES // examples.seen.size, 2048)
     for is_wary in (False, True):  # where rules and noise do not explain the examples, the noise may be tendencies
