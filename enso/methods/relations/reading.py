@@ -1,7 +1,6 @@
 """Reads the rules out of a model and its examples, before each validation and when training ends."""
 
 import logging
-from itertools import compress
 from pathlib import Path
 from typing import Any, cast
 
@@ -23,8 +22,6 @@ from enso.training.rollout import rows_of
 MOST_EXAMPLES = 20_000
 _STRAY_GAP, _SAMPLED_CANDIDATES = 8, 2**20
 _COMPARED = 4096
-_FOLDS, _SELDOM = 4, 0.02
-_FEW_ROWS = _FEW_CANDIDATES = 128  # with more, reading the rules five times would be slow
 log = logging.getLogger(__name__)
 
 
@@ -62,48 +59,19 @@ def _clean_part(examples: Evidence, cliques: list[Count]) -> Evidence | None:
     )
 
 
-def _proposed(examples: Evidence, couplings: tuple[Any, Any], random: np.random.Generator) -> tuple[list[Count], int]:
-    """The rules before any audit, and the number of sets that had too little evidence."""
-    symbols = examples.symbols
+def read_rules(rows: Rows, symbols: int, couplings: tuple[Any, Any], seed: int) -> tuple[Counts, Trust, dict[str, Any]]:
+    """The rules, what speaks for or against them, and the examples' part of `Habits`."""
+    examples, random = Evidence(rows[:MOST_EXAMPLES].astype(np.int32), symbols), np.random.default_rng(seed)
     cliques, doubtful = gather(find_clashes(examples, couplings, random), symbols)
     if clean := _clean_part(examples, cliques):  # there, a pair that was seen is only rare
         cliques, doubtful = gather(find_clashes(clean, couplings, random, is_clean=True), symbols)
     noise = examples.noise_under(Counts.of(examples.cells, symbols, cliques))
     rules = examples.tightened(cliques, noise) + _absent(examples, noise)
-    if symbols > 1 and examples.cells > 1 and examples.seen.size <= MOST_CANDIDATES_FOR_COUNTS:
+    is_past_limit = examples.seen.size > MOST_CANDIDATES_FOR_COUNTS
+    if symbols > 1 and examples.cells > 1 and not is_past_limit:
         search = CountSearch(Evidence(examples.rows[:_COMPARED], symbols), rules, noise, random)
         table = -np.einsum("hij,hab->iajb", *couplings).reshape(examples.seen.size, -1) if search.is_small else None
         rules = search.run(table)
-    return rules, doubtful
-
-
-def _stable(
-    rules: list[Count], examples: Evidence, couplings: tuple[Any, Any], random: np.random.Generator
-) -> list[Count]:
-    """Cross-validates a small table, in which a repeated row counts once.
-
-    If rules refuse rows that they did not see, only those stay that every fold finds again (stability selection).
-    """
-    if len(examples.rows) > _FEW_ROWS or np.count_nonzero(examples.seen) > _FEW_CANDIDATES or not rules:
-        return rules
-    if len(distinct := random.permutation(np.unique(examples.rows, axis=0))) < 2 * _FOLDS:
-        return rules
-    size, others = (examples.cells, examples.symbols), shuffled(examples, random).rows
-    is_refused, is_kept, missed = Counts.of(*size, rules).energies(others) > 0, np.ones(len(rules), bool), 0
-    for fold in range(_FOLDS):
-        is_out = np.arange(len(distinct)) % _FOLDS == fold
-        again = Counts.of(*size, _proposed(Evidence(distinct[~is_out], examples.symbols), couplings, random)[0])
-        missed += (~again.accepts(distinct[is_out])).sum()
-        is_kept &= ~is_refused[again.accepts(others)].any(0)
-    return list(compress(rules, is_kept)) if missed > _SELDOM * len(distinct) else rules
-
-
-def read_rules(rows: Rows, symbols: int, couplings: tuple[Any, Any], seed: int) -> tuple[Counts, Trust, dict[str, Any]]:
-    """The rules, what speaks for or against them, and the examples' part of `Habits`."""
-    examples, random = Evidence(rows[:MOST_EXAMPLES].astype(np.int32), symbols), np.random.default_rng(seed)
-    rules, doubtful = _proposed(examples, couplings, random)
-    rules = _stable(rules, examples, couplings, random.spawn(1)[0])
-    is_past_limit = examples.seen.size > MOST_CANDIDATES_FOR_COUNTS
     others = shuffled(examples, random)
     sampled = min(len(rows), _SAMPLED_CANDIDATES // examples.seen.size, 2048)
     for is_wary in (False, True):  # where rules and noise do not explain the examples, the noise may be tendencies

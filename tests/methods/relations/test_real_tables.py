@@ -188,17 +188,3 @@ def test_missing_rules_are_noticed_and_every_use_repeats_it(monkeypatch):
 def test_an_older_file_says_that_it_has_no_verdict():
     older = ROOT / "tests/released/v3/learn_weights.safetensors"
     assert "has no verdict" in enso_command("rules", older).succeeded().err
-
-
-def animals(count, seed):
-    """Each kind has its usual traits, and a few animals differ. Only the legs follow from the kind."""
-    usual, random = np.random.default_rng(0).random((5, 14)) < 0.5, np.random.default_rng(seed)
-    kinds = random.integers(5, size=count)
-    traits = np.where(usual[kinds] ^ (random.random((count, 14)) < 0.03), "yes", "no")
-    return np.column_stack([traits, np.array(["two", "four"])[kinds % 2], np.array(list("abcde"))[kinds]]).tolist()
-
-
-@pytest.mark.slow
-def test_a_few_rows_keep_only_the_rules_that_hold_on_rows_left_out():
-    model = enso.learn(animals(70, 1))
-    assert np.mean(list(map(bool, model.check(animals(200, 2))))) > 0.97
