@@ -147,9 +147,7 @@ class Splitter:
 
     def parse(self, value: Any) -> tuple[Words, str]:
         """The cells, and their shape unless they are a flat row. Raises `DataError` if they cannot be read for sure."""
-        if isinstance(value, Mapping):
-            return flatten([value])
-        if not isinstance(value, list | tuple):
+        if isinstance(value, str) or not isinstance(value, list | tuple | Mapping):  # the first test is quicker
             text = self._bare(value) if isinstance(value, str) else symbol(value)
             if not self.are_printed:
                 cells, shape = self._parse_text(text.strip() if self._strips else text, self.separator)
@@ -157,6 +155,8 @@ class Splitter:
                     raise DataError("holds cells inside prose, which differs from row to row; give the cells alone")
                 return cells, shape
             value = parse_printed(text)
+        elif isinstance(value, Mapping):
+            return flatten([value])
         if self._row_separator is not None and _is_text_list(value):
             value = [list(self._parse_text(row, self._row_separator)[0]) for row in value]
         cells, shape = flatten(value)

@@ -74,11 +74,13 @@ class Part:
     def __call__(self, values: Sequence[Any]) -> Words:
         if self.are_cells:
             return [symbol(values[at]) for at in self.places]
+        if len(self.places) == 1 and (whole := self._splitters[0]):
+            return self._split(whole, self.fields[0], values[self.places[0]])
         parts = [
             self._split(splitter, field, values[at]) if splitter else [symbol(values[at])]
             for splitter, field, at in zip(self._splitters, self.fields, self.places, strict=True)
         ]
-        return parts[0] if len(parts) == 1 else [cell for part in parts for cell in part]
+        return [cell for part in parts for cell in part]
 
 
 class Layout:
@@ -121,10 +123,11 @@ class Layout:
 
     def _answer(self, fields: Sequence[Any]) -> Words | None:
         """None if the record has no such key, as a question that is yet to be answered may not."""
-        for broken in (fields[at] for at in self.answer.places if isinstance(fields[at], Broken)):
-            if broken.is_missing:
-                return None
-            raise DataError(broken.fault)
+        for at in self.answer.places:
+            if isinstance(broken := fields[at], Broken):
+                if broken.is_missing:
+                    return None
+                raise DataError(broken.fault)
         return self.answer(fields) if self.answer.places else None
 
     def rows(self, records: Iterator[Record]) -> Iterator[tuple[Row, bool]]:

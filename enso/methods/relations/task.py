@@ -177,7 +177,7 @@ class LearnedRules(Examples):
     def check_row(self, line: int, row: Any) -> Check:
         if len(cells := self.learned.at_fault(np.asarray(row))):
             rule = next(compress(self.learned, self.learned.energies(np.asarray(row)[None])[0]))
-            return self.broken(line, cells, f". {self.prose.sentence(rule).rstrip('.')}")
+            return self.broken(line, cells, f", against the rule: {self.prose.sentence(rule).rstrip('.')}")
         if (excess := self.habits.excess(np.asarray(row)[None])[0]).any():
             cells = np.argsort(-excess, kind="stable")[: np.count_nonzero(excess)]
             return self.broken(line, cells, ": no rule is broken, but the examples make another value far likelier")

@@ -66,8 +66,9 @@ def test_check_names_the_cells_at_fault(rota):
     assert said.status == 1
     assert said.out.splitlines() == [
         "valid",
-        f"broken at cells Mon, Thu. Of these, at most 1 may be true: {'; '.join(f'{day} is Bo' for day in DAYS)}",
-        "broken at cell Mon. Mon is =Flo, Bo, Cy, Di or Ed",
+        "broken at cells Mon, Thu, against the rule: Of these, at most 1 may be true: "
+        + "; ".join(f"{day} is Bo" for day in DAYS),
+        "broken at cell Mon, against the rule: Mon is =Flo, Bo, Cy, Di or Ed",
         "valid",
         "broken at cell Tue: no example has the symbol 'Zed'",
         "invalid line 7: the row has 2 cells, not 5",
@@ -123,7 +124,7 @@ def test_solve_answers_in_the_inputs_own_words_and_says_whose_rules_they_fit(rot
     solved, best = said.out.splitlines()
     assert (solved, best[:21], len({*best.split(";")[1:]})) == ("=Flo;Bo;Cy;Di;Ed", "unsolved best: Bo;Bo;", 4)
     reason = enso.load(rota).solve("Bo;Bo;?;?;?")[0].reason
-    assert reason.startswith("its known cells break a learned rule at cells Mon, Tue. Of these, at most 1 may be true")
+    assert reason.startswith("its known cells break a learned rule at cells Mon, Tue, against the rule: Of these")
     assert "fits the learned rules" in said.err
     assert "fits the learned rules" in enso_command("solve", "?,?,?,?,Ed", "--checkpoint", rota).succeeded().out
     assert ",'=Flo;" in enso_command("solve", "partial.txt", "--checkpoint", rota, "--format", "csv").out
@@ -318,5 +319,5 @@ def test_a_stock_trainer_reads_the_rules_out_even_with_no_validation():
 @pytest.mark.slow
 def test_the_docs_python_example(capsys):
     exec(code_blocks("learning.md", "python")[0], {})
-    assert capsys.readouterr().out.startswith("fbcdea at cell 1 Learned")
+    assert capsys.readouterr().out.startswith("fbcdea at cell 1, against the rule: cell 1 is b, c, d, e or f Learned")
     assert not enso.load("mine.safetensors").check("abcdef")[0]
