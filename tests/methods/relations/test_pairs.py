@@ -438,17 +438,18 @@ def test_it_resumes_exactly_and_runs_on_two_ranks_and_on_the_stand_in(monkeypatc
     Path("pairs.csv").write_text(
         pairs_csv([("".join(row), "".join(sorted(other))) for row, other in pairwise(letters)])
     )
-    train(*PAIRS, *FEW, "hydra.run.dir=whole").succeeded()
-    train_until_signal(monkeypatch, 10, *PAIRS, *FEW, "hydra.run.dir=cut")
+    brief = [*PAIRS, *FEW, "model.contrast_rounds=1"]  # there is no rule that more rounds could find
+    train(*brief, "hydra.run.dir=whole").succeeded()
+    train_until_signal(monkeypatch, 10, *brief, "hydra.run.dir=cut")
     train("resume=cut").succeeded()
     assert (
         same_weights("whole", "cut") and figures("cut")["best_step"] == 24
     )  # it went on, since no firm rule was found
     evaluate("checkpoint=cut", "eval.test_puzzles=4", "hydra.run.dir=again").succeeded()
     assert figures("again")["test/solver_energy"] == figures("cut")["test/solver_energy"]
-    run("enso.train", *PAIRS, *FEW, "trainer.devices=2", "hydra.run.dir=two").succeeded()
+    run("enso.train", *brief, "trainer.devices=2", "hydra.run.dir=two").succeeded()
     with stand_in_gpu():
-        said = train(*PAIRS, *FEW, "solver.steps=4", "solver.backend=torch", "hydra.run.dir=gpu").succeeded().err
+        said = train(*brief, "solver.steps=4", "solver.backend=torch", "hydra.run.dir=gpu").succeeded().err
     assert ("1 GPU rank" in said, "Could not" in said) == (True, False)
     assert figures("two")["test/puzzles"] == figures("gpu")["test/puzzles"] == 4
 
