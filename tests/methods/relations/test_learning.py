@@ -124,7 +124,9 @@ def test_solve_answers_in_the_inputs_own_words_and_says_whose_rules_they_fit(rot
     solved, best = said.out.splitlines()
     assert (solved, best[:21], len({*best.split(";")[1:]})) == ("=Flo;Bo;Cy;Di;Ed", "unsolved best: Bo;Bo;", 4)
     reason = enso.load(rota).solve("Bo;Bo;?;?;?")[0].reason
-    assert reason.startswith("its known cells break a learned rule at cells Mon, Tue, against the rule: Of these")
+    assert reason.startswith(
+        "its known cells break a learned rule at cells Mon, Tue, against the rule: Of these, at most 1 may be true"
+    )
     assert "fits the learned rules" in said.err
     assert "fits the learned rules" in enso_command("solve", "?,?,?,?,Ed", "--checkpoint", rota).succeeded().out
     assert ",'=Flo;" in enso_command("solve", "partial.txt", "--checkpoint", rota, "--format", "csv").out
