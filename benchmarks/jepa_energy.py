@@ -14,9 +14,9 @@ from torch.nn import functional as F
 from enso.cli.compose import compose
 from enso.engine import open_engine
 from enso.methods.general.data import MixtureSource
-from enso.methods.general.layout import Reduced
-from enso.methods.general.search import Search, SearchSettings
-from enso.methods.general.weights import COUNTS
+from enso.search.layout import Reduced
+from enso.search.chains import Search, SearchSettings
+from enso.search.weights import COUNTS
 from enso.models.base import frozen_copy
 from enso.system.machine import default_cache_folder
 from enso.training.recipe import build_data

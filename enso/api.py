@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields, replace
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, Literal, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
-from enso.engine import DEFAULT_STEPS, NO_STEP_LIMIT, Engine, InterruptedSearch, Request, Result
+from enso.engine import DEFAULT_STEPS, NO_STEP_LIMIT, Engine, Fallback, InterruptedSearch, Request, Result
 from enso.errors import ConfigError, DataError, require
 from enso.files.layout import Row
 from enso.files.streams import MAX_DOCUMENT_BYTES, Decoding, open_puzzle_file
@@ -28,7 +28,7 @@ from enso.tasks.sudoku.reader import read_stream, read_text
 from enso.tasks.sudoku.rules import Grids, to_text
 from enso.tasks.table import Check, Question, Table, TableTask
 
-Fallback = Literal["exact"] | None
+_HELD_OUT = {"held_out_exact": "test/exact", "held_out_unique": "test/only_answer"}
 log = logging.getLogger(__name__)
 
 
@@ -84,6 +84,7 @@ class Solver:
         self.engine = engine
         self.task: TableTask = engine.task  # of the rows that `solve` and `trace` take
         self.figures: dict[str, Any] = engine.figures | ({"verdict": str(engine.verdict)} if engine.verdict else {})
+        self.figures |= {name: self.figures[own] for name, own in _HELD_OUT.items() if own in self.figures}
         self.takes_problems = engine.takes_problems
         self.file = b""  # the weights, if they were learned in this process
 
@@ -120,13 +121,13 @@ class Solver:
         require(isinstance(seed, Integral) and 0 <= seed < 2**62, "seed must be a whole number, from 0.")
         require(noise is None or 0 <= noise <= 100, "noise must lie between 0 and 100.")
         require(seconds is None or (isinstance(seconds, Real) and seconds > 0), "seconds must be above 0.")
-        require(fallback in (None, "exact"), 'fallback must be None or "exact".')
+        require(fallback in (None, "exact", "none"), 'fallback must be None, "exact" or "none".')
         changes = {
             "steps": int(steps or 0) or (NO_STEP_LIMIT if seconds else own.steps),
             "noise_scale": getattr(own, "noise_scale", 1) * (1 if noise is None else noise),
         }
         settings = replace(own, **{field.name: changes[field.name] for field in fields(own) if field.name in changes})
-        return Request(settings, int(seed), seconds and float(seconds), bool(fallback), simplify)
+        return Request(settings, int(seed), seconds and float(seconds), fallback, simplify)
 
     @property
     def table(self) -> Table:
@@ -163,8 +164,8 @@ class Solver:
         """One result for each puzzle, in order.
 
         `puzzles` is text in any form that the reader takes, a `Path`, one grid or row, or a list, array or DataFrame
-        of them. With `fallback="exact"`, an exact solver may answer. `simplify` is for the general model,
-        and `question`, `answer`, `columns`, `header` and `encoding` say how to read a table.
+        of them. With `fallback="exact"`, an exact solver may answer, as it may for a learned model unless that is
+        `"none"`. `simplify` is for those and the general model, and `question`, `answer`, `columns`, `header` and `encoding` say how to read a table.
         """
         request = self.request(steps, seed, seconds, fallback, simplify)
         return list(self.solve_records(self._records(puzzles, **reading), request))
@@ -181,7 +182,7 @@ class Solver:
                 result = Result(line, "", "invalid", reason=fault) if fault else next(results)
             except InterruptedSearch as stop:
                 raise InterruptedSearch(replace(stop.result, line=line, puzzle=_as_asked(instance))) from None
-            is_open = request.has_fallback and result.status == "unsolved" and not result.impossible
+            is_open = request.fallback == "exact" and result.status == "unsolved" and not result.impossible
             if is_open and isinstance(instance, Puzzle) and (instance.rules.digits <= 9 or not self.takes_problems):
                 result = _finished_exactly(result, instance)
             yield replace(result, line=line, puzzle=_as_asked(instance))
@@ -230,6 +231,16 @@ class Solver:
         """The learned rules. A candidate is `(cell, symbol)`: a column's name or a number from 1, and text."""
         return self.engine.rules()
 
+    def problem(self, question: Any) -> Problem:
+        """The learned energy of one question's answers, with candidates as in `rules()`."""
+        return self.engine.problem(self._one(question).clues)
+
+    def _one(self, puzzle: Any) -> Any:
+        (_, instance, fault), *others = self._records(puzzle) or [Record(1, None, "no row")]
+        if fault or others:
+            raise DataError(f"expected one puzzle, and found {1 + len(others)}" if others else fault)
+        return instance
+
     def save(self, path: str | Path) -> None:
         """Writes what `enso.learn` gave, as a file for `enso.load` and the commands."""
         require(self.file, "This model was loaded from a file. Copy that.")
@@ -252,9 +263,7 @@ class Solver:
         """
         asked: Any = puzzle
         if isinstance(puzzle, str) or not isinstance(puzzle, Instance | Problem | np.ndarray):
-            (_, asked, fault), *others = self._records(puzzle) or [Record(1, None, "no row")]
-            if fault or others:
-                raise DataError(f"expected one puzzle, and found {1 + len(others)}" if others else fault)
+            asked = self._one(puzzle)
         if isinstance(asked, Instance):
             asked = asked.clues if isinstance(asked, Puzzle | Question) else asked.problem()
         if not isinstance(asked, Problem):

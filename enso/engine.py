@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 DEFAULT_STEPS, DEFAULT_SECONDS, NO_STEP_LIMIT = 2**18, 10.0, 2**61
+Fallback = Literal["exact", "none"] | None  # None leaves it to the model: only a learned one has the exact search
 _TORCH_BATCH = 16
 _NOT_LEARNED = "This model did not learn its rules from examples. See `enso learn`."
 
@@ -47,6 +48,9 @@ class Result:
     impossible: bool = False  # simplification or the exact solver showed that there is no solution
     broken: tuple[Group, ...] = ()  # the first 1,000 that the best assignment breaks, or one that cannot be met
     energy: float | None = None  # of the answer, by a learned model
+    unique: bool | None = None  # whether no other answer fits and is as cheap. None if that is not known
+    cost: float | None = None  # by the objective, if there is one
+    optimal: bool | None = None  # with an objective, whether it is proved that no answer is cheaper
 
     @property
     def solved(self) -> bool:
@@ -66,7 +70,7 @@ class Request(NamedTuple):
     settings: Any
     seed: int = 0
     seconds: float | None = None
-    has_fallback: bool = False
+    fallback: Fallback = None
     simplifies: bool = True
 
 
@@ -93,7 +97,9 @@ class Engine:
 
     def solve(self, questions: Sequence[Any], request: Request) -> Iterator[Result]:
         """Searches for an answer to each `Instance`, and checks it by the instance's own rules, if it has any."""
-        require(self.task.rules or not request.has_fallback, "--fallback exact needs rules, and this table has none.")
+        require(
+            self.task.rules or request.fallback != "exact", "--fallback exact needs rules, and this table has none."
+        )
         for one, found in zip(questions, self.attempts([one.clues for one in questions], request), strict=True):
             yield self._judged(one, found, request)
 
@@ -119,6 +125,9 @@ class Engine:
 
     def ties(self, question: Grids, cell: int) -> Array:  # -> [C]
         """How strongly each cell of the answer is coupled to this one, from 0 to 1."""
+        raise ConfigError(_NOT_LEARNED)
+
+    def problem(self, question: Grids) -> Problem:
         raise ConfigError(_NOT_LEARNED)
 
     def rules(self) -> Problem:

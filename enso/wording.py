@@ -1,9 +1,11 @@
 """Counts and durations, as messages give them."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 _MOST_SHOWN = 10
+PROVED_BEST = "which is proved best"
 
 
 def counted(count: int, noun: str) -> str:
@@ -20,6 +22,14 @@ def listed(items: Sequence[object], noun: str = "", plural: str | None = None) -
     """Such as "cells 1, 2, 3", cut short if they are many."""
     shown = ", ".join(map(str, items[:_MOST_SHOWN])) + ", ..." * (len(items) > _MOST_SHOWN)
     return f"{noun if len(items) == 1 else plural or noun + 's'} {shown}" if noun else shown
+
+
+def quoted(items: Iterable[object], last: str = ", ") -> str:
+    """All of them, in quotation marks where one has a comma or cannot be printed."""
+    *others, final = [
+        text if (text := str(item)).isprintable() and "," not in text else json.dumps(text) for item in items
+    ] or [""]
+    return ", ".join(others) + last * bool(others) + final
 
 
 class Verdict(NamedTuple):

@@ -5,17 +5,13 @@ model:
   rounds: 6  # of the question's encoder, in each update
   most_hidden: 1.0
   contrast_rounds: 10  # at most, of learning bounds, nogoods and prices from the search's own answers
-  trial_updates: 300  # the run then ends, unless the soft couplings have more to add. 0: train them to the end
+  trial_updates: 300  # the network is judged after each so many, if the rules leave it anything. 0: train it to the end
+  unique: false  # true: each question has one answer, so any other that fits shows a missing rule
 loss:
   terms:
     constraint: null
     clue: null
     sparsity: {weight: 1.0e-3}
-solver:
-  steps: 1024
-  patience: 128
-  loose_share: 0.5
-  repair: 2  # local moves in a step, for each candidate. 0: Langevin steps alone
 optim:
   name: muon
   lr: 5.0e-3
@@ -28,7 +24,7 @@ data:
 trainer:
   max_epochs: 48
   steps_per_epoch: 50
-  val_check_interval: 2400  # each validation fits the search anew
+  val_check_interval: 2400  # each validation weighs the network's costs anew
   checkpoint_every_n_steps: 400
   log_every_n_steps: 100
   precision: 32-true

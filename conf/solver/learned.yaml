@@ -1,8 +1,7 @@
 steps: 4096
-chains: 16
-backend: auto  # torch runs the plain version, on the model's device
+chains: 8
+patience: 128  # steps with no cheaper answer that end a search, where there are costs
+repair: 1  # 0 turns the local search off
+fallback: exact  # none turns the exact search off
+backend: auto  # torch runs the plain chains alone, on the model's device
 noise_scale: 1.0
-feedback_scale: 1.0
-variety: 1.0  # how far the chains' hyperparameters lie apart
-restart: 256  # steps of the first run
-loose_share: 0.25  # of the chains, whose hyperparameters suit rows with many answers

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from enso.cli import flags
 from enso.errors import ConfigError, DataError, require
 from enso.system.writing import as_text_cell
-from enso.wording import counted
+from enso.wording import PROVED_BEST, counted
 
 if TYPE_CHECKING:
     from enso.engine import Result
@@ -29,7 +29,11 @@ _OF_A_PROBLEM = (
     "reason",
     "impossible",
     "broken",
+    "unique",
+    "cost",
+    "optimal",
 )
+_OF_A_TABLE = ("energy", "unique", "optimal")
 _BY = {"exact": "by the exact solver", "simplification": "by simplification alone", "repair": "by local repair"}
 _LONG_ENOUGH_FOR_A_BAR = 50  # puzzles
 
@@ -49,9 +53,11 @@ def add_solve_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_seed(parser)
     parser.add_argument("--format", choices=("grid", "line", "json", "csv"), default="grid", help="default: grid")
     parser.add_argument(
-        "--fallback", choices=["exact"], help="let an exact solver help, and mark the answers that it gives"
+        "--fallback",
+        choices=["exact", "none"],
+        help="exact: let an exact solver help, and mark the answers that it gives. none: not even for a learned model",
     )
-    parser.add_argument("--no-simplify", action="store_true", help="give the general model each problem as it is")
+    parser.add_argument("--no-simplify", action="store_true", help="search each problem as it is")
     parser.epilog = "Exit status 0: all solved. 1: some were not. 2: wrong usage, or no puzzle could be read."
 
 
@@ -66,15 +72,17 @@ def _fields(result: "Result", instance: Any, of_a_problem: bool, of_a_table: boo
     has_best = of_a_problem and result.status == "unsolved" and result.answer is not None
     best = instance.line(result.answer) if has_best or _has_best_row(result, instance) else None
     return (
-        fields | ({"best": best} if has_best or of_a_table else {}) | ({"energy": result.energy} if of_a_table else {})
+        fields
+        | ({"best": best} if has_best or of_a_table else {})
+        | {name: getattr(result, name) for name in _OF_A_TABLE if of_a_table}
     )
 
 
-def _line(result: "Result", instance: Any) -> str:
+def _line(result: "Result", instance: Any, marks_exact: bool) -> str:
     if result.status == "invalid":
         return f"invalid line {result.line}: {result.reason}"
     if result.solution is not None:
-        return result.solution + " exact" * (result.solved_by == "exact")
+        return result.solution + " exact" * (marks_exact and result.solved_by == "exact")
     if result.broken_groups is not None and result.answer is not None:
         return f"unsolved {result.broken_groups} broken: {instance.line(result.answer)}"
     if _has_best_row(result, instance):
@@ -85,6 +93,9 @@ def _line(result: "Result", instance: Any) -> str:
 def _report(result: "Result", instance: Any) -> str:
     how = _BY.get(result.solved_by or "", f"in {counted(result.steps, 'step')}")
     remark = f"line {result.line}: {result.status}" + (f": {result.reason}" if result.reason else f" {how}")
+    remark += "; another answer fits too" * (result.unique is False)
+    if result.cost is not None:
+        remark += f"; it costs {result.cost:.12g}, {PROVED_BEST if result.optimal else 'and a cheaper one may exist'}"
     if result.impossible:
         return instance.report_impossible(remark)
     has_answer = result.solution is not None or (result.broken_groups is not None and result.answer is not None)
@@ -92,7 +103,10 @@ def _report(result: "Result", instance: Any) -> str:
     return instance.report(result.answer, result.solved, remark) if has_answer else f"# {remark}"
 
 
-def _write(outcomes: Iterable[tuple["Result", Any]], form: str, of_problems: bool, of_boards: bool) -> None:
+def _write(
+    outcomes: Iterable[tuple["Result", Any]], options: argparse.Namespace, of_problems: bool, of_boards: bool
+) -> None:
+    form = options.format
     kinds = of_problems, not (of_problems or of_boards)
     if form == "json":
         print("[\n" + ",\n".join(json.dumps(_fields(*outcome, *kinds)) for outcome in outcomes) + "\n]")
@@ -106,7 +120,11 @@ def _write(outcomes: Iterable[tuple["Result", Any]], form: str, of_problems: boo
             row = [as_text_cell(cell) if isinstance(cell, str) else cell for cell in cells.values()]
             writer.writerows([row] if place else [list(cells), row])
         else:
-            text = _line(result, instance) if form == "line" else "\n" * bool(place) + _report(result, instance)
+            text = (
+                _line(result, instance, options.fallback == "exact")
+                if form == "line"
+                else "\n" * bool(place) + _report(result, instance)
+            )
             print(text, flush=form == "grid")
 
 
@@ -132,20 +150,20 @@ def run_solve(options: argparse.Namespace) -> int:
                 result = next(results)
             except InterruptedSearch as stop:
                 result, tally["interrupted"] = stop.result, 1
-            tally[f"solved {_BY[result.solved_by]}" if result.solved_by in _BY else result.status] += 1
+            tally[f"{result.status} {_BY[result.solved_by]}" if result.solved_by in _BY else result.status] += 1
             yield result, record.instance
             if "interrupted" in tally:
                 return
         next(results, None)  # which closes the progress bar
 
-    _write(tallied(), options.format, solver.takes_problems, isinstance(task, GridTask))
+    _write(tallied(), options, solver.takes_problems, isinstance(task, GridTask))
     if "interrupted" in tally:
         raise KeyboardInterrupt
     if len(records) > 1:
         print(", ".join(f"{count:,} {status}" for status, count in tally.items()), file=sys.stderr)
     if (
         any(one.instance and one.instance.is_learned for one in records)
-        and tally["solved"]
+        and any(status.startswith("solved") for status in tally)
         and (options.format != "grid" or len(records) > 1)
     ):
         print("Each answer fits the learned rules, which may not be the true ones.", file=sys.stderr)

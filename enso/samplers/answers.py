@@ -67,6 +67,7 @@ class Moment:
     is_chosen: Flags | None = None  # of a problem: each candidate's flag
     broken_groups: int | None = None
     shares: Floats | None = None  # of a problem: each candidate's share of the energy
+    by: str | None = None  # the search that found it, if that was not the watched chain
 
     @property
     def latent_cells(self) -> NDArray[np.integer] | None:  # [N], from 0

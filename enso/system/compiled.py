@@ -18,6 +18,8 @@ from numba.extending import intrinsic
 
 log = logging.getLogger(__name__)
 inlined = njit(inline="always", error_model="numpy")
+# The same by LLVM, which takes any code, where numba's own inlining fails on branches within expressions.
+linked_in = njit(forceinline=True, error_model="numpy", _nrt=False)
 
 
 class _Notice(event.Listener):

@@ -20,6 +20,7 @@ _ONCE_IGNORED |= {
     "tp_iterations",
     "decode",
 }
+_OF_FORMER_CHAINS = ("feedback_scale", "variety", "restart", "loose_share", "tight", "loose")  # up to version 3
 _CHANGED_FOR_THE_JEPA = ["model.target_dropout", "model.copy_layers", "model.oracle_noise"]
 _CHANGED_FOR_THE_JEPA += [
     "data.augment",
@@ -38,6 +39,10 @@ def with_task(facts: Facts) -> Facts:
 def upgraded_config(config: Facts) -> Facts:
     """A run's `config.yaml` has no version of its own, so each step here leaves a current config as it is."""
     plugins = [name for name in config.get("plugins") or [] if name != "enso.baselines.recursive"]  # it is built in
+    if (config.get("model") or {}).get("name") in ("relations", "pair_relations") and "solver" in config:
+        config = config | {
+            "solver": {key: value for key, value in config["solver"].items() if key not in _OF_FORMER_CHAINS}
+        }
     return with_task(config) | ({"plugins": plugins} if "plugins" in config else {})
 
 
@@ -83,8 +88,8 @@ class Format:
         return facts | {"version": self.version}
 
 
-CHECKPOINTS = Format(CheckpointError, {1: dict, 2: _with_upgraded_config, 3: dict})
-WEIGHTS = Format(CheckpointError, {1: dict, 2: _with_engine, 3: dict})
+CHECKPOINTS = Format(CheckpointError, {1: dict, 2: _with_upgraded_config, 3: _with_upgraded_config})
+WEIGHTS = Format(CheckpointError, {1: dict, 2: _with_engine, 3: _with_upgraded_config})
 RUN_FOLDERS = Format(ConfigError, {1: dict})
 STORES = Format(
     DataError, {1: lambda old: with_task(old) | _FIRST_STORES, 2: lambda old: old | {"header_bytes": 2**14}}

@@ -36,6 +36,7 @@ class Instance:
     is_checked = True  # whether `obeys_rules` can tell
     right_answer = "valid answer"  # what messages call one
     is_learned = False  # whether its rules were learned from examples
+    has_factors = False  # whether its problem may have sums or tables
     notes: Sequence[str] = ()  # on what its reader left out of the file
 
     def why_invalid(self) -> str:

@@ -1,4 +1,4 @@
-"""Pseudo-Boolean problems in OPB, where every coefficient is 1 or -1."""
+"""Pseudo-Boolean problems in OPB: linear constraints, and an objective."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,8 @@ from enso.files.lines import numbered_lines
 from enso.tasks.base import TASKS, Instance, Record, Sketch, Task
 from enso.tasks.problem import Flags, Problem, check_size, opb_text
 from enso.tasks.sat import Formula
-from enso.wording import listed
+from enso.tasks.stating import MAX_TOTAL
+from enso.wording import PROVED_BEST, listed
 
 _NAME = r"[A-Za-z_][\w\[\]{}.^-]*"
 _TERM = re.compile(rf"\s*([-+]?)\s*(\d{{1,18}})?\s*\*?\s*(~?)({_NAME})")
@@ -18,7 +19,9 @@ _STARTS_A_CONSTRAINT = re.compile(
 )
 _RELATION = re.compile(r"(.*?)(>=|<=|==|=|>|<|≥|≤)\s*([-+]?\s*\d{1,18})\s*", re.DOTALL)
 _EXAMPLE = "such as `+1 x1 +1 x2 >= 1 ;`"
+_OBJECTIVE = re.compile(r"(?is)\s*(min|max)(?:imi[sz]e)?\s*:(.*)")
 _NAMES_IN_A_LINE = 20
+Weights = dict[int, int]  # of literals
 
 
 @dataclass(frozen=True)
@@ -26,23 +29,37 @@ class Inequalities(Instance):
     """A literal is a variable's number from 1, with a sign. An answer is a literal for each variable."""
 
     names: list[str]
-    counts: list[tuple[list[int], int, int]]  # literals, and the fewest and the most of them that may be true
+    sums: list[tuple[Weights, int, int]]  # with their bounds
     notes: Sequence[str] = ()
+    objective: Weights | None = None
+    sense: int = 1  # -1 if the objective is to be as large as it can
+
+    @property
+    def has_factors(self) -> bool:  # type: ignore[override]
+        return not all(_is_count(weights) for weights, *_ in self.sums)
 
     def problem(self) -> Problem:
-        """A negation is a candidate only where a count needs it."""
-        negated = sorted({-literal for literals, *_ in self.counts for literal in literals if literal < 0})
+        """A negation is a candidate only where a sum needs it."""
+        used = [self.objective or {}, *(weights for weights, *_ in self.sums)]
+        negated = sorted({-literal for weights in used for literal in weights if literal < 0})
         everything = (range(1, len(self.names) + 1), 0, len(self.names))  # it numbers the variables, and bounds nothing
         pairs = [([variable, -variable], 1, 1) for variable in negated]
-        return Problem(counts=[everything, *pairs, *self.counts])
+        counts = [(list(weights), low, high) for weights, low, high in self.sums if _is_count(weights)]
+        costs = self.objective and {literal: self.sense * weight for literal, weight in self.objective.items()}
+        sums = [one for one in self.sums if not _is_count(one[0])]
+        return Problem(counts=[everything, *pairs, *counts], sums=sums, minimise=costs)
+
+    def _broken(self, answer: list[int]) -> list[Weights]:
+        true = set(answer)
+        return [
+            own for own, low, high in self.sums if not low <= sum(own[one] for one in true.intersection(own)) <= high
+        ]
 
     def answer(self, is_chosen: Flags) -> list[int]:
         return [number if is_true else -number for number, is_true in enumerate(is_chosen[: len(self.names)], 1)]
 
     def obeys_rules(self, answer: list[int]) -> bool:
-        true = set(answer)
-        is_whole = list(map(abs, answer)) == list(range(1, len(self.names) + 1))
-        return is_whole and all(low <= len(true.intersection(own)) <= high for own, low, high in self.counts)
+        return list(map(abs, answer)) == list(range(1, len(self.names) + 1)) and not self._broken(answer)
 
     def line(self, answer: list[int]) -> str:
         return " ".join("-" * (literal < 0) + self.names[abs(literal) - 1] for literal in answer)
@@ -50,7 +67,11 @@ class Inequalities(Instance):
     def report(self, answer: list[int], solved: bool, remark: str) -> str:
         starts = range(0, len(answer), _NAMES_IN_A_LINE)
         values = (f"{'v' if solved else 'c v'} {self.line(answer[at : at + _NAMES_IN_A_LINE])}" for at in starts)
-        return "\n".join([f"c {remark}", "s SATISFIABLE" if solved else "s UNKNOWN", *values])
+        lines = ["s SATISFIABLE" if solved else "s UNKNOWN"]
+        if solved and self.objective is not None:
+            cost = sum(self.objective.get(literal, 0) for literal in answer)
+            lines = [f"o {cost}", "s OPTIMUM FOUND" if remark.endswith(PROVED_BEST) else lines[0]]
+        return "\n".join([f"c {remark}", *lines, *values])
 
     def name_group(self, problem: Problem, group: int) -> str:
         rule = str(own := problem.group(group))
@@ -63,23 +84,20 @@ class Inequalities(Instance):
         return f"c {remark}\ns UNSATISFIABLE"
 
     def source(self) -> str:
-        def named(literals: list[int]) -> list[str]:
-            return ["~" * (literal < 0) + self.names[abs(literal) - 1] for literal in literals]
+        def named(weights: Weights, sign: int = 1) -> list[tuple[int, str]]:
+            return [(sign * weight, "~" * (one < 0) + self.names[abs(one) - 1]) for one, weight in weights.items()]
 
-        return opb_text(
-            len(self.names),
-            ((named(literals), low, high) for literals, low, high in self.counts),
-            spare=next(iter(self.names), "x1"),
-        )
+        sums, spare = ((named(weights), low, high) for weights, low, high in self.sums), next(iter(self.names), "x1")
+        return opb_text(len(self.names), sums, spare=spare, objective=named(self.objective or {}, self.sense))
 
     def sketch(self, answer: list[int]) -> Sketch:
         true = set(answer)
-        broken = [
-            [-literal if literal in true else literal for literal in own]
-            for own, low, high in self.counts
-            if not low <= len(true.intersection(own)) <= high
-        ]
+        broken = [[-literal if literal in true else literal for literal in own] for own in self._broken(answer)]
         return Formula(len(self.names), broken).sketch(answer)
+
+
+def _is_count(weights: Weights) -> bool:
+    return all(weight == 1 for weight in weights.values())
 
 
 def _statements(text: str, titles: list[int]) -> Iterator[tuple[int, str]]:
@@ -105,15 +123,8 @@ def _statements(text: str, titles: list[int]) -> Iterator[tuple[int, str]]:
         yield start, pending
 
 
-def _count(line: int, statement: str, numbers: dict[str, int]) -> tuple[list[int], int, int]:
-    if re.match(r"(?i)\s*(min|max|soft)\w*\s*:|\s*\[", statement):
-        raise DataError(
-            f"line {line}: Enso optimises nothing. Take out the objective or soft constraint, or make it a bound"
-        )
-    if not (parts := _RELATION.fullmatch(statement)):
-        raise DataError(f"line {line}: expected a constraint, {_EXAMPLE}")
-    terms, relation, bound, at = parts[1].rstrip(), parts[2], int(re.sub(r"\s", "", parts[3])), 0
-    weights: dict[int, int] = {}
+def _terms(line: int, text: str, numbers: dict[str, int]) -> Weights:
+    terms, at, weights = text.rstrip(), 0, Weights()
     while at < len(terms):
         if not (term := _TERM.match(terms, at)):
             raise DataError(
@@ -123,24 +134,32 @@ def _count(line: int, statement: str, numbers: dict[str, int]) -> tuple[list[int
             raise DataError(f"line {line}: {term[4]} is in a product of variables, which Enso does not take")
         if "-" in term[4] and not term[2]:
             raise DataError(f"line {line}: {term[4]} may be a name or a difference. Give each term its coefficient")
-        weight = int(term[1] + (term[2] or "1"))
-        variable = numbers.setdefault(term[4], len(numbers) + 1)
-        at = term.end()
-        bound, weight = (bound - weight, -weight) if term[3] else (bound, weight)
-        weights[variable] = weights.get(variable, 0) + weight
-    for variable, weight in weights.items():
-        if abs(weight) > 1:
-            name = list(numbers)[variable - 1]
-            raise DataError(f"line {line}: {name} has the coefficient {weight}, and Enso takes only 1 and -1")
-    literals = [variable * weight for variable, weight in weights.items() if weight]
-    bound += sum(literal < 0 for literal in literals)
-    low = max(0, bound + (relation == ">")) if relation[0] in ">≥=" else 0
-    high = bound - (relation == "<") if relation[0] in "<≤=" else max(low, len(literals))
+        literal, at = numbers.setdefault(term[4], len(numbers) + 1) * (-1 if term[3] else 1), term.end()
+        weights[literal] = weights.get(literal, 0) + int(term[1] + (term[2] or "1"))
+    if sum(map(abs, weights.values())) > MAX_TOTAL:
+        raise DataError(f"line {line}: the coefficients add up to more than the limit of {MAX_TOTAL:,}")
+    return weights
+
+
+def _sum(line: int, statement: str, numbers: dict[str, int]) -> tuple[Weights, int, int]:
+    """With weights above 0, each variable once, and mostly plain literals."""
+    if re.match(r"(?i)\s*soft\w*\s*:|\s*\[", statement):
+        raise DataError(f"line {line}: Enso takes no soft constraints. Write their costs as an objective, after min:")
+    if not (parts := _RELATION.fullmatch(statement)):
+        raise DataError(f"line {line}: expected a constraint, {_EXAMPLE}")
+    given, relation, bound = _terms(line, parts[1], numbers), parts[2], int(re.sub(r"\s", "", parts[3]))
+    weights = {
+        one: rest for own in given for one in (own, -own) if (rest := given.get(one, 0) - given.get(-one, 0)) > 0
+    }
+    bound -= sum(min(given.get(variable, 0), given.get(-variable, 0)) for variable in set(map(abs, given)))
+    total = sum(weights.values())
+    low = min(max(0, bound + (relation == ">")), total + 1) if relation[0] in ">≥=" else 0
+    high = min(bound - (relation == "<"), max(low, total)) if relation[0] in "<≤=" else max(low, total)
     if high < 0:
-        low = high = len(literals) + 1  # as impossible, and within a count's range
-    if 2 * sum(literal < 0 for literal in literals) > len(literals) >= low:
-        return [-literal for literal in literals], max(0, len(literals) - high), len(literals) - low
-    return literals, low, high
+        low = high = total + 1  # as impossible, and within a count's range
+    if 2 * sum(literal < 0 for literal in weights) > len(weights) and total >= low:
+        return {-literal: weight for literal, weight in weights.items()}, total - high, total - low
+    return weights, low, high
 
 
 @TASKS.register("opb")
@@ -163,10 +182,17 @@ class Opb(Task):
         named = {word for word in words if re.fullmatch(r"x\d{1,9}", word)}
         named |= {f"x{number}" for number in range(1, promised + 1)} if named else set()
         numbers = {name: place for place, name in enumerate(sorted(named, key=lambda name: (int(name[1:]), name)), 1)}
-        counts = [_count(line, statement, numbers) for line, statement in statements]
+        aims = [(line, aim) for line, statement in statements if (aim := _OBJECTIVE.fullmatch(statement))]
+        for line, _ in aims[1:]:
+            raise DataError(f"line {line}: there is an objective already, in line {aims[0][0]}")
+        objective = _terms(aims[0][0], aims[0][1][2], numbers) if aims else None
+        counts = [_sum(line, statement, numbers) for line, statement in statements if not _OBJECTIVE.match(statement)]
         if header and len(counts) != int(header[2]):
             raise DataError(f"the header promises {int(header[2]):,} constraints, and the file has {len(counts):,}")
-        if not counts and not header:
+        if not statements and not header:
             raise DataError(f"there is no constraint, {_EXAMPLE}")
         notes = [f"took {listed(titles, 'line')} for a title"] * bool(titles)
-        yield Record(statements[0][0] if statements else 1, Inequalities(list(numbers), counts, notes))
+        sense = -1 if aims and aims[0][1][1].lower() == "max" else 1
+        yield Record(
+            statements[0][0] if statements else 1, Inequalities(list(numbers), counts, notes, objective, sense)
+        )

@@ -1,7 +1,12 @@
-"""The form that every family compiles to: candidates, and groups that bound how many of them are chosen."""
+"""The one form of energy. Every family compiles to it, every learner writes it, and every search reads it.
 
-import warnings
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+Its hard factors are numbered in a row: the groups, which bound how many of their candidates are chosen, then the
+weighted sums, and then the tables. An objective and soft costs rank the answers that keep them all.
+"""
+
+import copy
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
@@ -9,53 +14,47 @@ import numpy as np
 from numpy.typing import NDArray
 
 from enso.errors import DataError
+from enso.tasks.factors import NO_LIMIT, SoftCosts, Sums, Tables, diagram_clauses, joined, owners_of
+from enso.tasks.factors import Array as Array
+from enso.tasks.factors import Flags as Flags
+from enso.tasks.factors import Numbers as Numbers
+from enso.tasks.factors import starts_of as starts_of
+from enso.tasks.stating import Numbering, listed
+from enso.tasks.stating import check_size as check_size
 
-Numbers = NDArray[np.int32]
-Array = NDArray[Any]
-Flags = NDArray[np.bool_]
 Groups = Iterable[Iterable[Hashable]]
+Terms = Iterable[tuple[int, str]]  # weights, and the names of their literals
 KINDS = ("exactly_one", "at_most_one", "at_least_one")
 EXACTLY_ONE, AT_MOST_ONE, AT_LEAST_ONE = range(3)
 ALLOWED_COUNTS = np.array([[1, 1], [0, 1], [1, 2**30]], np.int32)  # the least and the most, for each kind
+HARD_WEIGHT, OBJECTIVE_WEIGHT = 1e5, 100.0  # so that soft costs do not outweigh the objective, nor either a rule
 _WORDS, _NAMES_SHOWN = ("exactly", "at most", "at least"), 8
-MAX_CANDIDATES = 5_000_000
-MAX_MEMBERSHIPS = 50_000_000
 
 
-def opb_text(variables: int, counts: Iterable[tuple[list[str], int, int]], comment: str = "", spare: str = "x1") -> str:
-    """Each count has its literals' names, and the fewest and the most that may be true. OPB has only = and >=.
+def opb_text(
+    variables: int, sums: Iterable[tuple[Terms, int, int]], comment: str = "", spare: str = "x1", objective: Terms = ()
+) -> str:
+    """Each sum has its terms and its bounds. OPB has only = and >=.
 
-    A constraint needs a term, so an empty group that cannot be met asks too much of the variable `spare`.
+    A constraint needs a term, so an empty one that cannot be met asks too much of the variable `spare`.
     """
     lines: list[str] = []
-    for names, low, high in counts:
-        if not names:
-            lines, variables = lines + [f"+1 {spare} >= 2 ;"] * (low > 0), max(variables, min(low, 1))
+    for given, low, high in sums:
+        if not (terms := list(given)):
+            is_broken = not low <= 0 <= high
+            lines, variables = lines + [f"+1 {spare} >= 2 ;"] * is_broken, max(variables, is_broken)
             continue
-        plus, minus = (" ".join(f"{sign}1 {name}" for name in names) for sign in "+-")
-        sides = [f"{plus} >= {low} ;"] * (low > 0) + [f"{minus} >= {-high} ;"] * (high < len(names))
+        plus, minus = (" ".join(f"{sign * weight:+} {name}" for weight, name in terms) for sign in (1, -1))
+        least, most = (sum(side(weight, 0) for weight, _ in terms) for side in (min, max))
+        sides = [f"{plus} >= {low} ;"] * (low > least) + [f"{minus} >= {-high} ;"] * (high < most)
         lines += [f"{plus} = {low} ;"] if low == high else sides
-    return "\n".join([f"* #variable= {variables} #constraint= {len(lines)}", *[f"* {comment}"] * bool(comment), *lines])
-
-
-def check_size(candidates: int, memberships: int) -> None:
-    """Call it with the counts that a header promises, before anything of that size is made."""
-    for count, limit, what in (
-        (candidates, MAX_CANDIDATES, "candidates"),
-        (memberships, MAX_MEMBERSHIPS, "group members"),
-    ):
-        if count > limit:
-            raise DataError(f"the problem has {count:,} {what} or more, and the limit is {limit:,}")
-
-
-def starts_of(sizes: NDArray[np.integer]) -> Numbers:  # [F] -> [F + 1]
-    starts = np.zeros(len(sizes) + 1, np.int32)
-    np.add.accumulate(sizes, dtype=np.int32, out=starts[1:])
-    return starts
+    head = [f"* #variable= {variables:d} #constraint= {len(lines)}", *[f"* {comment}"] * bool(comment)]
+    costs = " ".join(f"{weight:+} {name}" for weight, name in objective)
+    return "\n".join([*head, *[f"min: {costs} ;"] * bool(costs), *lines])
 
 
 class Group(tuple[Hashable, ...]):
-    """A group's members, of which `low` to `high` may be chosen. Printed, it says which rule it is."""
+    """A factor's members, whose count or sum may be from `low` to `high`. Printed, it says which rule it is."""
 
     low: int
     high: int
@@ -65,26 +64,16 @@ class Group(tuple[Hashable, ...]):
         return self.label
 
 
-def _listed(groups: object, name: str) -> Iterable[Any]:
-    if groups is not None and (isinstance(groups, Mapping | str | bytes) or not isinstance(groups, Iterable)):
-        hint = " Give its .values()." * isinstance(groups, Mapping)
-        raise DataError(f"{name} must be a list of groups, not a {type(groups).__name__}.{hint}")
-    return () if groups is None else groups
+def as_groups(sizes: Array, members: Array, low: Array, high: Array) -> tuple[list[Array], Array]:  # [F], [E], [F], [F]
+    """Counts as the kinds, sizes, members and quotas of groups, in order of kind. Also the count that each came from.
 
-
-def _looks_like_a_name(group: object) -> bool:
-    """Such as ("a", 1) or (0, 0), where a pair of brackets was left out."""
-    if not isinstance(group, tuple) or not 2 <= len(group) <= 4:
-        return False
-    are_text = {isinstance(part, str) for part in group if not isinstance(part, tuple)}
-    return len(are_text) > 1 or len(set(group)) < len(group)
-
-
-def _sides(size: int, low: int, high: int) -> list[tuple[int, int]]:
-    """A count as the kinds and quotas of up to two groups. A quota past the size says no more than one just past it."""
-    if low == high <= size:
-        return [(EXACTLY_ONE, low)]
-    return [(AT_MOST_ONE, high)] * (high < size) + [(AT_LEAST_ONE, min(low, size + 1))] * (low > 0)
+    A count may need two groups, or none. A quota past the size says no more than one just past it.
+    """
+    is_exact = low == high
+    kinds, origin = np.nonzero([is_exact, ~is_exact & (high < sizes), ~is_exact & (low > 0)])
+    quotas = np.where(kinds == AT_LEAST_ONE, np.minimum(low, sizes + 1)[origin], high[origin])
+    shifts = starts_of(sizes)[origin] - (starts := starts_of(sizes[origin]))[:-1]
+    return [kinds, sizes[origin], members[np.arange(starts[-1]) + shifts.repeat(sizes[origin])], quotas], origin
 
 
 class Problem:
@@ -95,6 +84,11 @@ class Problem:
     sizes: Numbers  # [F]
     members: Numbers  # [E], group after group
     quotas: Numbers  # [F], which stand for the "one" of each kind
+    sums, tables = Sums.of(), Tables.of()
+    objective: Array | None = None  # [N], whole numbers
+    objective_unit: Fraction | float = 1.0
+    soft: SoftCosts | None = None
+    rule_of: Callable[[int], str] | None = None  # the learned rule that a factor came from, in words
 
     def __init__(
         self,
@@ -102,46 +96,35 @@ class Problem:
         at_most_one: Groups | None = (),
         at_least_one: Groups | None = (),
         counts: Iterable[tuple[Iterable[Hashable], int, int]] | None = (),
+        *,
+        sums: Iterable[tuple[Mapping[Any, float], float | None, float | None]] | None = None,
+        tables: Iterable[Groups] | None = None,
+        minimise: Mapping[Any, float] | None = None,
     ) -> None:
-        """Each of `counts` is its members, and the fewest and the most of them that may be chosen."""
-        numbers: dict[Hashable, int] = {}
-        of_kind: list[list[tuple[list[int], int]]] = [[] for _ in KINDS]
-        slips, memberships = list[str](), 0
+        """Each of `counts` is its members, and the fewest and the most of them that may be chosen.
 
-        def numbered(group: Iterable[Hashable], where: str) -> list[int]:
-            nonlocal memberships
-            try:
-                if isinstance(group, str | bytes | Mapping):
-                    raise TypeError
-                # A set's order changes from one process to the next, and a seed should fix the answer.
-                distinct = dict.fromkeys(sorted(group, key=repr) if isinstance(group, set | frozenset) else group)
-            except TypeError:
-                raise DataError(f"{where} must be a list of hashable names: {group!r:.60}") from None
-            if not slips and _looks_like_a_name(group):
-                slips.append(f"{where} is {group!r:.60}, which is read as a group of {len(distinct)} candidates.")
-            check_size(len(numbers), memberships := memberships + len(distinct))
-            return [numbers.setdefault(name, len(numbers)) for name in distinct]
-
-        for kind, groups in enumerate((exactly_one, at_most_one, at_least_one)):
-            for place, group in enumerate(_listed(groups, KINDS[kind])):
-                of_kind[kind].append((numbered(group, f"{KINDS[kind]}[{place}]"), 1))
-        for place, count in enumerate(_listed(counts, "counts")):
-            match count:
-                case (group, int() | np.integer() as low, int() | np.integer() as high) if 0 <= low <= high:
-                    own = numbered(group, f"the members of counts[{place}]")
-                    for kind, quota in _sides(len(own), int(low), int(high)):
-                        of_kind[kind].append((own, quota))
-                case _:
-                    raise DataError(
-                        f"counts[{place}] must be (members, low, high), with 0 <= low <= high: {count!r:.60}"
-                    )
-        for slip in slips:
-            warnings.warn(
-                f"{slip} If it names one candidate, its group needs brackets: [[(...), (...)]].", stacklevel=2
+        Each of `sums` is its members' weights, and its bounds. Each of `tables` lists the rows that may be chosen.
+        """
+        numbering = Numbering()
+        stated = [
+            [numbering.group(group, where) for where, group in listed(groups, kind)]
+            for kind, groups in zip(KINDS, (exactly_one, at_most_one, at_least_one), strict=True)
+        ]
+        held = [(kind, own, 1) for kind, groups in enumerate(stated) for own in groups]
+        for own, low, high in (numbering.count(count, where) for where, count in listed(counts, "counts")):
+            sides = [(AT_MOST_ONE, own, high)] * (high < len(own)) + [(AT_LEAST_ONE, own, min(low, len(own) + 1))] * (
+                low > 0
             )
-        held = [group for groups in of_kind for group in groups]
-        kinds, members = np.arange(len(KINDS)).repeat(list(map(len, of_kind))), [at for own, _ in held for at in own]
-        self._fill(list(numbers), kinds, [len(own) for own, _ in held], members, [quota for _, quota in held])
+            held += [(EXACTLY_ONE, own, low)] if low == high <= len(own) else sides
+        held.sort(key=lambda group: group[0])
+        self.sums = Sums.of([numbering.sum(given, where) for where, given in listed(sums, "sums")])
+        self.tables = Tables.of(numbering.tables(tables, stated[EXACTLY_ONE]))
+        if minimise is not None:
+            members, weights, self.objective_unit = numbering.objective(minimise)
+            self.objective = np.zeros(len(numbering.numbers), np.int64)
+            self.objective[members] = weights
+        kinds, groups, quotas = zip(*held, strict=True) if held else [()] * 3
+        self._fill(list(numbering.numbers), kinds, list(map(len, groups)), [at for own in groups for at in own], quotas)
 
     def _fill(self, names: Sequence[Hashable], *arrays: Sequence[int] | NDArray[np.integer]) -> None:
         self.names = names
@@ -168,18 +151,54 @@ class Problem:
         tables = [(kind, np.atleast_2d(table)) for kind, given in enumerate(tables_of_kind) for table in given]
         rows = np.array([len(table) for _, table in tables], int)
         kinds, sizes = np.repeat([kind for kind, _ in tables], rows), np.repeat([t.shape[1] for _, t in tables], rows)
-        members = np.concatenate([np.zeros(0, int), *(table.ravel() for _, table in tables)])
-        return cls.from_arrays(candidates, kinds, sizes, members)
+        return cls.from_arrays(candidates, kinds, sizes, joined([table for _, table in tables]))
+
+    def with_counts(
+        self, sizes: Array, members: Array, low: Array, high: Array, is_kept: Flags | None = None
+    ) -> "Problem":
+        """A copy with further counts, and with only the groups that are kept. Tables need all of exactly one."""
+        own = self.sizes, self.members, *self.bounds
+        if is_kept is not None:
+            own = own[0][is_kept], own[1][is_kept[self.group_of_member]], own[2][is_kept], own[3][is_kept]
+        counts = map(np.append, own, (sizes, members, low, high))
+        problem = Problem.from_arrays(len(self.names), *as_groups(*counts)[0])
+        for name in ("names", "sums", "tables", "objective", "objective_unit", "soft"):
+            setattr(problem, name, getattr(self, name))
+        return problem
+
+    def keeping(self, chosen: Array, refused: Array) -> "Problem":
+        """A copy in which some candidates must be chosen, and others must not."""
+        sizes = np.array([len(chosen), len(refused)])
+        return self.with_counts(sizes, joined([chosen, refused]), sizes * [1, 0], sizes * [1, 0])
+
+    def but(self, **parts: Any) -> "Problem":
+        """A copy with other sums, tables, costs or names."""
+        vars(problem := copy.copy(self)).update(parts)
+        return problem
 
     def __repr__(self) -> str:
-        return f"<Problem of {len(self.names):,} candidates in {len(self.kinds):,} groups>"
+        return f"<Problem of {len(self.names):,} candidates in {self.factors:,} groups>"
+
+    @property
+    def factors(self) -> int:
+        return len(self.kinds) + len(self.sums.low) + len(self.tables.first_layer) - 1
+
+    @property
+    def has_factors(self) -> bool:
+        """Besides groups."""
+        return self.factors > len(self.kinds)
+
+    @property
+    def has_costs(self) -> bool:
+        return self.objective is not None or self.soft is not None
+
+    @cached_property
+    def starts(self) -> Numbers:  # [F + 1]
+        return starts_of(self.sizes)
 
     @cached_property
     def group_of_member(self) -> Numbers:  # [E]
-        return np.repeat(np.arange(len(self.sizes), dtype=np.int32), self.sizes)
-
-    def counts(self, is_chosen: Flags) -> NDArray[np.int64]:  # [N] -> [F]
-        return np.bincount(self.group_of_member[is_chosen[self.members]], minlength=len(self.sizes))
+        return owners_of(self.starts)
 
     @cached_property
     def bounds(self) -> tuple[Numbers, Numbers]:  # [F] twice
@@ -187,22 +206,58 @@ class Problem:
         low = np.where(self.kinds == AT_MOST_ONE, 0, self.quotas)
         return low.astype(np.int32), np.where(self.kinds == AT_LEAST_ONE, 2**30, self.quotas).astype(np.int32)
 
-    def broken_groups(self, is_chosen: Flags) -> Flags:  # [N] -> [F]
-        (least, most), counts = self.bounds, self.counts(is_chosen)
-        return np.asarray((counts < least) | (counts > most))
+    def counts(self, is_chosen: Flags) -> NDArray[np.int64]:  # [N] -> [F]
+        return np.bincount(self.group_of_member[is_chosen[self.members]], minlength=len(self.sizes))
 
-    @cached_property
-    def starts(self) -> Numbers:  # [F + 1]
-        return starts_of(self.sizes)
+    def distances(self, is_chosen: Flags, is_hidden: Flags | None = None) -> Array:  # [N] twice -> [F + S + T]
+        """How far each hard factor is from holding. Hidden candidates get the benefit of the doubt."""
+        (least, most), counts, sums, tables = self.bounds, self.counts(is_chosen), self.sums, self.tables
+        reach = counts if is_hidden is None else counts + self.counts(is_hidden)
+        parts = [(counts - most).clip(0) + (least - reach).clip(0)]
+        if len(sums.low):
+            is_open = is_hidden is not None and sums.totals(is_hidden[sums.members]) > 0
+            parts.append(np.where(is_open, 0, sums.distances(is_chosen)))
+        if len(tables.cells):
+            options, edges = np.zeros(len(counts), int), np.flatnonzero(is_chosen[self.members])
+            options[self.group_of_member[edges]] = edges - self.starts[self.group_of_member[edges]]
+            is_whole = np.minimum.reduceat(counts[tables.cells] == 1, tables.first_layer[:-1])
+            parts.append(tables.refuse(options, self.sizes) & is_whole)
+        return np.concatenate(parts)
 
-    def members_of(self, group: int) -> list[int]:
-        return self.members[self.starts[group] : self.starts[group + 1]].tolist()
+    def broken_groups(self, is_chosen: Flags) -> Flags:  # [N] -> [F + S + T]
+        return np.asarray(self.distances(is_chosen) > 0)
 
-    def group(self, number: int, label: str | None = None) -> Group:
-        group, (low, high) = Group(self.names[at] for at in self.members_of(number)), self.bounds
-        group.low, group.high = int(low[number]), int(min(high[number], max(len(group), low[number])))
+    def cost(self, is_chosen: Flags) -> float:
+        """By the objective."""
+        return 0.0 if self.objective is None else float(int(self.objective[is_chosen].sum()) * self.objective_unit)
+
+    def terms(self, is_chosen: Flags, is_hidden: Flags | None = None) -> dict[str, float]:
+        """The parts of the energy."""
+        terms = {"hard": HARD_WEIGHT * float(self.distances(is_chosen, is_hidden).sum())}
+        terms |= {} if self.objective is None else {"objective": OBJECTIVE_WEIGHT * self.cost(is_chosen)}
+        return terms | ({} if self.soft is None else {"soft": self.soft.paid(is_chosen)})
+
+    def members_of(self, factor: int) -> list[int]:
+        if factor < len(self.kinds):
+            return self.members[self.starts[factor] : self.starts[factor + 1]].tolist()
+        if (table := factor - len(self.kinds) - len(self.sums.low)) < 0:
+            return self.sums.terms(factor - len(self.kinds))[0].tolist()
+        cells = self.tables.cells[self.tables.first_layer[table] : self.tables.first_layer[table + 1]]
+        return [member for cell in cells for member in self.members_of(cell)]
+
+    def group(self, factor: int, label: str | None = None) -> Group:
+        group, at = Group(self.names[at] for at in self.members_of(factor)), factor - len(self.kinds)
         shown = ", ".join(f"{name!r:.40}" for name in group[:_NAMES_SHOWN]) + ", ..." * (len(group) > _NAMES_SHOWN)
-        group.label = label or f"{_WORDS[self.kinds[number]]} {self.quotas[number]} of [{shown}]"
+        if at < 0:
+            low, high = (int(bound[factor]) for bound in self.bounds)
+            group.low, group.high = low, min(high, max(len(group), low))
+            own = f"{_WORDS[self.kinds[factor]]} {self.quotas[factor]} of [{shown}]"
+        elif at < len(self.sums.low):
+            group.low, group.high, own = int(self.sums.low[at]), int(self.sums.high[at]), f"sum {at} over [{shown}]"
+        else:
+            group.low = group.high = int(np.diff(self.tables.first_layer)[at := at - len(self.sums.low)])
+            own = f"table {at} over [{shown}]"
+        group.label = label or (self.rule_of(factor) if self.rule_of else own)
         return group
 
     def flags(self, chosen: Iterable[Hashable]) -> Flags:  # -> [N]
@@ -212,10 +267,26 @@ class Problem:
             raise DataError(f"{next(iter(wanted - set(self.names)))!r} is not a candidate of this problem")
         return is_chosen
 
-    def to_opb(self) -> str:
-        """`xN` is the N-th of `names`."""
-        groups = ([f"x{member + 1}" for member in self.members_of(group)] for group in range(len(self.kinds)))
-        return opb_text(len(self.names), zip(groups, *(bounds.tolist() for bounds in self.bounds), strict=True))
-
     def is_solution(self, chosen: Iterable[Hashable]) -> bool:
         return not self.broken_groups(self.flags(chosen)).any()
+
+    def to_opb(self) -> str:
+        """`xN` is the N-th of `names`. Further variables stand for the nodes of tables. Soft costs are left out."""
+        top, clauses = len(self.names), list[list[int]]()
+        for cells, diagram in self.tables.diagrams(self.sizes):
+            more, top = diagram_clauses(diagram, [[at + 1 for at in self.members_of(cell)] for cell in cells], top)
+            clauses += more
+
+        def terms(members: Iterable[int], weights: Iterable[int]) -> Terms:
+            return [(int(weight), f"x{member + 1}") for member, weight in zip(members, weights, strict=True) if weight]
+
+        def sums() -> Iterator[tuple[Terms, int, int]]:
+            for at, (low, high) in enumerate(zip(*(bounds.tolist() for bounds in self.bounds), strict=True)):
+                yield terms(self.members_of(at), [1] * self.sizes[at]), low, high
+            for at, (low, high) in enumerate(zip(self.sums.low.tolist(), self.sums.high.tolist(), strict=True)):
+                yield terms(*self.sums.terms(at)), low, high
+            for clause in clauses:
+                yield [(1, "~" * (literal < 0) + f"x{abs(literal)}") for literal in clause], 1, NO_LIMIT
+
+        costs = () if self.objective is None else terms(range(len(self.names)), self.objective)
+        return opb_text(top, sums(), objective=costs)

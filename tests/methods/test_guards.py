@@ -10,7 +10,7 @@ import torch
 
 from enso.data.mnist import load_handwriting
 from enso.errors import ConfigError
-from enso.methods.general.layout import reduce_problem
+from enso.search.layout import reduce_problem
 from enso.models.base import MODELS, build_model
 from enso.runs.trained import load_trained
 from enso.samplers.base import SAMPLERS, Sampler, answers_from

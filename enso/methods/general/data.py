@@ -22,7 +22,7 @@ from enso.data.module import EnsoData, SplitName
 from enso.data.sources import SOURCES, Source
 from enso.data.store import building_in, cache_folder
 from enso.errors import DataError, require
-from enso.methods.general.layout import reduce_problem
+from enso.search.layout import reduce_problem
 from enso.system.machine import progress_bar
 from enso.system.settings import Count, Seed, Weight, Whole
 from enso.system.writing import write_bytes

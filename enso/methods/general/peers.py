@@ -12,15 +12,15 @@ from typing import Any, cast
 import numpy as np
 
 from enso.cli.benchmark import PEERS, Conditions, Contender, Peer
-from enso.engine import NO_STEP_LIMIT, Request, open_engine
-from enso.methods.general.exact import Encoded
-from enso.methods.general.layout import Reduced, reduce_problem
-from enso.methods.general.local_search import LocalSearchChain, Tactic
-from enso.methods.general.search import Search
-from enso.methods.general.simplify import simplify
-from enso.methods.general.weights import form_of
+from enso.engine import NO_STEP_LIMIT, Fallback, Request, open_engine
 from enso.runs.folder import SHIPPED_WEIGHTS
 from enso.samplers.race import Attempt, Deadline, race
+from enso.search.chains import Search
+from enso.search.encoding import Encoding
+from enso.search.layout import Reduced, reduce_problem
+from enso.search.local_search import LocalSearch, Tactic
+from enso.search.simplify import simplify
+from enso.search.weights import form_of
 from enso.tasks.problem import Flags, Problem
 
 Timed = tuple[Flags | None, float]  # the reduced problem's flags if it was solved, and the solver's own seconds
@@ -28,11 +28,11 @@ _MOVES_IN_A_TURN = 4096
 _SMALL_FORMULA = 400  # variables
 
 
-def _run(name: str, encoded: Encoded, copy: int, parent: Connection) -> None:
+def _run(name: str, encoded: Encoding, copy: int, parent: Connection) -> None:
     from pysat.solvers import Solver
 
     if copy:  # these solvers take no seed, but the order of the clauses changes their course
-        encoded = encoded._replace(spans=np.random.default_rng(copy).permutation(encoded.spans))
+        encoded.spans = np.random.default_rng(copy).permutation(encoded.spans)
     solver = Solver(name)
     for clause in encoded.clauses():
         solver.add_clause(clause)
@@ -48,7 +48,7 @@ def sat_solver(name: str, reduced: Reduced, seconds: float, cores: int) -> Timed
     import pysat.card
     import pysat.solvers  # noqa: F401 (once, and not in each process)
 
-    encoded, pipes = Encoded.of(reduced), [multiprocessing.Pipe() for _ in range(cores)]
+    encoded, pipes = Encoding(reduced), [multiprocessing.Pipe() for _ in range(cores)]
     copies = [
         multiprocessing.Process(target=_run, args=(name, encoded, copy, theirs), daemon=True)
         for copy, (_, theirs) in enumerate(pipes)
@@ -72,7 +72,7 @@ def sat_solver(name: str, reduced: Reduced, seconds: float, cores: int) -> Timed
 def cp_sat(reduced: Reduced, seconds: float, cores: int, seed: int) -> Timed:
     from ortools.sat.python import cp_model
 
-    encoded, model = Encoded.of(reduced), cp_model.CpModel()
+    encoded, model = Encoding(reduced), cp_model.CpModel()
     literals = encoded.literals
     variables: dict[int, Any] = {literal: model.new_bool_var("") for literal in literals.tolist() if literal > 0}
     variables |= {-literal: ~variable for literal, variable in variables.items()}
@@ -84,6 +84,9 @@ def cp_sat(reduced: Reduced, seconds: float, cores: int, seed: int) -> Timed:
             model.add_bool_or(own)
         else:
             model.add_linear_constraint(sum(own), low, high)
+    for cells, weights, low, high in encoded.sums():
+        own = [variables[literal] for cell in cells for literal in encoded.of_cell(cell)]
+        model.add_linear_constraint(cp_model.LinearExpr.weighted_sum(own, np.concatenate(weights).tolist()), low, high)
     solver = cp_model.CpSolver()
     solver.parameters.max_time_in_seconds, solver.parameters.num_workers = seconds, cores
     solver.parameters.random_seed = seed % 2**31
@@ -117,7 +120,7 @@ def _local_search(trial: Conditions, problem: Problem, seed: list[int]) -> Attem
     deadline, start, simplified = Deadline(trial.seconds), time.perf_counter(), simplify(problem)
     simplifying, reduced = time.perf_counter() - start, reduce_problem(simplified.problem)
     tactics = _tactics_for(Search(trial.engine.weights, trial.engine.settings), reduced)
-    chains = [LocalSearchChain(reduced, tactics, [*seed, core], core) for core in range(trial.cores)]
+    chains = [LocalSearch(reduced, tactics, [*seed, core], core) for core in range(trial.cores)]
     start = time.perf_counter()
     race(chains, NO_STEP_LIMIT, 1, _MOVES_IN_A_TURN, trial.pool, deadline)
     best = reduced.expand(min(chains, key=lambda chain: chain.fewest_broken).best_choices)
@@ -132,13 +135,13 @@ def _complete(trial: Conditions, name: str | None, problem: Problem, seed: list[
 
 
 def _ours(
-    trial: Conditions, weights: str = "", simplifies: bool = True, has_fallback: bool = False, **changes: float
+    trial: Conditions, weights: str = "", simplifies: bool = True, fallback: Fallback = None, **changes: float
 ) -> Contender:
     engine: Any = open_engine(SHIPPED_WEIGHTS.with_stem(weights)) if weights else trial.engine
-    request = Request(replace(engine.settings, **changes), trial.seed, trial.seconds, has_fallback, simplifies)
+    request = Request(replace(engine.settings, **changes), trial.seed, trial.seconds, fallback, simplifies)
 
     def attempt(problem: Problem, seed: list[int]) -> Attempt:
-        start, outcome = time.perf_counter(), engine.outcome(lambda: problem, request, seed)
+        start, outcome = time.perf_counter(), engine.outcome(lambda: problem, request, seed, problem.has_factors)
         return Attempt(
             outcome.is_chosen, outcome.steps, None, outcome.by, time.perf_counter() - start - outcome.set_up_seconds
         )
@@ -155,7 +158,7 @@ def peers_on_problems() -> dict[str, Peer]:
         "enso": Peer(_ours),
         "no-simplify": Peer(partial(_ours, simplifies=False), is_weak=True),
         "no-repair": Peer(partial(_ours, repair_share=0.0), is_weak=True),
-        "with-fallback": Peer(partial(_ours, has_fallback=True), package="pysat"),
+        "with-fallback": Peer(partial(_ours, fallback="exact"), package="pysat"),
         "propagation": Peer(partial(_ours, weights="propagation"), is_weak=True),
         "local-search": Peer(lambda trial: partial(_local_search, trial), is_weak=True),
         "minisat": Peer(complete("minisat22"), package="pysat"),

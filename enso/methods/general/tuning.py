@@ -16,16 +16,19 @@ import torch
 
 from enso.errors import ConfigError, require
 from enso.methods.factor.peers import GibbsChain
-from enso.methods.general import weights as net
 from enso.methods.general.data import MixtureSource
-from enso.methods.general.kernel import CHAINS
-from enso.methods.general.layout import Layout, Reduced, lay_out, reduce_problem
-from enso.methods.general.local_search import LocalSearchChain, Tactic
 from enso.methods.general.model import GeneralModel
 from enso.methods.general.peers import control_tactics
-from enso.methods.general.search import ChainBatch, Search, SearchSettings, restart_length
-from enso.methods.general.simplify import simplify
-from enso.methods.general.weights import (
+from enso.runs.folder import files_of_model
+from enso.runs.trained import export_weights, load_trained
+from enso.samplers.race import race
+from enso.search import weights as net
+from enso.search.chains import ChainBatch, Search, SearchSettings, restart_length
+from enso.search.kernel import CHAINS
+from enso.search.layout import Layout, Reduced, lay_out, reduce_problem
+from enso.search.local_search import LocalSearch, Tactic
+from enso.search.simplify import simplify
+from enso.search.weights import (
     REPLIES,
     Form,
     Hyperparameters,
@@ -37,9 +40,6 @@ from enso.methods.general.weights import (
     spreads_of,
     to_vector,
 )
-from enso.runs.folder import files_of_model
-from enso.runs.trained import export_weights, load_trained
-from enso.samplers.race import race
 from enso.system.machine import default_cache_folder, usable_cores
 from enso.system.registry import TUNERS
 from enso.system.settings import Count, Positive, Seed, Weight, Whole, build
@@ -164,7 +164,7 @@ def tune_tactic(start: Tactic, families: Pools, budget: Budget, random: np.rando
         return Tactic(*(float(f"{value:.3g}") for value in astuple(start) * np.exp(shift)))
 
     def run_trial(shifts: Array, reduced: Reduced, seed: int) -> Trial:
-        chains = [LocalSearchChain(reduced, (moved(shift),), [seed, place]) for place, shift in enumerate(shifts)]
+        chains = [LocalSearch(reduced, (moved(shift),), [seed, place]) for place, shift in enumerate(shifts)]
         used, is_done = np.zeros(CHAINS), np.zeros(CHAINS, bool)
         while is_done.sum() < FINISHERS and used[place := np.where(is_done, np.inf, used).argmin()] < budget.heat:
             began = time.thread_time()

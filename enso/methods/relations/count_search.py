@@ -1,4 +1,4 @@
-"""Finds rules over more than two cells: counts that the examples keep in bounds, and the chains' own rows do not.
+"""Finds rules over more than two cells: counts that the examples keep in bounds, and the search's own rows do not.
 
 Members of such a set crowd each other out. So a set grows by the candidate that is most at odds with its members, and
 each stage is tried on the examples and on the samples.
@@ -12,9 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import typed, types
 
-from enso.methods.relations.evidence import LARGEST_SET, MOST_NOISE, Evidence, evidence_needed, tolerated
+from enso.methods.relations.answers import counterexamples
+from enso.methods.relations.evidence import (
+    LARGEST_SET,
+    MOST_NOISE,
+    Evidence,
+    evidence_needed,
+    needed_by_size,
+    tolerated,
+)
 from enso.methods.relations.rules import Count, Counts
-from enso.methods.relations.search import Dynamics, LangevinSettings, sample
 from enso.system.compiled import compiled
 from enso.tasks.problem import Array
 
@@ -24,13 +31,10 @@ FOR_A_FAMILIAR_SHAPE = 4.0  # of evidence
 Shape = tuple[int, int, int]
 _MOST_FOR_AN_INVERSE = 1500  # candidates
 _ROUNDS, _SAMPLES, _MOST_PROPOSALS, _SUREST = 10, 3072, 8000, 9
+_EFFORT = 4
 _LITTLE_NOISE = 0.003
 _MANY = 10  # rules of one shape, which make it familiar
 _FEW = 0.02  # of the samples' breaches: the odd wrong example may break a rule of a familiar shape as often
-# Gentler than the dynamics that solve fastest, whose rows are so lopsided that they would suggest false rules.
-_EVEN_HANDED = Dynamics(0.9, 1.5, 1.2, 0.094, 0.5, 0.8, 1.0, 0.3, 0.03, 0.6, 0.6, 0.05)
-_SAMPLING = LangevinSettings(steps=1024, loose_share=1.0, loose=_EVEN_HANDED)
-_FORCEFUL = LangevinSettings(steps=128, loose_share=1.0)  # for long permutations, on which the gentle ones hover
 
 
 def shape_of(rule: Count) -> Shape:
@@ -203,7 +207,7 @@ def propose(
     """
     symbols, found = examples.symbols, {}
     columns = np.ascontiguousarray(np.concatenate([examples.rows, samples.rows]).T, np.int16)
-    needed = evidence_needed(examples.seen.size)
+    needed = needed_by_size(examples.seen.size)
     least = np.where(
         np.isin(np.arange(1, len(needed) + 1), [size for size, *_ in familiar]), FOR_A_FAMILIAR_SHAPE, needed
     )
@@ -240,11 +244,8 @@ def own_rows(
     rules: Counts, count: int, random: np.random.Generator, like: tuple[Evidence, float] | None
 ) -> Evidence | None:
     """Rows that obey the rules, unless they are too hard to come by. They are as hidden and as wrong as `like`."""
-    symbols, seed = rules.symbols, [int(random.integers(2**32))]
-    for settings in (_SAMPLING, _FORCEFUL):
-        if len(rows := sample(rules, count, settings, seed)) > count // 16:
-            break
-    else:
+    symbols, rows = rules.symbols, counterexamples(rules.problem(), count, random, _EFFORT) + 1
+    if len(rows) <= count // 16:
         return None
     if like:
         shifts = random.integers(1, symbols, rows.shape) * (random.random(rows.shape) < like[1])
@@ -285,7 +286,7 @@ class CountSearch:
         return len(self.examples.rows) * (np.sqrt(theirs) - np.sqrt(ours)).clip(0) ** 2
 
     def _needed_by(self, rules: list[Count]) -> Array:  # -> [F]
-        shapes, needed = Counter(map(shape_of, self.found)), evidence_needed(self.examples.seen.size)
+        shapes, needed = Counter(map(shape_of, self.found)), needed_by_size(self.examples.seen.size)
         is_familiar = [shapes[shape_of(rule)] > _MANY for rule in rules]
         return np.where(is_familiar, FOR_A_FAMILIAR_SHAPE, [needed[: len(rule.members)].max() for rule in rules])
 
@@ -323,7 +324,9 @@ class CountSearch:
             ours <= np.minimum(tolerated(through), foreseen / 3), (np.sqrt(foreseen) - np.sqrt(ours)) ** 2, 0
         )
         evidence[counts.rule_of_member, counts.members] = 0
-        is_taken = (evidence.max(1) > 2 * np.log(self.examples.seen.size) + 4) & (counts.low < counts.high)
+        is_taken = (evidence.max(1) > evidence_needed(float(self.examples.seen.size) ** 2.5)) & (
+            counts.low < counts.high
+        )
         return [
             rule._replace(members=tuple(sorted({*rule.members, int(new)}))) if takes else rule
             for rule, new, takes in zip(self.found, evidence.argmax(1), is_taken, strict=True)
@@ -365,7 +368,7 @@ class CountSearch:
         sizes, kept = defaultdict[tuple[bool, int], list[Count]](list), list[Count]()
         for rule in self.found:
             sizes[rule.low < rule.high, len(rule.members)].append(rule)
-        needed, samples = evidence_needed(self.examples.seen.size), None
+        needed, samples = needed_by_size(self.examples.seen.size), None
         for _, rules in sorted(sizes.items()):
             if not (samples := samples or self._samples(kept, _SAMPLES // 2)):
                 kept += rules

@@ -1,28 +1,96 @@
-"""Solves and checks rows by learned rules, without torch."""
+"""Solves, checks and prints by a learned energy, whichever learner wrote it."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 
 from enso.engine import DEFAULT_SECONDS, ENGINES, NO_STEP_LIMIT, Engine, Request, Result
+from enso.errors import ConfigError, DataError, require
 from enso.files.layout import Row
+from enso.methods.relations.answering import AnswerSettings, Found, as_found, as_row, ties_of
+from enso.methods.relations.answers import blame, breaches, broken_rule, cost_of, energy_of, keeping, worst_first
 from enso.methods.relations.export import WRITERS, by_kind
 from enso.methods.relations.rules import Counts, Habits
-from enso.methods.relations.search import LangevinSettings, complete_row, watch
 from enso.methods.relations.task import Examples, LearnedRules
 from enso.samplers.answers import Moment
-from enso.samplers.race import Attempt
-from enso.samplers.simd import LANES
-from enso.system.machine import usable_cores
-from enso.tasks.problem import Array, Problem
+from enso.tasks.problem import HARD_WEIGHT, Array, Problem
 from enso.tasks.sudoku.rules import Grids
-from enso.tasks.table import Check, TableTask
+from enso.tasks.table import Check, Question, Table
+from enso.wording import counted
 
-_SHARE_BEFORE_EXACT = 0.05  # of the time, since the exact solver cannot run beside this search
+_STEPS_TO_BEAT = 256  # an answer that is checked, by the objective
+_NO_FIT = "no answer fits the learned rules"
+
+
+class LearnedEngine(Engine):
+    is_learned = True
+    default_seconds = DEFAULT_SECONDS
+    task: Table
+
+    def __init__(self, weights: Any, settings: Any, task: Table, energy: Any) -> None:
+        super().__init__(weights, replace(settings, steps=NO_STEP_LIMIT), task)
+        self.energy = energy
+
+    def _problem(self, question: Grids) -> Problem:
+        return next(self.energy.problems(np.asarray(question)[None]))
+
+    def problem(self, question: Grids) -> Problem:
+        symbols, problem = self.task.words(self.energy.numbers), self._problem(question)
+        cells = self.task.cell_names[: len(problem.names) // len(symbols)]
+        return problem.but(names=[(cell, symbol) for cell in cells for symbol in symbols])
+
+    def why_unseen(self, question: Grids) -> str:
+        return ""
+
+    def why_refused(self, question: Grids, answer: Sequence[int]) -> str:
+        rule = broken_rule(self._problem(question), self.energy.places(np.array(answer)))
+        return self.why_unseen(question) or f"the best answer breaks a learned rule: {rule}" * bool(rule)
+
+    def _result(self, one: Question, found: Found) -> Result:
+        """With no checker, an answer stands if it fits the rules and they are known to apply."""
+        outcome, answer = found.outcome, as_row(self.energy, found.answer).tolist()
+        result = Result(1, "", "unsolved", steps=outcome.steps, answer=answer, energy=found.energy)
+        problem: Any = outcome.problem
+        if (fits := not breaches(problem, found.answer)) and not (why := self.why_unseen(one.clues)):
+            result = replace(result, unique=outcome.is_unique)
+            if problem.objective is not None:
+                result = replace(result, cost=cost_of(problem, found.answer), optimal=outcome.is_optimal)
+        if one.obeys_rules(answer) if one.is_checked else fits and not why:
+            status: Any = "solved" if one.is_checked else "answered"
+            return replace(result, status=status, solution=one.line(answer), solved_by=outcome.by)
+        is_impossible, steps = outcome.is_impossible and not self.why_unseen(one.clues), counted(outcome.steps, "step")
+        why = one.why_unsolvable() or self.why_refused(one.clues, answer) or f"no {one.right_answer} within {steps}"
+        if not fits and not one.why_unsolvable() and not self.why_unseen(one.clues):
+            why = f"{_NO_FIT}; {why}" if is_impossible else f"after {steps}, {why}"
+        return replace(result, impossible=is_impossible, reason=why)
+
+    def solve(self, questions: Sequence[Any], request: Request) -> Iterator[Result]:
+        """With neither budget, a question gets `default_seconds`. The number of cores does not change an answer."""
+        is_timed = request.settings.steps == NO_STEP_LIMIT or request.fallback == "exact"
+        changes: dict[str, Any] = {"simplifies": request.simplifies}
+        changes |= {"exact": "to the deadline" if request.fallback == "exact" else "none"} if request.fallback else {}
+        asked, seconds = (
+            np.array([one.clues for one in questions]),
+            request.seconds or (is_timed and self.default_seconds),
+        )
+        found = request.settings.answer(self.energy, asked, request.seed, seconds or None, **changes)
+        return map(self._result, questions, found)
+
+    def completion(self, problem: Problem, answer: Array) -> tuple[Array, str]:  # [C] -> [C]
+        """Its hidden cells filled in, and why that does not fit, or nothing."""
+        find = self.settings.finder([0], self.default_seconds, patience=1)
+        found = as_found(find(keeping(problem.but(objective=None, soft=None), answer)))
+        filled, is_sure = np.where(answer < 0, found.answer, answer), found.outcome.is_impossible
+        why = "no completion fits" if is_sure else "no completion was found that fits"
+        return filled, why * bool(breaches(problem, filled))
+
+    def trace(self, question: Grids, settings: Any, seed: int, detail: int, internals: bool) -> Iterator[Moment]:
+        return settings.watch(self.energy, question, self.task.rules.digits, seed, detail, internals)
+
+    def ties(self, question: Grids, cell: int) -> Array:
+        return ties_of(self._problem(question), cell)
 
 
 def _from_arrays(**arrays: Any) -> tuple[Counts, Habits]:
@@ -33,65 +101,88 @@ def _from_arrays(**arrays: Any) -> tuple[Counts, Habits]:
 
 
 @ENGINES.register("rules")
-class RulesEngine(Engine):
-    weights_type, settings_type = staticmethod(_from_arrays), LangevinSettings
-    is_learned = True
+class RulesEngine(LearnedEngine):
+    """For valid rows. It needs no torch."""
+
+    weights_type, settings_type = staticmethod(_from_arrays), AnswerSettings
     task: LearnedRules
 
-    def __init__(self, weights: tuple[Counts, Habits], settings: LangevinSettings, task: TableTask) -> None:
+    def __init__(self, weights: tuple[Counts, Habits], settings: AnswerSettings, task: Table) -> None:
         if not isinstance(task, Examples) or weights[0].shape.tolist() != [task.rules.cells, task.rules.digits]:
             raise ValueError("they do not fit their task")
-        super().__init__(
-            weights[0], replace(settings, steps=NO_STEP_LIMIT, chains=2 * LANES), task.with_rules(*weights)
-        )
-
-    def attempts(self, rows: Sequence[Grids], request: Request) -> Iterator[Attempt]:
-        """With neither budget, a row gets `DEFAULT_SECONDS`. The number of cores does not change an answer."""
-        seconds = request.seconds or (DEFAULT_SECONDS if request.settings.steps == NO_STEP_LIMIT else None)
-        with ThreadPoolExecutor(1) if usable_cores() > 1 else nullcontext() as pool:
-            for index, row in enumerate(rows):
-                search = request.settings, [request.seed, index], pool, seconds
-                yield Attempt(*complete_row(self.weights, self.task.habits, row, *search))
-
-    def solve(self, questions: Sequence[Any], request: Request) -> Iterator[Result]:
-        if not request.has_fallback:
-            yield from super().solve(questions, request)
-            return
-        from enso.methods.general.engine import Fallback, as_result, compile_simplifying, solve_within
-
-        seconds = request.seconds or DEFAULT_SECONDS
-        first = request._replace(seconds=_SHARE_BEFORE_EXACT * seconds, has_fallback=False)
-        for one, result in zip(questions, super().solve(questions, first), strict=True):
-            if not result.solved and not one.why_unsolvable():
-                compile_simplifying()
-                outcome = solve_within(one.problem, None, [], (1 - _SHARE_BEFORE_EXACT) * seconds, exact=Fallback())
-                result = replace(as_result(replace(outcome, by="exact"), one), steps=result.steps, broken_groups=None)
-            yield result
-
-    def trace(
-        self, question: Grids, settings: LangevinSettings, seed: int, detail: int, internals: bool
-    ) -> Iterator[Moment]:
-        return watch(self.weights, question, settings, seed, detail, internals)
+        super().__init__(weights[0], settings, learned := task.with_rules(*weights), learned.energy)
 
     def check(self, rows: Iterable[Row], task: Any) -> Iterator[Check]:
-        return task.check_rows(rows, self._why_no_completion)
-
-    def _why_no_completion(self, row: Grids) -> str:
-        """Nothing, if the row's hidden cells can be filled so that it fits."""
-        clues = row.astype(np.min_scalar_type(self.weights.symbols))
-        (result,) = self.solve([self.task.instance(clues)], Request(self.settings, has_fallback=True))
-        return (
-            "" if result.solved else "no completion fits" if result.impossible else "no completion was found that fits"
-        )
-
-    def ties(self, question: Grids, cell: int) -> Array:
-        rules, ties = self.weights, np.zeros(self.weights.cells)
-        cells = rules.members // rules.symbols
-        ties[cells[np.isin(rules.rule_of_member, rules.rule_of_member[cells == cell])]] = 1
-        return ties * (np.arange(len(ties)) != cell)
+        return task.check_rows(rows, lambda row: self.completion(self.energy.problem, row - np.int64(1))[1])
 
     def rules(self) -> Problem:
         return Problem(**by_kind(self.task.prose))
 
     def write_rules(self, form: str) -> str:
         return WRITERS[form](self.task.prose)
+
+
+@ENGINES.register("pairs")
+class PairEngine(LearnedEngine):
+    """For questions and answers. Its `weights` are the model, which stays on the CPU beside the search."""
+
+    default_seconds = 1.0
+
+    def __init__(self, weights: Any, settings: Any, task: Table) -> None:
+        super().__init__(weights, settings, task, weights.learned_energy())
+
+    def why_unseen(self, question: Grids) -> str:
+        return self.energy.prose.why_unseen(question)
+
+    def energies(self, questions: Grids, answers: Grids) -> Array:
+        """A symbol that no training answer held costs as much as a broken rule."""
+        places = self.energy.places(answers)
+        strange = ((places < 0) & (answers[:, : places.shape[1]] > 0)).sum(1)
+        return np.array(list(map(energy_of, self.energy.problems(questions), places))) + HARD_WEIGHT * strange
+
+    def _check(self, line: int, problem: Problem, question: Array, words: Sequence[str], task: Table) -> Check:
+        numbers = [task.number_of(word) for word in words]
+        answer = self.energy.places(np.array([number or 0 for number in numbers]))
+        if strange := [at for at, number in enumerate(numbers) if number != 0 and answer[at] < 0]:
+            return task.broken(line, strange, f": no answer has the symbol {words[strange[0]][:30]!r}")
+        is_hidden = (answer < 0) & ~self.energy.is_padding(question) & [word not in task.padding for word in words]
+        if is_hidden.any() and not breaches(problem, answer):
+            if (filled := self.completion(problem, answer))[1]:
+                return task.broken(line, np.flatnonzero(is_hidden), f": {filled[1]}; {broken_rule(problem, filled[0])}")
+            return Check(line, "valid")
+        if rule := broken_rule(problem, answer):
+            return task.broken(line, worst_first(blame(problem, answer)), f": {rule}")
+        if len(cells := worst_first(self.energy.surprises(problem, answer))):
+            return task.broken(line, cells, ": no rule is broken, but another value is far likelier")
+        if problem.objective is not None and (answer >= 0).all():
+            best = as_found(replace(self.settings, steps=_STEPS_TO_BEAT).finder([0])(problem)).answer
+            if not breaches(problem, best) and cost_of(problem, best) < cost_of(problem, answer):
+                return task.broken(line, np.flatnonzero(best != answer), ": a better answer differs there")
+        return Check(line, "valid")
+
+    def check(self, rows: Iterable[Row], task: Table) -> Iterator[Check]:
+        for row in rows:
+            try:
+                if row.fault or row.answer is None:
+                    raise DataError(row.fault or "there is no answer to check. Name its column with --answer")
+                if len(row.answer) != task.answer_cells:
+                    raise DataError(f"the answer has {len(row.answer):,} cells, not {task.answer_cells:,}")
+                if not any(row.answer):
+                    raise DataError("the answer is empty")
+                asked = np.array(task.encode(row.question, task.question_cells, 0, "question", row.padding))
+            except DataError as error:
+                yield Check(row.line, "invalid", reason=str(error))
+                continue
+            why = self.why_unseen(asked)
+            yield (
+                Check(row.line, "unknown", reason=why)
+                if why
+                else self._check(row.line, self._problem(asked), asked, row.answer, task)
+            )
+
+    def rules(self) -> Problem:
+        raise ConfigError("This model's rules depend on the question. For one question's, use problem(question).")
+
+    def write_rules(self, form: str) -> str:
+        require(form != "opb", "This model's rules depend on the question, so OPB cannot hold them. Use text or json.")
+        return self.energy.prose.as_json() if form == "json" else self.energy.prose.text()

@@ -10,11 +10,21 @@ import torch
 from enso.methods.relations.rules import Count, Counts, Rows
 from enso.tasks.problem import Array
 
+LEVEL, _INDEPENDENCE = 0.05, 0.8
 MOST_NOISE = 0.15  # the largest share of wrong cells that is told from a weak tendency
 LARGEST_SET = 64  # that the search for counts grows
 LEAST_RATIO = 1e-5
 _DISPERSION = 8.0  # the shape of a gamma: pairs that may stand together are still more or less likely to
 _DEVIATIONS = 3.5
+
+
+def evidence_needed(candidates: Any) -> Any:
+    """The one test of evidence: a rule must be so many nats likelier than luck, if it is the best of so many.
+
+    A rule that no example breaks has a nat for each example that chance would have had break it. The level is
+    corrected as by Bonferroni, but candidates overlap, and so count for less than their number.
+    """
+    return -np.log(LEVEL) + _INDEPENDENCE * np.log(np.maximum(1.0, candidates))
 
 
 def clash_likelihood(seen: Array, expected: Array, ratio: float) -> Array:
@@ -24,10 +34,10 @@ def clash_likelihood(seen: Array, expected: Array, ratio: float) -> Array:
     return by_count[seen.astype(np.int32)] - ratio * expected + (seen + _DISPERSION) * np.log1p(expected / _DISPERSION)
 
 
-def evidence_needed(candidates: int) -> Array:  # -> for each size from 1
-    """About what chance gives the best of all sets of that size."""
+def needed_by_size(candidates: int) -> Array:  # -> for each size from 1
+    """The evidence that a set of so many of the candidates needs."""
     sizes = np.arange(1, LARGEST_SET + 1)
-    return 3 + 0.8 * np.log(((candidates + 1 - sizes) / sizes).clip(1)).cumsum()
+    return evidence_needed(((candidates + 1 - sizes) / sizes).clip(1).cumprod())
 
 
 def tolerated(expected: Array) -> Array:

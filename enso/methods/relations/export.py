@@ -9,7 +9,7 @@ import numpy as np
 
 from enso.methods.relations.rules import Count, Counts, Habits
 from enso.tasks.problem import KINDS, opb_text
-from enso.wording import counted
+from enso.wording import counted, quoted
 
 _FEW_CELLS, _MOST_COMPARED, _COLUMN_LINES_AT_THE_TOP = 5, 2000, 8
 Terms = dict[int, frozenset[int]]  # for each cell, the symbols that count
@@ -22,13 +22,6 @@ class _Rule(NamedTuple):
     high: int
     strength: float = 0.0
     support: int = 0
-
-
-def _listed(items: Iterable[object], last: str = ", ") -> str:
-    *others, final = (
-        text if (text := str(item)).isprintable() and "," not in text else json.dumps(text) for item in items
-    )
-    return ", ".join(others) + last * bool(others) + final
 
 
 class Prose:
@@ -82,10 +75,10 @@ class Prose:
         return kept
 
     def _name(self, cell: int) -> str:
-        return f"cell {name}" if isinstance(name := self.cells[cell], int) else _listed([name])
+        return f"cell {name}" if isinstance(name := self.cells[cell], int) else quoted([name])
 
     def _any_of(self, some: Iterable[int]) -> str:
-        return _listed((self.symbols[symbol] for symbol in sorted(some)), " or ")
+        return quoted((self.symbols[symbol] for symbol in sorted(some)), " or ")
 
     def _term(self, cell: int, some: frozenset[int]) -> str:
         rest = self.values[cell] - some
@@ -129,7 +122,7 @@ class Prose:
                 every = frozenset().union(*(self.values[cell] for cell in first.terms))
                 what = "each of: " * bool(others) + "; ".join(map(self._any_of, sorted(sets, key=sorted)))
                 what = "each symbol" if set(sets) == {frozenset([symbol]) for symbol in every} else what
-                text = f"Cells {_listed(self.cells[cell] for cell in first.terms)}: {_amount(first)} of {what}."
+                text = f"Cells {quoted(self.cells[cell] for cell in first.terms)}: {_amount(first)} of {what}."
             support = min(rule.support for rule in (first, *others))
             notes = [counted(len(sets), "rule")] * bool(others) + [counted(support, "example")] * bool(support)
             yield text + f" ({', '.join(notes)})" * bool(notes)
@@ -139,9 +132,9 @@ class Prose:
         for cell, values in enumerate(self.values):
             alike[values].append(cell)
         if len(alike) == 1:
-            return [f"The symbols are {_listed(self.symbols[at] for at in sorted(self.values[0]))}. A cell holds one."]
+            return [f"The symbols are {quoted(self.symbols[at] for at in sorted(self.values[0]))}. A cell holds one."]
         return [
-            f"{_listed(map(self._name, cells))}: {self._any_of(values)}." for values, cells in alike.items() if values
+            f"{quoted(map(self._name, cells))}: {self._any_of(values)}." for values, cells in alike.items() if values
         ]
 
     def text(self) -> str:
@@ -190,7 +183,7 @@ def _as_json(prose: Prose) -> str:
 
 def _as_opb(prose: Prose) -> str:
     size = len(prose.symbols)
-    counts = (([f"x{member + 1}" for member in members], low, high) for members, low, high in _all_rules(prose))
+    counts = (([(1, f"x{member + 1}") for member in members], low, high) for members, low, high in _all_rules(prose))
     meaning = f"x({size} * (c - 1) + s) is true if cell c holds the s-th of {json.dumps(prose.symbols)}"
     return opb_text(len(prose.cells) * size, counts, meaning)
 

@@ -7,7 +7,7 @@ The predictor is linear and targets have unit length, so the energy is a table o
 """
 
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import asdict, fields
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from torch.nn import functional as F
 from enso.errors import require
 from enso.losses.objective import LOSS_TERMS
 from enso.losses.reduction import Reduction, cell_cross_entropy, reduce
+from enso.methods.relations.answering import label_scores
 from enso.methods.relations.audit import verdict
 from enso.methods.relations.rules import Counts, Habits, Trust
 from enso.methods.relations.surprise import STORED
@@ -96,6 +97,20 @@ class RelationJepa(JointEmbeddingModel):
 
     def verdict(self, figures: dict[str, float]) -> Verdict:
         return verdict(figures)
+
+    def learned_energy(self) -> Any:
+        return self.task.energy
+
+    def facts(self) -> dict[str, float]:
+        """For the figures of a test."""
+        return {"rules": len(self.learned), **self.trust._asdict()}
+
+    def plain_arrays(self) -> dict[str, Array]:
+        return asdict(self.learned) | (self.habits().arrays() if self.counted else {})
+
+    def scores(self, answers: Array, puzzles: Array, labels: Array) -> dict[str, Any]:
+        energy = self.learned_energy()
+        return label_scores(list(energy.problems(puzzles)), energy.places(answers), energy.places(labels))
 
     def callbacks(self) -> list[Any]:
         from enso.methods.relations.reading import RuleReading

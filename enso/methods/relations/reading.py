@@ -1,25 +1,24 @@
 """Reads the rules out of a model and its examples, before each validation and when training ends."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
-from lightning import Callback, Trainer
+from lightning import Trainer
 
 from enso.errors import optional
 from enso.methods.relations.audit import TOLD_APART, shuffled, told_apart, with_unseen_pairs, without_false_rules
 from enso.methods.relations.clashes import find_clashes, gather
 from enso.methods.relations.count_search import CountSearch, own_rows
 from enso.methods.relations.evidence import Evidence, tolerated
+from enso.methods.relations.learner import Learner
 from enso.methods.relations.rules import MOST_CANDIDATES_FOR_COUNTS, Count, Counts, Rows, Trust
 from enso.methods.relations.surprise import STORED, fit_surprise
 from enso.runs.folder import RunFolder
 from enso.system.writing import write_json
-from enso.training.ranks import from_all_ranks
-from enso.training.rollout import rows_of
 
-MOST_EXAMPLES = 20_000
 _STRAY_GAP, _SAMPLED_CANDIDATES = 8, 2**20
 _COMPARED = 4096
 log = logging.getLogger(__name__)
@@ -61,7 +60,7 @@ def _clean_part(examples: Evidence, cliques: list[Count]) -> Evidence | None:
 
 def read_rules(rows: Rows, symbols: int, couplings: tuple[Any, Any], seed: int) -> tuple[Counts, Trust, dict[str, Any]]:
     """The rules, what speaks for or against them, and the examples' part of `Habits`."""
-    examples, random = Evidence(rows[:MOST_EXAMPLES].astype(np.int32), symbols), np.random.default_rng(seed)
+    examples, random = Evidence(rows.astype(np.int32), symbols), np.random.default_rng(seed)
     cliques, doubtful = gather(find_clashes(examples, couplings, random), symbols)
     if clean := _clean_part(examples, cliques):  # there, a pair that was seen is only rare
         cliques, doubtful = gather(find_clashes(clean, couplings, random, is_clean=True), symbols)
@@ -98,37 +97,30 @@ def _backing(examples: Evidence, others: Evidence, rules: Counts) -> dict[str, A
     return {"strength": others.breaches(rules)[0].sum(0) / len(others.rows), "support": support}
 
 
-class RuleReading(Callback):
+def _read_into(model: Any, training: Sequence[Rows], _: object, seed: int) -> None:
+    log.info("Reading the rules out")
+    model.learned, model.trust, model.counted = read_rules(training[1], model.rules.digits, model.couplings(), seed)
+
+
+class RuleReading(Learner):
     """It also keeps, for the report, what the middle cell knows of the others each time the updates double."""
 
     def __init__(self) -> None:
-        self._read_at, self._couplings = 0, dict[int, list[float]]()
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"read_at": self._read_at, "bearings": self._couplings}
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self._read_at, self._couplings = state_dict["read_at"], state_dict["bearings"]
+        super().__init__(bearings={})
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: object, **__: object) -> None:
         step, model = trainer.global_step, pl_module.model
         if (step >= 8 and step.bit_count() == 1) or step == pl_module.schedule.total_steps:
-            self._couplings[step] = model.strongest_couplings(model.rules.cells // 2).astype(float).round(3).tolist()
+            self.state["bearings"][step] = (
+                model.strongest_couplings(model.rules.cells // 2).astype(float).round(3).tolist()
+            )
 
-    def on_validation_start(self, trainer: Trainer, pl_module: Any) -> None:
-        if trainer.state.fn == "fit" and trainer.global_step != self._read_at:
-            model, reading = pl_module.model, cast(Any, None)
-            if trainer.is_global_zero:
-                log.info("Reading the rules out")
-                rows = rows_of(trainer, "train", MOST_EXAMPLES)[1]
-                reading = read_rules(rows, model.rules.digits, model.couplings(), pl_module.seed)
-            (model.learned, model.trust, model.counted), self._read_at = from_all_ranks(reading)[0], trainer.global_step
-
-    on_train_end = on_validation_start
+    def finish(self, trainer: Trainer, module: Any) -> None:
+        self.on_first_rank(trainer, module, _read_into)
 
     def after_run(self, trainer: Trainer, module: Any) -> None:
         task, path = module.model.task, RunFolder(Path(trainer.default_root_dir)).couplings
         with optional(f"write {path}"):
             cell = task.rules.cells // 2
             columns = task.instance(blank := np.zeros(task.rules.cells, int)).sketch(blank).columns
-            write_json(path, {"cell": cell, "columns": columns, "by_update": self._couplings})
+            write_json(path, {"cell": cell, "columns": columns, "by_update": self.state["bearings"]})

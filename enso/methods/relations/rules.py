@@ -4,17 +4,17 @@ A rule says that a row holds between so many and so many of a set of candidates.
 A row's energy is how far its counts lie outside their bounds, summed.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from enso.methods.relations.surprise import STORED, Surprise
 from enso.system.compiled import compiled, inlined
-from enso.tasks.problem import Array, Flags, Numbers, starts_of
+from enso.tasks.problem import Array, Flags, Numbers, Problem, as_groups, starts_of
 
 MOST_CANDIDATES_FOR_COUNTS = 4096  # with more, only pairs of cells are tied
 Rows = Array  # [B, C], symbols from 1, with 0 for a hidden cell
@@ -146,23 +146,20 @@ class Counts:
             np.ascontiguousarray(rows, np.int32), self.symbols, self.starts, self.members, self.low, self.high
         )
 
-    def blame(self, row: Rows) -> NDArray[np.float64]:  # [C] -> [C]
-        """Each cell's share of the energy. An excess falls to the cells that hold members.
+    def problem(self, sentence: Callable[[Count], str] = str) -> Problem:
+        """With a group for each cell before the rules."""
+        ones, candidates = np.ones(self.cells, int), self.cells * self.symbols
+        cells = ones * self.symbols, np.arange(candidates), ones, ones
+        groups, origin = as_groups(*map(np.append, cells, (self.sizes, self.members, self.low, self.high)))
 
-        A lack falls to the other cells of its rule, but only to those that bear an excess too, if any does.
-        """
-        (held,), (energies,), rule = self.held_and_hidden(row[None])[0], self.energies(row[None]), self.rule_of_member
-        cells, digits = np.divmod(self.members, self.symbols)
-        holds, is_over = row[cells] == digits + 1, (held > self.high)[rule]
-        is_suspect = np.bincount(cells, holds & is_over, self.cells)[cells] > 0
-        is_suspect |= (np.bincount(rule, is_suspect & ~holds, len(self)) == 0)[rule]
-        bears = np.where(is_over, holds, ~holds & is_suspect & (row[cells] > 0))
-        each = energies / np.bincount(rule, bears, len(self)).clip(1)
-        return np.bincount(cells, bears * each[rule], self.cells).astype(float)
+        def rule_of(factor: int) -> str:
+            return (
+                sentence(next(islice(self, at, None)))
+                if (at := origin[factor] - self.cells) >= 0
+                else "a cell holds one symbol"
+            )
 
-    def at_fault(self, row: Rows) -> NDArray[np.int64]:  # [C] -> cells, the most to blame first
-        blame = self.blame(row) if self.energies(row[None]).any() else np.zeros(0)
-        return np.argsort(-blame, kind="stable")[: np.count_nonzero(blame)]
+        return Problem.from_arrays(candidates, *groups).but(rule_of=rule_of)
 
 
 @dataclass(frozen=True, eq=False)

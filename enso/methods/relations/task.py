@@ -4,7 +4,6 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -13,13 +12,14 @@ from enso.errors import DataError
 from enso.files.cells import HIDDEN, USUAL_BLANKS
 from enso.files.layout import Row
 from enso.files.tables import TableReader
+from enso.methods.relations.answers import blame, broken_rule, worst_first
+from enso.methods.relations.completing import RowEnergy
 from enso.methods.relations.export import Prose
 from enso.methods.relations.rules import Counts, Habits
 from enso.tasks.base import TASKS, Sketch
 from enso.tasks.problem import Array, Flags, Problem
 from enso.tasks.sudoku.rules import Grids
 from enso.tasks.table import MAX_SYMBOLS, Check, Question, Table
-from enso.wording import listed
 
 
 def _random_for(row: Array) -> np.random.Generator:
@@ -87,10 +87,7 @@ class PartialRow(Question):
     is_checked, is_learned, right_answer = True, True, "answer that fits the learned rules"
 
     def problem(self) -> Problem:
-        size, learned = len(self.task.symbols), self.task.learned
-        cells = np.arange(learned.cells * size).reshape(-1, size).tolist()
-        given = [[own[clue - 1]] for own, clue in zip(cells, self.clues.tolist(), strict=True) if clue]
-        return Problem(cells + given, counts=learned)
+        return next(self.task.energy.problems(self.clues[None]))
 
     def why_unsolvable(self) -> str:
         if not (count := int(np.count_nonzero(self.task.learned.energies(self.clues[None])))):
@@ -101,15 +98,9 @@ class PartialRow(Question):
     def answer(self, is_chosen: Flags) -> list[int]:
         return (is_chosen.reshape(len(self.clues), -1).argmax(1) + 1).tolist()
 
-    def name_group(self, problem: Problem, group: int) -> str:
-        cells = dict.fromkeys(member // len(self.task.symbols) for member in problem.members_of(group))
-        return f"the learned rule on {listed([self.task.cell_names[cell] for cell in cells], 'cell')}"
-
     def sketch(self, answer: list[int]) -> Sketch:
-        row, learned = np.array(answer), self.task.learned
-        return replace(
-            super().sketch(answer), is_given=(self.clues > 0).tolist(), is_faulty=(learned.blame(row) > 0).tolist()
-        )
+        is_faulty = blame(self.task.energy.problem, np.array(answer) - 1) > 0
+        return replace(super().sketch(answer), is_given=(self.clues > 0).tolist(), is_faulty=is_faulty.tolist())
 
     def report(self, answer: list[int], solved: bool, remark: str) -> str:
         return super().report(answer, solved, remark + "; it fits the learned rules" * solved)
@@ -126,6 +117,10 @@ class LearnedRules(Examples):
     @cached_property
     def prose(self) -> Prose:
         return Prose(self.learned, self.habits, self.cell_names, self.symbols)
+
+    @cached_property
+    def energy(self) -> RowEnergy:
+        return RowEnergy(self.learned, self.habits, lambda rule: self.prose.sentence(rule).rstrip("."))
 
     @property
     def spec(self) -> dict[str, Any]:
@@ -175,12 +170,15 @@ class LearnedRules(Examples):
         }
 
     def check_row(self, line: int, row: Any) -> Check:
-        if len(cells := self.learned.at_fault(np.asarray(row))):
-            rule = next(compress(self.learned, self.learned.energies(np.asarray(row)[None])[0]))
-            return self.broken(line, cells, f", against the rule: {self.prose.sentence(rule).rstrip('.')}")
+        problem, answer = self.energy.problem, self.energy.places(np.asarray(row))
+        if not self.learned.accepts(np.asarray(row)[None]):
+            return self.broken(
+                line, worst_first(blame(problem, answer)), f", against the rule: {broken_rule(problem, answer)}"
+            )
         if (excess := self.habits.excess(np.asarray(row)[None])[0]).any():
-            cells = np.argsort(-excess, kind="stable")[: np.count_nonzero(excess)]
-            return self.broken(line, cells, ": no rule is broken, but the examples make another value far likelier")
+            return self.broken(
+                line, worst_first(excess), ": no rule is broken, but the examples make another value far likelier"
+            )
         return Check(line, "valid")
 
     def _clues(self, row: Row) -> Array:  # -> [C]

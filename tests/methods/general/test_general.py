@@ -14,9 +14,9 @@ import enso
 import enso.tune
 from enso.errors import ConfigError
 from enso.methods.general.data import MixtureSource
-from enso.methods.general.local_search import Tactic
+from enso.search.local_search import Tactic
 from enso.methods.general.peers import control_tactics
-from enso.methods.general.search import Search
+from enso.search.chains import Search
 from enso.methods.general.tuning import Budget, Trial, as_belief_propagation, fit
 from enso.report.trajectory import _HOT
 from enso.runs.trained import load_trained

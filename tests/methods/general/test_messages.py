@@ -12,13 +12,13 @@ from enso.errors import ConfigError
 from enso.methods.factor import sampler as factor_langevin
 from enso.methods.general import sampler as in_torch
 from enso.methods.general import tuning as tuned_searches
-from enso.methods.general import weights as at
-from enso.methods.general.layout import lay_out, reduce_problem
+from enso.search import weights as at
+from enso.search.layout import lay_out, reduce_problem
 from enso.methods.general.model import GeneralModel, pack_problems
 from enso.methods.general.peers import _tactics_for, control_tactics
-from enso.methods.general.search import ChainBatch, Search, SearchSettings, restarts
+from enso.search.chains import ChainBatch, Search, SearchSettings, restarts
 from enso.methods.general.tuning import Budget, mine_traps
-from enso.methods.general.weights import Hyperparameters, Specialist, form_of
+from enso.search.weights import Hyperparameters, Specialist, form_of
 from enso.runs.trained import load_trained
 from enso.samplers.race import luby
 from enso.tasks.colouring import Colouring

@@ -14,10 +14,10 @@ import pytest
 import enso
 from enso.errors import DataError
 from enso.methods.general import engine
-from enso.methods.general.exact import Fallback
-from enso.methods.general.layout import Reduced, reduce_problem
-from enso.methods.general.search import Search, _RepairedBatch
-from enso.methods.general.simplify import simplify
+from enso.search.exact import Fallback
+from enso.search.layout import Reduced, reduce_problem
+from enso.search.chains import Search, _RepairedBatch
+from enso.search.simplify import simplify
 from enso.tasks.base import Record
 from enso.tasks.colouring import _cliques
 from enso.tasks.formulas import STRUCTURES, Writer

@@ -1,6 +1,6 @@
 """Sums over the answer that no label takes past a limit: "at most three in a room", or "enough people on each day".
 
-Half-spaces that tell labels from their rivals are the first guesses. Each is then moved onto a face of the labels'
+Half-spaces that tell labels from their counterexamples are the first guesses. Each is then moved onto a face of the labels'
 convex hull. That is a *bound* if many labels lie on it, since a habit thins out instead. Shapes are as in `linear`.
 """
 
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from enso.methods.relations.evidence import evidence_needed
 from enso.methods.relations.pairs.linear import EXACT, Examples, counted, hull_face, usual_size
 from enso.tasks.problem import Array
 
@@ -16,14 +17,14 @@ from enso.tasks.problem import Array
 _HALF_SPACES, _UPDATES, _BATCH, _RATE = 48, 400, 64, 0.1
 _SPARSITY = (3e-4, 9e-4, 6e-4)  # of the cells, the planes and the question
 _FIRST_COST = 0.01  # of a label outside a half-space. It grows to 1
-_STEADY = 0.5  # a sum's variance in labels, beside that in rivals
-_UNSEEN = 0.25  # of the questions. They judge the half-spaces, which learn the other rivals by heart
+_STEADY = 0.5  # a sum's variance in labels, beside that in counterexamples
+_UNSEEN = 0.25  # of the questions. They judge the half-spaces, which learn the other counterexamples by heart
 _OUTSIDE = 0.002  # of the labels, may lie outside a guess
 _FAINT, _MOST_WEIGHTS = 0.05, 256  # a weight that is fainter, beside the largest, is left out
 _MOST_WASTE = 3 * _MOST_WEIGHTS**2  # the summed squares of the sizes of guesses that fail. Small ones are always tried
 _ON_THE_FACE, _FOR_EACH_WEIGHT = 30, 4  # labels
-_FEWEST_EXPECTED = 20  # labels that would pass the limit, if they were like their rivals
-_WORTH = 30  # rivals that a bound rules out, for each new label that it may refuse
+_GUESSES = 2**30  # that gradients are taken to try
+_WORTH = 30  # counterexamples that a bound rules out, for each new label that it may refuse
 
 
 @torch.enable_grad()
@@ -51,17 +52,17 @@ def _half_spaces(examples: Examples, contests: Tensor, seed: int) -> Tensor:  # 
     return weights.detach().T
 
 
-def _steady_sums(examples: Examples, rivals: Tensor) -> Tensor:  # [M, R, L] -> [H, D]
-    """Simple sums that stray far less from what the question predicts in labels than in rivals, with each sign.
+def _steady_sums(examples: Examples, others: Tensor) -> Tensor:  # [M, R, L] -> [H, D]
+    """Simple sums that stray far less from what the question predicts in labels than in counterexamples, with each sign.
 
-    They show the bounds of a large answer, whose rivals are so unlike labels that gradients stop at a mere count.
+    They show the bounds of a large answer, whose counterexamples are so unlike labels that gradients stop at a mere count.
     """
     if (moments := examples.moments) is None:
         return torch.zeros(0, len(examples.usual))
     is_own = examples.usual[: examples.sizes[0]] > 0
     own, first = int(is_own.sum()), int((examples.usual[: examples.first_asked] > 0).sum())
     predictor = torch.linalg.pinv(moments[first:, first:], 1e-9, hermitian=True) @ moments[first:, :own]
-    held = counted(rivals[..., : examples.cells], examples.sizes[0])[..., is_own]
+    held = counted(others[..., : examples.cells], examples.sizes[0])[..., is_own]
     held = (held - held.mean(1, keepdim=True)).flatten(0, 1)
     variances, axes = torch.linalg.eigh((held.T @ held).double() / len(held))
     whitening = axes[:, variances > 1e-3] / variances[variances > 1e-3].sqrt()
@@ -94,12 +95,12 @@ def _mattering(examples: Examples, guess: Tensor) -> Tensor:  # [D] -> [D]
     return size > max(_FAINT * size[: examples.first_asked].max(), crowded_out)
 
 
-def _face(examples: Examples, matters: Tensor, scores: Tensor, rivals: Tensor, theirs: Tensor) -> Tensor | None:
-    """The weights, [D], of the face between these rivals and their labels, [M, L]. No label's sum is over 0."""
+def _face(examples: Examples, matters: Tensor, scores: Tensor, others: Tensor, theirs: Tensor) -> Tensor | None:
+    """The weights, [D], of the face between these counterexamples and their labels, [M, L]. No label's sum is over 0."""
     size = int(matters.sum())
     place = torch.where(matters, matters.cumsum(0) - 1, size)
     points, outside, inside = (
-        counted(place[part], size + 1)[:, :size].double().numpy() for part in (examples.labels, rivals, theirs)
+        counted(place[part], size + 1)[:, :size].double().numpy() for part in (examples.labels, others, theirs)
     )
     start = inside.mean(0)
     face = hull_face(points - start, scores.numpy(), outside.mean(0) - start, int(examples.noise * len(points)))
@@ -119,7 +120,7 @@ def _is_a_rule(examples: Examples, bound: Tensor, matters: Tensor, ruled_out: fl
 
 
 def _new_share(passes: Tensor, is_out: Tensor) -> float:  # [M], [K, M]
-    """Of the rivals, those that a bound rules out beside the known ones.
+    """Of the counterexamples, those that a bound rules out beside the known ones.
 
     If those leave too few to tell by, it is enough that the bound is unlike each of them.
     """
@@ -129,14 +130,19 @@ def _new_share(passes: Tensor, is_out: Tensor) -> float:  # [M], [K, M]
 
 
 def fit_bounds(examples: Examples, rows: Array, answers: Array, seed: int) -> tuple[Tensor, Array]:  # [M], [M, R, C]
-    """Those that rule out these rivals, [K, D], scaled as balances are. Also which rivals are left, [M * R]."""
-    labels, rivals, unseen = examples.labels, examples.pairs(rows, answers), int(_UNSEEN * len(rows))
-    learned = _half_spaces(examples, torch.cat([labels[rows, None], rivals], 1)[unseen:], seed)
-    guesses, owners = torch.vstack([learned, _steady_sums(examples, rivals)]), rows.repeat(answers.shape[1])
-    rivals, unseen = rivals.flatten(0, 1), 1 + unseen * answers.shape[1]
-    scores, theirs = (F.embedding_bag(part, guesses.T.contiguous(), mode="sum").T for part in (labels, rivals))
+    """Those that rule out these counterexamples, [K, D], scaled as equalities are. Also which counterexamples are left, [M * R]."""
+    labels, others, unseen = examples.labels, examples.pairs(rows, answers), int(_UNSEEN * len(rows))
+    learned = _half_spaces(examples, torch.cat([labels[rows, None], others], 1)[unseen:], seed)
+    guesses, owners = torch.vstack([learned, _steady_sums(examples, others)]), rows.repeat(answers.shape[1])
+    others, unseen = others.flatten(0, 1), 1 + unseen * answers.shape[1]
+    scores, theirs = (F.embedding_bag(part, guesses.T.contiguous(), mode="sum").T for part in (labels, others))
     is_past = theirs > scores.quantile(1 - _OUTSIDE - examples.noise, 1, keepdim=True)
-    fewest, kept, is_out, wasted = 4 * examples.noise + _FEWEST_EXPECTED / len(labels), guesses[:0], is_past[:0], 0
+    fewest, kept, is_out, wasted = (
+        4 * examples.noise + evidence_needed(_GUESSES) / len(labels),
+        guesses[:0],
+        is_past[:0],
+        0,
+    )
     # The steady sums come last, since one may mix two bounds.
     for at in sorted(range(len(guesses)), key=lambda at: (at >= len(learned), -int(is_past[at, :unseen].sum()))):
         size, past = int((matters := _mattering(examples, guesses[at])).sum()), is_past[at]
@@ -144,21 +150,21 @@ def fit_bounds(examples: Examples, rows: Array, answers: Array, seed: int) -> tu
         is_promising = _new_share(past[:unseen], is_out[:, :unseen]) > fewest + 2 * _OUTSIDE
         if not (is_affordable and is_promising and 0 < size <= _UNSEEN * past.sum()):
             continue
-        bound = _face(examples, matters, scores[at], rivals[past], labels[owners[past.numpy()]])
+        bound = _face(examples, matters, scores[at], others[past], labels[owners[past.numpy()]])
         if bound is None or not _is_a_rule(examples, bound, matters, float(past.float().mean())):
             wasted += size**2
-        elif _new_share(passes := bound[rivals].sum(1) > 10 * EXACT, is_out) > fewest:
+        elif _new_share(passes := bound[others].sum(1) > 10 * EXACT, is_out) > fewest:
             kept = torch.vstack([kept, bound / usual_size(bound[: examples.first_asked])])
             is_out = torch.vstack([is_out, passes])
     return kept, ~is_out.any(0).numpy()
 
 
-def fit_counts(labels: Array, rivals: Array, symbols: int) -> list[tuple[int, int, int]]:  # [B, C], [M, C]
+def fit_counts(labels: Array, others: Array, symbols: int) -> list[tuple[int, int, int]]:  # [B, C], [M, C]
     """Bounds on how often a symbol occurs, each as the symbol, a sign, and the limit of its count times that sign.
 
     Symbols that share a limit pool their evidence, so "at most three of any" is found where each alone is rare.
     """
-    ours, theirs = ((rows[..., None] == np.arange(symbols)).sum(1) for rows in (labels, rivals))
+    ours, theirs = ((rows[..., None] == np.arange(symbols)).sum(1) for rows in (labels, others))
     found = []
     for sign in (1, -1):
         limits = (sign * ours).max(0)
@@ -166,6 +172,8 @@ def fit_counts(labels: Array, rivals: Array, symbols: int) -> list[tuple[int, in
             is_alike = limits == limit
             on_the_face = (sign * ours[:, is_alike] == limit).any(1).sum()
             expected = (sign * theirs[:, is_alike] > limit).any(1).mean() * len(labels)
-            if on_the_face >= _ON_THE_FACE + _FOR_EACH_WEIGHT * labels.shape[1] and expected >= _FEWEST_EXPECTED:
+            if on_the_face >= _ON_THE_FACE + _FOR_EACH_WEIGHT * labels.shape[1] and expected >= evidence_needed(
+                2 * symbols * labels.shape[1] * len(labels)
+            ):
                 found += [(symbol, sign, limit) for symbol in np.flatnonzero(is_alike).tolist()]
     return found

@@ -1,27 +1,21 @@
-"""What short searches on held-out rows decide: which parts of the energy stay, its objective, and how to search it."""
+"""Fits a pair model's rules. Short searches on held-out rows decide which parts stay, and what the objective is."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
-import torch
 
-from enso.methods.relations.pairs import kernel as at
+from enso.methods.relations.answering import AnswerSettings, as_found
+from enso.methods.relations.answers import as_flags, breaches, counterexamples, is_only_answer
 from enso.methods.relations.pairs.contrast import Contrast
 from enso.methods.relations.pairs.couplings import Doubt
-from enso.methods.relations.pairs.landscape import ROUNDING, TOLERANCE, Couplings, Graph, Landscape
-from enso.methods.relations.pairs.repair import Repair
-from enso.methods.relations.pairs.search import Chains, SearchSettings, draw_hyperparameters, run_chains
-from enso.methods.relations.pairs.sums import NO_WINDOWS, fit_balances, fit_windows
-from enso.samplers.race import share_out
-from enso.samplers.simd import LANES
-from enso.tasks.problem import Array
+from enso.methods.relations.pairs.sums import fit_equalities, in_simplest_form, one_hot, plainest_predictor
+from enso.methods.relations.pairs.windows import NO_WINDOWS, cells_around, fit_windows
+from enso.tasks.problem import Array, Problem
 
-_TRIALS, _TRIAL_STEPS, _SEARCHED_ROWS = 6, 64, 48  # vectors of chains that are tried, their budget, and on how many
+_EACH, _SEARCHED_ROWS = 16, 48  # counterexamples for a question, and questions
 _SMALL, _FEWEST_ROWS = 1024, 16  # with more candidates, fewer rows are searched
 _FEW, _MANY, _MOST = 0.03, 0.1, 0.7  # shares of the held-out questions
 _CLEAR_EDGE = 0.2  # chance gives about 0.06
@@ -29,165 +23,23 @@ _FEWEST_WORSE = 10  # questions with a worse answer. With no objective, a few ma
 _LEAN = 0.01  # from one side to the other, so that it seldom outweighs a whole cell
 _CLEANINGS = 3  # a rule may show only once the plainest wrong labels are gone
 _MOST_WEIGHTS, _MOST_ASKED = 2500, 8192  # of a bound, and the question's cells times symbols. A larger task has none
-_BRIEF = SearchSettings(steps=256, patience=32)
-Cases = Iterable[tuple[Landscape, Array]]  # each with its label
+_PROBED_ROWS, _RIDGE = 4096, 30.0
+_BRIEF = AnswerSettings(steps=256, patience=32, fallback="none")
+Cases = Sequence[tuple[Problem, Array]]  # each with its label
 
 
-def _trial(graph: Graph, params: Array, random: np.random.Generator) -> Chains:
-    chains = Chains(graph, random)
-    chains.restart(params)
-    chains.advance(_TRIAL_STEPS)
-    return chains
+def _excess(costs: Array, answers: Array, label: Array) -> Array:  # [C, V], [R, C], [C] -> [R]
+    """Of the answers' costs over the label's, in the cells that the label holds."""
+    cells = np.flatnonzero(label >= 0)
+    return (costs[cells, answers[:, cells]] - costs[cells, label[cells]]).sum(1).round(5)
 
 
-def _fitting(chains: Chains) -> list[Array]:
-    return [chains.answer(lane) for lane in np.flatnonzero(chains.state.lowest[0] == 0).tolist()]
+def _differ(answers: Array, label: Array) -> Array:  # [R, C], [C] -> [R]
+    return (answers != label)[:, label >= 0].any(1)
 
 
-def _without_soft(landscape: Landscape) -> Landscape:
-    return replace(landscape, soft=Couplings.alone(0 * landscape.soft.own))
-
-
-def _firm_answers(landscape: Landscape, random: np.random.Generator) -> list[Array]:
-    """Those that pay nothing firm, from a short search that is blind to the soft couplings."""
-    params = draw_hyperparameters(LANES, random)
-    params[at.SOFT_GAIN] = 0
-    graph = _without_soft(landscape).graph()
-    chains = _trial(graph, params, random)
-    if _BRIEF.repairs(graph) and (found := Repair(graph, random).advance(_TRIAL_STEPS)) is not None:
-        chains.offer(found)
-    return _fitting(chains)
-
-
-def _excess(landscape: Landscape, answer: Array, label: Array) -> float:
-    """Of the answer's objective over the label's, in the cells that the label holds."""
-    return round(landscape.count(np.where(label < 0, -1, answer)) - landscape.count(label), 5)
-
-
-def _rivals(landscape: Landscape, label: Array, random: np.random.Generator) -> list[Array]:
-    """Answers that pay nothing firm, and are as good as the label by the objective."""
-    return [one for one in _firm_answers(landscape, random) if _excess(landscape, one, label) <= 0]
-
-
-def _without_balances(landscape: Landscape) -> Landscape:
-    return replace(landscape, balance_weights=landscape.balance_weights[:0], balance_targets=np.zeros(0))
-
-
-def _share_ruled_out(
-    cases: Cases, without: Iterable[Landscape], random: np.random.Generator, if_none: bool = False
-) -> float:
-    """By a part of the energy, of the answers found `without` it. It is 0 if labels pay for that part."""
-    kept, is_broken = [], []
-    for (landscape, label), lesser in zip(cases, without, strict=True):
-        kept.append(landscape.firm_energy(label) <= lesser.firm_energy(label) + ROUNDING)
-        rivals = _rivals(lesser, label, random) if kept[-1] else []
-        is_broken += [landscape.firm_energy(one) > 0 for one in rivals]
-    return float(np.mean(is_broken or [if_none]) * (np.mean(kept) > 0.9))
-
-
-def _soft_edge(cases: Cases, random: np.random.Generator) -> float:
-    """How much more often the soft couplings put a label below an answer that the firm ones allow, than above it."""
-    edges = []
-    for landscape, label in cases:
-        answers = [np.where(label < 0, -1, one) for one in _rivals(landscape, label, random)]
-        excess = [landscape.soft.paid(one).sum() - landscape.soft.paid(label).sum() for one in answers]
-        edges += [np.sign(excess).mean()] if answers else []
-    return float(np.mean(edges or [1]))
-
-
-def _merit(chains: Chains, label: Array) -> int:
-    """A point for an answer that pays no firm coupling, and one for the label itself."""
-    return int(chains.state.lowest[0].min() == 0) + int((chains.answer(chains.leader) == label)[label >= 0].all())
-
-
-def _mean_merit(cases: Cases, random: np.random.Generator) -> float:
-    merits = [_merit(_trial(one.graph(), draw_hyperparameters(LANES, random), random), label) for one, label in cases]
-    return float(np.mean(merits))
-
-
-def _fit_hyperparameters(cases: Cases, random: np.random.Generator) -> Array:  # -> [P, R]
-    """The draws that come soonest to the labels' energy. They follow the soft couplings only if that helps."""
-    drawn = draw_hyperparameters(_TRIALS * LANES, random)
-    graphs = [(one.graph(), label, one.energy(label)) for one, label in cases]
-    outcomes = []
-    for uses_soft in (False, True):
-        params, lateness, points = drawn.copy(), np.zeros((_TRIALS, LANES)), []
-        params[at.SOFT_GAIN] *= uses_soft
-        for graph, label, energy in graphs:
-            goal = energy + TOLERANCE if uses_soft else np.inf
-            for trial, some in enumerate(np.hsplit(params, _TRIALS)):
-                chains = _trial(graph, some, random)
-                fits = chains.state.lowest[0] == 0
-                lateness[trial] += np.where(fits & (chains.lowest <= goal), chains.state.lowest_at, 4 * _TRIAL_STEPS)
-                points.append(_merit(chains, label))
-        outcomes.append((np.mean(points), params[:, np.argsort(lateness.ravel(), kind="stable")[:LANES]]))
-    (plain, without), (guided, following) = outcomes
-    return following if guided > plain + 0.02 else without
-
-
-def _labels_are_least(cases: Cases, found: Iterable[list[Array]]) -> tuple[float, float]:
-    """The shares of the questions with an answer below their label's objective, and with one above it."""
-    excess = [
-        np.array([0, *(_excess(landscape, one, label) for one in answers)])
-        for (landscape, label), answers in zip(cases, found, strict=True)
-    ]
-    return float(np.mean([one.min() < 0 for one in excess])), float(np.mean([one.max() > 0 for one in excess]))
-
-
-def _fit_objective(cases: list[tuple[Landscape, Array]], random: np.random.Generator) -> Array:  # -> [C, V]
-    """The fewest or the most of one symbol, if answers often have a worse count than labels, and none a better."""
-    found, (cells, symbols) = [_firm_answers(one, random) for one, _ in cases], cases[0][0].objective.shape
-    for flags in (*np.eye(symbols), *(1 - np.eye(symbols))):
-        counted = [(replace(one, objective=np.tile(flags, (cells, 1))), label) for one, label in cases]
-        below, above = _labels_are_least(counted, found)
-        striving = (_firm_answers(one, random) for one, _ in counted)
-        if (
-            below < _FEW
-            and above >= min(_FEWEST_WORSE / len(cases), _MOST)
-            and _labels_are_least(counted, striving)[0] < _FEW
-        ):
-            return counted[0][0].objective
-    return np.zeros((cells, symbols))
-
-
-def _is_upset(landscape: Landscape, answers: list[Array], label: Array) -> bool:
-    """Whether the objective fails to put the label below one of these other answers."""
-    return any((one != label)[label >= 0].any() and _excess(landscape, one, label) <= 0 for one in answers)
-
-
-def _searched(landscapes: Sequence[Landscape], random: np.random.Generator) -> list[list[Array]]:
-    """For each, the answers that fit, after a search that waits for a low objective."""
-
-    def run(item: tuple[Landscape, np.random.Generator], _: object) -> list[Array]:
-        chains = Chains(item[0].graph(), item[1])
-        list(run_chains(chains, draw_hyperparameters(LANES, item[1]), _BRIEF, item[1]))
-        return _fitting(chains)
-
-    return list(share_out(run, zip(landscapes, random.spawn(len(landscapes)), strict=True), torch.get_num_threads()))
-
-
-def _leaning(cases: list[tuple[Landscape, Array]], columns: int, random: np.random.Generator) -> Array:  # -> [C, V]
-    """The objective, made to rise a little towards one side if the labels break its ties that way.
-
-    Labels that a program made often do. Under a third as many of them must then be upset by a search.
-    """
-
-    def upsets(objective: Array, answers: Sequence[list[Array]] = ()) -> int:
-        leaned = [replace(one, objective=objective) for one, _ in cases]
-        return sum(map(_is_upset, leaned, answers or _searched(leaned, random), (label for _, label in cases)))
-
-    level, found = cases[0][0].objective, _searched([one for one, _ in cases], random)
-    if (blind := upsets(level, found)) <= _MANY * len(cases):
-        return level
-    slopes = [part / part.max() for part in np.divmod(np.arange(len(level))[:, None], columns or 1) if part.any()]
-    tried = [level * (1 + _LEAN * one) for slope in slopes for one in (slope, 1 - slope)]
-    counts = [(upsets(one), one) for one in tried if upsets(one, found) < blind / 3]  # the rest have failed already
-    count, best = min(counts, key=itemgetter(0), default=(blind, level))
-    return best if count < blind / 3 else level
-
-
-def _unless_foretold(is_suspect: Array, questions: Array) -> Array:  # [B], [B, Q] -> [B]
-    """Rows that some cell of the question foretells are exceptions, and no wrong labels."""
+def _unless_predictable(is_suspect: Array, questions: Array) -> Array:  # [B], [B, Q] -> [B]
+    """Clears all suspicion if some cell of the question predicts it: those rows then follow an exception."""
     for column in questions.T if is_suspect.any() else ():
         expected = np.bincount(column) * is_suspect.mean()
         if (np.bincount(column, is_suspect) > 1.5 * expected + 6 * np.sqrt(expected) + 5).any():
@@ -200,69 +52,94 @@ class Calibrator:
 
     def __init__(self, model: Any, training: Sequence[Array], held_out: Sequence[Array], seed: int) -> None:
         self.model, self.random = model, np.random.default_rng(seed)
-        share = min(1, (_SMALL / (model.cells * len(model.symbols))) ** 2)  # a landscape grows with that square
+        share = min(1, (_SMALL / (model.cells * len(model.symbols))) ** 2)  # a problem may grow with that square
         self.searched = max(_FEWEST_ROWS, round(share * _SEARCHED_ROWS))
         self.checked = max(4 * self.searched, round(share * len(held_out[0])))
-        self.asked = torch.tensor(held_out[0].astype(np.int64), device=model.device)
-        self.labels, self.training = model.as_places(held_out[1]), training
+        self.asked, self.labels, self.training = held_out[0], model.as_places(held_out[1]), training
         self._is_kept = np.ones(len(training[0]), bool)  # the rows that do not look mislabelled
 
     def _set(self, **values: Any) -> None:
         for name, value in values.items():
             setattr(self.model, name, getattr(self.model, name).new_tensor(value))
 
-    def _cases(self, count: int) -> Cases:
-        return zip(self.model.landscapes(self.asked[:count]), self.labels, strict=False)
+    def _cases(self, count: int = 0, has_network: bool = False, **changes: Any) -> Cases:
+        problems = self.model.learned_energy(has_network=has_network, **changes).problems(
+            self.asked[: count or self.searched]
+        )
+        return list(zip(problems, self.labels, strict=False))
 
-    def _firm_cases(self) -> list[tuple[Landscape, Array]]:
-        return list(zip(self.model.landscapes(self.asked[: self.searched], with_soft=False), self.labels, strict=False))
+    def _counterexamples(self, problem: Problem, label: Array) -> Array:  # -> [R, C]
+        """Those that are as good as the label by the objective."""
+        found = counterexamples(problem.but(soft=None), _EACH, self.random)
+        return (
+            found
+            if problem.objective is None
+            else found[_excess(problem.objective.reshape(len(label), -1), found, label) <= 0]
+        )
 
-    def _ruled_out(self, without: Callable[[Landscape], Landscape]) -> float:
-        cases = self._firm_cases()
-        return _share_ruled_out(cases, (without(one) for one, _ in cases), self.random)
+    def _ruled_out(self, without: Cases, if_none: bool = False) -> float:
+        """By a part of the energy, the share of the answers found `without` it. It is 0 if labels break that part."""
+        kept, is_broken = [], list[bool]()
+        for (problem, label), (lesser, _) in zip(self._cases(), without, strict=True):
+            kept.append(not breaches(problem, label) or breaches(lesser, label) > 0)
+            is_broken += (
+                [breaches(problem, one) > 0 for one in self._counterexamples(lesser, label)] if kept[-1] else []
+            )
+        return float(np.mean(is_broken or [if_none]) * (np.mean(kept) > 0.9))
 
-    def _drop_idle_balances(self) -> None:
-        if len(self.model.balance_weights) and not self._ruled_out(_without_balances):
-            self.model.balance_weights = self.model.balance_weights[:0]
-            self.model.balance_predictor = self.model.balance_predictor[:0]
+    def _drop_idle_equalities(self) -> None:
+        none = {name: getattr(self.model, name)[:0].cpu().numpy() for name in ("balance_weights", "balance_predictor")}
+        if len(self.model.balance_weights) and not self._ruled_out(self._cases(**none)):
+            self._set(**none)
 
     def _settle(self, doubts: list[Doubt]) -> None:
         """Doubtful couplings stay only if they rule out other answers far more often than they may refuse labels."""
         for table, places, refused in (one for one in doubts if one.table[one.places].any()):
-            cases, table[places] = self._firm_cases(), False
-            without = (one for one, _ in self._firm_cases())
-            table[places] = _share_ruled_out(cases, without, self.random, if_none=True) > min(4 * refused, _MOST)
+            table[places] = False
+            without, table[places] = self._cases(), True
+            table[places] = self._ruled_out(without, if_none=True) > min(4 * refused, _MOST)
 
     def _fit_exactly(self, is_kept: Array) -> tuple[list[Doubt], Array]:  # [B] -> the doubts, and [B]
-        """The parts that none of these rows pays for. Also gives the rows again, less those that look mislabelled.
+        """The rules that none of these rows breaks. Also gives the rows again, less those that look mislabelled.
 
-        Balances and windows slow the search, so they are kept only if they rule out what the rest allows.
+        Equalities and windows slow the search, so they are kept only if they rule out what the rest allows.
         """
         model, sizes = self.model, (len(self.model.places), len(self.model.symbols))
         questions, answers = self.training[0][is_kept, : model.question_cells], self.training[1][is_kept]
-        asked, labels = (self.asked.new_tensor(part.astype(np.int64)) for part in (questions, answers))
+        asked, labels = (model.symbols.new_tensor(part.astype(np.int64)) for part in (questions, answers))
         (doubts, is_suspect), is_trusted = model.firm.fit(asked, model.held(labels)[1]), is_kept.copy()
-        is_trusted[is_kept] = ~_unless_foretold(is_suspect.cpu().numpy(), questions)
+        is_trusted[is_kept] = ~_unless_predictable(is_suspect.cpu().numpy(), questions)
         self._is_kept = is_kept
-        self._set(mislabelled=(~is_kept).sum())
-        self._set(pair_scale=0, window_weights=NO_WINDOWS, objective=np.zeros(model.objective.shape))
+        self._set(
+            mislabelled=(~is_kept).sum(),
+            pair_scale=0,
+            window_weights=NO_WINDOWS,
+            objective=np.zeros(model.objective.shape),
+        )
         if not model.has_couplings:
             return doubts, is_trusted
         is_whole = (model.as_places(answers) >= 0).all(1)
         questions, answers = questions[is_whole], model.as_places(answers[is_whole])
-        (weights, predictor, loses_digits), is_off = fit_balances(questions, answers, *sizes)
-        is_trusted[np.flatnonzero(is_kept)[is_whole]] &= ~_unless_foretold(is_off, questions)
+        (weights, predictor, loses_digits), is_off = fit_equalities(questions, answers, *sizes)
+        is_trusted[np.flatnonzero(is_kept)[is_whole]] &= ~_unless_predictable(is_off, questions)
+        weights, predictor = in_simplest_form(weights, predictor)
         weights = np.pad(weights, ((0, 0), (0, len(model.prices) - model.cells), (0, 0)))
         self._set(balance_weights=weights, balance_predictor=predictor, loses_digits=loses_digits)
-        self._drop_idle_balances()
-        if model.around is not None:
-            kinds, weights = fit_windows(model.plane(questions), answers, model.around, sizes, 1 - is_kept.mean())
+        self._drop_idle_equalities()
+        if model.columns:
+            plane = questions[:, : model.cells] if model.question_cells >= model.cells else 0 * answers
+            kinds, weights = fit_windows(
+                plane, answers, cells_around(model.cells, model.columns), sizes, 1 - is_kept.mean()
+            )
+            without = self._cases()
             self._set(window_kinds=kinds, window_weights=weights)
             # A few would be no proof: a window may be new merely because it is rare.
-            if self._ruled_out(partial(replace, windows=None)) < _MANY:
+            if not len(weights) or self._ruled_out(without) < _MANY:
                 self._set(window_weights=NO_WINDOWS)
             else:
-                self._drop_idle_balances()
+                self._drop_idle_equalities()
+        if len(model.balance_weights):
+            self._set(balance_predictor=plainest_predictor(predictor, questions))
         return doubts, is_trusted
 
     def _fit_despite_wrong_labels(self) -> list[Doubt]:
@@ -271,20 +148,45 @@ class Calibrator:
         doubts, is_trusted = self._fit_exactly(everything)
         if is_trusted.all() or is_trusted.mean() < 1 - _MANY:
             return doubts
-        without = [one for one, _ in self._firm_cases()]
+        without = self._cases()
         for _ in range(_CLEANINGS):
             if is_kept.mean() > is_trusted.mean() >= 1 - _MANY:
                 doubts, is_trusted = self._fit_exactly(is_kept := is_trusted)
-        if _share_ruled_out(self._firm_cases(), without, self.random, if_none=True) <= 4 * (1 - is_kept.mean()):
-            return self._fit_exactly(everything)[0]
-        return doubts
+        return (
+            self._fit_exactly(everything)[0]
+            if self._ruled_out(without, if_none=True) <= 4 * (1 - is_kept.mean())
+            else doubts
+        )
 
     def _find_objective(self) -> bool:
-        if accepted := [(one, label) for one, label in self._firm_cases() if not one.firm_energy(label)]:
-            self._set(objective=_fit_objective(accepted, self.random))
+        """The fewest or the most of one symbol, if answers often have a worse count than labels, and none a better."""
+        cases, (cells, symbols) = [case for case in self._cases() if not breaches(*case)], self.model.objective.shape
+
+        def below_and_above(costs: Array, found: Iterable[Array]) -> Array:
+            excess = [_excess(costs, some, label) for some, (_, label) in zip(found, cases, strict=True)]
+            return np.mean([((one < 0).any(), (one > 0).any()) for one in excess], 0)
+
+        found = [counterexamples(problem, _EACH, self.random) for problem, _ in cases]
+        for costs in (
+            np.tile(flags, (cells, 1))
+            for flags in (*np.eye(symbols, dtype=int), *(1 - np.eye(symbols, dtype=int)))
+            if cases
+        ):
+            below, above = below_and_above(costs, found)
+            striving = (
+                counterexamples(one.but(objective=costs.ravel(), objective_unit=1), _EACH, self.random)
+                for one, _ in cases
+            )
+            if (
+                below < _FEW
+                and above >= min(_FEWEST_WORSE / len(cases), _MOST)
+                and below_and_above(costs, striving)[0] < _FEW
+            ):
+                self._set(objective=costs)
+                break
         return bool(self.model.objective.any())
 
-    def _learn_from_mistakes(self) -> None:
+    def _learn_from_counterexamples(self) -> None:
         """Unless the rules so far give an objective, which shows that they are enough."""
         model, labels = self.model, self.model.as_places(self.training[1])
         is_used = self._is_kept & (labels >= 0).all(1)
@@ -292,11 +194,9 @@ class Calibrator:
         if self._find_objective() or not is_used.any() or not is_small:
             return
         pairs = self.training[0][is_used, : model.question_cells], labels[is_used]
-        search = partial(_firm_answers, random=self.random)
-        contrast = Contrast(model, pairs, 1 - self._is_kept.mean(), search, self.random)
-        has_objective = False
+        contrast, has_objective = Contrast(model, pairs, 1 - self._is_kept.mean(), self.random), False
         for _ in range(model.contrast_rounds):
-            if not contrast.has_rivals():
+            if not contrast.has_counterexamples():
                 break
             has_objective = has_objective or contrast.price()
             if not contrast.tighten():
@@ -305,37 +205,109 @@ class Calibrator:
                 break
             has_objective = has_objective or self._find_objective()
 
-    def fit_rules(self) -> bool:
-        """Gives whether the objective leans."""
-        self.model.forget_contrasts()  # those of the weights that the run started from
-        model, doubts = self.model, self._fit_despite_wrong_labels()
-        if not model.has_couplings:
+    def _best(self, cases: Cases) -> list[Array]:  # -> each [1, C], or [0, C] if none fits
+        found = (as_found(_BRIEF.finder([int(self.random.integers(2**32))])(problem)).answer for problem, _ in cases)
+        return [
+            answer[None][: not breaches(problem, answer)] for answer, (problem, _) in zip(found, cases, strict=True)
+        ]
+
+    def _lean(self) -> bool:
+        """Makes the objective rise a little towards one side, if the labels break its ties that way.
+
+        Labels that a program made often do. Under a third as many of them must then be upset by a search.
+        """
+
+        def upsets(objective: Array, found: Sequence[Array] = ()) -> int:
+            pairs = zip(found or self._best(self._cases(objective=objective)), self.labels, strict=False)
+            return sum((_differ(some, label) & (_excess(objective, some, label) <= 0)).any() for some, label in pairs)
+
+        level, cases = self.model.objective.cpu().numpy(), self._cases()
+        found = [
+            np.vstack([best, self._counterexamples(*case)]) for best, case in zip(self._best(cases), cases, strict=True)
+        ]
+        if (blind := upsets(level, found)) <= _MANY * len(cases):
             return False
-        self._settle(doubts)
-        self._learn_from_mistakes()
-        if model.objective.any():
-            if model.trial_updates:
-                self._set(objective=_leaning(self._firm_cases(), model.question_encoder.columns, self.random))
-            self._settle(doubts)  # some ruled out only what the objective now does
-        model.mark_unseen(self.asked.new_tensor(self.training[0].astype(np.int64)))
-        return bool(model.leans)
+        slopes = [
+            part / part.max()
+            for part in np.divmod(np.arange(len(level))[:, None], self.model.columns or 1)
+            if part.any()
+        ]
+        tried = [level * (1 + _LEAN * one) for slope in slopes for one in (slope, 1 - slope)]
+        counts = [(upsets(one), one) for one in tried if upsets(one, found) < blind / 3]  # the rest have failed already
+        count, best = min(counts, key=itemgetter(0), default=(blind, level))
+        self._set(objective=best if count < blind / 3 else level)
+        return bool(count < blind / 3)
 
-    def has_idle_soft(self) -> bool:
-        """Whether the firm parts refuse other questions' labels, and the soft ones know no more of the labels."""
-        cases = list(self._cases(2 * self.searched))
-        is_caught = [one.firm_energy(label) > 0 for (one, _), (_, label) in pairwise(cases)]
-        return bool(np.mean(is_caught or [False]) >= _MOST and _soft_edge(cases, self.random) <= _CLEAR_EDGE)
+    def _edge(self, cases: Cases, costs: Iterable[Any]) -> float:
+        """How much more often some soft costs put a label below another answer that fits, than above it."""
+        edges = []
+        for (problem, label), paid in zip(cases, costs, strict=True):
+            others = [np.where(label < 0, -1, one) for one in self._counterexamples(problem, label)]
+            own, *theirs = (paid(as_flags(problem, one)[0]) for one in (label, *others))
+            edges += [np.sign(np.subtract(theirs, own)).mean()] if theirs else []
+        return float(np.mean(edges or [0]))
 
-    def fit_pair_scale(self) -> bool:
+    def _refuses_other_labels(self, cases: Cases) -> bool:
+        return bool(np.mean([breaches(one, label) > 0 for (one, _), (_, label) in pairwise(cases)] or [0]) >= _MOST)
+
+    def _needs_no_network(self) -> bool:
+        """Whether the rules leave one answer; or tell questions apart, and leave a linear probe nothing to predict."""
+        model, cases = self.model, self._cases(2 * self.searched)
+        if np.mean([is_only_answer(*case) for case in cases[: self.searched]]) >= 1 - _MANY:
+            return True
+        if not self._refuses_other_labels(cases) or model.unique:
+            return False
+        questions, labels = (part[:_PROBED_ROWS] for part in self.training)
+        asked, new = (
+            one_hot(part[:, : model.question_cells], len(model.places)).astype(np.float32)
+            for part in (questions, self.asked)
+        )
+        is_used, held = asked.any(0), one_hot(model.as_places(labels), len(model.symbols)).astype(np.float32)
+        asked, new = (part[:, is_used] - asked[:, is_used].mean(0) for part in (asked, new[: len(cases)]))
+        scores = new @ np.linalg.solve(
+            asked.T @ asked + _RIDGE * np.eye(is_used.sum(), dtype=np.float32), asked.T @ held
+        )
+        return self._edge(cases, (costs.dot for costs in -scores)) <= _CLEAR_EDGE
+
+    def fit_rules(self) -> bool:
+        """Gives whether they leave the network nothing to add."""
+        self.model.forget_contrasts()  # those of the weights that the run started from
+        model, doubts, is_final = self.model, self._fit_despite_wrong_labels(), False
+        if model.has_couplings:
+            self._settle(doubts)
+            self._learn_from_counterexamples()
+            if model.objective.any():
+                is_final = bool(model.trial_updates) and self._lean()
+                self._settle(doubts)  # some ruled out only what the objective now does
+            model.mark_unseen(model.symbols.new_tensor(self.training[0].astype(np.int64)))
+            is_final = is_final or (bool(model.trial_updates) and self._needs_no_network())
+        self._set(has_network=not is_final, fault_gain=np.inf)
+        return is_final
+
+    def held_out_loss(self) -> float:
+        """The network's cross-entropy, from the question alone."""
+        losses = []
+        for problem, label in self._cases(self.checked, has_network=True):
+            costs = np.asarray(problem.soft and problem.soft.own).reshape(len(label), -1)
+            losses.append((costs[np.arange(len(label)), label] + np.log(np.exp(-costs).sum(1))).sum(where=label >= 0))
+        return float(np.mean(losses))
+
+    def drop_idle_network(self) -> bool:
+        """If the rules refuse other questions' labels, and the network knows no more of the labels. Gives whether it did."""
+        cases = self._cases(2 * self.searched, has_network=True)
+        costs = (problem.soft.paid for problem, _ in cases if problem.soft)
+        self._set(has_network=not (self._refuses_other_labels(cases) and self._edge(cases, costs) <= _CLEAR_EDGE))
+        return not self.model.has_network
+
+    def fit_network(self) -> bool:
         """Couplings that predict well can still make false minima, so they count only as far as they help."""
         merits = {}
         for scale in (0, 0.5, 1):
             self._set(pair_scale=scale)
-            merits[scale] = _mean_merit(self._cases(2 * self.searched), self.random) - 0.04 * scale
+            found = zip(self._best(self._cases(2 * self.searched, has_network=True)), self.labels, strict=False)
+            merits[scale] = np.mean([len(best) + (~_differ(best, label)).sum() for best, label in found]) - 0.04 * scale
         self._set(pair_scale=max(merits, key=merits.__getitem__))
-        return True
-
-    def fit_search(self) -> None:
-        self._set(hyperparameters=_fit_hyperparameters(self._cases(self.searched), self.random))
-        gains = [one.gains(label).max() for one, label in self._cases(self.checked) if not one.firm_energy(label)]
+        energy, cases = self.model.learned_energy(), self._cases(self.checked, has_network=True)
+        gains = [energy.gains(*case).max() for case in cases if not breaches(*case)]
         self._set(fault_gain=1.5 * np.quantile(gains or [0], 0.99) + 1)
+        return True

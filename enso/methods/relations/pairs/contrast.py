@@ -1,26 +1,25 @@
-"""The parts of the energy that are learned from its own mistakes: bounds, nogoods, parities, prices and some balances.
+"""The rules that are learned from counterexamples: bounds, nogoods, parities, prices and some equalities.
 
-A *rival* is an answer to a training question that a short search finds, and that pays for nothing firm. Each round
-sets the labels against new rivals, so it learns only what the energy still lacks.
+A counterexample is an answer to a training question that fits the rules so far, and that a short search finds.
+Each round sets the labels against new ones, so it learns only what the energy still lacks.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 
+from enso.methods.relations.answers import cost_of, counterexamples
 from enso.methods.relations.pairs.bounds import fit_bounds, fit_counts
-from enso.methods.relations.pairs.landscape import TOLERANCE, Landscape
 from enso.methods.relations.pairs.linear import Examples
 from enso.methods.relations.pairs.nogoods import LARGEST, fit_nogoods
 from enso.methods.relations.pairs.parities import fit_parities
-from enso.samplers.simd import LANES
-from enso.tasks.problem import Array
+from enso.methods.relations.pairs.sums import in_simplest_form
+from enso.tasks.problem import Array, Problem
 
 _QUESTIONS, _PRICED_QUESTIONS, _FIRST_QUESTIONS = 1280, 256, 64  # that a round searches
-_PRICINGS = 12
-_FEW, _MANY, _HARDLY_ANY = 0.03, 0.1, 0.005  # shares of the rivals
+_EACH, _PRICINGS = 16, 12
+_FEW, _MANY, _HARDLY_ANY = 0.03, 0.1, 0.005  # shares of the counterexamples
 
 
 class Contrast:
@@ -31,43 +30,53 @@ class Contrast:
         model: Any,
         pairs: tuple[Array, Array],  # [B, Q], [B, C]
         noise: float,
-        search: Callable[[Landscape], list[Array]],
         random: np.random.Generator,
     ) -> None:
-        self.model, (self._questions, self._labels), self._search, self._random = model, pairs, search, random
+        self.model, (self._questions, self._labels), self._random = model, pairs, random
         self._examples = Examples(*pairs, model.firm.local.shape, noise)
 
-    def _unless_dearer(self, landscape: Landscape, label: Array) -> list[Array]:
-        """No rule need refuse a rival that the objective does, so the label stands in for it."""
-        most = landscape.count(label) + TOLERANCE
-        return [one if landscape.count(one) <= most else label for one in self._search(landscape)]
+    def _of_one(self, problem: Problem, question: Array, label: Array) -> Array:  # -> [R, C]
+        """No rule need refuse an answer that the objective does, or that a checker accepts, so the label stands in."""
+        found, task, numbers = (
+            counterexamples(problem, _EACH, self._random),
+            self.model.task,
+            self.model.symbols.cpu().numpy(),
+        )
+        if problem.objective is not None:
+            found[np.array([cost_of(problem, one) for one in found]) > cost_of(problem, label)] = label
+        if task.check and len(found):
+            found[task.is_right(numbers[found], np.tile(question, (len(found), 1)), None)] = label
+        return found
 
-    def _rivals(self, count: int) -> tuple[Array, Array]:  # -> [M], [M, R, C]
-        """Of so many rows at random, those for which the search finds any, and their rivals."""
-        rows, shape = self._random.permutation(len(self._labels))[:count], (LANES, self.model.cells)
-        asked = self.model.symbols.new_tensor(self._questions[rows].astype(np.int64))
-        found = list(map(self._unless_dearer, self.model.landscapes(asked, with_soft=False), self._labels[rows]))
-        answers = [np.resize(some, shape) for some in found if some]
-        return rows[list(map(bool, found))], np.array(answers, int).reshape(-1, *shape)
+    def _found(self, count: int) -> tuple[Array, Array]:  # -> [M], [M, R, C]
+        """Of so many rows at random, those for which the search finds any, and their counterexamples."""
+        rows, shape = self._random.permutation(len(self._labels))[:count], (_EACH, self.model.cells)
+        problems = self.model.learned_energy(has_network=False).problems(asked := self._questions[rows])
+        found = list(map(self._of_one, problems, asked, self._labels[rows]))
+        answers = [np.resize(some, shape) for some in found if len(some)]
+        return rows[[len(some) > 0 for some in found]], np.array(answers, int).reshape(-1, *shape)
 
     def _add(self, **parts: Any) -> None:
         for name, part in parts.items():
             known = getattr(self.model, name)
             setattr(self.model, name, torch.cat([known, torch.as_tensor(part).to(known)]))
 
-    def has_rivals(self) -> bool:
-        rows, answers = self._rivals(_FIRST_QUESTIONS)
-        return bool((answers != self._labels[rows, None]).any(-1).sum() > _FEW * LANES * _FIRST_QUESTIONS)
+    def has_counterexamples(self) -> bool:
+        rows, answers = self._found(_FIRST_QUESTIONS)
+        return bool(
+            (answers != self._labels[rows, None]).any(-1).sum()
+            > _FEW * _EACH * _FIRST_QUESTIONS * (not self.model.unique)
+        )
 
     def tighten(self) -> bool:
         """Adds rules, and gives whether they rule out enough for another round."""
-        model, (rows, answers) = self.model, self._rivals(_QUESTIONS)
-        weights, predictor = self._examples.balances(rows, answers)
+        model, (rows, answers) = self.model, self._found(_QUESTIONS)
+        weights, predictor = in_simplest_form(*map(torch.Tensor.numpy, self._examples.equalities(rows, answers)))
         if len(weights):
             self._add(balance_weights=weights, balance_predictor=predictor)
             return True
         labels, sizes = (self._questions, self._labels), (len(model.places), len(model.symbols))
-        asked, held = self._questions[rows.repeat(LANES)], answers.reshape(-1, model.cells)
+        asked, held = self._questions[rows.repeat(_EACH)], answers.reshape(-1, model.cells)
         if not len(model.parity_asked):  # all are found at once
             wanted, patterns = fit_parities(labels, (asked, held), sizes)
             self._add(parity_asked=wanted, parity_nogoods=patterns)
@@ -82,8 +91,8 @@ class Contrast:
         return bool((~is_left).sum() + ruled_out > _HARDLY_ANY * len(is_left))
 
     def bound_counts(self) -> None:
-        """Adds the bounds on a symbol's count that the rivals still break."""
-        model, (rows, answers) = self.model, self._rivals(_PRICED_QUESTIONS)
+        """Adds the bounds on a symbol's count that the counterexamples still break."""
+        model, (rows, answers) = self.model, self._found(_PRICED_QUESTIONS)
         counts = fit_counts(self._labels, answers.reshape(-1, model.cells), len(model.symbols)) if len(rows) else []
         weights, limits = (
             torch.zeros(len(counts), *part.shape[1:]) for part in (model.bound_weights, model.bound_limits)
@@ -93,13 +102,13 @@ class Contrast:
         self._add(bound_weights=weights, bound_limits=limits)
 
     def price(self) -> bool:
-        """Seeks prices by which no rival is cheaper than its label, even from a search that follows them."""
-        model, (rows, answers) = self.model, self._rivals(_PRICED_QUESTIONS)
+        """Seeks prices by which no counterexample is cheaper than its label, even from a search that follows them."""
+        model, (rows, answers) = self.model, self._found(_PRICED_QUESTIONS)
         for left in reversed(range(_PRICINGS)):
             if (prices := self._examples.prices(rows, answers)) is None:
                 break
             model.prices.copy_(prices)
-            more = self._rivals(_PRICED_QUESTIONS)
+            more = self._found(_PRICED_QUESTIONS)
             if self._examples.share_undercut(prices, *more) <= self._examples.noise + (0 if left else _FEW):
                 return True
             rows, answers = np.append(rows, more[0]), np.concatenate([answers, more[1]])

@@ -1,6 +1,4 @@
-"""What turns a question into couplings: the firm tables, and the JEPA's encoder and predictor.
-
-Right answers never pay for a firm coupling. Each is on or off, so all right answers have the same energy.
+"""Hard constraints on one or two candidates, which are found by counting. Each is on or off.
 
     bias[i, a]                cell i does not hold a
     clue[c, q_c, i, a]        nor does it, if question cell c holds q_c
@@ -10,10 +8,7 @@ Right answers never pay for a firm coupling. Each is on or off, so all right ans
     tie[c, q_c, a, b]         the two cells that question cell c bears on most
 
 A plane is a stretch of the question that is as long as the answer. Q counts the question's cells, and S its symbols
-with the hidden one. A loss that makes true pairs cheap and mismatched ones dear is linear in these tables, so its
-minimum needs no gradient steps, only how often each kind of pair pays.
-
-The soft couplings are the JEPA's prediction error, |z_i - target(a_i)|^2.
+with the hidden one.
 """
 
 from collections.abc import Iterable
@@ -23,8 +18,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
+from enso.methods.relations.evidence import evidence_needed
 from enso.system.compiled import compiled, count_bits
 from enso.tasks.problem import Array
 
@@ -33,10 +28,8 @@ _MOST_PLANES, _TIES = 4, 3  # the ties are for each question cell
 _ROWS_FOR_A_TIE, _MOST_WORK_FOR_TIES = 512, 2**31  # the work is Q * S * (C * V)^2. A larger task has no ties
 _ALL_BUT = 20  # a combination is left out if it was expected so many times as often
 _COUNTED_TOGETHER = 2**24  # rows times Q * S
-_FEWEST_EXPECTED, _PLAINLY_EXPECTED = 12, 100  # times that chance would have broken a coupling
-_FEWEST_FOR_A_TIE = 19  # more, since its cells were chosen for what they lack
+_PLAINLY_EXPECTED = 100  # times that chance would have broken a coupling
 _SELDOM = 0.25  # of those times. A coupling that is broken more often is never kept
-_READINGS, _MOST_FOR_READINGS = 4, 2**16  # the most is C * Q. A larger task has one
 
 
 @compiled
@@ -85,7 +78,7 @@ def _added(counts: Counts, more: Counts) -> Counts:
     return [(paid + one, expected + other) for (paid, expected), (one, other) in zip(counts, more, strict=True)]
 
 
-class FirmCouplings(nn.Module):
+class Couplings(nn.Module):
     bias: Tensor
     clue: Tensor
     local: Tensor
@@ -203,9 +196,9 @@ class FirmCouplings(nn.Module):
         parts = questions.tensor_split(count), held.tensor_split(count)
         tables, doubts, nearly = (self.bias, self.clue, self.fixed, self.local, self.alike, self.tie), [], []
         for table, (paid, expected) in zip(tables, reduce(_added, map(self._counts, *parts)), strict=True):
-            fewest = _FEWEST_FOR_A_TIE if table is self.tie else _FEWEST_EXPECTED
+            tried = int(expected.count_nonzero()) * (self.cells**2 if table is self.tie else 1)  # a tie chose its cells
             expected = expected.maximum(self._pooled(table, paid, expected))
-            places = ((expected >= fewest) & (paid < _SELDOM * expected)).flatten().nonzero()[:, 0]
+            places = ((expected >= evidence_needed(tried)) & (paid < _SELDOM * expected)).flatten().nonzero()[:, 0]
             paid, expected, flat = paid.take(places), expected.take(places), table.zero_().view(-1)
             nearly.append(torch.zeros_like(table))
             if _shows_wrong_labels(paid, expected):
@@ -220,106 +213,3 @@ class FirmCouplings(nn.Module):
         if not any(table.any() for table in nearly[1:]):  # the bias shows only that a symbol is rare
             return doubts, held.new_zeros(len(held), dtype=torch.bool)
         return doubts, torch.cat([self._pay(nearly[1:], *some) for some in zip(*parts, strict=True)])
-
-    def given(self, question: Tensor, with_pairs: bool) -> tuple[Tensor, ...]:
-        """Which candidates pay, and which pairs of the others, as the fields of `Couplings`.
-
-        Pairs with a candidate that pays anyway are left out. They are most, and would blame cells that are right.
-        """
-        symbols, planes = self.symbols, question.split(self.cells)
-        features = self._features(question)
-        own = (self.bias | self.clue.index_select(0, features).byte().amax(0).bool()).view(-1, symbols)
-        for plane, local in zip(planes, self.local, strict=False):
-            own |= local[plane]
-        is_open = (~own | own.all(1, keepdim=True)) & with_pairs
-        (cell, symbol), place = is_open.nonzero().T, is_open.flatten().cumsum(0).view(own.shape) - 1
-
-        def among_the_open(table: Tensor, kinds: Tensor) -> Tensor:  # -> [N, N]
-            places = kinds * symbols + symbol
-            return table.index_select(0, places).gather(1, places.expand(len(places), -1))
-
-        pairs = among_the_open(self.fixed, cell)
-        for plane, alike in zip(planes, self.alike, strict=False):
-            pairs |= among_the_open(alike, plane[cell])
-        first, second = self.ends.flatten(1)
-        is_tied = self.tie[:, features].flatten(0, 1) & is_open[first, :, None] & is_open[second, None]
-        tie, ours, theirs = is_tied.nonzero().T
-        one, other = place[first[tie], ours], place[second[tie], theirs]
-        pairs[one, other] = pairs[other, one] = True  # the other tables are symmetric
-        both = pairs.nonzero()
-        one, other = both[cell[both[:, 0]] != cell[both[:, 1]]].T
-        edges, edge = (cell[one] * len(own) + cell[other]).unique(return_inverse=True)
-        tables = own.new_zeros(len(edges), symbols, symbols)
-        tables[edge, symbol[one], symbol[other]] = True
-        return own, edges // len(own), edges % len(own), tables
-
-
-def both_ways(heads: Tensor) -> Tensor:  # [K, I, J] -> [2 K, I, J]
-    """The heads, and then each as the other cell of a pair sees it."""
-    return torch.cat([heads, heads.mT])
-
-
-class QuestionEncoder(nn.Module):
-    """A vector for each cell of the answer. In a grid, each round refines it from its 3 x 3 window.
-
-    It reads the whole question through several embeddings, since with one it could not tell which cell held what.
-    """
-
-    def __init__(self, question_cells: int, symbols: int, cells: int, columns: int, width: int) -> None:
-        super().__init__()
-        planes = question_cells // cells if question_cells % cells == 0 else 0
-        self.cells, self.columns = cells, columns
-        self.readings = _READINGS if cells * question_cells <= _MOST_FOR_READINGS else 1
-        self.position = nn.Parameter(torch.zeros(1, cells, width))
-        self.embed = nn.Parameter(torch.randn(self.readings + planes * (planes <= _MOST_PLANES), symbols, width))
-        self.reach = nn.Parameter(torch.zeros(1, cells, self.readings * question_cells))
-        self.window = nn.Linear(9 * width if columns else width, width)
-        self.update = nn.Linear(width, width)
-
-    def _from_windows(self, state: Tensor) -> Tensor:  # [B, C, H] -> [B, C, H]
-        if not self.columns:
-            return self.window(state)
-        kernel = self.window.weight.unflatten(1, (3, 3, -1)).permute(0, 3, 1, 2)
-        grid = state.unflatten(1, (-1, self.columns)).permute(0, 3, 1, 2)
-        return F.conv2d(grid, kernel, self.window.bias, padding=1).permute(0, 2, 3, 1).flatten(1, 2)
-
-    def forward(self, questions: Tensor, state: Tensor, rounds: int) -> Tensor:  # [B, Q], [B, C, H] -> [B, C, H]
-        read = torch.cat([F.embedding(questions, embed) for embed in self.embed[: self.readings]], 1)
-        given = self.position + self.reach @ read / questions.shape[1] ** 0.5
-        for plane, embed in zip(questions.split(self.cells, 1), self.embed[self.readings :], strict=False):
-            given = given + F.embedding(plane, embed)
-        for _ in range(rounds):
-            state = F.layer_norm(state + self.update(F.relu(self._from_windows(state) + given)), state.shape[-1:])
-        return state
-
-
-class Predictor(nn.Module):
-    """z_i = own(x_i) + sum over heads and cells j of hears(x_i) mixing[i, j] speaks(x_j) values @ context(a_j).
-
-    Of a_j it takes only what x_j did not expect.
-    """
-
-    def __init__(self, cells: int, width: int, heads: int) -> None:
-        super().__init__()
-        self.own, self.gains = nn.Linear(width, width), nn.Linear(width, 2 * max(1, heads))
-        self.raw_mixing = nn.Parameter(0.001 * torch.randn(max(1, heads), cells, cells))
-        self.values = nn.Parameter(torch.randn(max(1, heads), width, width) / width)
-        self._pace = 4.0 if heads else 0.0
-
-    @property
-    def mixing(self) -> Tensor:  # [heads, C, C]
-        return self._pace * self.raw_mixing * (1 - torch.eye(self.raw_mixing.shape[1], device=self.raw_mixing.device))
-
-    def forward(self, x: Tensor, context: Tensor, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Each symbol's own logit, [B, C, V]; how much cells hear and speak, [2 heads, C, B]; and [heads, V, V].
-
-        The relations have a fixed size, or they would grow to dodge the penalty on `mixing`.
-        """
-        relations = targets @ self.values @ context.T
-        relations = relations / relations.norm(dim=(1, 2), keepdim=True) * len(targets) ** 0.5
-        return 2 * self.own(x) @ targets.T, torch.sigmoid(self.gains(x)).permute(2, 1, 0), relations
-
-    def heard(self, surprise: Tensor, gains: Tensor, relations: Tensor) -> Tensor:  # [B, C, V] -> [B, C, V]
-        spoken = gains.roll(len(relations), 0)[..., None] * surprise.transpose(0, 1)
-        heard = gains[..., None] * (both_ways(self.mixing) @ spoken.flatten(2)).view(spoken.shape)
-        return torch.einsum("kibv,kuv->biu", heard, both_ways(relations))

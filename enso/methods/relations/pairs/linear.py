@@ -3,7 +3,7 @@
 A candidate's weight depends on its cell, and on what a plane of the question holds there, such as an item's size. So a
 table of weights has W rows: one for each cell, and then one for each symbol of each plane. A target or a limit is a
 sum over the question. D counts the features, which are the weights and then the question's Q * S. A pair is a list of
-L of them. M counts questions, and R the rivals of each.
+L of them. M counts questions, and R the counterexamples of each.
 """
 
 from functools import cached_property
@@ -19,15 +19,8 @@ from enso.tasks.problem import Array
 EXACT = 1e-5
 _NEAREST, _WIDENINGS = 512, 8  # points that a linear program takes at first, and adds each time
 _MOST_PRICES = 400  # the work grows with their cube
-_CHANGED = 0.25  # of the rivals. A sum that fewer change may be fixed only because its features are rare
-_ROUGHLY = 0.1  # of the rivals, may be cheaper than their labels by a least-squares guess at the prices
-
-
-def weights_for(table: Tensor, question: Tensor, cells: int, alphabet: int) -> Tensor:  # [..., W, V] -> [..., C, V]
-    weights = table[..., :cells, :]
-    for first, plane in zip(range(cells, table.shape[-2], alphabet), question.split(cells), strict=False):
-        weights = weights + table[..., first + plane, :]
-    return weights
+_CHANGED = 0.25  # of the counterexamples. A sum that fewer change may be fixed only because its features are rare
+_ROUGHLY = 0.1  # of the counterexamples, may be cheaper than their labels by a least-squares guess at the prices
 
 
 def counted(features: Tensor, count: int) -> Tensor:  # [..., L] -> [..., count]
@@ -112,34 +105,34 @@ class Examples:
 
     @cached_property
     def _fixed_sums(self) -> Tensor:  # -> [D, K]
-        """Those that are 0 for all labels. With no planes, `fit_balances` has found them already."""
+        """Those that are 0 for all labels. With no planes, `fit_equalities` has found them already."""
         if not self.sizes[1] or self.moments is None:
             return torch.zeros(len(self.usual), 0)
         squares, axes = torch.linalg.eigh(self.moments)
         return self.with_unseen(axes[:, squares < EXACT / len(self.labels)])
 
-    def balances(self, rows: Array, answers: Array) -> tuple[Tensor, Tensor]:  # [M], [M, R, C]
-        """The fixed sums that many of these rivals change, scaled so that changing a cell costs about 1."""
-        sums, rivals, count = self._fixed_sums, self.pairs(rows, answers), answers[..., 0].size
+    def equalities(self, rows: Array, answers: Array) -> tuple[Tensor, Tensor]:  # [M], [M, R, C]
+        """The fixed sums that many of these counterexamples change, scaled so that changing a cell costs about 1."""
+        sums, others, count = self._fixed_sums, self.pairs(rows, answers), answers[..., 0].size
         if sums.numel():
-            errors = F.embedding_bag(rivals[(self.usual[rivals] > 0).all(-1)], sums, mode="sum")
+            errors = F.embedding_bag(others[(self.usual[others] > 0).all(-1)], sums, mode="sum")
             squares, mixes = torch.linalg.eigh(errors.T @ errors / count)
             is_changed = ((errors @ mixes).abs() > 100 * EXACT).sum(0) > _CHANGED * count
-            changes = (rivals != self.labels[rows, None])[..., : self.cells].sum() / count
+            changes = (others != self.labels[rows, None])[..., : self.cells].sum() / count
             sums = sums @ mixes[:, is_changed] * (changes / is_changed.sum() / squares[is_changed]).sqrt()
         return self.as_tables(sums.T)
 
     def _surplus(self, rows: Array, answers: Array) -> Tensor:  # [M], [M, R, C] -> [M, R, W * V]
-        """How much more often a label has each of the answer's features than its rival has."""
+        """How much more often a label has each of the answer's features than its counterexample has."""
         pairs = self.labels[rows, None], self.pairs(rows, answers)
         return torch.sub(*(counted(part[..., : -self.shapes[2][0]], self.first_asked) for part in pairs))
 
     def share_undercut(self, prices: Tensor, rows: Array, answers: Array) -> float:  # [W, V], [M], [M, R, C]
-        """Of these rows, those with a rival that is cheaper than the label."""
+        """Of these rows, those with a counterexample that is cheaper than the label."""
         return float((self._surplus(rows, answers) @ prices.flatten().float() > 100 * EXACT).any(1).float().mean())
 
     def prices(self, rows: Array, answers: Array) -> Tensor | None:  # [M], [M, R, C] -> [W, V]
-        """The simplest weights by which none of these rivals is cheaper than its label, and most are dearer."""
+        """The simplest weights by which none of these counterexamples is cheaper than its label, and most are dearer."""
         surplus = self._surplus(rows, answers).flatten(0, 1)
         is_used = surplus.any(0)
         points = surplus[surplus.any(1)][:, is_used].double().numpy()

@@ -6,17 +6,16 @@ in a cell: first come the question's Q * S, and then the answer's candidates. G 
 
 import math
 from functools import reduce
-from typing import NamedTuple
 
 import numpy as np
 
+from enso.methods.relations.evidence import evidence_needed
 from enso.methods.relations.pairs.sums import one_hot
 from enso.system.compiled import compiled, count_bits, inlined
 from enso.tasks.problem import Array
 
 LARGEST, _ALL = 4, 2**62
 _MOST_SETS, _MOST_FOUND = 2**27, 2**16  # of one size, that are tried and that are weighed
-_FEWEST_EXPECTED = 25  # pairs that would hold a set, if any one member were independent of the rest
 
 
 def candidates_for(sets: Array, question: Array, alphabet: int) -> Array:  # [G, 4], [Q] -> [G', 4]
@@ -24,34 +23,6 @@ def candidates_for(sets: Array, question: Array, alphabet: int) -> Array:  # [G,
     first = len(question) * alphabet
     is_met = (sets < 0) | (sets >= first) | (question.take(sets // alphabet, mode="clip") == sets % alphabet)
     return (sets[is_met.all(1)] - first).clip(-1)
-
-
-class Forbidden(NamedTuple):
-    """The nogoods, for one question. One with a cell at -1 pays nothing."""
-
-    members: Array  # [G, L], candidates padded with -1
-    symbols: int
-
-    def _is_missing(self, answer: Array) -> Array:  # [C] -> [G, L]
-        return (self.members >= 0) & (answer[self.members // self.symbols] != self.members % self.symbols)
-
-    def held(self, answer: Array) -> Array:  # [C] -> [G', L]
-        return self.members[~self._is_missing(answer).any(1)]
-
-    def paid(self, answer: Array) -> Array:  # [C] -> [C]
-        """A nogood's cost is shared by its cells."""
-        held = self.held(answer)
-        shares = (held >= 0) / (held >= 0).sum(1, keepdims=True)
-        return np.bincount(held[held >= 0] // self.symbols, shares[held >= 0], len(answer))
-
-    def field(self, answer: Array) -> Array:  # [C] -> [C, V]
-        is_missing = self._is_missing(answer)
-        completes = (self.members >= 0) & (is_missing.sum(1, keepdims=True) == is_missing)
-        return np.bincount(self.members[completes], minlength=len(answer) * self.symbols).reshape(len(answer), -1)
-
-    def nogoods(self, is_open: Array) -> Array:  # [C, V] -> [G, L], by their places among the open candidates
-        members = self.members[np.append(is_open, True)[self.members].all(1)]
-        return np.append(is_open.cumsum() - 1, -1)[members]
 
 
 @inlined
@@ -74,28 +45,31 @@ def _hold_all(rows: Array, bits: Array, members: Array, but: int) -> None:  # [w
 
 
 @compiled
-def _complete(starts: Array, may_follow: Array, labels: Array, rivals: Array, shares: Array, found: Array) -> int:
-    """Adds a member to each of the `starts`, so that a rival holds the set and at most one label does.
+def _complete(
+    starts: Array, may_follow: Array, labels: Array, others: Array, shares: Array, needed: float, found: Array
+) -> int:
+    """Adds a member to each of the `starts`, so that a counterexample holds the set and at most one label does.
 
-    Each row of `found` gets the start's number, that member, the labels that hold the set, and how many were expected.
+    Each row of `found` gets the start's number, that member, the labels that hold the set, and how many were expected
+    if any one member were independent of the rest.
     """
-    count, ours, theirs, rest = 0, labels[0].copy(), rivals[0].copy(), labels[0].copy()
+    count, ours, theirs, rest = 0, labels[0].copy(), others[0].copy(), labels[0].copy()
     for at, start in enumerate(starts):
         _hold_all(ours, labels, start, -1)
-        _hold_all(theirs, rivals, start, -1)
+        _hold_all(theirs, others, start, -1)
         times = _in_both(ours, ours, _ALL)
         for last in range(start[-1] + 1, len(shares)):
             expected = times * shares[last]
             for member in start:
                 expected *= may_follow[member, last]
-            if expected < _FEWEST_EXPECTED or _in_both(ours, labels[last], 2) > 1:
+            if expected < needed or _in_both(ours, labels[last], 2) > 1:
                 continue
-            if count < len(found) and _in_both(theirs, rivals[last], 1):
+            if count < len(found) and _in_both(theirs, others[last], 1):
                 for member in start:
                     _hold_all(rest, labels, start, member)
                     expected = min(expected, shares[member] * _in_both(rest, labels[last], _ALL))
                 found[count] = at, last, _in_both(ours, labels[last], 2), int(expected)
-                count += expected >= _FEWEST_EXPECTED
+                count += expected >= needed
     return count
 
 
@@ -105,26 +79,27 @@ def as_bits(pairs: tuple[Array, Array], sizes: tuple[int, int]) -> Array:  # [B,
 
 
 def fit_nogoods(
-    labels: tuple[Array, Array], rivals: tuple[Array, Array], sizes: tuple[int, int], largest: int
+    labels: tuple[Array, Array], others: tuple[Array, Array], sizes: tuple[int, int], largest: int
 ) -> tuple[Array, int]:
-    """Few sets that rule out many of the rivals, [G, 4], and how many. The `sizes` are S and V.
+    """Few sets that rule out many of the counterexamples, [G, 4], and how many. The `sizes` are S and V.
 
     If just one label holds a set, those that were expected about as often may be missing by luck, and are left out.
     """
     bits, kept = as_bits(labels, sizes), np.zeros((0, LARGEST), int)
     times, rows = np.unpackbits(bits.view(np.uint8), 1).sum(1), len(labels[0])
-    used = np.flatnonzero((times >= _FEWEST_EXPECTED) & (times < rows))
-    if not len(rivals[0]) or len(used) ** 3 > 6 * _MOST_SETS:
+    needed = evidence_needed(math.comb(np.count_nonzero(times), LARGEST))
+    used = np.flatnonzero((times >= needed) & (times < rows))
+    if not len(others[0]) or len(used) ** 3 > 6 * _MOST_SETS:
         return kept, 0
-    ours, theirs = bits[used], as_bits(rivals, sizes)[used]
+    ours, theirs = bits[used], as_bits(others, sizes)[used]
     flags = np.unpackbits(ours.view(np.uint8), 1).astype(np.float32)
-    may_follow = np.triu(flags @ flags.T >= _FEWEST_EXPECTED, 1)
+    may_follow = np.triu(flags @ flags.T >= needed, 1)
     may_end = may_follow & (used >= labels[0].shape[1] * sizes[0])
     starts, is_left = np.arange(len(used))[:, None], np.full(theirs.shape[1], -1)
     for size in (size for size in range(3, largest + 1) if math.comb(len(used), size) <= _MOST_SETS):
         start, last = np.nonzero(may_follow[starts].all(1))
         starts, found = np.column_stack([starts[start], last]), np.zeros((_MOST_FOUND, 4), int)
-        count = _complete(starts, may_end, ours, theirs & is_left, times[used] / rows, found)
+        count = _complete(starts, may_end, ours, theirs & is_left, times[used] / rows, needed, found)
         start, last, held, expected = found[:count].T
         sets = np.column_stack([starts[start], last])[(held == 0) & (expected > 2 * expected[held > 0].max(initial=0))]
         hits = reduce(np.bitwise_and, (theirs[member] for member in sets.T), is_left)

@@ -1,18 +1,12 @@
-"""Sums that no label changes, found in closed form.
+"""Linear equalities: sums over the answer that the question fixes, such as a row's total or a letter's count.
 
-A *balance* sums over the whole answer, and the question fixes its value: a row's total, or a letter's count.
-A *window* sums over 3 x 3 cells of a grid: "a cell of the path has two neighbours on it".
-
-A cell's *kind* is what the question and the answer hold there. Kind 0 lies outside the grid. Written one-hot, the
-training windows around one kind span a subspace, and a window pays if it leaves it: some sum over its cells has then
-changed, which no training window changed. M counts the kinds.
+They are found in closed form, by least squares, and then brought into their simplest form. K counts them.
 """
 
-from itertools import combinations_with_replacement, takewhile
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from enso.tasks.problem import Array
 
@@ -22,17 +16,11 @@ _TRIMMINGS = (_NEARLY, 1e-3, *[_EXACT] * 6)  # the worst rows hide the others, a
 _NO_ERROR = 1e-20
 _NO_STEP, _FINE_STEP = 1e-8, 1e-2  # beside a usual change of a cell, which is 1
 _LARGEST_SUM = 2**24  # that a 32-bit float holds exactly
-SIZE, _CENTRE = 9, 4
-_SUMS = 3  # random mixes of the fixed sums stand for them all
-NO_WINDOWS = np.zeros((0, SIZE, 0, _SUMS), np.float32)
-_MOST_KINDS, _MOST_WINDOWS, _WINDOWS_PER_FEATURE = 32, 2**20, 10
-_MOST_PATTERNS = 4096  # of a window's open candidates. The search does not see a window with more
 _CHANGED = 1e-3
-_PER_NOISE, _NEARLY_FIXED = 0.04, 3e-4  # a fixed sum's mean square, for each share of wrong labels, and at most
-_FAR = 0.05  # a window that is further off such sums is wrong. All three were chosen on generated mazes and mines
+_PIVOTINGS = 24
 
 
-class Balances(NamedTuple):
+class Equalities(NamedTuple):
     weights: Array
     predictor: Array
     loses_digits: bool = False  # whether a sum may be missed by too little to show in 32-bit floats
@@ -106,7 +94,7 @@ def _units(rows: Array, cell_of: Array) -> Array | None:  # [N, K], [N] -> [K, K
     return np.array(finest) / np.array(parts)[:, None] if len(parts) == len(finest) else None
 
 
-def _in_whole_steps(weights: Array, predictor: Array, cell_of: Array, asked_cell_of: Array) -> Balances:
+def _in_whole_steps(weights: Array, predictor: Array, cell_of: Array, asked_cell_of: Array) -> Equalities:
     """Beside a number's first digit, its last would be lost in rounding. Counted in its units, a sum is exact.
 
     Nothing changes unless a unit is that fine. The question's digits may show units that the answer's weights hide.
@@ -116,16 +104,16 @@ def _in_whole_steps(weights: Array, predictor: Array, cell_of: Array, asked_cell
         (np.vstack([weights, predictor]), np.append(cell_of, 1 + cell_of[-1] + asked_cell_of)),
     ):
         if (units := _units(rows, cells)) is not None and np.linalg.norm(units, axis=1).min() > _FINE_STEP:
-            return Balances(weights, predictor)
+            return Equalities(weights, predictor)
     if units is None:
-        return Balances(weights, predictor, loses_digits=True)
+        return Equalities(weights, predictor, loses_digits=True)
     (held, least), (asked, wanted) = (
         _from_first(part @ np.linalg.pinv(units), cells)
         for part, cells in ((weights, cell_of), (predictor, asked_cell_of))
     )
     asked[asked_cell_of == 0] += wanted - least
     largest = np.maximum.reduceat(abs(held), np.unique(cell_of, return_index=True)[1]).sum(0).max()
-    return Balances(held.round(), asked.round(), bool(largest > _LARGEST_SUM))
+    return Equalities(held.round(), asked.round(), bool(largest > _LARGEST_SUM))
 
 
 def _with_unheld(weights: Array, is_held: Array) -> Array:  # [K, C, V], [C, V] -> [K, C, V]
@@ -145,11 +133,8 @@ def _with_unheld(weights: Array, is_held: Array) -> Array:  # [K, C, V], [C, V] 
     )
 
 
-def fit_balances(questions: Array, answers: Array, question_symbols: int, symbols: int) -> tuple[Balances, Array]:
-    """A linear JEPA, solved in closed form.
-
-    The answer's embedding is `weights @ answer`, its prediction is linear in the question, and only the K directions
-    that are predicted without error are kept.
+def fit_equalities(questions: Array, answers: Array, question_symbols: int, symbols: int) -> tuple[Equalities, Array]:
+    """The K sums of the answer that a linear function of the question predicts without error.
 
     The weights, [K, C, V], and the predictor, [K, Q, S], are scaled so that changing a cell costs about 1. It also
     gives which rows look mislabelled, [B]: they break sums that all the others keep.
@@ -172,97 +157,57 @@ def fit_balances(questions: Array, answers: Array, question_symbols: int, symbol
     whole = [np.zeros((weights.shape[1], flags.size), np.float32) for flags in (is_held, is_asked)]
     whole[0][:, is_held], whole[1][:, is_asked] = weights.T, predictor.T
     shapes = (-1, answers.shape[1], symbols), (-1, questions.shape[1], question_symbols)
-    return Balances(
+    return Equalities(
         _with_unheld(whole[0].reshape(shapes[0]), is_held.reshape(-1, symbols)),
         whole[1].reshape(shapes[1]),
         loses_digits,
     ), is_suspect
 
 
-def cells_around(cells: int, columns: int) -> Array:  # -> [C, 9], with `cells` for those outside
-    padded = np.pad(np.arange(cells).reshape(-1, columns), 1, constant_values=cells)
-    return sliding_window_view(padded, (3, 3)).reshape(cells, SIZE)
+def _simplest_mixes(weights: Array) -> Array:  # [K, W, V] -> [K', K]
+    """Mixes over few cells that span the same sums. Elimination from random pivots makes some sparse each time."""
+    from scipy.linalg import qr
+
+    random, is_known, found = np.random.default_rng(0), weights.any(0), dict[bytes, tuple[float, Array]]()
+    for _ in range(_PIVOTINGS):
+        bases = (is_known * random.uniform(1, 2, is_known.shape[1])).argmax(1)
+        flat = ((weights - weights[:, np.arange(len(bases)), bases, None]) * is_known).reshape(len(weights), -1)
+        triangle, pivots = qr(flat * random.lognormal(0, 2, flat.shape[1]), mode="r", pivoting=True)
+        if len(pivots) < len(weights) or abs(triangle[-1, len(weights) - 1]) < _NO_STEP * abs(triangle[0, 0]):
+            continue
+        mixes = np.linalg.inv(flat[:, pivots[: len(weights)]])
+        rows = np.where(is_known, (mixes @ flat).reshape(weights.shape), np.nan)[:, is_known.any(1)]
+        for mix, row in zip(mixes, abs(rows - np.nanmedian(rows, 2, keepdims=True)) > _CHANGED, strict=True):
+            found.setdefault(row.tobytes(), (row.sum(), mix))
+    kept, basis, largest = list[Array](), np.zeros((0, len(weights))), 0.0
+    for size, mix in sorted(found.values(), key=lambda one: one[0]):
+        rest = mix - basis.T @ (basis @ mix)
+        if is_new := np.linalg.norm(rest) > _CHANGED * np.linalg.norm(mix):
+            basis, largest = np.vstack([basis, rest / np.linalg.norm(rest)]), size
+        if is_new or (len(kept) < 2 * len(weights) and (size <= largest)):  # an implied one helps the search
+            kept.append(mix)
+    return np.array(kept) if len(basis) == len(weights) else np.eye(len(weights))
 
 
-def _fixed_sums(windows: Array, count: int, tolerance: float) -> Array:  # [9, W], of kinds -> [M, 9, M, 3]
-    """Those whose mean square is below the `tolerance`, around each kind."""
-    together = np.zeros((count, SIZE, count, SIZE, count))
-    for one, other in combinations_with_replacement(range(SIZE), 2):
-        triples = (windows[_CENTRE] * count + windows[one]) * count + windows[other]
-        counts = np.bincount(triples, minlength=count**3).reshape(count, count, count)
-        together[:, one, :, other], together[:, other, :, one] = counts, counts.swapaxes(1, 2)
-    weights, random = np.zeros((count, SIZE * count, _SUMS)), np.random.default_rng(0)
-    for kind, gram in enumerate(together.reshape(count, SIZE * count, -1)):
-        if gram.trace() > SIZE * _WINDOWS_PER_FEATURE * np.count_nonzero(gram.diagonal()):
-            variances, axes = np.linalg.eigh(gram)
-            fixed = axes[:, variances < _EXACT + tolerance * gram.trace() / SIZE]
-            weights[kind] = fixed @ (fixed.T @ random.normal(size=(len(gram), _SUMS)))
-    return weights.reshape(count, SIZE, count, _SUMS)
+def in_simplest_form(weights: Array, predictor: Array) -> tuple[Array, Array]:  # [K, W, V], [K, Q, S] -> the same
+    """Equalities that say the same, each over few cells. A candidate with no weight in any gets its cell's usual one."""
+    if not len(weights) or not (weights % 1).any():
+        return weights, predictor
+    mixes, is_known = _simplest_mixes(weights.astype(float)), weights.any(0)
+    weights, predictor = (np.tensordot(mixes, part, 1) for part in (weights, predictor))
+    ranked = np.sort(np.where(is_known, weights, np.inf))
+    usual = np.take_along_axis(ranked, (is_known.sum(1)[None, :, None] - 1) // 2, 2)
+    return np.where(is_known, weights, np.nan_to_num(usual, posinf=0)), predictor
 
 
-def fit_windows(
-    plane: Array, answers: Array, around: Array, shape: tuple[int, int], noise: float = 0.0
-) -> tuple[Array, Array]:
-    """The kind of each pair of symbols, [S, V], and the sums' weights, [M, 9, M, 3]. With too many kinds, M is 0.
-
-    A rare window looks just like a wrong one, so none is left out unless some share of the labels, `noise`, is wrong.
-    """
-    plane, answers = (part[: _MOST_WINDOWS // len(around)] for part in (plane, answers))
-    is_seen = np.zeros(shape, bool)
-    is_seen[plane, answers] = True
-    kind_of, count = is_seen.cumsum().reshape(shape) * is_seen, is_seen.sum() + 1
-    if count > _MOST_KINDS:
-        return kind_of, NO_WINDOWS
-    windows = np.pad(kind_of[plane, answers], ((0, 0), (0, 1)))[:, around.T].swapaxes(0, 1).reshape(SIZE, -1)
-    if noise:
-        weights = _fixed_sums(windows, count, min(_PER_NOISE * noise, _NEARLY_FIXED))
-        sums = sum(weights[windows[_CENTRE], at, kinds] for at, kinds in enumerate(windows))
-        windows = windows[:, np.linalg.norm(sums, axis=1) < _FAR]
-    weights = _fixed_sums(windows, count, 0)
-    weights[0, _CENTRE, 0] = 1  # a pair of symbols that no label had
-    return kind_of, weights
-
-
-class Windows(NamedTuple):
-    """The rules, for one question. A window with a cell at -1 pays nothing."""
-
-    kinds: Array  # [C, V]
-    around: Array  # [C, 9]
-    weights: Array  # [M, 9, M, 3]
-
-    def _is_broken(self, windows: Array) -> Array:  # [..., 9], of kinds -> [...]
-        places = (windows[..., _CENTRE, None] * SIZE + np.arange(SIZE)) * len(self.weights) + windows
-        sums = np.einsum("...ps->...s", self.weights.reshape(-1, self.weights.shape[-1]).take(places, 0, mode="clip"))
-        return (abs(sums) > _CHANGED).any(-1) & (windows >= 0).all(-1)
-
-    def _of(self, answer: Array) -> Array:  # [C] -> [C, 9]
-        return np.append(np.where(answer >= 0, self.kinds[np.arange(len(answer)), answer], -1), 0)[self.around]
-
-    def paid(self, answer: Array) -> Array:  # [C] -> [C], by the windows' centres
-        return self._is_broken(self._of(answer))
-
-    def field(self, answer: Array) -> Array:  # [C] -> [C, V]
-        """How many of its windows would pay if a cell took each symbol."""
-        kinds = np.pad(self.kinds, ((0, 1), (0, 0)))
-        is_changed = np.eye(SIZE, dtype=bool)[:, None]
-        changed = np.where(is_changed, kinds[self.around][..., None], self._of(answer)[:, None, None])
-        field = np.zeros(kinds.shape)
-        np.add.at(field, self.around, self._is_broken(changed))
-        return field[:-1]
-
-    def nogoods(self, is_open: Array) -> Array:  # [C, V] -> [G, 9]
-        """The sets of open candidates that break a window, by their places among the open ones, padded with -1."""
-        cells, symbols = np.nonzero(is_open)
-        kinds, sizes = np.append(self.kinds[cells, symbols], 0), np.append(is_open.sum(1), 1)
-        starts = sizes.cumsum() - sizes
-        firsts, counts = starts[self.around[cells]], sizes[self.around[cells]]  # [N, 9], with each as the centre
-        firsts[:, _CENTRE], counts[:, _CENTRE] = np.arange(len(cells)), 1
-        options = kinds[firsts[..., None] + np.minimum(np.arange(sizes.max()), counts[..., None] - 1)]
-        weights = self.weights[kinds[:-1, None, None], np.arange(SIZE)[:, None], options]
-        counts[np.ptp(weights, axis=2).max(-1) < _CHANGED] = 1  # a cell that makes no difference is left out
-        patterns = counts.prod(1) * (counts.prod(1, dtype=float) <= _MOST_PATTERNS)
-        centres = np.arange(len(cells)).repeat(patterns)
-        numbers = np.arange(len(centres)) - (patterns.cumsum() - patterns)[centres]
-        places = firsts[centres] + numbers[:, None] // (counts.cumprod(1) // counts)[centres] % counts[centres]
-        is_member = (counts[centres] > 1) | (np.arange(SIZE) == _CENTRE)
-        return np.where(is_member, places, -1)[self._is_broken(kinds[places])]
+def plainest_predictor(predictor: Array, questions: Array) -> Array:  # [K, Q, S], [B, Q] -> [K, Q, S]
+    """Where one cell of the question gives a sum's total, the others are left out. Least squares spreads it over all."""
+    totals, predictor = predictor[:, np.arange(questions.shape[1]), questions].sum(2), predictor.copy()
+    for cell, column in enumerate(questions.T):
+        lookup = np.zeros_like(predictor[:, 0])
+        lookup[:, column] = totals
+        is_told = (abs(lookup[:, column] - totals) < _CHANGED).all(1)
+        is_constant = np.ptp(totals, axis=1, keepdims=True) < _CHANGED
+        predictor[is_told] = 0
+        predictor[is_told, cell] = np.where(is_constant, totals[:, :1], lookup)[is_told]
+    return predictor

@@ -1,23 +1,24 @@
 """The rollout of `pair_relations`, and what is fitted beside the gradient steps."""
 
 import logging
+import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import torch
-from lightning import Callback, Trainer
+from lightning import Trainer
 
 from enso.errors import optional
+from enso.methods.relations.learner import Learner
 from enso.methods.relations.pairs.calibration import Calibrator
 from enso.models.base import Batch, Outputs
 from enso.runs.folder import RunFolder
 from enso.system.writing import write_json
-from enso.training.ranks import from_all_ranks
-from enso.training.rollout import ROLLOUTS, CarryingRollout, rows_of
+from enso.training.rollout import ROLLOUTS, CarryingRollout
 
 log = logging.getLogger(__name__)
-_FITTED_ROWS, _HELD_OUT_ROWS = 20_000, 256
+_LEAST_GAIN = 0.02  # of the held-out loss, in `trial_updates`
 _EXAMPLES = 4  # that a report shows
 
 
@@ -39,46 +40,32 @@ class PairEpisodes(CarryingRollout):
         return outputs
 
 
-class Calibration(Callback):
+class Calibration(Learner):
+    """The rules come after the first update. The network is then trained only while it helps."""
+
     def __init__(self) -> None:
-        self._fitted_at, self._examples = 0, list[dict[str, Any]]()
+        super().__init__(loss=math.inf)
+        self._examples = list[dict[str, Any]]()
 
-    def state_dict(self) -> dict[str, Any]:
-        return {"fitted_at": self._fitted_at}
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self._fitted_at = state_dict["fitted_at"]
-
-    def _fit(self, trainer: Trainer, module: Any, stage: Callable[[Calibrator], bool]) -> bool:
-        """On the first rank, for all. If the `stage` says that the energy is final, the search is fitted too."""
-        model, outcome = module.model, cast(Any, None)
-        if trainer.is_global_zero:
-            rows = rows_of(trainer, "train", _FITTED_ROWS), rows_of(trainer, "val", _HELD_OUT_ROWS)
-            with module.solving():
-                calibrator = Calibrator(model, *rows, module.seed)
-                if is_final := stage(calibrator):
-                    calibrator.fit_search()
-            outcome = is_final, {name: part.cpu() for name, part in model.state_dict().items()}
-        is_final, fitted = from_all_ranks(outcome)[0]
-        model.load_state_dict(fitted)
-        self._fitted_at = trainer.global_step if is_final else self._fitted_at
-        return bool(is_final)
+    def _stage(self, trainer: Trainer, module: Any, stage: Callable[[Calibrator], Any]) -> Any:
+        return self.on_first_rank(trainer, module, lambda *given: stage(Calibrator(*given)))
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: object, **__: object) -> None:
-        if trainer.global_step == 1:
-            log.info("Fitting the parts that need no gradients")
-            if self._fit(trainer, pl_module, Calibrator.fit_rules):
-                log.info("The objective breaks ties as the labels do, so the soft couplings are left out")
-                trainer.should_stop = True
-        if trainer.global_step == pl_module.model.trial_updates and not trainer.should_stop:
-            trainer.should_stop = self._fit(trainer, pl_module, Calibrator.has_idle_soft)
-            log.info("The soft couplings have %s to add", "nothing" if trainer.should_stop else "more")
+        trial, step = pl_module.model.trial_updates, trainer.global_step
+        if step == 1:
+            log.info("Finding the rules")
+            trainer.should_stop |= self._stage(trainer, pl_module, Calibrator.fit_rules)
+        if step == trial and not trainer.should_stop:
+            trainer.should_stop = self._stage(trainer, pl_module, Calibrator.drop_idle_network)
+        if trial and not step % trial and not trainer.should_stop:
+            before, self.state["loss"] = self.state["loss"], self._stage(trainer, pl_module, Calibrator.held_out_loss)
+            trainer.should_stop = self.state["loss"] > (1 - _LEAST_GAIN) * before
+        if trainer.should_stop and trial and (step == 1 or not step % trial):
+            log.info("The network has nothing more to add")
 
-    def on_validation_start(self, trainer: Trainer, pl_module: Any) -> None:
-        if trainer.state.fn == "fit" and trainer.global_step != self._fitted_at:
-            self._fit(trainer, pl_module, Calibrator.fit_pair_scale)
-
-    on_train_end = on_validation_start
+    def finish(self, trainer: Trainer, module: Any) -> None:
+        if module.model.has_network:
+            self._stage(trainer, module, Calibrator.fit_network)
 
     def on_test_batch_end(
         self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Batch, *_: object, **__: object

@@ -7,9 +7,9 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from enso.methods.general.layout import SHAPES
-from enso.methods.general.local_search import Tactic
 from enso.samplers.answers import Floats
+from enso.search.layout import SHAPES
+from enso.search.local_search import Tactic
 from enso.system.settings import Count, Positive, Weight
 from enso.tasks.problem import AT_LEAST_ONE, AT_MOST_ONE, EXACTLY_ONE, KINDS, Flags, Problem
 

@@ -1,4 +1,4 @@
-"""The general model's search: chains on any problem, with restarts whose length and hyperparameters vary."""
+"""Langevin chains on any problem, with restarts whose length and hyperparameters vary."""
 
 import math
 import threading
@@ -11,10 +11,14 @@ from typing import Any, Literal
 import numpy as np
 
 from enso.errors import require
-from enso.methods.general.kernel import CHAINS, State, advance, restart
-from enso.methods.general.layout import Layout, Reduced, lay_out
-from enso.methods.general.local_search import LocalSearchChain, Tactic
-from enso.methods.general.weights import (
+from enso.samplers.answers import Floats
+from enso.samplers.race import Attempt, luby, race
+from enso.samplers.simd import aligned_zeros, normal_table
+from enso.search.kernel import CHAINS, State, advance, restart
+from enso.search.layout import Layout, Reduced, lay_out
+from enso.search.local_search import LocalSearch, Tactic
+from enso.search.messages import MANNER, silent
+from enso.search.weights import (
     ENERGIES,
     GAIN,
     HOLD,
@@ -31,9 +35,6 @@ from enso.methods.general.weights import (
     spreads_of,
     to_vector,
 )
-from enso.samplers.answers import Floats
-from enso.samplers.race import Attempt, luby, race
-from enso.samplers.simd import aligned_zeros, normal_table
 from enso.system.settings import Count, Weight
 from enso.tasks.problem import Array, Numbers
 
@@ -46,6 +47,21 @@ _MEMBERS_IN_A_TURN = 40_000  # stepped between two looks at the clock: a third o
 _FEWEST_STEPS = 16
 _MEMBERS_FOR_A_MOVE = 48  # a step over so many costs about as much as one move of the repair
 _MOST_MEMBERS = 100_000_000  # in all batches together, which is some 4 GB
+COST_GAINS = np.geomspace(0.25, 4, CHAINS, dtype=np.float32)  # the bits by which a usual cost lowers a belief
+MANNER_SPREADS = np.array([0.3, 0.3, 0.3, 0.8, 0.0], np.float32)  # of the logarithms
+
+
+def stride_on(reduced: Reduced) -> int:
+    return -(-_MEMBERS_IN_A_TURN // (1 + reduced.size))
+
+
+def moves_in_a_step(reduced: Reduced) -> int:
+    return 1 + reduced.size // _MEMBERS_FOR_A_MOVE
+
+
+def draw_manner(chains: int, random: np.random.Generator) -> Floats:  # -> [5, R]
+    """How each chain heeds sums and tables, for one restart."""
+    return MANNER[:, None] * np.exp(MANNER_SPREADS[:, None] * random.standard_normal((len(MANNER), chains), np.float32))
 
 
 def _grown(restart: int, growth: int) -> int:
@@ -169,34 +185,31 @@ class Search:
         self, reduced: Reduced, seed: list[int], side_by_side: bool = False, cancelled: threading.Event | None = None
     ) -> Attempt:
         """The first assignment with no fault or, once out of steps or `cancelled`, the best one seen."""
-        return self.finish(reduced, self.make_batches(reduced, seed), side_by_side, cancelled)
+        batches = self.make_batches(reduced, seed)
+        with ThreadPoolExecutor(max(1, len(batches) - 1)) as pool:
+            race(batches, self.settings.steps, 1, stride_on(reduced), pool if side_by_side else None, cancelled)
+        return Attempt(reduced.expand((best := best_of(batches)).best_choices), best.steps)
 
     def make_batches(self, reduced: Reduced, seed: list[int], repairs: bool = False) -> "list[ChainBatch]":
         search, chains, layout = self.suited_to(reduced), self.settings.chains, lay_out(reduced)
         firsts = range(0, chains, CHAINS)[: max(1, _MOST_MEMBERS // (1 + len(layout.members)))]
         settings = search.settings
         repairs = repairs and bool(settings.repair and settings.repair_share) and settings.stop == "rules"
-        batch = partial(_RepairedBatch, reduced) if repairs else ChainBatch
-        return [batch(search, layout, [*seed, first], min(CHAINS, chains - first)) for first in firsts]
-
-    def finish(
-        self, reduced: Reduced, batches: "list[ChainBatch]", side_by_side: bool, cancelled: threading.Event | None
-    ) -> Attempt:
-        stride = -(-_MEMBERS_IN_A_TURN // (1 + len(reduced.problem.members)))
-        with ThreadPoolExecutor(max(1, len(batches) - 1)) as pool:
-            race(batches, self.settings.steps, 1, stride, pool if side_by_side else None, cancelled)
-        best = best_batch(batches)
-        return Attempt(reduced.expand(best.best_choices), best.steps)
+        batch = partial(_RepairedBatch if repairs else ChainBatch, search, layout, of=reduced)
+        return [batch([*seed, first], min(CHAINS, chains - first)) for first in firsts]
 
 
-def best_batch(batches: "list[ChainBatch]") -> "ChainBatch":
-    return min(batches, key=lambda batch: (batch.fewest_faults.min(), batch.steps))
+def best_of(runners: list[Any]) -> Any:
+    return min(runners, key=lambda runner: (runner.fewest_broken, runner.steps))
 
 
 class ChainBatch:
-    """Up to eight chains that step together. It is done when `enough` of them have reached a state with no fault."""
+    """Up to eight chains that step together. It is done when `enough` of them have reached a state with no fault.
 
-    is_repaired = False
+    It heeds the sums, tables and costs `of` a reduced problem, if it is given one.
+    """
+
+    name = "langevin"
 
     def __init__(
         self,
@@ -206,7 +219,10 @@ class ChainBatch:
         chains: int = CHAINS,
         enough: int = 1,
         restarts: Restarts | None = None,
+        of: Reduced | None = None,
     ) -> None:
+        self._reduced, self._factors = of, of and of.factors
+        self.talk = silent(self._factors) if self._factors else None
         self._search, self._layout, self._chains, self._enough = search, layout, chains, enough
         self._random, candidates = np.random.default_rng(seed), int(layout.first_of_cell[-1])
         self.state = State(
@@ -230,6 +246,11 @@ class ChainBatch:
     def _begin_restart(self, steps: int, params: Floats) -> None:
         state, self._restart_starts, self._restart_ends = self.state, self.steps, self.steps + steps
         restart(state, params, self._random.random((len(state.outer) // 2, CHAINS), np.float32))
+        if self._reduced and self._reduced.costs:
+            state.outer[::2] -= self._reduced.costs.own[:, None] * COST_GAINS
+        if self.talk:
+            self.talk.manner[:] = draw_manner(CHAINS, self._random)
+            self.talk.messages[:] = self.talk.tiredness[:] = 0
 
     def advance(self, steps: int, check_every: int = 1) -> None:
         end, search = self.steps + steps, self._search
@@ -239,12 +260,18 @@ class ChainBatch:
             clock = (self.steps, self._restart_starts, self._restart_ends)
             left = min(end, self._restart_ends) - self.steps
             units, ending = (0,) * search.weights.units, (self._chains, self._enough, search.settings.stop == "energy")
-            ran, self.is_done = advance(self._layout, self.state, units, normal_table(CHAINS), clock, left, *ending)
+            ran, self.is_done = advance(
+                self._layout, self.state, units, normal_table(CHAINS), clock, left, *ending, self._factors, self.talk
+            )
             self.steps += ran
 
     @property
     def fewest_faults(self) -> Floats:  # [R]
         return self.state.tally[1, : self._chains]
+
+    @property
+    def fewest_broken(self) -> float:
+        return float(self.fewest_faults.min())
 
     @property
     def best_choices(self) -> Numbers:  # [C]
@@ -262,21 +289,21 @@ class ChainBatch:
 class _RepairedBatch(ChainBatch):
     """After each restart, a local search goes on from the best assignment so far. Its moves count as steps too."""
 
-    def __init__(self, reduced: Reduced, *given: Any) -> None:
-        super().__init__(*given)
-        self._reduced, self._moves = reduced, 1 + len(self._layout.members) // _MEMBERS_FOR_A_MOVE
+    _reduced: Reduced
 
     @cached_property
-    def _repair(self) -> LocalSearchChain:
+    def _repair(self) -> LocalSearch:
         tactics: Any = (self._search.settings.repair,)
-        return LocalSearchChain(self._reduced, tactics, [int(self._random.integers(2**32))])
+        return LocalSearch(
+            self._reduced, tactics, [int(self._random.integers(2**32))], moves=moves_in_a_step(self._reduced)
+        )
 
     def _repair_until(self, end: int) -> None:
-        repair, fewest = self._repair, self.fewest_faults.min()
+        repair, fewest = self._repair, self.fewest_broken
         if fewest < repair.fewest_broken:
             repair.go_to(self.best_choices)
-        repair.advance((end - self.steps) * self._moves)
-        self.steps, self.is_done, self.is_repaired = end, repair.is_done, repair.is_done
+        repair.advance(end - self.steps)
+        self.steps, self.is_done, self.name = end, repair.is_done, repair.name if repair.is_done else self.name
         if repair.fewest_broken < fewest:
             self.best_choices[:], self.fewest_faults[0] = repair.best_choices, repair.fewest_broken
 

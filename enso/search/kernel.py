@@ -1,7 +1,7 @@
-"""Eight chains of the general model on one problem, each in a lane of the processor's vectors.
+"""Eight Langevin chains on one problem, each in a lane of the processor's vectors.
 
 Every array ends in an axis of chains. A sweep takes two groups at once, in vectors twice as wide.
-`in_torch` is the plain version that this is tested against.
+`twin.py` is the plain version that this is tested against.
 """
 
 from functools import partial
@@ -10,9 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from enso.methods.general import weights as at
-from enso.methods.general import weights as net
-from enso.methods.general.layout import SHAPES, Layout
 from enso.samplers.answers import Floats
 from enso.samplers.simd import (
     NOISE_TABLE,
@@ -27,18 +24,25 @@ from enso.samplers.simd import (
     smaller,
     store,
 )
+from enso.search import weights as at
+from enso.search import weights as net
+from enso.search.factors import Factors
+from enso.search.layout import SHAPES, Layout
+from enso.search.messages import CHAINS as CHAINS
+from enso.search.messages import Talk, spread, sweep_factors
+from enso.search.messages import put as _put
+from enso.search.messages import row as _row
 from enso.system.compiled import compiled, inlined, without_allocating
 from enso.tasks.problem import ALLOWED_COUNTS, KINDS, Numbers
 
-CHAINS = 8
 _KINDS, _DEEPEST_RANKING = len(KINDS), 96  # past that depth, a selection for each chain is quicker
 LEANS = at.LEANS
-_load, _load_spread, _spread = makers(CHAINS)
+_load, _load_spread, _ = makers(CHAINS)
 _load_wide, _, _wide = makers(2 * CHAINS)
 
 
 class State(NamedTuple):
-    params: Floats  # [P], see `enso.methods.general.weights`
+    params: Floats  # [P], see `enso.search.weights`
     outer: Floats  # [N, 2]: belief, and whether chosen. Groups read both, so they share a cache line
     inner: Floats  # [N, 2]: bias, and the belief that the choice was made on
     messages: Floats  # [E]
@@ -49,16 +53,6 @@ class State(NamedTuple):
     best_choices: Numbers  # [C], of whichever chain had the fewest faults
     random_state: NDArray[np.uint64]
     weights: Floats = np.zeros((0, CHAINS), np.float32)  # [F], or empty if the regime has no lasting weights
-
-
-@inlined
-def _row(array: Floats, row: int) -> Any:
-    return _load(array, CHAINS * row)
-
-
-@inlined
-def _put(array: Floats, row: int, value: Any) -> None:
-    store(array, CHAINS * row, value)
 
 
 @inlined
@@ -108,14 +102,14 @@ def _ramp(params: Floats, row: int, phase: Any) -> Any:
 def _choose(first_of_cell: Numbers, state: State, normals: Floats, progress: float) -> None:
     """Each cell takes its first best candidate, and each candidate gets a new bias."""
     outer, inner, random = state.outer, state.inner, state.random_state[0]
-    noise, hold = _ramp(state.params, at.NOISE, _spread(progress)), _ramp(state.params, at.HOLD, _spread(progress))
+    noise, hold = _ramp(state.params, at.NOISE, spread(progress)), _ramp(state.params, at.HOLD, spread(progress))
     for cell in range(len(first_of_cell) - 1):
-        best, untaken = _spread(-np.inf), _spread(1.0)
+        best, untaken = spread(-np.inf), spread(1.0)
         for row in range(first_of_cell[cell], first_of_cell[cell + 1]):
             best = larger(_row(outer, 2 * row), best)
         for row in range(first_of_cell[cell], first_of_cell[cell + 1]):
             belief, random = _row(outer, 2 * row), next_random(random)
-            chosen = larger(untaken - is_above(best, belief), _spread(0.0))
+            chosen = larger(untaken - is_above(best, belief), spread(0.0))
             untaken = untaken - chosen
             bias = noise * _load(normals, np.int64(random >> np.uint64(52)) & (NOISE_TABLE - 1)) + hold * chosen
             _put(outer, 2 * row, belief + bias - _row(inner, 2 * row))
@@ -176,7 +170,7 @@ def _sweep(
     """
     params, outer, messages, penalty = state.params, state.outer, state.messages, state.penalty
     first_member, members, shapes = layout.first_member, layout.members, layout.shapes
-    zero, one, phase = _wide(0.0), _wide(1.0), _spread(progress)
+    zero, one, phase = _wide(0.0), _wide(1.0), spread(progress)
     own = at.REPLIES + kind * (net.UNITS + net.UNIT * len(units))
     focus = _doubled(_ramp(params, at.FOCUS, phase)) * rough_exp2(_twice(params, own + net.SHARPNESS))
     blur, gain = one / focus, _doubled(_ramp(params, at.GAIN, phase))
@@ -189,7 +183,7 @@ def _sweep(
     of_none, of_one, of_more = _twice(params, energies), _twice(params, energies + 1), _twice(params, energies + 2)
     lift, press = strength * of_none, strength * _twice(params, at.PRESS) * of_more
     boost = gain * _twice(params, at.BOOST)
-    nones, mores, first_half = zero, zero, join(_spread(1.0), _spread(0.0))
+    nones, mores, first_half = zero, zero, join(spread(1.0), spread(0.0))
 
     def reply_to(group: Any, twin: int, size: int) -> tuple[Any, Any]:
         """Gives 1 where too few members are chosen, and 1 where too many are."""
@@ -306,6 +300,8 @@ def advance(
     chains: int,
     enough: int,
     by_energy: bool,
+    factors: Factors | None = None,
+    talk: Talk | None = None,
 ) -> tuple[int, bool]:
     """Run up to `steps` steps in place. Gives the steps run, and whether `enough` of the first `chains` are done.
 
@@ -313,15 +309,16 @@ def advance(
     hidden unit: a tuple's length is part of its numba type, so each width gets its own unrolled code.
     """
     done, start, end = clock
-    scratch = state.scratch
-    if scratch.shape[1] < 2 * CHAINS:  # a caller's own `State` may have room for one group
-        scratch = np.empty((len(scratch), 2 * CHAINS), np.float32)
     for step in range(steps):
         progress = (done + step - start + 0.5) / (end - start)
         _choose(layout.first_of_cell, state, normals, progress)
-        _put(state.tally, 0, _spread(0.0))
+        _put(state.tally, 0, spread(0.0))
+        if factors is not None and talk is not None:
+            sweep_factors(
+                factors, talk, layout.first_of_cell, layout.own_edges, state.outer, state.messages, state.tally
+            )
         for kind in range(_KINDS - 1, -1, -1):
-            _sweep(layout, state, scratch, units, kind, progress, by_energy)
+            _sweep(layout, state, state.scratch, units, kind, progress, by_energy)
         if _keep_score(layout.first_of_cell, state, chains, done + step + 1) >= enough:
             return step + 1, True
     return steps, False

@@ -10,8 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from enso.samplers.answers import Floats
+from enso.search.factors import Factors, over_cells, restricted
 from enso.system.compiled import compiled
-from enso.tasks.problem import AT_MOST_ONE, EXACTLY_ONE, KINDS, Flags, Numbers, Problem, starts_of
+from enso.tasks.factors import Array, SoftCosts
+from enso.tasks.problem import AT_MOST_ONE, EXACTLY_ONE, KINDS, OBJECTIVE_WEIGHT, Flags, Numbers, Problem, starts_of
 
 SHAPES = 4
 _FIRST_FIT_LAYERS = 62  # as many as a mask holds
@@ -24,10 +26,19 @@ class Reduced:
     cells: int
     origin: Numbers  # [N], each candidate's number in the whole problem, or -1 for a complement
     is_clue: Flags  # for each candidate of the whole problem
+    factors: Factors | None = None
+    objective: Array | None = None  # [N], whole numbers
+    costs: SoftCosts | None = None  # the objective and the soft costs together, scaled so that a usual one is 1
 
     @property
     def first_of_cell(self) -> Numbers:  # [C + 1]
         return starts_of(self.problem.sizes[: self.cells])
+
+    @property
+    def size(self) -> int:
+        """In members of groups, or what costs a step as much."""
+        factors = self.factors
+        return len(self.problem.members) + (int(2 * factors.first_edge[-1]) + len(factors.arcs) if factors else 0)
 
     def to_row(self) -> Numbers:
         """As plain numbers, for stores and batches. The way back to the whole problem is left out."""
@@ -73,11 +84,26 @@ def _take_in_order(order: Numbers, starts: Numbers, members: Numbers, candidates
     return groups[:count], held[:covered]
 
 
-def _disjoint_groups(sizes: Numbers, members: Numbers, candidates: int) -> tuple[Numbers, Numbers]:
-    """Greedily, in the order that leaves the fewest candidates out."""
-    places, starts = np.arange(len(sizes)), starts_of(sizes)
-    orders = (order.astype(np.int32) for order in (places, places[::-1], (-sizes).argsort(kind="stable")))
-    return max((_take_in_order(order, starts, members, candidates) for order in orders), key=lambda got: len(got[1]))
+def _disjoint_groups(sizes: Numbers, members: Numbers, candidates: int, is_needed: Flags) -> tuple[Numbers, Numbers]:
+    """Greedily, with those that are needed first, in the order that leaves the fewest candidates out."""
+    starts, best = starts_of(sizes), None
+    for keys in (np.zeros_like(sizes), -np.arange(len(sizes)), -sizes):
+        taken = _take_in_order(np.lexsort((keys, ~is_needed)).astype(np.int32), starts, members, candidates)
+        if len((best := max(best or taken, taken, key=lambda got: len(got[1])))[1]) == candidates:
+            break
+    return best or taken
+
+
+def _costs(whole: Problem, origin: Numbers, numbers: Numbers, is_clue: Flags, starts: Numbers) -> SoftCosts | None:
+    soft = whole.soft or SoftCosts(np.zeros(len(is_clue)))
+    own, pairs = soft.field(is_clue) / OBJECTIVE_WEIGHT, numbers[soft.pairs]
+    own = np.append(own + (0 if whole.objective is None else whole.objective * float(whole.objective_unit)), 0)[origin]
+    own -= np.minimum.reduceat(own, starts[:-1]).repeat(np.diff(starts))
+    is_open = (pairs >= 0).all(1)
+    sizes = own[own > 0] if own.any() else abs(soft.of_pairs[is_open]) / OBJECTIVE_WEIGHT
+    if not sizes.any():
+        return None
+    return SoftCosts(own / sizes.mean(), pairs[is_open], soft.of_pairs[is_open] / OBJECTIVE_WEIGHT / sizes.mean())
 
 
 def reduce_problem(problem: Problem) -> Reduced:
@@ -93,13 +119,15 @@ def reduce_problem(problem: Problem) -> Reduced:
 
     is_single = (kinds == EXACTLY_ONE) & (quotas == 1)
     singles = members if is_single.all() else members[is_single.repeat(sizes)]
-    cells, in_cells = _disjoint_groups(sizes[is_single].astype(np.int32), singles, len(is_open))
+    in_tables = np.bincount(problem.tables.cells, minlength=len(is_kept)) > 0
+    is_possible, needed = is_open | is_clue, in_tables[is_kept][is_single]
+    cells, in_cells = _disjoint_groups(sizes[is_single].astype(np.int32), singles, len(is_open), needed)
     cells = np.flatnonzero(is_single)[cells].astype(np.int32)
     is_open[in_cells] = False
     left_out = np.flatnonzero(is_open)
     origin = np.concatenate([in_cells, np.column_stack([left_out, np.full_like(left_out, -1)]).ravel()])
 
-    renumbered = np.zeros(len(is_clue) + 1, np.int32)
+    renumbered = np.full(len(is_clue) + 1, -1, np.int32)
     renumbered[origin] = np.arange(len(origin))
     is_other = np.ones(len(kinds), bool)
     is_other[cells] = False
@@ -108,7 +136,13 @@ def reduce_problem(problem: Problem) -> Reduced:
     members = np.concatenate([np.arange(len(origin)), renumbered[members[np.repeat(is_other, sizes)]]])
     quotas = np.concatenate([np.ones_like(cell_sizes), quotas[is_other]])
     reduced = Problem.from_arrays(len(origin), kinds, np.concatenate([cell_sizes, sizes[is_other]]), members, quotas)
-    return Reduced(reduced, len(cell_sizes), origin.astype(np.int32), is_clue)
+    starts, cell_of = starts_of(cell_sizes), np.full(len(is_kept), -1, np.int32)
+    cell_of[np.flatnonzero(is_kept)[cells]] = np.arange(len(cells))
+    tables = restricted(problem.tables, problem.starts, problem.members, is_possible, cell_of)
+    factors = over_cells(problem.sums, tables, renumbered, is_clue, starts)
+    objective = None if problem.objective is None else np.append(problem.objective, 0)[origin]
+    costs = _costs(problem, origin, renumbered, is_clue, starts) if problem.has_costs else None
+    return Reduced(reduced, len(cell_sizes), origin.astype(np.int32), is_clue, factors, objective, costs)
 
 
 class Layout(NamedTuple):
@@ -121,6 +155,7 @@ class Layout(NamedTuple):
     shapes: Floats  # [F, 4], see `_shapes`
     layers: Numbers  # [F]
     quotas: Numbers = np.zeros(0, np.int32)  # [F], or empty where all are 1
+    own_edges: Numbers = np.zeros(0, np.int32)  # [C], where each cell's members start
 
 
 @compiled
@@ -188,4 +223,6 @@ def lay_out(reduced: Reduced) -> Layout:
     quotas = problem.quotas[order] if (problem.quotas != 1).any() else np.zeros(0, np.int32)
     if len(quotas):
         shapes[:, 0] = (shapes[:, 0] * quotas).clip(max=1)
-    return Layout(starts[: reduced.cells + 1], end_of_kind, first_member, members, shapes, layers[order], quotas)
+    own_edges = first_member[order.argsort()[: reduced.cells]] if reduced.factors else quotas[:0]
+    cells = starts[: reduced.cells + 1]
+    return Layout(cells, end_of_kind, first_member, members, shapes, layers[order], quotas, own_edges)

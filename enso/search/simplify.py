@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from enso.methods.general.clauses import (
+from enso.search.clauses import (
     NO_BOUND,
     UNKNOWN,
     Listed,
@@ -18,11 +18,14 @@ from enso.methods.general.clauses import (
     stripped,
     tidied,
 )
+from enso.search.factors import narrow
+from enso.search.layout import reduce_problem
 from enso.tasks.problem import AT_LEAST_ONE, AT_MOST_ONE, EXACTLY_ONE, Flags, Numbers, Problem
 
 _MOST_ROUNDS, _LEAST_GAIN = 40, 0.002  # rounds end once one takes out less than this share of the variables
 _TIGHT = 10  # with this many clauses for the average variable, and none short, the passes take out only a few in 100
 _EMPTY = Problem()
+NO_CULPRIT = -1  # where sums or tables had a part
 
 
 @dataclass
@@ -32,6 +35,12 @@ class Simplified:
     literals: Numbers = field(default_factory=lambda: np.zeros(0, np.int32))  # what its candidates stand for
     taken: list[Listed] = field(default_factory=list)
     impossible: int | None = None  # a given group that cannot be met, once the others' consequences are drawn
+    keeps_all: bool = False  # whether each given solution is still one
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether propagation alone has set every candidate."""
+        return not self.taken and bool((self.values != UNKNOWN).all())
 
     def expand(self, is_chosen: Flags) -> Flags:  # [N] -> the given problem's flags
         values, is_plain = self.values == 1, self.literals & 1 == 0
@@ -46,9 +55,9 @@ class _Impossible(Exception):  # noqa: N818 (it is a result)
     pass
 
 
-def _propagated(rules: Rules, values: Numbers) -> Rules:
+def _propagated(rules: Rules, values: Numbers, culprit: int | None = None) -> Rules:
     if (rule := propagate(rules, values)) >= 0:
-        raise _Impossible(int(rules.source[rule]))
+        raise _Impossible(culprit or int(rules.source[rule]))
     return stripped(rules, values)
 
 
@@ -141,14 +150,57 @@ def _is_tight(problem: Problem) -> bool:
     return bool((pairs_of_each == 1).all() and sizes[~is_pair].sum() >= _TIGHT * is_pair.sum())
 
 
-def simplify(problem: Problem, cancelled: threading.Event | None = None) -> Simplified:
-    variables, sources = len(problem.names), np.arange(len(problem.kinds), dtype=np.int32)
-    result = Simplified(np.full(variables, UNKNOWN, np.int32))
-    if _is_tight(problem):
-        return Simplified(result.values, problem, 2 * np.arange(variables, dtype=np.int32))
-    given = Rules(problem.starts, 2 * problem.members, *problem.bounds, sources)
+def _rules_of(problem: Problem) -> Rules:
+    return Rules(problem.starts, 2 * problem.members, *problem.bounds, np.arange(len(problem.kinds), dtype=np.int32))
+
+
+def _with_values(problem: Problem, values: Numbers) -> Problem:
+    return problem.keeping(np.flatnonzero(values == 1), np.flatnonzero(values == 0))
+
+
+def _narrow_by_factors(problem: Problem, values: Numbers) -> None:
+    """Sums, tables and groups take turns to set `values`. What is left of a cell is known only once it is reduced."""
+    if (reduced := reduce_problem(_with_values(problem, values))).factors is None:
+        return
+    rules, own = _rules_of(reduced.problem), np.full(len(reduced.origin), UNKNOWN, np.int32)
+    while True:
+        narrow(reduced.factors, reduced.first_of_cell, is_open := own != 0)
+        if not len(closed := np.flatnonzero(~is_open & (own != 0))):
+            break
+        if (own[closed] == 1).any():
+            raise _Impossible(NO_CULPRIT)
+        rules = _propagated(
+            rules.joined(Rules.of(np.array([len(closed)]), 2 * closed, 0, 0, closed[:1])), own, NO_CULPRIT
+        )
+    values[reduced.origin[reduced.origin >= 0]] = own[reduced.origin >= 0]
+
+
+def _propagated_alone(problem: Problem, values: Numbers) -> Problem:
+    """It has the same candidates and solutions. Pairs that exclude each other are gathered into larger groups."""
+    rules = _propagated(_rules_of(problem), values)
+    if problem.has_factors:
+        _narrow_by_factors(problem, values)
+        rules = stripped(rules, values)
+    pairs = rules.where(is_pair := (rules.sizes == 2) & (rules.low == 0))
+    pairs = tidied(len(values), pairs._replace(literals=pairs.literals ^ 1))
+    pairs, cliques = recover_groups(len(values), pairs, smallest=3)
+    rules = rules.where(~is_pair & (problem.kinds[rules.source] != EXACTLY_ONE)).joined(cliques)
+    rules = rules.joined(Rules.of(pairs.sizes, pairs.literals ^ 1, 0, 1, pairs.source))
+    counts = rules.sizes, rules.literals >> 1, rules.low, rules.high
+    return _with_values(problem.with_counts(*counts, is_kept=problem.kinds == EXACTLY_ONE), values)
+
+
+def simplify(problem: Problem, cancelled: threading.Event | None = None, keeps_all: bool = False) -> Simplified:
+    """With `keeps_all`, and where there is more than groups, no solution is lost."""
+    result = Simplified(np.full(variables := len(problem.names), UNKNOWN, np.int32))
+    result.keeps_all = keeps_all or problem.has_costs or problem.has_factors
+    if not result.keeps_all and _is_tight(problem):
+        return Simplified(result.values, problem, 2 * np.arange(variables, dtype=np.int32), keeps_all=True)
     try:
-        rules = _propagated(given, result.values)
+        if result.keeps_all:
+            result.problem, result.literals = _propagated_alone(problem, result.values), 2 * np.arange(variables)
+            return result
+        rules = _propagated(_rules_of(problem), result.values)
         # A group that was larger keeps its form: taking a board's cells apart would cost the search more than it gains.
         is_pair = (problem.sizes[rules.source] == 2) & (rules.high == 1)
         if rules.is_clause.any() or (

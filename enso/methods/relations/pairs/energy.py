@@ -1,0 +1,188 @@
+"""Writes the `Problem` of one question, from the rules that a pair model learned."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from enso.methods.relations.answering import Find, Found, as_found
+from enso.methods.relations.answers import as_flags
+from enso.methods.relations.pairs.nogoods import candidates_for
+from enso.methods.relations.pairs.parities import nogoods_for
+from enso.methods.relations.pairs.prose import Prose
+from enso.methods.relations.pairs.windows import cells_around, window_tables
+from enso.search.driver import Outcome
+from enso.tasks.factors import NO_LIMIT, SoftCosts, Sums, Tables, joined
+from enso.tasks.problem import OBJECTIVE_WEIGHT, Array, Problem, as_groups, starts_of
+
+_DIVISORS, _WHOLE = np.arange(1, 25), 2e-3  # of a sum's finest step, and how near a weight must then be to a whole one
+_FINE_UNITS, _FAINT = 2**14, 1e-4  # in the largest weight of a sum that has no such step; and a share that is none
+
+
+class WholeSums(NamedTuple):
+    weights: Array  # [K, C, V], from 0 in each cell
+    offsets: Array  # [K], what was taken off them, in their old size
+    units: Array  # [K]
+    slack: Array  # [K], by which rounding may have moved a total
+
+
+def in_whole_units(weights: Array, is_open: Array) -> WholeSums:  # [K, C, V], [C, V]
+    """Candidates that are not open get no weight."""
+    least = np.where(is_open, weights, np.inf).min(2, keepdims=True, initial=np.inf)
+    is_whole, least = (weights % 1 == 0).all((1, 2)), np.nan_to_num(least, posinf=0)
+    flat = ((weights - least) * is_open).reshape(len(weights), is_open.size)
+    largest = flat.max(1, initial=0)
+    flat[~is_whole[:, None] & (flat < _FAINT * abs(weights).max((1, 2), initial=0)[:, None])] = 0
+    finest = np.where(flat > 0, flat, np.inf).min(1)
+    units, slack = np.where(is_whole | np.isinf(finest), 1, 0.0), np.zeros(len(flat))
+    for divisor in _DIVISORS:
+        if not len(left := np.flatnonzero(units == 0)):
+            break
+        scaled = flat[left] * divisor / finest[left, None]
+        is_met = (abs(scaled - scaled.round()) < _WHOLE).all(1)
+        units[left[is_met]] = (largest[left] / scaled.max(1).round())[is_met]
+    slack[units == 0], units[units == 0] = 1 + len(is_open), largest[units == 0] / _FINE_UNITS
+    return WholeSums(
+        (flat / units[:, None]).round().astype(np.int64).reshape(weights.shape), least.sum((1, 2)), units, slack
+    )
+
+
+class PairEnergy:
+    """Its `arrays` are the model's buffers. `soft` gives the network's costs for some questions, if it has a say."""
+
+    def __init__(
+        self, arrays: Mapping[str, Array], task: Any, columns: int, soft: Callable[[Array], Iterable[SoftCosts]] | None
+    ) -> None:
+        self.arrays, self.task, self._soft, self.numbers = arrays, task, soft, arrays["symbols"]
+        (self.cells, self.symbols), (self.asked, self.alphabet) = arrays["objective"].shape, arrays["unseen"].shape
+        self.around = cells_around(self.cells, columns) if columns and len(arrays["window_weights"]) else None
+        self._fixed_ends = np.array(np.divmod(np.flatnonzero(arrays["fixed"]), self.cells * self.symbols))
+        self._fixed_ends = self._fixed_ends[:, self._fixed_ends[0] < self._fixed_ends[1]]
+        self._weights = np.concatenate([arrays["balance_weights"], arrays["bound_weights"]], dtype=float)
+        self._totals = np.concatenate([arrays["balance_predictor"], arrays["bound_limits"]], dtype=float)
+
+    @cached_property
+    def prose(self) -> Prose:
+        return Prose(self.arrays, self.task)
+
+    def places(self, rows: Array) -> Array:  # the task's numbers -> from 0, with -1 for any other
+        return self.arrays["places"][rows[..., : self.cells]]
+
+    def _planes(self, question: Array) -> Array:  # -> [planes, C]
+        return question[: len(self.arrays["local"]) * self.cells].reshape(-1, self.cells)
+
+    def _ruled_out(self, question: Array) -> Array:  # -> [C, V]
+        features = self.alphabet * np.arange(self.asked) + question[: self.asked]
+        is_out = (self.arrays["bias"] | self.arrays["clue"][features].any(0)).reshape(self.cells, -1)
+        for plane, local in zip(self._planes(question), self.arrays["local"], strict=True):
+            is_out |= local[plane]
+        return is_out
+
+    def is_padding(self, question: Array) -> Array:  # -> [C]
+        """The cells in which no label holds any symbol, where rows are padded."""
+        return self._ruled_out(question).all(1) & bool(self.task.padding)
+
+    def _clashes(self, question: Array, is_open: Array) -> Array:  # [C, V] -> [P, 2]
+        """Pairs with a candidate that is ruled out anyway are left out. They are most, and would blame cells that are right."""
+        flags, symbols, found = is_open.ravel(), self.symbols, [self._fixed_ends]
+        for plane, alike in zip(self._planes(question), self.arrays["alike"], strict=True):
+            kinds = (plane[:, None] * symbols + np.arange(symbols)).ravel()
+            some = np.flatnonzero(flags & alike[:, np.unique(kinds[flags])].any(1)[kinds])
+            found.append(some[np.array(np.nonzero(alike[kinds[some]][:, kinds[some]]))])
+        tie, cell, *held = np.nonzero(self.arrays["tie"][:, self.alphabet * np.arange(self.asked) + question])
+        found.append(self.arrays["ends"][:, tie, cell] * symbols + held)
+        one, other = (ends := np.hstack(found))[
+            :, flags[ends[0]] & flags[ends[1]] & (ends[0] // symbols != ends[1] // symbols)
+        ]
+        return np.column_stack(
+            np.divmod(np.unique(np.minimum(one, other) * len(flags) + np.maximum(one, other)), len(flags))
+        )
+
+    def _given(self, table: Array, question: Array) -> Array:  # [..., W, V] -> [..., C, V]
+        """A candidate's weight is its cell's, and that of what each plane of the question holds there."""
+        rows = (self.cells + at * self.alphabet + plane for at, plane in enumerate(self._planes(question)))
+        return sum((table[..., some, :] for some in rows), table[..., : self.cells, :])
+
+    def _sums(self, question: Array, is_open: Array, is_padding: Array) -> tuple[Array, Array, Array]:
+        """Their whole weights, [K, N], and their bounds. One over padding says nothing."""
+        weights = self._given(self._weights, question)
+        is_void = np.ptp(weights[:, is_padding], axis=2).any(1)
+        weights, offsets, units, slack = in_whole_units(weights, is_open)
+        totals = (self._totals[:, np.arange(self.asked), question].sum(1) - offsets) / units
+        low, high = np.ceil(totals - slack - 0.05).clip(0), np.floor(totals + slack + 0.05)
+        low[len(self.arrays["balance_weights"]) :], low[is_void], high[is_void] = 0, 0, NO_LIMIT
+        return weights.reshape(len(weights), is_open.size), low.astype(np.int64), high.astype(np.int64)
+
+    def _problem(self, question: Array, soft: SoftCosts | None) -> Problem:
+        arrays, is_out, is_padding = self.arrays, self._ruled_out(question), self.is_padding(question)
+        is_open, is_out[is_padding, 0] = ~is_out, False
+        sets = [candidates_for(arrays["nogoods"], question, self.alphabet)]
+        sets += [nogoods_for(arrays["parity_asked"], arrays["parity_nogoods"], question)]
+        sets += [self._clashes(question, is_open)] * bool(arrays["has_couplings"])
+        sets = [some[np.append(is_open, True)[some].all(1)] for some in sets]
+        sizes = joined([(some >= 0).sum(1) for some in sets])
+        weights, low, high = self._sums(question, is_open, is_padding)
+        is_count = (weights.max(1) == 1) & (low <= high)
+        nothing, counted = np.zeros(self.cells, int), weights[is_count] > 0
+        counts = (
+            (nothing + self.symbols, np.arange(is_out.size), nothing + 1, nothing + 1),
+            (is_out.sum(1), np.flatnonzero(is_out), nothing, np.where(is_out.any(1), 0, 1)),
+            (sizes, joined([some[some >= 0] for some in sets]), 0 * sizes, sizes - 1),
+            (counted.sum(1), counted.nonzero()[1], low[is_count], high[is_count].clip(max=is_out.size)),
+        )
+        groups, origin = as_groups(*map(joined, zip(*counts, strict=True)))
+        problem, others = Problem.from_arrays(is_out.size, *groups), weights[~is_count]
+        parts = others.nonzero()[1].astype(np.int32), others[others > 0], low[~is_count], high[~is_count]
+        problem.sums = Sums(starts_of((others > 0).sum(1)), *parts)
+        if self.around is not None:
+            plane = question[: self.cells] if self.asked >= self.cells else nothing
+            kinds = np.where(is_open, arrays["window_kinds"][plane], -1)
+            problem.tables = Tables.of(window_tables(kinds, self.around, arrays["window_weights"]))
+        if arrays["objective"].any() or arrays["prices"].any():
+            level, lean = np.divmod(arrays["objective"], 1)
+            (whole,), _, (unit,), _ = in_whole_units((level + self._given(arrays["prices"], question))[None], is_open)
+            problem.objective, problem.objective_unit = whole.ravel(), float(unit)
+            soft = SoftCosts(OBJECTIVE_WEIGHT * lean.ravel().astype(float)) if lean.any() else soft
+        sums = np.append(origin - 2 * self.cells - len(sizes), len(counted) + np.arange(len(others)))
+        problem.soft, problem.rule_of = (
+            soft,
+            partial(self._rule_of, problem.but(), question, sums, np.argsort(~is_count, kind="stable")),
+        )
+        return problem
+
+    def _rule_of(self, problem: Problem, question: Array, places: Array, sums: Array, factor: int) -> str:
+        """`places` has each factor's among the `sums`, and less than 0 for a set of candidates that is never held."""
+        members = problem.members_of(factor)
+        if factor >= len(places):
+            return self.prose.window(members[0] // self.symbols)
+        if places[factor] >= 0:
+            return self.prose.sum(int(sums[places[factor]]))
+        return (
+            self.prose.never(members, question)
+            if factor >= self.cells
+            else f"{self.prose.cell(factor)} holds one symbol"
+        )
+
+    def problems(self, questions: Array) -> Iterator[Problem]:  # [B, Q or more]
+        asked = questions[:, : self.asked].astype(np.int64) if len(questions) else questions
+        return map(self._problem, asked, self._soft(asked) if self._soft and len(asked) else [None] * len(asked))
+
+    def answered(self, question: Array, outcome: Outcome, find: Find, seed: list[int]) -> Found:
+        return as_found(outcome)
+
+    def gains(self, problem: Problem, answer: Array) -> Array:  # [C] -> [C]
+        """How far the soft costs would fall if a cell took the best symbol that leaves the answer fitting."""
+        gains, (is_chosen, is_hidden) = np.zeros(len(answer)), as_flags(problem, answer)
+        if problem.soft and self._soft:
+            field = problem.soft.field(is_chosen).reshape(len(answer), -1)
+            savings = (field[np.arange(len(answer)), answer, None] - field) * (answer >= 0)[:, None]
+            for cell, symbol in np.argwhere(savings > 1):
+                changed = as_flags(problem, np.where(np.arange(len(answer)) == cell, symbol, answer))[0]
+                if savings[cell, symbol] > gains[cell] and problem.cost(changed) <= problem.cost(is_chosen):
+                    gains[cell] = gains[cell] if problem.distances(changed, is_hidden).any() else savings[cell, symbol]
+        return gains
+
+    def surprises(self, problem: Problem, answer: Array) -> Array:  # [C] -> [C]
+        """By how much each cell's gain is past what nearly all held-out labels keep within."""
+        return (self.gains(problem, answer) - self.arrays["fault_gain"]).clip(0)

@@ -1,0 +1,242 @@
+"""Solves one problem within a deadline: simplifies it, races the searches, lowers its cost and looks for a second answer.
+
+The search that needs the fewest steps wins. The work is done in a thread, and the caller only waits, so that neither
+a deadline nor Ctrl-C has to wait for a phase.
+"""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from enso.samplers.race import Deadline, race
+from enso.search.chains import Search, SearchSettings, best_of, moves_in_a_step, stride_on
+from enso.search.exact import Exact
+from enso.search.layout import reduce_problem
+from enso.search.local_search import FOR_COSTS, LocalSearch, Tactic
+from enso.search.simplify import NO_CULPRIT, Simplified, simplify
+from enso.search.weights import COUNTS, UNIT, UNITS, MessageWeights
+from enso.system.machine import usable_cores
+from enso.tasks.problem import Array, Flags, Problem
+
+_LAST_STEP = 0.5  # seconds past the deadline for which a step under way is awaited
+_HEAD_START = 32  # steps of the chains alone, on learned rules, in which most easy questions end
+_STEPS_FOR_A_SECOND_ANSWER = 4096, 8  # so many, and so many times those that the first took
+_CANDIDATES_FOR_PATIENCE = 512  # on training rows of Maze-Hard, a longer wait found no more, and half of it less
+
+
+class Plan(NamedTuple):
+    """Which searches run. With no `chains`, the exact one runs alone."""
+
+    chains: Search | None
+    simplifies: bool = True
+    exact: Literal["none", "beside", "to the deadline"] = "none"  # beside the chains, it shares their budget of steps
+    repairs: bool = True
+    patience: int | None = None  # steps with no cheaper answer that end the search of a learned model
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """More than an `Attempt`: a problem may also be shown impossible, or be cut short before any assignment."""
+
+    problem: Problem | None = None  # None if the time ran out while it was being encoded
+    is_chosen: Flags | None = None  # None if no step was run, or there is no solution
+    steps: int = 0
+    by: Literal["langevin", "repair", "simplification", "exact"] = "langevin"
+    is_impossible: bool = False
+    culprit: int | None = None  # a group that simplification showed cannot be met
+    is_interrupted: bool = False
+    set_up_seconds: float = 0.0  # of laying the problem out for the search, which solves nothing
+    is_unique: bool | None = None  # whether no other solution is as cheap by the objective
+    is_optimal: bool = False  # whether it is proved that none is cheaper
+
+
+class _Contest:
+    def __init__(self, plan: Plan, seed: list[int], seconds: float | None) -> None:
+        self.plan, self.seed, self.deadline = plan, seed, Deadline(seconds)
+        self.result, self.runners, self.errors = Outcome(), list[Any](), list[BaseException]()
+        self.simplified: Simplified | None = None
+        self.exact: Exact | None = None
+        self.is_decided = False
+
+    def _whole(self, choices: Array) -> Flags:
+        is_chosen = self.reduced.expand(choices)
+        return self.simplified.expand(is_chosen) if self.simplified else is_chosen
+
+    def _decide(self, **facts: Any) -> None:
+        self.result, self.is_decided = replace(self.result, **facts), True
+
+    def _accept(self, choices: Array, by: str, steps: int) -> None:
+        """The reduction drops only factors that no choice affects. If one of those is broken, it always is."""
+        is_chosen, problem = self._whole(choices), self.result.problem
+        if problem and (self.simplified or self.exact) and problem.broken_groups(is_chosen).any():
+            return self._decide(by="simplification" if self.simplified else "exact", is_impossible=True)
+        self._best = choices.copy()
+        return self._decide(is_chosen=is_chosen, by=by, steps=steps)
+
+    def _local_search(self) -> LocalSearch:
+        tactic = FOR_COSTS if self.reduced.costs else Tactic()
+        return LocalSearch(self.reduced, (tactic,), self.seed, moves=moves_in_a_step(self.reduced))
+
+    def _race(self, budget: int) -> Any:
+        """Formulas and graphs have a repair of their own, which follows each restart of the chains."""
+        plan, reduced, began = self.plan, self.reduced, time.perf_counter()
+        is_plain = plan.patience is None and not reduced.factors and not reduced.costs
+        if plan.chains:
+            self.runners = plan.chains.make_batches(reduced, self.seed, repairs=is_plain)
+        self.result = replace(self.result, set_up_seconds=time.perf_counter() - began)
+        if self.runners and not is_plain and not reduced.costs:
+            if (
+                first := race(self.runners, min(budget, _HEAD_START), 1, stride_on(reduced), None, self.deadline)
+            ).is_done:
+                return first
+        others = [self._local_search()] if plan.chains and plan.repairs and not is_plain else []
+        self.runners = [*self.runners, *others, *filter(None, [self.exact])]
+        if (
+            not is_plain
+            and (first := race(self.runners, min(budget, 8 * _HEAD_START), 1, _HEAD_START, None, self.deadline)).is_done
+        ):
+            return first
+        with ThreadPoolExecutor(max(1, len(self.runners) - 1)) as pool:
+            return race(
+                self.runners, budget, 1, stride_on(reduced), pool if usable_cores() > 1 else None, self.deadline
+            )
+
+    def _cost(self, choices: Array) -> int:
+        return 0 if self.reduced.objective is None else int(self.reduced.objective[choices].sum())
+
+    def _descend(self, local: LocalSearch, patience: int, budget: int) -> None:
+        """By the local search, until it has found nothing cheaper for so many steps."""
+        costs, size = self.reduced.costs, len(self.reduced.origin)
+        local.go_to(self._best)
+        start = local.steps - self.result.steps
+        while costs and (left := min(patience - local.idle_steps, start + budget - local.steps)) > 0:
+            if self.deadline.is_set():
+                break
+            local.advance(min(left, 8 * stride_on(self.reduced)))
+            before, after = (
+                costs.paid(np.bincount(one, minlength=size) > 0) for one in (self._best, local.best_choices)
+            )
+            if after < before:
+                self._accept(local.best_choices, "repair", local.steps - local.idle_steps - start)
+
+    def _compare(self, exact: Exact, steps: int) -> bool:
+        """Asks the exact search for another answer as cheap, and then for a cheaper. Gives whether it found that."""
+        for margin in (0, 1)[self.result.is_unique is False :]:
+            exact.refuse(self._best)
+            exact.keep_below(self._best, margin)
+            if (is_found := exact.decide(steps)) is None:
+                break
+            if is_found and self._cost(exact.best_choices) < self._cost(self._best):
+                self._accept(exact.best_choices, "exact", self.result.steps)
+                self._decide(is_unique=None)
+                return True
+            self._decide(is_unique=not (is_found or margin), is_optimal=not is_found or self.reduced.objective is None)
+            if self.result.is_optimal:
+                break
+        return False
+
+    def _improve(self, budget: int) -> None:
+        """The local and the exact search take turns. A stated objective gets ever longer ones, until the budget ends."""
+        plan, reduced = self.plan, self.reduced
+        wait = (plan.patience or 256) * (1 + len(reduced.origin) // _CANDIDATES_FOR_PATIENCE)
+        local = self._local_search() if reduced.costs and plan.repairs else None
+        effort = _STEPS_FOR_A_SECOND_ANSWER[0] + _STEPS_FOR_A_SECOND_ANSWER[1] * self.result.steps
+        exact = self.exact if not self.simplified or self.simplified.keeps_all else None
+        while not self.deadline.is_set():
+            if local:
+                self._descend(local, wait, budget)
+            if reduced.objective is not None and self._cost(self._best) == self._least:
+                self._decide(is_optimal=True)
+            if exact and self._compare(exact, effort if reduced.objective is None else 4 * wait):
+                continue
+            if plan.patience or self.result.is_optimal or reduced.objective is None or (wait := 2 * wait) > budget:
+                break
+
+    @property
+    def _least(self) -> int:
+        objective: Any = self.reduced.objective
+        return int(np.minimum.reduceat(objective, self.reduced.first_of_cell[:-1]).sum())
+
+    def run(self, pose: Callable[[], Problem]) -> None:
+        self.result, plan = Outcome(problem := pose()), self.plan
+        if plan.simplifies and not self.deadline.is_set():
+            self.simplified = simplify(problem, self.deadline, keeps_all=plan.patience is not None)
+            if (culprit := self.simplified.impossible) is not None:
+                return self._decide(
+                    by="simplification", is_impossible=True, culprit=None if culprit == NO_CULPRIT else culprit
+                )
+            problem = self.simplified.problem
+        if self.deadline.is_set():
+            return None
+        self.reduced = reduce_problem(problem)
+        if self.simplified and not self.reduced.cells:
+            self._accept(np.zeros(0, int), "simplification", 0)
+            is_known = not self.result.is_impossible and (self.simplified.keeps_all or self.simplified.is_whole)
+            return self._decide(is_unique=is_known or None, is_optimal=is_known)
+        self.exact = (
+            Exact(self.reduced, self.deadline, self.seed) if plan.exact != "none" and self.reduced.cells else None
+        )
+        if self.deadline.is_set():
+            return None
+        winner = self._race(budget := plan.chains.settings.steps if plan.chains else 2**61)
+        if self.exact and plan.exact == "to the deadline" and not winner.is_done:
+            winner = race([self.exact], 2**61, 1, 1024, None, self.deadline)
+        if winner.is_done and winner.fewest_broken:
+            return self._decide(by="exact", is_impossible=True)
+        if winner.is_done:
+            self._accept(winner.best_choices, winner.name, winner.steps)
+            if not self.result.is_impossible:
+                self._improve(budget)
+        return None
+
+    def guarded(self, pose: Callable[[], Problem]) -> None:
+        try:
+            self.run(pose)
+        except BaseException as error:
+            self.errors.append(error)
+
+    def end(self, thread: threading.Thread) -> Outcome:
+        """A phase before the first step is left to finish on its own, and its result is dropped."""
+        self.deadline.set()
+        if self.exact:
+            self.exact.interrupt()
+        if self.runners:
+            thread.join(_LAST_STEP)
+        for error in self.errors:
+            raise error
+        stepped = [one for one in self.runners if one.steps and one is not self.exact]
+        if self.is_decided or not stepped:
+            return self.result
+        return replace(
+            self.result, is_chosen=self._whole(best_of(stepped).best_choices), steps=max(one.steps for one in stepped)
+        )
+
+
+def solve_within(pose: Callable[[], Problem], plan: Plan, seed: list[int], seconds: float | None) -> Outcome:
+    contest = _Contest(plan, seed, seconds)
+    thread, over = threading.Thread(target=lambda: (contest.guarded(pose), over.set()), daemon=True), threading.Event()
+    try:
+        thread.start()
+        over.wait(None if seconds is None else min(seconds, threading.TIMEOUT_MAX))
+    except KeyboardInterrupt:
+        return replace(contest.end(thread), is_interrupted=True)
+    return contest.end(thread)
+
+
+@cache
+def compile_search(units: int, simplifies: bool, has_factors: bool) -> None:
+    """So that no budget pays for that."""
+    blank = MessageWeights(np.zeros((3, UNITS + UNIT * units), np.float32), np.zeros((3, COUNTS), np.float32))
+    cells, rows = [[0, 1], [2, 3]], [[(0, 2), (1, 3)]]
+    plain = Problem(cells, at_least_one=[[0, 2], [1, 3, 4]])
+    for problem in [plain] + [Problem(cells, [[0, 3], [1, 2]], tables=rows)] * has_factors:
+        Search(blank, SearchSettings(steps=1)).run(reduced := reduce_problem(problem), [0])
+        LocalSearch(reduced, (Tactic(),), [0]).advance(1)
+        if simplifies:
+            simplify(problem).expand(np.zeros(len(simplify(problem).literals), bool))

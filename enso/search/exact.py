@@ -1,0 +1,92 @@
+"""The exact search: MiniCard, which is MiniSat with counts. It lets go of the interpreter while it works.
+
+Its work is counted in propagations, and never by the clock, so that a seed fixes which search wins.
+"""
+
+import math
+import threading
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from enso.search.encoding import Encoding
+from enso.search.layout import Reduced
+from enso.tasks.factors import Array, Numbers
+
+_MEMBERS_FOR_A_PROPAGATION, _FEWEST_PROPAGATIONS = 12, 20  # in a step, so that one costs about what the chains' does
+_SET_UP_STEPS, _GROWTH = 64, 1.3  # of its turns, each of which starts from what the earlier ones learned
+
+
+class Exact:
+    """It races as a `ChainBatch` does. A turn counts only once it is over."""
+
+    name, fewest_broken = "exact", math.inf
+    best_choices: Numbers
+
+    def __init__(self, reduced: Reduced, cancelled: threading.Event, seed: list[int]) -> None:
+        self._seed = seed
+        self._reduced, self._cancelled, self._solver = reduced, cancelled, None
+        self.steps, self.is_done, self._turn = 0, False, range(_SET_UP_STEPS, round(_GROWTH * _SET_UP_STEPS))
+
+    def _add(self, clauses: Iterable[list[int]]) -> None:
+        solver: Any = self._solver
+        for number, clause in enumerate(clauses):
+            solver.add_clause(clause)
+            if not number % 2**12 and self._cancelled.is_set():
+                return
+
+    def _loaded(self) -> Any:
+        if self._solver is None:
+            from pysat.solvers import Minicard
+
+            self._solver = solver = Minicard()  # Glucose heeds an interrupt only when it restarts
+            self._encoding = Encoding(self._reduced, solver.add_atmost)
+            self._add(self._encoding.clauses())
+            starts = self._reduced.first_of_cell  # so that each seed has its own answer, where there are many
+            solver.set_phases(
+                self._encoding.literals[np.random.default_rng(self._seed).integers(starts[:-1], starts[1:])].tolist()
+            )
+        return self._solver
+
+    def interrupt(self) -> None:
+        if solver := self._solver:
+            solver.interrupt()
+
+    def decide(self, steps: int) -> bool | None:
+        """Whether there is a solution, which becomes `best_choices`, or None if so many steps cannot tell."""
+        solver = self._loaded()
+        solver.prop_budget(
+            min(2**62, steps * (_FEWEST_PROPAGATIONS + self._reduced.size // _MEMBERS_FOR_A_PROPAGATION))
+        )
+        if self._cancelled.is_set():
+            return None
+        if is_solved := solver.solve_limited(expect_interrupt=True):
+            self.best_choices = np.flatnonzero(self._encoding.flags(solver.get_model())).astype(np.int32)
+            self.fewest_broken = 0
+        return is_solved
+
+    def advance(self, steps: int, check_every: int = 1) -> None:
+        end = self.steps + steps
+        while self._turn.stop <= end and not self.is_done:
+            self.is_done, self.steps = self.decide(len(self._turn)) is not None, self._turn.stop
+            self._turn = range(self.steps, round(_GROWTH * self.steps))
+        self.steps = self.steps if self.is_done else end
+        if self.is_done and self.fewest_broken:
+            self._cancelled.set()  # no other search can win
+
+    def refuse(self, choices: Array) -> None:
+        """Rules one solution out, and starts from it."""
+        self._loaded().set_phases(literals := self._encoding.literals[choices].tolist())
+        self._add([[-literal for literal in literals]])
+
+    def keep_below(self, choices: Array, margin: int) -> None:
+        """Rules out what is not cheaper by the objective than these choices, by the `margin`."""
+        if self._reduced.objective is not None:
+            self._loaded()
+            starts = self._reduced.first_of_cell
+            weights = self._reduced.objective - np.minimum.reduceat(self._reduced.objective, starts[:-1]).repeat(
+                np.diff(starts)
+            )
+            most = int(weights[choices].sum()) - margin
+            self._add(self._encoding.of_sum(range(len(choices)), np.split(weights, starts[1:-1]), 0, most))

@@ -1,0 +1,158 @@
+"""The factors of a `Problem` besides its groups: weighted sums, tables and soft costs.
+
+A *cell* is a group of which exactly one is chosen. A table over cells is a decision diagram, with a layer for each.
+S counts the sums, T the tables, L their layers and A their arcs.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Numbers = NDArray[np.int32]
+Array = NDArray[Any]
+Flags = NDArray[np.bool_]
+Diagram = list[Array]  # for each layer, [nodes, options]: the node of the next layer, or -1 for a dead end
+DEAD = np.iinfo(np.int64).min  # the state of an automaton that has refused its input
+NO_LIMIT = 2**61
+
+
+def starts_of(sizes: Sequence[int] | NDArray[np.integer]) -> Numbers:  # [F] -> [F + 1]
+    starts = np.zeros(len(sizes) + 1, np.int32)
+    np.add.accumulate(np.asarray(sizes, np.int32), out=starts[1:])
+    return starts
+
+
+def owners_of(starts: Numbers) -> Numbers:  # [F + 1] -> [E]
+    return np.arange(len(starts) - 1, dtype=np.int32).repeat(np.diff(starts))
+
+
+def joined(parts: Sequence[Any], kind: Any = np.int32) -> Array:
+    return np.concatenate([np.zeros(0, kind), *parts], axis=None, dtype=kind, casting="unsafe")
+
+
+class Sums(NamedTuple):
+    """The weights of the chosen members add up to between `low` and `high`. All are whole numbers."""
+
+    starts: Numbers  # [S + 1]
+    members: Numbers  # [E]
+    weights: Array  # [E]
+    low: Array  # [S]
+    high: Array  # [S]
+
+    @classmethod
+    def of(cls, sums: Sequence[tuple[Any, Any, int, int]] = ()) -> "Sums":
+        """Each is its members, their weights, and its bounds."""
+        members, *rest = zip(*sums, strict=True) if sums else [()] * 4
+        return cls(starts_of(list(map(len, members))), joined(members), *(joined(one, np.int64) for one in rest))  # type: ignore[call-arg]
+
+    def terms(self, number: int) -> tuple[Numbers, Array]:
+        own = slice(self.starts[number], self.starts[number + 1])
+        return self.members[own], self.weights[own]
+
+    def totals(self, values: Array) -> Array:  # [E] -> [S]
+        return np.diff(np.append(0, values.cumsum())[self.starts])
+
+    def distances(self, is_chosen: Flags) -> Array:  # [N] -> [S]
+        """How far each lies outside its bounds, in its largest weights, rounded up."""
+        totals, largest = self.totals(self.weights * is_chosen[self.members]), np.ones_like(self.low)
+        np.maximum.at(largest, owners_of(self.starts), abs(self.weights))
+        return -(np.minimum(totals - self.low, self.high - totals).clip(max=0) // largest)
+
+
+def unrolled(layers: int, step: Callable[[Array, int], Array], most_arcs: int = NO_LIMIT) -> Diagram | None:
+    """An automaton's runs as a diagram, with equal futures merged, or None if that is too large.
+
+    It starts in the state 0. `step(states, layer)` gives each one's next states, [nodes, options], or `DEAD`.
+    """
+    states, diagram = np.zeros(1, np.int64), list[Array]()
+    for layer in range(layers):
+        following = step(states, layer)
+        if (most_arcs := most_arcs - following.size) < 0:
+            return None
+        states = np.unique(following[following != DEAD])
+        diagram.append(np.where(following == DEAD, -1, states.searchsorted(following)))
+    merged = np.zeros(len(states), int)
+    for layer in reversed(range(layers)):
+        arcs, kept = np.append(merged, -1)[diagram[layer]], dict[tuple[int, ...], int]()
+        rows = map(tuple, arcs.tolist())
+        merged = np.array([kept.setdefault(row, len(kept)) if max(row) >= 0 else -1 for row in rows], int)
+        diagram[layer] = np.array(list(kept) or [[-1] * arcs.shape[1]], np.int32)
+    return diagram
+
+
+def diagram_of_rows(rows: Array, widths: Sequence[int]) -> Diagram:  # [R, L], each a cell's option
+    """It allows just these rows. A state is the first row that starts as the run has."""
+    first = np.zeros(len(rows), np.int64)
+
+    def step(states: Array, layer: int) -> Array:
+        keys, firsts, places = np.unique(first * widths[layer] + rows[:, layer], return_index=True, return_inverse=True)
+        following = np.full((len(states), widths[layer]), DEAD)
+        following[states.searchsorted(keys // widths[layer]), keys % widths[layer]] = firsts
+        first[:] = firsts[places]
+        return following
+
+    return unrolled(len(widths), step) or []
+
+
+def diagram_clauses(diagram: Diagram, literals: Sequence[Sequence[int]], top: int) -> tuple[list[list[int]], int]:
+    """Clauses that hold on just its paths, and the last variable in them. Nodes become variables past `top`."""
+    clauses = [[top + 1]]
+    for layer, (arcs, options) in enumerate(zip(diagram, literals, strict=True), 1):
+        first, top, is_last = top + 1, top + len(arcs), layer == len(diagram)
+        for node, row in enumerate(arcs.tolist(), first):
+            for literal, to in zip(options, row, strict=True):
+                if to < 0 or not is_last:
+                    clauses.append([-node, -literal] if to < 0 else [-node, -literal, top + 1 + to])
+            if not is_last:  # it is implied, and lets a dead end be seen from afar
+                clauses.append([-node, *(top + 1 + to for to in set(row) - {-1})])
+    return clauses, top
+
+
+class Tables(NamedTuple):
+    """The chosen options of a table's cells must lead from its first node through all its layers."""
+
+    first_layer: Numbers  # [T + 1]
+    cells: Numbers  # [L], as numbers of groups
+    first_arc: Numbers  # [L + 1]
+    arcs: Numbers  # [A], node after node
+
+    @classmethod
+    def of(cls, tables: Sequence[tuple[Any, Diagram]] = ()) -> "Tables":
+        """Each is its cells, and its diagram."""
+        cells, layers = [cells for cells, _ in tables], [layer for _, diagram in tables for layer in diagram]
+        return cls(
+            starts_of(list(map(len, cells))), joined(cells), starts_of([one.size for one in layers]), joined(layers)
+        )
+
+    def diagrams(self, widths: Numbers) -> Iterator[tuple[Numbers, Diagram]]:  # for each cell
+        for first, end in zip(self.first_layer[:-1].tolist(), self.first_layer[1:].tolist(), strict=True):
+            spans = zip(
+                self.cells[first:end], self.first_arc[first:end], self.first_arc[first + 1 : end + 1], strict=True
+            )
+            yield self.cells[first:end], [self.arcs[a:b].reshape(-1, widths[cell]) for cell, a, b in spans]
+
+    def refuse(self, options: Array, widths: Numbers) -> Flags:  # for each cell, twice -> [T]
+        nodes, lengths = np.zeros(len(self.first_layer) - 1, int), np.diff(self.first_layer)
+        for depth in range(lengths.max(initial=0)):
+            live = np.flatnonzero((lengths > depth) & (nodes >= 0))
+            cells = self.cells[layers := self.first_layer[live] + depth]
+            nodes[live] = self.arcs[self.first_arc[layers] + nodes[live] * widths[cells] + options[cells]]
+        return nodes < 0
+
+
+class SoftCosts(NamedTuple):
+    """They rank the answers that are equally good by the rules and the objective, and rule nothing out."""
+
+    own: Array  # [N]
+    pairs: Array = np.zeros((0, 2), int)  # [P, 2], of candidates in different cells
+    of_pairs: Array = np.zeros(0)  # [P]
+
+    def paid(self, is_chosen: Flags) -> float:  # [N]
+        return float(self.own[is_chosen].sum() + self.of_pairs[is_chosen[self.pairs].all(1)].sum())
+
+    def field(self, is_chosen: Flags) -> Array:  # [N] -> [N]
+        """What each candidate would pay beside those that are chosen."""
+        beside = self.of_pairs[:, None] * is_chosen[self.pairs[:, ::-1]]
+        return self.own + np.bincount(self.pairs.ravel(), beside.ravel(), len(self.own))
