@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 import warnings
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
@@ -25,7 +26,8 @@ from enso.cli.learn import learned_run
 from enso.methods.relations.clashes import SCALE, _cover
 from enso.methods.relations.evidence import Evidence
 from enso.methods.relations.rules import Count, Counts
-from enso.methods.relations.search import LangevinSettings, complete
+from enso.methods.relations.answering import AnswerSettings, as_found
+from enso.methods.relations.answers import keeping
 from enso.system.machine import default_cache_folder
 from enso.tasks.sudoku.generator import random_full_grid
 from enso.tasks.sudoku.reader import read_text
@@ -168,13 +170,14 @@ def measure(trial, seed, overrides=(), count=None, seconds=10):
         found["told_apart"] = trial.told_apart(lambda rows: np.array(list(map(bool, model.check(as_rows(rows))))))
     if len(puzzles := trial.puzzles[:count]):
         model.solve(as_rows(0 * puzzles[:1]), steps=2)
-        began, answers = time.perf_counter(), 0 * puzzles
         # Doubtful rules may have no solution, and would use the whole budget on every row.
         seconds = seconds if found["is_trusted"] and len(trial.examples) > 100 else 0.05
-        for answer, result in zip(answers, model.solve(as_rows(puzzles), seconds=seconds), strict=True):
-            answer[:] = model.task.words(result.answer) if result.solved else 0
-        found |= {"solved": trial.solved(answers, count), "of": len(puzzles)}
-        found["mean_ms"] = round(1000 * (time.perf_counter() - began) / len(puzzles), 2)
+        for suffix, fallback in (("", None), ("_without_exact", "none")):
+            began, results = time.perf_counter(), model.solve(as_rows(puzzles), seconds=seconds, fallback=fallback)
+            answers = np.array([model.task.words(one.answer) if one.solved else 0 * puzzles[0] for one in results], int)
+            found |= {f"solved{suffix}": trial.solved(answers, count), "of": len(puzzles)}
+            found[f"mean_ms{suffix}"] = round(1000 * (time.perf_counter() - began) / len(puzzles), 2)
+            found[f"by{suffix}"] = Counter(one.solved_by for one in results if one.solved)
         if trial.truth is families.sudoku(9):
             rows = np.arange(1, 10)[:, None, None] * np.eye(81, dtype=int)  # one candidate each, to follow it back
             moved = trial.undo(rows.swapaxes(0, 1).reshape(-1, 81))
@@ -205,16 +208,14 @@ def by_counting(trial, kind, count, seconds):
 
         if trial.valid is not None:
             best["told_apart"] = max(best.get("told_apart", 0), trial.told_apart(accepts))
-        else:  # with our sets and our sampler
+        else:  # with our sets and our search
             cells = np.arange(len(clash)) // symbols
             odds = (SCALE * np.where(clash, 4, -4) * (cells[:, None] != cells)).astype(np.int8)
             sets = [Count(tuple(one.tolist()), 0, 1) for one in _cover(odds)] if clash.mean() < 0.05 else []
             noise = evidence.noise_under(Counts.of(evidence.cells, symbols, sets))
-            rules, settings = (
-                Counts.of(evidence.cells, symbols, evidence.tightened(sets, noise)),
-                LangevinSettings(steps=2**20, chains=32),
-            )
-            answers = np.stack([complete(rules, row, settings, [0], None, seconds)[0] for row in trial.puzzles[:count]])
+            problem = Counts.of(evidence.cells, symbols, evidence.tightened(sets, noise)).problem()
+            find = AnswerSettings(steps=2**20).finder([0], seconds)
+            answers = np.stack([as_found(find(keeping(problem, row - 1))).answer + 1 for row in trial.puzzles[:count]])
             best |= {"solved": max(best.get("solved", 0), trial.solved(answers, count)), "of": count}
     return best
 

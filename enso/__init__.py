@@ -39,15 +39,31 @@ def load(checkpoint: str | Path | None = None, plugins: Iterable[str | ModuleTyp
     return model
 
 
-def learn(rows: Any, *, blank: str | int | None = None, seed: int = 0, **reading: "Unpack[Reading]") -> "Solver":
+def learn(
+    rows: Any,
+    *,
+    blank: str | int | None = None,
+    seed: int = 0,
+    unique: bool = False,
+    plugins: Iterable[str] = (),
+    **reading: "Unpack[Reading]",
+) -> "Solver":
     """A model of questions and their answers, or of valid rows. `rows` is a path, text, lists, an array or a DataFrame.
 
     A dot, a question mark, None, NaN or `blank` is a hidden cell. It warns if the model cannot be trusted.
+    With `unique`, each question has one answer. `plugins` names a module with a checker of answers.
     `question`, `answer`, `columns`, `header` and `encoding` say how to read the table.
     """
     from enso.cli.learn import learned_run
 
-    with learned_run(rows, {"blank": blank, **reading}, seed, is_quiet=True) as folder:
+    with learned_run(
+        rows,
+        {"blank": blank, **reading},
+        seed,
+        is_quiet=True,
+        is_unique=unique,
+        plugins=[plugins] if isinstance(plugins, str) else list(plugins),
+    ) as folder:
         model = load(folder.weights)
         account = folder.record().get("account", "")
         model.file = folder.weights.read_bytes()

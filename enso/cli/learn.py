@@ -64,6 +64,17 @@ def _holds_questions(path: Path, reading: dict[str, Any]) -> bool:
         return False  # the run says what is wrong
 
 
+def _checker_in(plugins: Sequence[str]) -> str:
+    """The name of the one table with a `check` that these modules register."""
+    from enso.system.registry import load_plugins
+    from enso.tasks.base import TASKS
+
+    load_plugins(plugins)
+    names = [name for name, kind in TASKS.items() if getattr(kind, "check", None) and kind.__module__ in plugins]
+    require(len(names) == 1, f"--plugin must register one table with a `check`, and has {', '.join(names) or 'none'}.")
+    return names[0]
+
+
 @contextmanager
 def learned_run(
     rows: Any,
@@ -72,6 +83,8 @@ def learned_run(
     kept_in: Path | None = None,
     is_quiet: bool = False,
     overrides: Sequence[str] = (),
+    is_unique: bool = False,
+    plugins: Sequence[str] = (),
 ) -> Iterator[RunFolder]:
     """The finished run. Unless it is `kept_in` a folder, it lasts as long as the context.
 
@@ -83,7 +96,13 @@ def learned_run(
     with TemporaryDirectory(prefix="enso-") as scratch, StopRequest() as stop:
         named = {key: value if isinstance(value := reading.get(key), str) else as_list(value) or None for key in _PARTS}
         path, reading = _as_file(rows, Path(scratch, "examples"), any(named.values())), reading | named
-        config = compose([*(_FOR_PAIRS if _holds_questions(path, reading) else ["+experiment=learn"]), *overrides])
+        has_questions = is_unique or _holds_questions(path, reading)
+        config = compose(
+            [*(_FOR_PAIRS if has_questions else ["+experiment=learn"]), *["model.unique=true"] * is_unique, *overrides]
+        )
+        if plugins:
+            require(has_questions, "A checker judges answers to questions. Name those with --question and --answer.")
+            config["plugins"], config["task"]["name"] = list(plugins), _checker_in(plugins)
         config["data"] |= reading | {"path": str(path), "cache_dir": None if kept_in else scratch}
         config["trainer"] |= {"enable_progress_bar": False} if is_quiet else {}
         config["seed"] = seed
@@ -122,6 +141,10 @@ def add_learn_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_table_flags(parser)
     flags.add_seed(parser)
     parser.add_argument(
+        "--unique", action="store_true", help="each question has one answer, so any other shows a missing rule"
+    )
+    flags.add_plugin(parser)
+    parser.add_argument(
         "--run", dest="folder", type=Path, metavar="FOLDER", help="keep the run there, for `enso report`"
     )
     parser.epilog = "For other settings: python -m enso.train data.path=FILE, with +experiment=learn or " + " ".join(
@@ -147,7 +170,9 @@ def run_learn(options: argparse.Namespace) -> int:
     require(nearest.is_dir() and os.access(nearest, os.W_OK) and not out.is_dir(), f"Cannot write {out}.")
     rows = flags.standard_input() if options.source == "-" else Path(options.source)
     reading = {"blank": options.blank, **flags.reading(options)}
-    with learned_run(rows, reading, options.seed, options.folder) as folder:
+    with learned_run(
+        rows, reading, options.seed, options.folder, is_unique=options.unique, plugins=options.plugin
+    ) as folder:
         weights = folder.weights.read_bytes()
     if not options.out:
         _keep_earlier(out, weights)
@@ -189,6 +214,7 @@ def run_check(options: argparse.Namespace) -> int:
 
 def add_rules_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("checkpoint", metavar="P", help="what `enso learn` wrote, a run folder, or `learned`")
+    flags.add_plugin(parser)
     parser.add_argument("--format", choices=_FORMS, help="default: text, or --out's suffix")
     parser.add_argument("--out", type=Path, metavar="FILE", help="default: standard output")
 

@@ -19,7 +19,7 @@ from enso.data.store import PackedStore
 from enso.errors import ConfigError, DataError, require
 from enso.system.machine import default_cache_folder
 from enso.system.settings import BelowOne, Count, Seed, Whole
-from enso.tasks.table import TableTask
+from enso.tasks.table import Table, TableTask
 
 SplitName = Literal["train", "val", "test", "all"]
 Loader = DataLoader[dict[str, Tensor]]
@@ -161,7 +161,14 @@ class RowData(EnsoData):
         if getattr(self, "_split_from", None) is not self.everything:
             settings, store = self.settings, self.everything.store
             fractions = {"test": settings.test_fraction, "val": settings.val_fraction}
-            self._splits = make_splits(store, self.own_stores, fractions, settings.split_seed, settings.group_repeats)
+            self._splits = make_splits(
+                store,
+                self.own_stores,
+                fractions,
+                settings.split_seed,
+                settings.group_repeats,
+                not isinstance(self.source.task, Table),
+            )
             self._split_from = self.everything
         return self._splits[name]
 

@@ -77,9 +77,17 @@ class Split:
 
 
 def make_splits(
-    store: PackedStore, given: dict[str, PackedStore], fractions: dict[str, float], seed: int, group_repeats: bool
+    store: PackedStore,
+    given: dict[str, PackedStore],
+    fractions: dict[str, float],
+    seed: int,
+    group_repeats: bool,
+    scores_copies: bool = True,
 ) -> dict[str, Split]:
-    """`given` holds the splits that have a store of their own. `fractions` are for `test` and `val`."""
+    """`given` holds the splits that have a store of their own. `fractions` are for `test` and `val`.
+
+    Without `scores_copies`, a held-out row counts once, however often it is repeated.
+    """
     copies, firsts = store.repeats if group_repeats else np.zeros((2, 0), np.int64)
     left_out = copies
     if group_repeats and given:
@@ -98,6 +106,7 @@ def make_splits(
     for name, start, size in (("test", 0, test), ("val", test, val), ("train", test + val, count - test - val)):
         split = Split(store, start, size, seed, left_out)
         follows = is_unplaced if name == "train" or not len(copies) else np.isin(firsts, split.rows(np.arange(size)))
-        splits[name] = replace(split, size=size + int(follows.sum()), copies=copies[follows])
+        is_kept = follows & (scores_copies or name == "train")
+        splits[name] = replace(split, size=size + int(is_kept.sum()), copies=copies[is_kept])
         is_unplaced = is_unplaced & ~follows
     return splits | {name: Split(other, 0, len(other), seed) for name, other in given.items()}

@@ -4,7 +4,7 @@ import csv
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import takewhile
@@ -34,18 +34,18 @@ class Field:
     number: int = 0  # its place, from 1, in a file with no header
 
 
-def _split(text: str, separator: str) -> Words:
+def _split(text: str, separator: str, convert: Callable[[str], str] = symbol) -> Words:
     if not separator:
         return unicodedata.normalize("NFC", text)
     if not (text := text.strip(" ")):
         return []
     if '"' not in text:
-        return list(map(symbol, text.split(separator if separator != " " else None)))
-    return list(map(symbol, next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])))
+        return list(map(convert, text.split(separator if separator != " " else None)))
+    return list(map(convert, next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])))
 
 
 def _length(text: str, separator: str) -> int:
-    return sum(len(_split(line, separator)) for line in _LINES.findall(text))
+    return sum(len(_split(line, separator, str)) for line in _LINES.findall(text))
 
 
 def _best_separator(texts: Words, cells: int) -> tuple[str, bool]:

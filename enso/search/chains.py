@@ -145,7 +145,7 @@ class SearchSettings:
 
 class Search:
     def __init__(self, weights: MessageWeights, settings: SearchSettings) -> None:
-        self.weights, self.settings = weights, settings
+        self.weights, self.settings, self._by_form = weights, settings, dict[str | None, Search]()
         self.centre, self._spreads = to_vector(weights, settings.regime), spreads_of(weights)
         self.centre[NOISE:HOLD] *= settings.noise_scale
         self.centre[HOLD:GAIN] *= settings.feedback_scale
@@ -160,7 +160,9 @@ class Search:
         return Search(replace(self.weights, replies=replies.reshape(usual.shape)), self.settings._as_for(one))
 
     def suited_to(self, reduced: Reduced) -> "Search":
-        return self.of_form(form_of(reduced.problem)) if self.settings.specialists else self
+        if (form := form_of(reduced.problem) if self.settings.specialists else None) not in self._by_form:
+            self._by_form[form] = self.of_form(form)
+        return self._by_form[form]
 
     @property
     def has_lasting_weights(self) -> bool:

@@ -27,7 +27,8 @@ from enso.tasks.problem import Array, Flags, Problem
 _LAST_STEP = 0.5  # seconds past the deadline for which a step under way is awaited
 _HEAD_START = 32  # steps of the chains alone, on learned rules, in which most easy questions end
 _STEPS_FOR_A_SECOND_ANSWER = 4096, 8  # so many, and so many times those that the first took
-_CANDIDATES_FOR_PATIENCE = 512  # on training rows of Maze-Hard, a longer wait found no more, and half of it less
+_SIZE_FOR_PATIENCE = 512  # with an objective, the wait grows by one share for each so many. It was chosen on mazes
+_WORK_FOR_A_BOUND = 2**20  # steps times the problem's size, in which the exact search may beat a learned objective
 
 
 class Plan(NamedTuple):
@@ -144,16 +145,23 @@ class _Contest:
     def _improve(self, budget: int) -> None:
         """The local and the exact search take turns. A stated objective gets ever longer ones, until the budget ends."""
         plan, reduced = self.plan, self.reduced
-        wait = (plan.patience or 256) * (1 + len(reduced.origin) // _CANDIDATES_FOR_PATIENCE)
+        wait, effort = (
+            plan.patience or 256,
+            _STEPS_FOR_A_SECOND_ANSWER[0] + _STEPS_FOR_A_SECOND_ANSWER[1] * self.result.steps,
+        )
+        if reduced.objective is not None:
+            wait, effort = (
+                wait * (1 + reduced.size // _SIZE_FOR_PATIENCE),
+                1 + _WORK_FOR_A_BOUND // (256 + reduced.size),
+            )
         local = self._local_search() if reduced.costs and plan.repairs else None
-        effort = _STEPS_FOR_A_SECOND_ANSWER[0] + _STEPS_FOR_A_SECOND_ANSWER[1] * self.result.steps
         exact = self.exact if not self.simplified or self.simplified.keeps_all else None
         while not self.deadline.is_set():
             if local:
                 self._descend(local, wait, budget)
             if reduced.objective is not None and self._cost(self._best) == self._least:
                 self._decide(is_optimal=True)
-            if exact and self._compare(exact, effort if reduced.objective is None else 4 * wait):
+            if exact and self._compare(exact, effort if plan.patience else max(effort, wait)):
                 continue
             if plan.patience or self.result.is_optimal or reduced.objective is None or (wait := 2 * wait) > budget:
                 break
@@ -235,7 +243,7 @@ def compile_search(units: int, simplifies: bool, has_factors: bool) -> None:
     blank = MessageWeights(np.zeros((3, UNITS + UNIT * units), np.float32), np.zeros((3, COUNTS), np.float32))
     cells, rows = [[0, 1], [2, 3]], [[(0, 2), (1, 3)]]
     plain = Problem(cells, at_least_one=[[0, 2], [1, 3, 4]])
-    for problem in [plain] + [Problem(cells, [[0, 3], [1, 2]], tables=rows)] * has_factors:
+    for problem in [plain] + [Problem(cells, [[0, 3], [1, 2], [1, 2]], tables=rows)] * has_factors:
         Search(blank, SearchSettings(steps=1)).run(reduced := reduce_problem(problem), [0])
         LocalSearch(reduced, (Tactic(),), [0]).advance(1)
         if simplifies:

@@ -10,7 +10,7 @@ from enso.search.layout import Reduced
 from enso.tasks.factors import DEAD, Array, Flags, diagram_clauses, unrolled
 
 Clauses = Iterator[list[int]]
-_LARGEST_PAIRWISE, _LARGEST_BESIDE_COUNTS = 32, 4  # of at-most-one groups, in a solver without counts and with them
+_LARGEST_PAIRWISE = 32  # a larger at-most-one group gets a counter
 _MOST_ARCS = 30_000  # of a sum's diagram. A larger one gets adders, which are small and propagate little
 
 
@@ -53,9 +53,7 @@ class Encoding:
     def _at_most(self, held: list[int], most: int) -> Clauses:
         if most < 0:
             yield from ([1], [-1])
-        elif most in (0, len(held) - 1) or (
-            most == 1 and len(held) <= (_LARGEST_BESIDE_COUNTS if self._natively else _LARGEST_PAIRWISE)
-        ):
+        elif most in (0, len(held) - 1) or (most == 1 and not self._natively and len(held) <= _LARGEST_PAIRWISE):
             yield from map(list, combinations([-literal for literal in held], most + 1))
         elif most < len(held) and self._natively:
             self._natively(held, most)
@@ -127,12 +125,16 @@ class Encoding:
 
     def clauses(self) -> Clauses:
         for held, low, high in self.groups():
-            if low == 1 <= len(held) <= high:  # most groups of a formula
+            if low == 1 <= len(held):  # the common cases are written out, for speed
                 yield held
-            elif len(held) == 2 == high + 1 and not low:  # and of learned rules
-                yield [-held[0], -held[1]]
-            else:
+            if low > 1 or not held:
                 yield from self._count(held, low, high)
+            elif high + 1 == len(held):
+                yield [-literal for literal in held]
+            elif self._natively and 0 < high < len(held):
+                self._natively(held, high)
+            elif high < len(held):
+                yield from self._at_most(held, high)
         for parts in self.sums():
             yield from self.of_sum(*parts)
         for cells, diagram in self._factors.tables.diagrams(np.diff(self._starts)) if self._factors else ():

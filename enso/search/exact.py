@@ -5,7 +5,8 @@ Its work is counted in propagations, and never by the clock, so that a seed fixe
 
 import math
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -29,12 +30,10 @@ class Exact:
         self._reduced, self._cancelled, self._solver = reduced, cancelled, None
         self.steps, self.is_done, self._turn = 0, False, range(_SET_UP_STEPS, round(_GROWTH * _SET_UP_STEPS))
 
-    def _add(self, clauses: Iterable[list[int]]) -> None:
+    def _add(self, clauses: Iterator[list[int]]) -> None:
         solver: Any = self._solver
-        for number, clause in enumerate(clauses):
-            solver.add_clause(clause)
-            if not number % 2**12 and self._cancelled.is_set():
-                return
+        while not self._cancelled.is_set() and list(map(solver.add_clause, islice(clauses, 2**12))):
+            pass
 
     def _loaded(self) -> Any:
         if self._solver is None:
@@ -78,7 +77,7 @@ class Exact:
     def refuse(self, choices: Array) -> None:
         """Rules one solution out, and starts from it."""
         self._loaded().set_phases(literals := self._encoding.literals[choices].tolist())
-        self._add([[-literal for literal in literals]])
+        self._add(iter([[-literal for literal in literals]]))
 
     def keep_below(self, choices: Array, margin: int) -> None:
         """Rules out what is not cheaper by the objective than these choices, by the `margin`."""

@@ -41,7 +41,7 @@ class Tactic:
 
 
 JITTER, TABU, INCREMENT, MEMORY, UPHILL, CREDIT = range(6)
-FOR_COSTS = Tactic(jitter=0.25, tabu=0.1, increment=6.0, memory=1e6, uphill=1e-3)  # chosen on training rows of mazes
+FOR_COSTS = Tactic(jitter=0.25, tabu=0.1, increment=12.0, memory=1e6, uphill=1e-3)  # chosen on training rows of mazes
 
 
 class Wiring(NamedTuple):
@@ -369,9 +369,7 @@ def _move(tactic: Array, wiring: Wiring, factors: Factors, walk: Walk, clock: in
             _lighten(wiring, walk, _KEPT, tactic[CREDIT])
             taken, gain, move = _cheaper(wiring, walk), 0.0, move + len(walk.best) // _CELLS_FOR_A_MOVE
         if taken >= 0 and (gain >= 0 or _uniform(walk) < np.exp(gain / tactic[UPHILL])):
-            walk.barred_until[walk.choices[wiring.cell_of[taken]]] = (
-                now + 1 + int(2 * tactic[TABU] * _uniform(walk))
-            )
+            walk.barred_until[walk.choices[wiring.cell_of[taken]]] = now + 1 + int(2 * tactic[TABU] * _uniform(walk))
             _take(wiring, factors, walk, taken, tactic[CREDIT])
 
 
@@ -457,9 +455,7 @@ class LocalSearch:
         self._walk = Walk(*numbers, *sums, np.ones((3, slots)), random.integers(2**63, size=1, dtype=np.uint64))  # type: ignore[call-arg]
         self.steps, self.is_done, self._clock = 0, False, 0
         self._tactic = np.array(astuple(tactics[first_tactic % len(tactics)]), float)
-        self.go_to(
-            np.lexsort((random.random(candidates), wiring.costs, wiring.cell_of))[wiring.first_of_cell[:-1]]
-        )
+        self.go_to(np.lexsort((random.random(candidates), wiring.costs, wiring.cell_of))[wiring.first_of_cell[:-1]])
 
     def go_to(self, choices: Array) -> None:
         """They become the best. The weights stay."""
@@ -473,9 +469,7 @@ class LocalSearch:
             self._restart_ends += _TURN * (1 + self._restarts // len(self._tactics))
             self._tactic[:] = astuple(self._tactics[(self._first + self._restarts) % len(self._tactics)])
             _settle(self._wiring, self._factors, self._walk, self._tactic[CREDIT])
-        self._clock += _move(
-            self._tactic, self._wiring, self._factors, self._walk, self._clock, steps * self.moves
-        )
+        self._clock += _move(self._tactic, self._wiring, self._factors, self._walk, self._clock, steps * self.moves)
         self.steps, self.is_done = -(-self._clock // self.moves), not self.fewest_broken
 
     def sample(self, count: int, moves: int) -> Numbers:  # -> [at most count, C]

@@ -20,7 +20,7 @@ from enso.search.clauses import (
 )
 from enso.search.factors import narrow
 from enso.search.layout import reduce_problem
-from enso.tasks.problem import AT_LEAST_ONE, AT_MOST_ONE, EXACTLY_ONE, Flags, Numbers, Problem
+from enso.tasks.problem import AT_LEAST_ONE, AT_MOST_ONE, EXACTLY_ONE, Array, Flags, Numbers, Problem
 
 _MOST_ROUNDS, _LEAST_GAIN = 40, 0.002  # rounds end once one takes out less than this share of the variables
 _TIGHT = 10  # with this many clauses for the average variable, and none short, the passes take out only a few in 100
@@ -154,13 +154,15 @@ def _rules_of(problem: Problem) -> Rules:
     return Rules(problem.starts, 2 * problem.members, *problem.bounds, np.arange(len(problem.kinds), dtype=np.int32))
 
 
-def _with_values(problem: Problem, values: Numbers) -> Problem:
-    return problem.keeping(np.flatnonzero(values == 1), np.flatnonzero(values == 0))
+def _as_counts(values: Numbers) -> tuple[Array, ...]:
+    """Two: all of the candidates that are true, and none of those that are false."""
+    sizes = np.array(list(map(len, members := (np.flatnonzero(values == 1), np.flatnonzero(values == 0)))))
+    return sizes, np.concatenate(members), sizes * [1, 0], sizes * [1, 0]
 
 
 def _narrow_by_factors(problem: Problem, values: Numbers) -> None:
     """Sums, tables and groups take turns to set `values`. What is left of a cell is known only once it is reduced."""
-    if (reduced := reduce_problem(_with_values(problem, values))).factors is None:
+    if (reduced := reduce_problem(problem.with_counts(*_as_counts(values)))).factors is None:
         return
     rules, own = _rules_of(reduced.problem), np.full(len(reduced.origin), UNKNOWN, np.int32)
     while True:
@@ -181,13 +183,17 @@ def _propagated_alone(problem: Problem, values: Numbers) -> Problem:
     if problem.has_factors:
         _narrow_by_factors(problem, values)
         rules = stripped(rules, values)
-    pairs = rules.where(is_pair := (rules.sizes == 2) & (rules.low == 0))
-    pairs = tidied(len(values), pairs._replace(literals=pairs.literals ^ 1))
-    pairs, cliques = recover_groups(len(values), pairs, smallest=3)
-    rules = rules.where(~is_pair & (problem.kinds[rules.source] != EXACTLY_ONE)).joined(cliques)
-    rules = rules.joined(Rules.of(pairs.sizes, pairs.literals ^ 1, 0, 1, pairs.source))
-    counts = rules.sizes, rules.literals >> 1, rules.low, rules.high
-    return _with_values(problem.with_counts(*counts, is_kept=problem.kinds == EXACTLY_ONE), values)
+    rules = rules.where(problem.kinds[rules.source] != EXACTLY_ONE)
+    if (is_pair := (rules.sizes == 2) & (rules.low == 0)).sum() > 2:
+        pairs = rules.where(is_pair)
+        pairs, cliques = recover_groups(
+            len(values), tidied(len(values), pairs._replace(literals=pairs.literals ^ 1)), 3
+        )
+        rules = (
+            rules.where(~is_pair).joined(cliques).joined(Rules.of(pairs.sizes, pairs.literals ^ 1, 0, 1, pairs.source))
+        )
+    counts = (rules.sizes, rules.literals >> 1, rules.low, rules.high), _as_counts(values)
+    return problem.with_counts(*map(np.append, *counts), is_kept=problem.kinds == EXACTLY_ONE)
 
 
 def simplify(problem: Problem, cancelled: threading.Event | None = None, keeps_all: bool = False) -> Simplified:

@@ -166,11 +166,6 @@ class Problem:
             setattr(problem, name, getattr(self, name))
         return problem
 
-    def keeping(self, chosen: Array, refused: Array) -> "Problem":
-        """A copy in which some candidates must be chosen, and others must not."""
-        sizes = np.array([len(chosen), len(refused)])
-        return self.with_counts(sizes, joined([chosen, refused]), sizes * [1, 0], sizes * [1, 0])
-
     def but(self, **parts: Any) -> "Problem":
         """A copy with other sums, tables, costs or names."""
         vars(problem := copy.copy(self)).update(parts)

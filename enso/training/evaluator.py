@@ -48,6 +48,10 @@ class Scoreboard:
     def count(self, name: str, flags: ArrayLike) -> None:
         self._totals.update({name: int(np.count_nonzero(flags))})
 
+    def take(self, other: "Scoreboard", prefix: str) -> None:
+        for own, theirs in ((self._totals, other._totals), (self._sizes, other._sizes)):
+            own.update({prefix + name: value for name, value in theirs.items()})
+
     def compute(self) -> dict[str, float]:
         """Every rank must call it."""
         totals: Counter[str] = Counter()

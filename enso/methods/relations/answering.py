@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -52,10 +52,10 @@ def as_found(outcome: Outcome) -> Found:
     return Found(answer, outcome, energy_of(problem, answer))
 
 
-@cache
-def _general() -> Any:
-    """The chains' weights are the general model's. They know no family and no rule."""
-    return open_engine("general")
+@lru_cache(16)
+def _chains(**settings: Any) -> Search:
+    """Their weights are the general model's, which know no family and no rule."""
+    return Search((general := open_engine("general")).weights, replace(general.settings, **settings))
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,7 @@ class AnswerSettings:
     noise_scale: Weight = 1.0
 
     def search(self, most_steps: int = NO_STEP_LIMIT) -> Search:
-        budget = {"steps": min(self.steps, most_steps), "chains": self.chains, "noise_scale": self.noise_scale}
-        return Search(_general().weights, replace(_general().settings, **budget))
+        return _chains(steps=min(self.steps, most_steps), chains=self.chains, noise_scale=self.noise_scale)
 
     def finder(self, seed: list[int], seconds: float | None = None, **changes: Any) -> Find:
         """`changes` are to the `Plan`. Where nothing fits, the outcome still has an answer that comes near."""
@@ -77,7 +76,7 @@ class AnswerSettings:
         plan = Plan(self.search(), True, exact, bool(self.repair), self.patience)._replace(**changes)
 
         def find(problem: Problem) -> Outcome:
-            compile_search(_general().weights.units, True, problem.has_factors)
+            compile_search(self.search().weights.units, True, problem.has_factors)
             outcome = solve_within(lambda: problem, plan, seed, seconds)
             if outcome.is_impossible:
                 near = Plan(self.search(_STEPS_FOR_A_NEAR_MISS), False, "none", plan.repairs, 1)

@@ -41,7 +41,8 @@ def energy_of(problem: Problem, answer: Array) -> float:
 
 def keeping(problem: Problem, answer: Array) -> Problem:
     """The problem of its completions."""
-    return problem.keeping(np.flatnonzero(as_flags(problem, answer)[0]), np.zeros(0, int))
+    size = np.array([len(chosen := np.flatnonzero(as_flags(problem, answer)[0]))])
+    return problem.with_counts(size, chosen, size, size)
 
 
 def broken_rule(problem: Problem, answer: Array) -> str:

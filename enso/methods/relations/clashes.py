@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from enso.methods.relations.evidence import LEAST_RATIO, MOST_NOISE, Evidence, clash_likelihood, evidence_needed
+from enso.methods.relations.evidence import LEAST_RATIO, MOST_NOISE, Evidence, clash_likelihood, needed_by_size
 from enso.methods.relations.rules import Count
 from enso.system.compiled import compiled
 from enso.tasks.problem import Array
@@ -237,7 +237,7 @@ def gather(clashes: Clashes, symbols: int) -> tuple[list[Count], int]:
 
     From the surest down, the pairs that a set newly ties must have more evidence than chance would give some set.
     """
-    of_candidates, of_cells = evidence_needed(len(clashes.odds)), evidence_needed(len(clashes.odds) // symbols)
+    of_candidates, of_cells = needed_by_size(len(clashes.odds)), needed_by_size(len(clashes.odds) // symbols)
     is_tied = np.zeros(clashes.odds.shape, bool)
     sets, doubtful = [], 0
     for members in sorted(_cover(clashes.odds), key=lambda one: -int(clashes.odds[np.ix_(one, one)].sum())):

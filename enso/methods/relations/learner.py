@@ -1,14 +1,20 @@
 """The frame of every learner: a callback that fits rules on the first rank, and hands them to all."""
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+import torch
 from lightning import Callback, Trainer
 
+from enso.methods.relations.evidence import FEWEST_HELD_OUT, FOLDS
+from enso.tasks.problem import Array
+from enso.training.evaluator import Evaluator
 from enso.training.ranks import from_all_ranks
 from enso.training.rollout import rows_of
 
-_MOST_ROWS, _HELD_OUT_ROWS = 20_000, 256
+_MOST_ROWS, _HELD_OUT_ROWS, _FOLDS = 20_000, 256, 5
 
 
 class Learner(Callback):
@@ -45,3 +51,35 @@ class Learner(Callback):
             self.state["finished_at"] = trainer.global_step
 
     on_train_end = on_validation_start
+
+    def refit(self, model: Any, training: Sequence[Array], held_out: Sequence[Array], seed: int) -> None:
+        """Fits the rules again, to a part of the rows. The network stays as it is."""
+        raise NotImplementedError
+
+    def on_test_batch_start(self, trainer: Any, pl_module: Any, batch: Any, batch_idx: int, *_: object) -> None:
+        """Cross-validates the rules, where the test has few rows. It takes only as many folds as give enough."""
+        data = trainer.datamodule
+        if (
+            batch_idx
+            or not trainer.is_global_zero
+            or not hasattr(data, "split")
+            or data.size("test") >= FEWEST_HELD_OUT
+        ):
+            return
+        rows = np.unique(np.stack(rows_of(trainer, "train", _MOST_ROWS), 1), axis=0)
+        folds, tested = np.random.default_rng(pl_module.seed).permutation(len(rows)) % _FOLDS, 0
+        for fold in range(_FOLDS * (len(rows) >= 2 * _FOLDS)):
+            if tested < 2 * FEWEST_HELD_OUT:
+                judge = Evaluator(copy.deepcopy(pl_module.model), pl_module.solver, pl_module.seed)
+                with pl_module.solving():
+                    self.refit(
+                        judge.model,
+                        rows[folds != fold].swapaxes(0, 1),
+                        rows_of(trainer, "val", _HELD_OUT_ROWS),
+                        judge.seed,
+                    )
+                judge.on_test_epoch_start()
+                held_out = torch.tensor(rows[folds == fold][:_HELD_OUT_ROWS].astype(np.int64), device=pl_module.device)
+                judge.test_step({"puzzles": held_out[:, 0], "solutions": held_out[:, 1]})
+                pl_module.scoreboard.take(judge.scoreboard, FOLDS)
+                tested += len(held_out)

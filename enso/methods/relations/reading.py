@@ -97,11 +97,6 @@ def _backing(examples: Evidence, others: Evidence, rules: Counts) -> dict[str, A
     return {"strength": others.breaches(rules)[0].sum(0) / len(others.rows), "support": support}
 
 
-def _read_into(model: Any, training: Sequence[Rows], _: object, seed: int) -> None:
-    log.info("Reading the rules out")
-    model.learned, model.trust, model.counted = read_rules(training[1], model.rules.digits, model.couplings(), seed)
-
-
 class RuleReading(Learner):
     """It also keeps, for the report, what the middle cell knows of the others each time the updates double."""
 
@@ -116,7 +111,11 @@ class RuleReading(Learner):
             )
 
     def finish(self, trainer: Trainer, module: Any) -> None:
-        self.on_first_rank(trainer, module, _read_into)
+        log.info("Reading the rules out")
+        self.on_first_rank(trainer, module, self.refit)
+
+    def refit(self, model: Any, training: Sequence[Rows], held_out: Sequence[Rows], seed: int) -> None:
+        model.learned, model.trust, model.counted = read_rules(training[1], model.rules.digits, model.couplings(), seed)
 
     def after_run(self, trainer: Trainer, module: Any) -> None:
         task, path = module.model.task, RunFolder(Path(trainer.default_root_dir)).couplings

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,41 +11,11 @@ from enso.methods.relations.answers import as_flags
 from enso.methods.relations.pairs.nogoods import candidates_for
 from enso.methods.relations.pairs.parities import nogoods_for
 from enso.methods.relations.pairs.prose import Prose
+from enso.methods.relations.pairs.sums import in_whole_units, whole_sums
 from enso.methods.relations.pairs.windows import cells_around, window_tables
 from enso.search.driver import Outcome
 from enso.tasks.factors import NO_LIMIT, SoftCosts, Sums, Tables, joined
 from enso.tasks.problem import OBJECTIVE_WEIGHT, Array, Problem, as_groups, starts_of
-
-_DIVISORS, _WHOLE = np.arange(1, 25), 2e-3  # of a sum's finest step, and how near a weight must then be to a whole one
-_FINE_UNITS, _FAINT = 2**14, 1e-4  # in the largest weight of a sum that has no such step; and a share that is none
-
-
-class WholeSums(NamedTuple):
-    weights: Array  # [K, C, V], from 0 in each cell
-    offsets: Array  # [K], what was taken off them, in their old size
-    units: Array  # [K]
-    slack: Array  # [K], by which rounding may have moved a total
-
-
-def in_whole_units(weights: Array, is_open: Array) -> WholeSums:  # [K, C, V], [C, V]
-    """Candidates that are not open get no weight."""
-    least = np.where(is_open, weights, np.inf).min(2, keepdims=True, initial=np.inf)
-    is_whole, least = (weights % 1 == 0).all((1, 2)), np.nan_to_num(least, posinf=0)
-    flat = ((weights - least) * is_open).reshape(len(weights), is_open.size)
-    largest = flat.max(1, initial=0)
-    flat[~is_whole[:, None] & (flat < _FAINT * abs(weights).max((1, 2), initial=0)[:, None])] = 0
-    finest = np.where(flat > 0, flat, np.inf).min(1)
-    units, slack = np.where(is_whole | np.isinf(finest), 1, 0.0), np.zeros(len(flat))
-    for divisor in _DIVISORS:
-        if not len(left := np.flatnonzero(units == 0)):
-            break
-        scaled = flat[left] * divisor / finest[left, None]
-        is_met = (abs(scaled - scaled.round()) < _WHOLE).all(1)
-        units[left[is_met]] = (largest[left] / scaled.max(1).round())[is_met]
-    slack[units == 0], units[units == 0] = 1 + len(is_open), largest[units == 0] / _FINE_UNITS
-    return WholeSums(
-        (flat / units[:, None]).round().astype(np.int64).reshape(weights.shape), least.sum((1, 2)), units, slack
-    )
 
 
 class PairEnergy:
@@ -108,11 +78,12 @@ class PairEnergy:
         """Their whole weights, [K, N], and their bounds. One over padding says nothing."""
         weights = self._given(self._weights, question)
         is_void = np.ptp(weights[:, is_padding], axis=2).any(1)
-        weights, offsets, units, slack = in_whole_units(weights, is_open)
-        totals = (self._totals[:, np.arange(self.asked), question].sum(1) - offsets) / units
-        low, high = np.ceil(totals - slack - 0.05).clip(0), np.floor(totals + slack + 0.05)
-        low[len(self.arrays["balance_weights"]) :], low[is_void], high[is_void] = 0, 0, NO_LIMIT
-        return weights.reshape(len(weights), is_open.size), low.astype(np.int64), high.astype(np.int64)
+        totals, equalities = (
+            self._totals[:, np.arange(self.asked), question].sum(1),
+            len(self.arrays["balance_weights"]),
+        )
+        weights, low, high = whole_sums(weights, totals, is_open, equalities)
+        return weights, low * ~is_void, np.where(is_void, NO_LIMIT, high)
 
     def _problem(self, question: Array, soft: SoftCosts | None) -> Problem:
         arrays, is_out, is_padding = self.arrays, self._ruled_out(question), self.is_padding(question)

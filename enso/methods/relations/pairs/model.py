@@ -62,6 +62,7 @@ class PairJepa(JointEmbeddingModel):
     window_kinds: Tensor  # [S, V]
     window_weights: Tensor  # [M, 9, M, 3]
     objective: Tensor  # [C, V], 1 for the symbols that are counted. It leans a little to one side, if ties go that way
+    seen: Tensor  # [Q, S], what training had in each cell of the question
     unseen: Tensor  # [Q, S], what training never had in a cell of the question, where the rules would need it
     mislabelled: Tensor  # the training rows that the rules were fitted without
     has_network: Tensor  # whether its soft costs have a say
@@ -122,6 +123,7 @@ class PairJepa(JointEmbeddingModel):
         self.register_buffer("window_kinds", torch.zeros(alphabet + 1, symbols, dtype=torch.long))
         self.register_buffer("window_weights", torch.tensor(NO_WINDOWS))
         self.register_buffer("objective", torch.zeros(cells, symbols))
+        self.register_buffer("seen", torch.ones(question_cells, alphabet + 1, dtype=torch.bool))
         self.register_buffer("unseen", torch.zeros(question_cells, alphabet + 1, dtype=torch.bool))
         self.register_buffer("mislabelled", torch.tensor(0))
         self.register_buffer("has_network", torch.tensor(True))
@@ -166,7 +168,8 @@ class PairJepa(JointEmbeddingModel):
             is_known = torch.tensor(weights[:, : self.cells].any(0), device=objective.device)
             state[prefix + "firm.bias"] = state[prefix + "firm.bias"] | (~is_known & is_known.any(1, True)).flatten()
         state.update(zip(names, map(objective.new_tensor, in_simplest_form(weights, predictor)), strict=True))
-        state.setdefault(prefix + "unseen", torch.zeros_like(self.unseen))
+        is_seen = predictor.any(0) if (predictor % 1).any() else np.ones(self.seen.shape, bool)  # it was not recorded
+        state[prefix + "seen"], state[prefix + "unseen"] = torch.tensor(is_seen), torch.zeros_like(self.seen)
         state[prefix + "has_network"] = (objective == objective[0]).all()
 
     def _load_from_state_dict(self, state: Any, prefix: str, *given: object, **named: Any) -> None:  # type: ignore[override]
@@ -197,7 +200,12 @@ class PairJepa(JointEmbeddingModel):
         for plane, local, alike in zip(is_covered.split(self.cells), firm.local, firm.alike, strict=False):
             plane[:] = local.any(1) | alike.view(len(local), -1).any(1)
         is_needed = (spreads > _TOLERANCE).any(0)[:, None] | (is_coupled[:, None] & ~is_covered) | ~seen.any(0)
-        self.unseen = ~seen & is_needed
+        weights = torch.cat([self.balance_weights, self.bound_weights, self.prices[None]])[:, self.cells :]
+        for plane, own in zip(
+            range(0, self.question_cells, self.cells), weights.split(len(self.places), 1), strict=False
+        ):
+            is_needed[plane : plane + self.cells] |= own.any() & ~seen[plane : plane + self.cells].any(0)
+        self.seen, self.unseen = seen, ~seen & is_needed
 
     def held(self, labels: Tensor) -> tuple[Tensor, Tensor]:  # -> places from 1, [B, C]; and as flags, [B, C, V]
         places = self.places[labels[:, : self.cells]] + 1

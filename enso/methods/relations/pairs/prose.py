@@ -1,95 +1,50 @@
 """A pair model's rules as sentences in the user's names and symbols, and as JSON."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from enso.methods.relations.pairs.implied import are_implied
+from enso.methods.relations.pairs.naming import Names, Place, Rule, SumWriter, cells_named
 from enso.search.clauses import NO_BOUND, Rules, recover_groups
 from enso.tasks.problem import Array
-from enso.tasks.table import cell_names
 from enso.wording import counted, quoted
 
-_VERSION, _LIKE_RULES_SHOWN, _LINES_OF_A_KIND, _TERMS_SHOWN, _FAINT = 1, 8, 20, 40, 1e-3
+_VERSION, _LIKE_RULES_SHOWN, _LINES_OF_A_KIND = 1, 4, 20
+_UNNAMED = "never hold "
+_KINDS = (
+    "symbols",
+    "local",
+    "equality",
+    "bound",
+    "pair",
+    "alike",
+    "tie",
+    "clue",
+    "nogood",
+    "parity",
+    "windows",
+    "objective",
+)
 
 
-class Place(str):
-    """The cells that a rule is about. Rules that differ only in these are alike."""
-
-
-class Rule(NamedTuple):
-    kind: str
-    parts: Sequence[str]
-    facts: dict[str, Any]
-
-    def __str__(self) -> str:
-        return "".join(self.parts)
-
-
-def _number(word: str) -> float:
-    return float(word) if word.lstrip("-").replace(".", "", 1).isdecimal() else np.nan
-
-
-def _cells(names: Sequence[int | str], cells: Iterable[int], noun: str) -> Place:
-    """Such as "cells 1 to 8, 12". Named columns need no noun."""
-    own = [names[cell] for cell in cells]
-    if not isinstance(own[0], int):
-        return Place(quoted(own))
-    runs = [[name for _, name in run] for _, run in groupby(enumerate(own), lambda item: int(item[1]) - item[0])]
-    return Place(
-        f"{noun}{'s' * (len(own) > 1)} "
-        + ", ".join(f"{run[0]} to {run[-1]}" if len(run) > 2 else quoted(run) for run in runs)
-    )
-
-
-def _slope(weights: Array, values: Array, is_known: Array) -> tuple[float, float] | None:
-    """Of the line through the known symbols' weights, if they are three numbers or more. Also its offset."""
-    if is_known.sum() < 3 or np.isnan(values[is_known]).any():
-        return None
-    slope, offset = np.polyfit(values[is_known], weights[is_known], 1)
-    return (slope, offset) if np.allclose(slope * values[is_known] + offset, weights[is_known], 1e-6, _FAINT) else None
-
-
-def _times(weight: float) -> str:
-    return (
-        " - " * (weight < 0)
-        + " + " * (weight > 0)
-        + f"{round(abs(weight), 3):.10g} * " * (abs(abs(weight) - 1) > _FAINT)
-    )
-
-
-class Prose:
+class Prose(Names):
     """Its `arrays` are the model's buffers."""
 
     def __init__(self, arrays: Mapping[str, Array], task: Any) -> None:
-        self._arrays, (self._size, self._width) = arrays, arrays["objective"].shape
-        self._answer, self._symbols = task.cell_names, task.words(arrays["symbols"])
-        self._question = cell_names(task.question_fields) or range(1, len(arrays["unseen"]) + 1)
-        self._marks = task.words(range(arrays["unseen"].shape[1]))
-        self._is_barred = arrays["bias"].reshape(self._size, -1)
-
-    def cell(self, *cells: int) -> Place:
-        return _cells(self._answer, cells, "cell")
-
-    def _asked(self, *cells: int) -> Place:
-        return _cells(self._question, cells, "question cell")
+        super().__init__(arrays, task)
+        self._sums = SumWriter(arrays, task)
 
     def _any_of(self, flags: Array) -> str:  # [V]
         some, rest = (
             [word for word, flag in zip(self._symbols, flags, strict=True) if flag == side] for side in (1, 0)
         )
         return f"not {quoted(rest, ' or ')}" if rest and (len(rest) < len(some) or not some) else quoted(some, " or ")
-
-    def _plane(self, at: int) -> str:
-        is_all = len(self._question) == self._size
-        return (
-            "the question"
-            if is_all
-            else f"the question's part in {self._asked(*range(at * self._size, (at + 1) * self._size))}"
-        )
 
     def _feature(self, feature: int) -> list[str]:
         return [self._asked(feature // len(self._marks)), f" is {quoted([self._marks[feature % len(self._marks)]])}"]
@@ -98,7 +53,7 @@ class Prose:
         for cell in np.flatnonzero(
             self._arrays["unseen"][np.arange(len(self._question)), question[: len(self._question)]]
         ):
-            name = _cells(self._question, [cell], "cell")
+            name = cells_named(self._question, [cell], "cell")
             return (
                 f"the question is outside what was seen: in training, {name} never held {self._marks[question[cell]]!r}"
             )
@@ -126,53 +81,41 @@ class Prose:
         return f"the cells around {self.cell(cell)} must keep the sums that every label keeps"
 
     def _of_single_cells(self) -> Iterator[Rule]:
-        """What the question rules out through another rule is left out."""
-        arrays, size, marks = self._arrays, self._size, len(self._marks)
+        def never(flags: Array) -> dict[str, Any]:
+            return {"never": [[word] for word in np.compress(flags, self._symbols).tolist()]}
 
         def barring(is_barred: Array, start: Sequence[str], facts: dict[str, Any]) -> Iterator[Rule]:
             for flags in np.unique(is_barred[is_barred.any(1)], axis=0):
                 cells = np.flatnonzero((is_barred == flags).all(1))
-                never = {
-                    "cells": [self._answer[cell] for cell in cells],
-                    "never": np.compress(flags, self._symbols).tolist(),
-                }
-                yield Rule("symbols", [*start, self.cell(*cells), f" must be {self._any_of(~flags)}"], facts | never)
+                parts = [*start, self.cell(*cells), f" {'are' if len(cells) > 1 else 'is'} {self._any_of(~flags)}"]
+                yield Rule("clue" if start else "symbols", parts, facts | {"cells": self._names(cells)} | never(flags))
 
         yield from barring(self._is_barred, [], {})
-        for at, local in enumerate(arrays["local"]):
-            is_same = np.array([mark in self._symbols for mark in self._marks]) & (
-                local != (np.array(self._marks)[:, None] == self._symbols)
-            ).all(1)
-            for mark in np.flatnonzero(local.any(1)):
-                held, then = quoted([self._marks[mark]]), "the same" if is_same[mark] else self._any_of(~local[mark])
-                facts = {
-                    "plane": at,
-                    "holds": self._marks[mark],
-                    "never": np.compress(local[mark], self._symbols).tolist(),
-                }
-                yield Rule("local", [f"where {self._plane(at)} holds ", Place(held), f", the answer is {then}"], facts)
-        for feature in np.flatnonzero(arrays["clue"].any(1)).tolist():
-            (cell, mark), known = divmod(feature, marks), self._is_barred.copy()
-            if cell // size < len(arrays["local"]):
-                known[cell % size] |= arrays["local"][cell // size, mark]
-            is_left = ~known & (is_forced := (~known).sum(1, keepdims=True) == 1)
-            known |= arrays["fixed"][is_left.ravel()].any(0).reshape(known.shape) & ~is_forced
-            facts = {"if": [self._question[cell], self._marks[mark]]}
-            yield from barring(
-                arrays["clue"][feature].reshape(known.shape) & ~known,
-                ["if ", *self._feature(feature), ", then "],
-                facts,
-            )
+        for at, mark in np.argwhere(self._arrays["local"].any(2)).tolist():
+            flags, word = self._arrays["local"][at, mark], self._marks[mark]
+            then = "the same" if np.compress(~flags, self._symbols).tolist() == [word] else self._any_of(~flags)
+            parts = [f"where {self._plane(at)} holds ", Place(quoted([word])), f", the answer is {then}"]
+            yield Rule("local", parts, {"plane": at, "holds": [word]} | never(flags))
+        for feature in np.flatnonzero(self._arrays["clue"].any(1)).tolist():
+            is_barred = self._arrays["clue"][feature].reshape(self._size, -1) & ~self._is_barred
+            yield from barring(is_barred, ["if ", *self._feature(feature), ", then "], {"if": [self._named(feature)]})
+
+    def _names(self, cells: Iterable[int]) -> list[int | str]:
+        return [self._answer[cell] for cell in cells]
 
     def _relation(self, is_barred: Array, is_possible: Array) -> tuple[str, dict[str, Any]]:  # [V, V] twice
         one, other = np.indices(is_barred.shape)
         never = [[self._symbols[at] for at in pair] for pair in np.argwhere(is_barred & is_possible)]
-        named = {"differ": one == other, "are the same": one != other, "rise": one >= other, "fall": one <= other}
-        named |= {"never fall": one > other, "never rise": one < other}
+        named = {"differ": one == other, "are the same": one != other}
+        named |= (
+            {"rise": one >= other, "fall": one <= other, "never fall": one > other, "never rise": one < other}
+            if len(one) > 2
+            else {}
+        )
         fitting = (
             words for words, flags in named.items() if len(never) > 1 and (flags == is_barred)[is_possible].all()
         )
-        return next(fitting, "never hold " + "; ".join(quoted(pair, " and ") for pair in never)), {"never": never}
+        return next(fitting, _UNNAMED + "; ".join(quoted(pair, " and ") for pair in never)), {"never": never}
 
     def _of_two_cells(self) -> Iterator[Rule]:
         arrays, size, width, is_free = self._arrays, self._size, self._width, ~self._is_barred
@@ -188,8 +131,16 @@ class Prose:
                 rest, cliques = recover_groups(size, pairs, 3 if (is_barred == is_barred.T).all() else size + 1)
                 sets = np.split((both := cliques.joined(rest)).literals >> 1, both.starts[1:-1])
             for cells in sorted(sorted(some.tolist()) for some in sets):
-                named = facts | {"cells": [self._answer[cell] for cell in cells]}
-                yield Rule("pair", ["any two of " * (len(cells) > 2), self.cell(*cells), f" {words}"], named)
+                named = facts | {"cells": self._names(cells)}
+                yield Rule(
+                    "pair",
+                    [
+                        "any two of " * (len(cells) > 2 and not words.endswith(("rise", "fall"))),
+                        self.cell(*cells),
+                        f" {words}",
+                    ],
+                    named,
+                )
         for at, (alike, local) in enumerate(zip(arrays["alike"], arrays["local"], strict=True)):
             tables = alike.reshape(len(local), width, len(local), width).swapaxes(1, 2)
             for one, other in np.argwhere(np.triu((tables & ~local[:, None, :, None] & ~local[:, None]).any((2, 3)))):
@@ -206,7 +157,7 @@ class Prose:
             is_possible = np.outer(*is_free[cells]) & ~fixed[tuple(cells)]
             if (arrays["tie"][tie, feature] & is_possible).any():
                 words, facts = self._relation(arrays["tie"][tie, feature], is_possible)
-                facts |= {"if": self._named(feature), "cells": [self._answer[cell] for cell in cells]}
+                facts |= {"if": [self._named(feature)], "cells": self._names(cells)}
                 yield Rule("tie", ["if ", *self._feature(feature), ", then ", self.cell(*cells), f" {words}"], facts)
 
     def _named(self, feature: int) -> list[Any]:
@@ -220,7 +171,7 @@ class Prose:
             held = [self._symbols[at] for at in symbols]
             facts = {
                 "if": list(map(self._named, asked)),
-                "cells": [self._answer[cell] for cell in cells],
+                "cells": self._names(cells),
                 "never": [held],
             }
             yield Rule(
@@ -234,84 +185,12 @@ class Prose:
                 for odd in (0, 1)
             ]
             by = self._asked(*np.unique(features // len(self._marks))) if len(features) else "nothing"
-            facts = {"count": list(map(self._named, features)), "cells": [self._answer[cell] for cell in cells]}
+            facts = {"count": list(map(self._named, features)), "cells": self._names(cells)}
             facts |= {"never_if_even": patterns[0], "never_if_odd": patterns[1]}
             yield Rule("parity", ["a count over ", self.cell(*cells), " is odd or even, as ", by, " says"], facts)
 
-    def _side(
-        self, weights: Array, is_known: Array, is_asked: bool
-    ) -> tuple[list[str], float]:  # [cells, symbols] twice
-        """Its terms, with the cells that are weighed alike together, and its constant."""
-        words, name = (self._marks, self._asked) if is_asked else (self._symbols, self.cell)
-        alike, constant, values = (
-            defaultdict[tuple[str, str], list[int]](list),
-            0.0,
-            np.array(list(map(_number, words))),
-        )
-        for cell, (own, known) in enumerate(zip(weights, is_known, strict=True)):
-            levels, counts = np.unique(own[known].round(3), return_counts=True)
-            if len(levels) > 1 and (line := _slope(own, values, known)):
-                alike[_times(line[0]), ""].append(cell)
-                constant += line[1]
-            elif len(levels):
-                constant += (
-                    usual := min(levels[counts == counts.max()], key=lambda level: own[known][0].round(3) != level)
-                )
-                for level in levels[levels != usual]:
-                    alike[
-                        _times(level - usual), quoted(np.compress(known & (own.round(3) == level), words), " or ")
-                    ].append(cell)
-        terms = [
-            (times + (f"the number of {what} in " if what else "the sum of " * (len(cells) > 1)), name(*cells))
-            for (times, what), cells in alike.items()
-        ]
-        return [part for term in terms[:_TERMS_SHOWN] for part in term] + [" + ..."] * (
-            len(terms) > _TERMS_SHOWN
-        ), constant
-
-    def _weighed(self, weights: Array) -> tuple[list[str], float, float]:  # [W, V]
-        """The answer's terms, their constant, and the factor that makes the first term's weight plain."""
-        steps = np.diff(np.sort(weights), axis=1)
-        scale = (
-            1 / steps[steps > _FAINT * steps.max()].min(initial=np.inf) if (weights % 1).any() and steps.any() else 1.0
-        )
-        own, planes = (
-            scale * weights[: self._size],
-            scale * weights[self._size :].reshape(-1, len(self._marks), self._width),
-        )
-        terms, values = [], np.array(list(map(_number, self._marks)))
-        for at, plane in enumerate(planes):
-            for symbol, column in enumerate((plane - plane[:, :1] * plane.any()).T):
-                if np.ptp(column[known := plane.any(1)] if plane.any() else 0) > _FAINT:
-                    line, where = _slope(column, values, known), f" where the answer is {self._symbols[symbol]}"
-                    own[:, symbol] += line[1] if line else 0
-                    terms.append(
-                        f"{_times(line[0])}the sum of {self._plane(at)}{where}"
-                        if line
-                        else f" + a weight by {self._plane(at)}{where}"
-                    )
-        parts, constant = self._side(own, ~self._is_barred, False)
-        return [*terms, *parts], constant, scale
-
-    def _sum(self, weights: Array, totals: Array, is_bound: bool) -> Rule:  # [W, V], [Q, S]
-        facts = {"weights": weights.tolist(), "at_most" if is_bound else "equals": totals.tolist()}
-        is_turned = "".join(self._weighed(weights)[0]).startswith(" - ")
-        weights, totals = (-part if is_turned else part for part in (weights.astype(float), totals.astype(float)))
-        left, constant, scale = self._weighed(weights)
-        right, more = self._side(scale * totals, ~self._arrays["unseen"], True)
-        right += [f" {'+' if more > constant else '-'} {round(abs(more - constant), 3):.10g}"] * (
-            abs(more - constant) > 10 * _FAINT
-        )
-        left, right = ([(side or [" + 0"])[0].removeprefix(" + ").lstrip(), *side[1:]] for side in (left, right))
-        relation = (" is at least " if is_turned else " is at most ") if is_bound else " is "
-        return Rule("bound" if is_bound else "equality", [*left, relation, *right], facts)
-
-    def _sums(self) -> list[tuple[Array, Array, bool]]:
-        parts = ("balance_weights", "balance_predictor", False), ("bound_weights", "bound_limits", True)
-        return [(*own, kind) for *names, kind in parts for own in zip(*map(self._arrays.get, names), strict=True)]  # type: ignore[misc,arg-type]
-
     def sum(self, number: int) -> str:
-        return str(self._sum(*self._sums()[number]))
+        return str(self._sums.rules(slice(number, number + 1))[0])
 
     def _of_the_rest(self) -> Iterator[Rule]:
         arrays = self._arrays
@@ -327,24 +206,36 @@ class Prose:
                 [f"as few cells as can be are {self._any_of(costly)}{lean}"],
                 {"costs": arrays["objective"].tolist()},
             )
-        if arrays["prices"].any():
-            terms = "".join(self._weighed(arrays["prices"].astype(float))[0]).removeprefix(" + ").lstrip()
-            yield Rule("objective", [f"this is as low as can be: {terms}"], {"weights": arrays["prices"].tolist()})
+        yield from self._sums.prices()
 
     def rules(self) -> list[Rule]:
-        sums = (self._sum(*parts) for parts in self._sums())
-        return [*self._of_single_cells(), *self._of_two_cells(), *sums, *self._of_sets(), *self._of_the_rest()]
+        return [
+            *self._of_single_cells(),
+            *self._of_two_cells(),
+            *self._sums.rules(),
+            *self._of_sets(),
+            *self._of_the_rest(),
+        ]
+
+    def _telling(self, rules: Sequence[Rule]) -> Iterator[list[Rule]]:
+        """Sets of like rules, without those that others imply. The plainest kinds and the largest sets come first."""
+        alike = defaultdict[Any, list[Rule]](list)
+        for rule in rules:
+            alike[rule.kind, *(None if isinstance(part, Place) else part for part in rule.parts)].append(rule)
+        ranked = sorted(alike.values(), key=lambda some: (_KINDS.index(some[0].kind), -len(some)))
+        ranked.sort(key=lambda some: some[0].kind == "tie" and _UNNAMED in str(some[0]))
+        ranked = [sorted(some, key=lambda rule: list(map(int, re.findall(r"\d+", str(rule))))) for some in ranked]
+        is_implied = are_implied((rule.facts for some in ranked for rule in some), self._head(), self._arrays)
+        return filter(None, ([rule for rule in some if not next(is_implied)] for some in ranked))
 
     def text(self) -> str:
         """Like rules are one line."""
-        kinds = defaultdict[str, defaultdict[Any, list[Rule]]](lambda: defaultdict(list))
-        for rule in (rules := self.rules()):
-            kinds[rule.kind][tuple(None if isinstance(part, Place) else part for part in rule.parts)].append(rule)
+        sets = list(self._telling(self.rules()))
         lines = [
-            f"{counted(len(rules), 'rule')} learned from questions and answers. A cell holds one of: {quoted(self._symbols)}.",
+            f"{counted(sum(map(len, sets)), 'rule')} learned from questions and answers. A cell holds one of: {quoted(self._symbols)}.",
             "",
         ]
-        for alike in (sorted(own.values(), key=len, reverse=True) for own in kinds.values()):
+        for alike in (list(own) for _, own in groupby(sets, lambda some: some[0].kind)):
             for first, *others in alike[:_LINES_OF_A_KIND]:
                 shown = (
                     " and ".join(part for part in rule.parts if isinstance(part, Place))
@@ -359,8 +250,11 @@ class Prose:
         lines += ["A network ranks the answers that these rules allow."] * bool(self._arrays["has_network"])
         return "\n".join(lines).strip()
 
+    def _head(self) -> dict[str, Any]:
+        asked = {"question_cells": list(self._question), "question_symbols": self._marks}
+        return asked | {"cells": list(self._answer[: self._size]), "symbols": self._symbols}
+
     def as_json(self) -> str:
-        head = {"format": "enso-pair-rules", "version": _VERSION, "question_cells": list(self._question)}
-        head |= {"question_symbols": self._marks, "cells": list(self._answer[: self._size]), "symbols": self._symbols}
+        head = {"format": "enso-pair-rules", "version": _VERSION, **self._head()}
         rules = (json.dumps({"kind": rule.kind, "text": str(rule), **rule.facts}) for rule in self.rules())
         return json.dumps(head)[:-1] + ', "rules": [' + ",".join(f"\n {rule}" for rule in rules) + "]}"

@@ -18,6 +18,8 @@ _NO_STEP, _FINE_STEP = 1e-8, 1e-2  # beside a usual change of a cell, which is 1
 _LARGEST_SUM = 2**24  # that a 32-bit float holds exactly
 _CHANGED = 1e-3
 _PIVOTINGS = 24
+_DIVISORS, _WHOLE = np.arange(1, 25), 2e-3  # of a sum's finest step, and how near a weight must then be to a whole one
+_FINE_UNITS, _FAINT = 2**14, 1e-4  # in the largest weight of a sum that has no such step; and a share that is none
 
 
 class Equalities(NamedTuple):
@@ -211,3 +213,40 @@ def plainest_predictor(predictor: Array, questions: Array) -> Array:  # [K, Q, S
         predictor[is_told] = 0
         predictor[is_told, cell] = np.where(is_constant, totals[:, :1], lookup)[is_told]
     return predictor
+
+
+class WholeSums(NamedTuple):
+    weights: Array  # [K, C, V], from 0 in each cell
+    offsets: Array  # [K], what was taken off them, in their old size
+    units: Array  # [K]
+    slack: Array  # [K], by which rounding may have moved a total
+
+
+def in_whole_units(weights: Array, is_open: Array) -> WholeSums:  # [K, C, V], [C, V]
+    """Candidates that are not open get no weight."""
+    least = np.where(is_open, weights, np.inf).min(2, keepdims=True, initial=np.inf)
+    is_whole, least = (weights % 1 == 0).all((1, 2)), np.nan_to_num(least, posinf=0)
+    flat = ((weights - least) * is_open).reshape(len(weights), is_open.size)
+    largest = flat.max(1, initial=0)
+    flat[~is_whole[:, None] & (flat < _FAINT * abs(weights).max((1, 2), initial=0)[:, None])] = 0
+    finest = np.where(flat > 0, flat, np.inf).min(1)
+    units, slack = np.where(is_whole | np.isinf(finest), 1, 0.0), np.zeros(len(flat))
+    for divisor in _DIVISORS:
+        if not len(left := np.flatnonzero(units == 0)):
+            break
+        scaled = flat[left] * divisor / finest[left, None]
+        is_met = (abs(scaled - scaled.round()) < _WHOLE).all(1)
+        units[left[is_met]] = (largest[left] / scaled.max(1).round())[is_met]
+    slack[units == 0], units[units == 0] = 1 + len(is_open), largest[units == 0] / _FINE_UNITS
+    return WholeSums(
+        (flat / units[:, None]).round().astype(np.int64).reshape(weights.shape), least.sum((1, 2)), units, slack
+    )
+
+
+def whole_sums(weights: Array, totals: Array, is_open: Array, equalities: int) -> tuple[Array, Array, Array]:
+    """Of [K, C, V], the whole weights, [K, C * V], and the bounds. Past the first `equalities`, totals are limits."""
+    weights, offsets, units, slack = in_whole_units(weights, is_open)
+    totals = (totals - offsets) / units
+    low, high = np.ceil(totals - slack - 0.05).clip(0), np.floor(totals + slack + 0.05)
+    low[equalities:] = 0
+    return weights.reshape(len(weights), is_open.size), low.astype(np.int64), high.astype(np.int64)

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from enso.methods.relations.pairs.calibration import Calibrator
 from enso.models.base import Batch, Outputs
 from enso.runs.folder import RunFolder
 from enso.system.writing import write_json
+from enso.tasks.problem import Array
 from enso.training.rollout import ROLLOUTS, CarryingRollout
 
 log = logging.getLogger(__name__)
@@ -66,6 +67,10 @@ class Calibration(Learner):
     def finish(self, trainer: Trainer, module: Any) -> None:
         if module.model.has_network:
             self._stage(trainer, module, Calibrator.fit_network)
+
+    def refit(self, model: Any, training: Sequence[Array], held_out: Sequence[Array], seed: int) -> None:
+        Calibrator(model, training, held_out, seed).fit_rules()
+        model.has_network.zero_()  # it has seen every fold
 
     def on_test_batch_end(
         self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Batch, *_: object, **__: object

@@ -7,11 +7,12 @@ import numpy as np
 
 from enso.methods.relations.answering import label_scores
 from enso.methods.relations.answers import breaches, cost_of
+from enso.methods.relations.evidence import FEWEST_HELD_OUT, FOLDS, held_out_shares
 from enso.methods.relations.pairs.energy import PairEnergy
 from enso.tasks.problem import Array, Problem
 from enso.wording import Verdict, counted
 
-_ENOUGH, _FEWEST_PAIRS = 0.9, 20
+_ENOUGH = 0.9
 
 
 def scores(energy: PairEnergy, answers: Array, puzzles: Array, labels: Array) -> dict[str, Any]:  # [B, C] thrice
@@ -34,13 +35,13 @@ def scores(energy: PairEnergy, answers: Array, puzzles: Array, labels: Array) ->
 
 
 def verdict(model: Any, figures: dict[str, float]) -> Verdict:
-    shares = defaultdict(float, {name.removeprefix("test/"): value for name, value in figures.items()})
+    shares = held_out_shares(figures, ["step_budget"])
     is_checked, count, right = model.task.check is not None, round(shares["puzzles"]), shares["puzzle_acc"]
     accepted, only, fitting = (
         f"{round(count * shares[name]):,}" for name in ("accepted", "only_answer", "answer_fits")
     )
     lines = [
-        f"Of {count:,} held-out questions" + ", by cross-validation" * bool(shares["folds"]) + ",",
+        f"Of {count:,} held-out questions" + ", most by cross-validation" * bool(shares[f"{FOLDS}puzzles"]) + ",",
         f"  the rules accept the label of {accepted},",
         *[f"  the label is the only answer that fits for {only},"] * ("test/only_answer" in figures),
         f"  {fitting} got an answer that fits, and",
@@ -58,7 +59,7 @@ def verdict(model: Any, figures: dict[str, float]) -> Verdict:
             "Either a question has several right answers, or a rule is missing. --unique or a checker can tell."
         )
     reasons = {
-        f"only {count} pairs were held out": count < _FEWEST_PAIRS,
+        f"only {count} pairs were held out": count < FEWEST_HELD_OUT,
         "the energy refuses held-out labels": shares["accepted"] < _ENOUGH,
         f"in {round(shares['step_budget']):,} steps its search ends on answers that it refuses": shares["answer_fits"]
         < _ENOUGH,
