@@ -14,13 +14,13 @@ import torch
 
 from enso.cli.compose import compose
 from enso.engine import open_engine
-from enso.search import weights as at
 from enso.methods.general.data import MixtureSource
-from enso.search.layout import Reduced
 from enso.methods.general.model import GeneralModel
-from enso.search.chains import Search
 from enso.methods.general.tuning import as_belief_propagation
 from enso.samplers.race import Deadline
+from enso.search import weights as at
+from enso.search.chains import Search
+from enso.search.layout import Reduced
 from enso.system.machine import default_cache_folder
 from enso.training.recipe import build_data
 

@@ -14,10 +14,10 @@ from torch.nn import functional as F
 from enso.cli.compose import compose
 from enso.engine import open_engine
 from enso.methods.general.data import MixtureSource
-from enso.search.layout import Reduced
-from enso.search.chains import Search, SearchSettings
-from enso.search.weights import COUNTS
 from enso.models.base import frozen_copy
+from enso.search.chains import Search, SearchSettings
+from enso.search.layout import Reduced
+from enso.search.weights import COUNTS
 from enso.system.machine import default_cache_folder
 from enso.training.recipe import build_data
 

@@ -20,7 +20,7 @@ import subprocess
 import sys
 import time
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -162,6 +162,21 @@ def share_right(model, pairs, is_right, **budget):
     return round(count_right(pairs, answers_to(model, pairs, **budget), is_right) / len(pairs), 3)
 
 
+def searches_apart(model, pairs, is_right):
+    """Which search gave each answer and how soon, and what is right with fewer searches, on up to 200 questions."""
+    pairs, times, results = pairs[:200], [], []
+    for question, _ in pairs:
+        began = time.perf_counter()
+        results += model.solve([" ".join(question)], header=False, seconds=1)
+        times.append(time.perf_counter() - began)
+    line = {"by": Counter(one.solved_by for one in results), "median_ms": round(1000 * np.median(times), 1)}
+    line["no_exact"] = share_right(model, pairs, is_right, seconds=1, fallback="none")
+    with patch.object(model.engine, "settings", replace(model.engine.settings, repair=0)):
+        return line | {
+            "chains_alone": share_right(model, pairs[:50], is_right, seconds=1, fallback="none", simplify=False)
+        }
+
+
 def tune_baseline(data, names, seconds, more):
     """One setting at a time, scored on the last 500 training rows of each set, which the runs do not train on."""
 
@@ -210,43 +225,35 @@ def measure(data, name, seed, method, more=()):
         line["by_steps"] = {
             steps: share_right(model, some, is_right, steps=steps) for steps in BUDGETS[: 7 if is_ours else 4]
         }
-        if method == "ours" and model.engine.weights.objective.any():
-            with patch.object(model.engine, "settings", replace(model.engine.settings, repair=0)):
-                line["no_repair"] = share_right(model, some, is_right, seconds=1)
+        if method == "ours":
+            line |= searches_apart(model, pairs, is_right)
         yield line | (
             {"told_apart": told_apart(model, pairs[:200], is_right), "warning": model.warning} if is_ours else {}
         )
 
 
 def step_ratio(data, name, more):
-    """One step of 16 chains on each of 32 questions, on one core. Torch takes the questions together."""
+    """One step of 8 chains on each of 32 questions, on one core. Torch takes the questions together."""
     import torch
 
-    from enso.methods.relations.pairs.sampler import TorchChains
-    from enso.methods.relations.pairs.search import Chains
+    from enso.search.chains import ChainBatch
+    from enso.search.layout import lay_out, reduce_problem
+    from enso.search.twin import search_in_torch
 
     source, tests = files_of(data, name)
     with TemporaryDirectory() as folder:
         loaded, _ = trained(folder, [*source, *METHODS["ours"], *more])
-    model, questions = loaded.engine.weights, [cells(row[0]) for row in next(iter(tests.values()))[:32]]
-    asked = [loaded.task.encode(one, loaded.task.question_cells, 0, "question") for one in questions]
-    graphs, numbers = [one.graph() for one in model.landscapes(torch.tensor(asked))], model.hyperparameters
+    questions = [" ".join(cells(row[0])) for row in next(iter(tests.values()))[:32]]
+    problems, search = [reduce_problem(loaded.problem(one)) for one in questions], loaded.engine.settings.search(4)
     torch.set_num_threads(1)
-    ours, plain = (
-        [Chains(one, np.random.default_rng(0)) for one in graphs],
-        TorchChains(graphs, len(model.symbols), "cpu"),
-    )
-    plain.restart(numbers)
-    for chains in ours:
-        chains.restart(numbers.numpy())
-        chains.advance(1)
+    ours = [ChainBatch(search, lay_out(one), [0], enough=9, of=one) for one in problems]
+    ours[0].advance(1)
     times = [time.perf_counter()]
     for chains in ours:
         chains.advance(256)
     times.append(time.perf_counter())
-    for _ in range(16):
-        plain.step(torch.randn(plain.beliefs.shape))
-    ratio = (time.perf_counter() - times[1]) / 16 / ((times[1] - times[0]) / 256)
+    search_in_torch(search, problems, 0, torch.device("cpu"), False)
+    ratio = (time.perf_counter() - times[1]) / 4 / ((times[1] - times[0]) / 256)
     return {"set": name, "method": "step", "times_as_fast": round(ratio, 1)}
 
 
@@ -270,7 +277,7 @@ def show(lines, picture):
     runs = defaultdict(lambda: defaultdict(list))
     for line in (line for line in lines if "right" in line):
         runs[line["set"]][line["method"]].append(line)
-    print("| Test | Questions | Training | Told apart | " + " | ".join(METHODS) + " |")
+    print("| Test | Questions | Training | Told apart | No exact | Chains alone | " + " | ".join(METHODS) + " |")
     drawn = [name for name in runs if name not in pair_tasks.TASKS and "recursive" in runs[name]] or list(runs)
     figure, axes = pyplot.subplots(
         2, len(drawn) // 2 + 1, figsize=(12, 4.6), sharex=True, sharey=True, layout="constrained", squeeze=False
@@ -282,7 +289,7 @@ def show(lines, picture):
             name,
             ours[0]["of"],
             f"{max(one['train_seconds'] for one in ours)} s",
-            f"{min(one['told_apart'] for one in ours):.1%}",
+            *(f"{min(one[key] for one in ours):.1%}" for key in ("told_apart", "no_exact", "chains_alone")),
         ]
         parts += [f"{worst[one]['right'] / worst[one]['of']:.1%}" if one in worst else "" for one in METHODS]
         print("| " + " | ".join(map(str, parts)) + " |")

@@ -11,11 +11,11 @@ from dataclasses import replace
 import numpy as np
 
 from enso.engine import open_engine
+from enso.samplers.simd import load, spread, store
+from enso.search.chains import ChainBatch, Search
 from enso.search.kernel import CHAINS
 from enso.search.layout import Layout, lay_out, reduce_problem
-from enso.search.chains import ChainBatch, Search
 from enso.search.weights import UNIT, UNITS
-from enso.samplers.simd import load, spread, store
 from enso.system.compiled import compiled
 from enso.tasks.problem import Problem
 from enso.tasks.sat import Formula

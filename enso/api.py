@@ -165,7 +165,8 @@ class Solver:
 
         `puzzles` is text in any form that the reader takes, a `Path`, one grid or row, or a list, array or DataFrame
         of them. With `fallback="exact"`, an exact solver may answer, as it may for a learned model unless that is
-        `"none"`. `simplify` is for those and the general model, and `question`, `answer`, `columns`, `header` and `encoding` say how to read a table.
+        `"none"`. `simplify` is for those and the general model.
+        `question`, `answer`, `columns`, `header` and `encoding` say how to read a table.
         """
         request = self.request(steps, seed, seconds, fallback, simplify)
         return list(self.solve_records(self._records(puzzles, **reading), request))

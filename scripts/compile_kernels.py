@@ -5,13 +5,13 @@ import threading
 
 import numpy as np
 import torch
+from enso.methods.relations.pairs.landscape import Couplings, Landscape
+from enso.methods.relations.pairs.search import SearchSettings, draw_hyperparameters, search
 
 import enso
 from enso.data.conversion import check_block
 from enso.methods.relations.pairs.couplings import FirmCouplings
-from enso.methods.relations.pairs.landscape import Couplings, Landscape
 from enso.methods.relations.pairs.nogoods import fit_nogoods
-from enso.methods.relations.pairs.search import SearchSettings, draw_hyperparameters, search
 from enso.methods.relations.reading import read_rules
 from enso.tasks.sudoku.cells import Entry
 from enso.tasks.sudoku.exact import count_ambiguous, tables_of

@@ -37,7 +37,7 @@ SCRIPTS = {
     "training_step": (["--batch", "2", "--rounds", "1", *NARROW], {"compile_if_possible": id}, r"Ours is [\d.]+ times"),
 }
 OWN_TESTS = {"families", "jepa_tables", "learn_pairs", "learn_rules", "pair_rules", "real_tables", "resilience"}
-OWN_TESTS |= {"pair_tasks", "run4_curve", "selection", "tune_langevin"}
+OWN_TESTS |= {"pair_tasks", "run4_curve", "selection"}
 
 
 @pytest.fixture
@@ -115,8 +115,6 @@ def test_the_rule_learners_benchmarks_run(script, capsys):
         )
     script("real_tables", "uci", BOOSTINGS=[{"max_iter": 2}]).main()
     assert json.loads(capsys.readouterr().out.splitlines()[-1])["accepted"] == 1
-    script("tune_langevin").main("loose", 0.002, 1)
-    assert "LOOSE = Dynamics(" in capsys.readouterr().out
 
 
 def test_the_scripts_that_read_runs(script, finished_run, capsys):

@@ -10,7 +10,7 @@ import pytest
 from tests.commands import BRIEF, ROOT, TINY, figures, run
 from tests.imports import MODULES, imports_of
 
-LAYERS = {"system": 0, "files": 1, "tasks": 2, "data": 3, "models": 4, "losses": 4, "samplers": 4}
+LAYERS = {"system": 0, "files": 1, "tasks": 2, "data": 3, "models": 4, "losses": 4, "samplers": 4, "search": 4}
 LAYERS |= {"report": 5, "training": 6, "web": 7, "cli": 8}
 WITHOUT_TORCH = ("system", "files", "tasks")
 

@@ -95,7 +95,9 @@ def _report(result: "Result", instance: Any) -> str:
     remark = f"line {result.line}: {result.status}" + (f": {result.reason}" if result.reason else f" {how}")
     remark += "; another answer fits too" * (result.unique is False)
     if result.cost is not None:
-        remark += f"; it costs {result.cost:.12g}, {PROVED_BEST if result.optimal else 'and a cheaper one may exist'}"
+        remark += (
+            f"; its objective is {result.cost:.12g}, {PROVED_BEST if result.optimal else 'and a better one may exist'}"
+        )
     if result.impossible:
         return instance.report_impossible(remark)
     has_answer = result.solution is not None or (result.broken_groups is not None and result.answer is not None)

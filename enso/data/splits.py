@@ -106,7 +106,10 @@ def make_splits(
     for name, start, size in (("test", 0, test), ("val", test, val), ("train", test + val, count - test - val)):
         split = Split(store, start, size, seed, left_out)
         follows = is_unplaced if name == "train" or not len(copies) else np.isin(firsts, split.rows(np.arange(size)))
-        is_kept = follows & (scores_copies or name == "train")
-        splits[name] = replace(split, size=size + int(is_kept.sum()), copies=copies[is_kept])
+        own = copies[follows]
+        if len(own) and name != "train" and not scores_copies:
+            rows = np.append(np.unique(firsts[follows]), own)
+            own = np.intersect1d(own, rows[np.unique(np.hstack(store.gather(rows)), axis=0, return_index=True)[1]])
+        splits[name] = replace(split, size=size + len(own), copies=own)
         is_unplaced = is_unplaced & ~follows
     return splits | {name: Split(other, 0, len(other), seed) for name, other in given.items()}

@@ -1,4 +1,4 @@
-"""Solves one problem within a deadline: simplifies it, races the searches, lowers its cost and looks for a second answer.
+"""Solves a problem within a deadline: simplifies it, races the searches, lowers its cost and seeks a second answer.
 
 The search that needs the fewest steps wins. The work is done in a thread, and the caller only waits, so that neither
 a deadline nor Ctrl-C has to wait for a phase.
@@ -75,7 +75,7 @@ class _Contest:
     def _accept(self, choices: Array, by: str, steps: int) -> None:
         """The reduction drops only factors that no choice affects. If one of those is broken, it always is."""
         is_chosen, problem = self._whole(choices), self.result.problem
-        if problem and (self.simplified or self.exact) and problem.broken_groups(is_chosen).any():
+        if problem and (self.simplified or self.plan.exact != "none") and problem.broken_groups(is_chosen).any():
             return self._decide(by="simplification" if self.simplified else "exact", is_impossible=True)
         self._best = choices.copy()
         return self._decide(is_chosen=is_chosen, by=by, steps=steps)
@@ -91,18 +91,17 @@ class _Contest:
         if plan.chains:
             self.runners = plan.chains.make_batches(reduced, self.seed, repairs=is_plain)
         self.result = replace(self.result, set_up_seconds=time.perf_counter() - began)
-        if self.runners and not is_plain and not reduced.costs:
-            if (
-                first := race(self.runners, min(budget, _HEAD_START), 1, stride_on(reduced), None, self.deadline)
-            ).is_done:
-                return first
-        others = [self._local_search()] if plan.chains and plan.repairs and not is_plain else []
-        self.runners = [*self.runners, *others, *filter(None, [self.exact])]
-        if (
-            not is_plain
-            and (first := race(self.runners, min(budget, 8 * _HEAD_START), 1, _HEAD_START, None, self.deadline)).is_done
-        ):
-            return first
+        others = [self.exact] if self.exact else []
+        if plan.chains and not is_plain:  # most such problems end before threads would have started
+            for steps, joins in ((_HEAD_START * (not reduced.costs), plan.repairs), (8 * _HEAD_START, False)):
+                if (
+                    first := race(
+                        self.runners, min(budget, steps), 1, min(_HEAD_START, stride_on(reduced)), None, self.deadline
+                    )
+                ).is_done:
+                    return first
+                self.runners, others = self.runners + ([self._local_search()] if joins else []) + others, []
+        self.runners = self.runners + others
         with ThreadPoolExecutor(max(1, len(self.runners) - 1)) as pool:
             return race(
                 self.runners, budget, 1, stride_on(reduced), pool if usable_cores() > 1 else None, self.deadline
@@ -143,7 +142,7 @@ class _Contest:
         return False
 
     def _improve(self, budget: int) -> None:
-        """The local and the exact search take turns. A stated objective gets ever longer ones, until the budget ends."""
+        """The local and the exact search take turns. A stated objective gets ever longer ones, up to the budget."""
         plan, reduced = self.plan, self.reduced
         wait, effort = (
             plan.patience or 256,
@@ -183,13 +182,13 @@ class _Contest:
         if self.deadline.is_set():
             return None
         self.reduced = reduce_problem(problem)
-        if self.simplified and not self.reduced.cells:
-            self._accept(np.zeros(0, int), "simplification", 0)
-            is_known = not self.result.is_impossible and (self.simplified.keeps_all or self.simplified.is_whole)
+        if (self.simplified or plan.exact != "none") and not self.reduced.cells:
+            self._accept(np.zeros(0, int), "simplification" if self.simplified else "exact", 0)
+            is_known = not self.result.is_impossible and (
+                not self.simplified or self.simplified.keeps_all or self.simplified.is_whole
+            )
             return self._decide(is_unique=is_known or None, is_optimal=is_known)
-        self.exact = (
-            Exact(self.reduced, self.deadline, self.seed) if plan.exact != "none" and self.reduced.cells else None
-        )
+        self.exact = Exact(self.reduced, self.deadline, self.seed) if plan.exact != "none" else None
         if self.deadline.is_set():
             return None
         winner = self._race(budget := plan.chains.settings.steps if plan.chains else 2**61)
@@ -203,11 +202,12 @@ class _Contest:
                 self._improve(budget)
         return None
 
-    def guarded(self, pose: Callable[[], Problem]) -> None:
+    def guarded(self, pose: Callable[[], Problem], over: threading.Event) -> None:
         try:
             self.run(pose)
         except BaseException as error:
             self.errors.append(error)
+        over.set()
 
     def end(self, thread: threading.Thread) -> Outcome:
         """A phase before the first step is left to finish on its own, and its result is dropped."""
@@ -228,7 +228,7 @@ class _Contest:
 
 def solve_within(pose: Callable[[], Problem], plan: Plan, seed: list[int], seconds: float | None) -> Outcome:
     contest = _Contest(plan, seed, seconds)
-    thread, over = threading.Thread(target=lambda: (contest.guarded(pose), over.set()), daemon=True), threading.Event()
+    thread = threading.Thread(target=contest.guarded, args=(pose, over := threading.Event()), daemon=True)
     try:
         thread.start()
         over.wait(None if seconds is None else min(seconds, threading.TIMEOUT_MAX))

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations, product
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,8 @@ class Encoding:
 
     def sums(self) -> Iterator[tuple[list[int], list[Array], int, int]]:
         """Each one's cells, their weights and its bounds."""
-        for at in range(len(factors.low)) if (factors := self._factors) else ():
+        factors: Any = self._factors
+        for at in range(len(factors.low) if factors else 0):
             layers = factors.layers_of(at)
             yield (
                 factors.cells[layers].tolist(),

@@ -3,7 +3,7 @@
 Both have a layer for each of their cells, and an edge for each of its candidates. K counts them, the sums first.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -58,7 +58,7 @@ def _mark(tables: Tables, table: int, starts: Numbers, members: Numbers, is_open
 
 
 @linked_in
-def _live_head(tables: Tables, starts: Numbers, marks: Numbers, layer: int, end: int, arc: int) -> int:
+def _live_head(tables: Tables, starts: Numbers, marks: Numbers, layer: int, end: int, arc: int) -> Any:
     """Where the live node that an arc leads to starts. It is 0 past the last layer, and -1 if there is none."""
     to, cell = np.int64(tables.arcs[arc]), tables.cells[min(layer + 1, end - 1)]
     head = tables.first_arc[layer + 1] + to * (starts[cell + 1] - starts[cell])

@@ -100,8 +100,11 @@ def _costs(whole: Problem, origin: Numbers, numbers: Numbers, is_clue: Flags, st
     own = np.append(own + (0 if whole.objective is None else whole.objective * float(whole.objective_unit)), 0)[origin]
     own -= np.minimum.reduceat(own, starts[:-1]).repeat(np.diff(starts))
     is_open = (pairs >= 0).all(1)
-    sizes = own[own > 0] if own.any() else abs(soft.of_pairs[is_open]) / OBJECTIVE_WEIGHT
-    if not sizes.any():
+    sizes = own + np.bincount(
+        pairs[is_open].ravel(), abs(soft.of_pairs[is_open]).repeat(2) / OBJECTIVE_WEIGHT / 4, len(own)
+    )
+    sizes = sizes[sizes > 0]
+    if not len(sizes):
         return None
     return SoftCosts(own / sizes.mean(), pairs[is_open], soft.of_pairs[is_open] / OBJECTIVE_WEIGHT / sizes.mean())
 

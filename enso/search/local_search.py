@@ -4,7 +4,8 @@ It picks a broken factor, and makes the change among its cells that lowers the w
 A factor that no change helps gets heavier. Where there are costs, each solution is *fused* with the best one
 (Lempitsky et al.): where the two differ in parts that no factor joins, each part is taken from the cheaper.
 
-F counts the groups, and K the sums and tables. A table has a weight for each arc at which a walk can end.
+F counts the groups, and K the sums and tables. A small table is listed pattern by pattern, with a weight for each.
+A large one is walked, and has a weight for each arc at which that can end.
 """
 
 from dataclasses import astuple, dataclass
@@ -15,7 +16,7 @@ import numpy as np
 from enso.samplers.simd import next_random
 from enso.search.factors import Factors
 from enso.search.layout import Reduced
-from enso.system.compiled import linked_in, without_allocating
+from enso.system.compiled import compiled, linked_in, without_allocating
 from enso.system.settings import Positive
 from enso.tasks.factors import Array, Flags, Numbers, SoftCosts, owners_of, starts_of
 
@@ -24,6 +25,8 @@ BROKEN, FEWEST, INCREMENTS, HEAVY, IMPROVED_AT = range(5)
 _LIGHT = 1.01  # a weight below this is 1 again
 _TURN = 2**17  # moves in each tactic in the first round. Each round is longer by as much
 _KEPT = 0.5  # the share of added weight that outlasts a solution
+_WALK = 0.2  # the chance of a random change, in a sum that no change helps, or after a solution
+_MOST_PATTERNS = 512  # of a small table
 _CELLS_FOR_A_MOVE = 8  # a fusion is charged as one move for each so many
 _NO_FACTORS = Factors(
     *(np.zeros(size, np.int32) for size in (1, 0, 1, 1, 0)), *[np.zeros(0, np.int64)] * 3, np.zeros(0)
@@ -41,7 +44,7 @@ class Tactic:
 
 
 JITTER, TABU, INCREMENT, MEMORY, UPHILL, CREDIT = range(6)
-FOR_COSTS = Tactic(jitter=0.25, tabu=0.1, increment=12.0, memory=1e6, uphill=1e-3)  # chosen on training rows of mazes
+FOR_COSTS = Tactic(jitter=0.25, tabu=0.5, increment=8.0, memory=1e6, uphill=1e-3)  # chosen on training rows of mazes
 
 
 class Wiring(NamedTuple):
@@ -57,6 +60,9 @@ class Wiring(NamedTuple):
     first_layer: Numbers  # [C + 1]
     layers: Numbers  # [L], cell after cell
     factor_of: Numbers  # [L]
+    strides: Array  # [E], which add up to a sum's total or a small table's pattern
+    first_pattern: Numbers  # [K + 1]
+    refuses: Flags  # for each pattern
     costs: Array  # [N]
     first_pair: Numbers  # [N + 1]
     partners: Numbers
@@ -76,11 +82,11 @@ class Walk(NamedTuple):
     nodes: Numbers  # [L], that a table's walk has reached, or -1
     heavy: Numbers  # the slots whose weight is above 1
     tally: Array  # [5]
-    totals: Array  # [K], of the sums
+    totals: Array  # [K]
     faults: Array  # [K]
     prices: Array  # [N], with the pairs that each would make
     savings: Array  # [C], of each part
-    weights: Array  # [3, F + K + A]
+    weights: Array  # [3, F + K + patterns + A]
     random: Array  # [1]
 
 
@@ -131,15 +137,16 @@ def _shift(wiring: Wiring, walk: Walk, candidate: int, by: int, credit: float, i
 @linked_in
 def _fault(
     wiring: Wiring, factors: Factors, walk: Walk, layer: int, old: int, new: int, is_final: bool
-) -> tuple[float, int]:
-    """How broken a layer's factor would be with the option `new` in place of `old`, and the slot of that fault's weight."""
-    factor, first_edge = wiring.factor_of[layer], factors.first_edge
+) -> tuple[float, Any]:
+    """How broken a layer's factor would be with the option `new` for `old`, and the slot of that fault's weight."""
+    factor, first_edge = np.uint32(wiring.factor_of[np.uint32(layer)]), factors.first_edge
+    edge, first = first_edge[np.uint32(layer)], wiring.first_pattern[factor]
+    total = walk.totals[factor] + wiring.strides[np.uint32(edge + new)] - wiring.strides[np.uint32(edge + old)]
+    if is_final:
+        walk.totals[factor] = total
+    if first < wiring.first_pattern[np.uint32(factor + 1)]:
+        return 1.0 * wiring.refuses[np.uint32(first + total)], len(walk.place) + first + total
     if factor < len(factors.low):
-        total = (
-            walk.totals[factor] + factors.weights[first_edge[layer] + new] - factors.weights[first_edge[layer] + old]
-        )
-        if is_final:
-            walk.totals[factor] = total
         gap = max(factors.low[factor] - total, total - factors.high[factor], 0)
         return np.sqrt(gap / factors.scales[factor]), np.int64(len(walk.counts) + factor)
     node = np.int64(walk.nodes[layer])
@@ -157,17 +164,18 @@ def _fault(
             fault = 1.0
             if not is_final:
                 break
-    return fault, np.int64(len(walk.place) + arc)
+    return fault, np.int64(len(walk.place) + len(wiring.refuses) + arc)
 
 
 @linked_in
 def _in_factors(wiring: Wiring, factors: Factors, walk: Walk, old: int, new: int, is_final: bool) -> float:
     """What a change costs in sums and tables."""
-    cell, change = wiring.cell_of[old], 0.0
-    for layer in wiring.layers[wiring.first_layer[cell] : wiring.first_layer[cell + 1]]:
-        first, factor = wiring.first_of_cell[cell], wiring.factor_of[layer]
-        fault, slot = _fault(wiring, factors, walk, layer, old - first, new - first, is_final)
-        change += fault * walk.weights[WEIGHT, slot] - walk.faults[factor] * walk.weights[WEIGHT, walk.slots[factor]]
+    cell, change = np.uint32(wiring.cell_of[np.uint32(old)]), 0.0
+    first, weights = wiring.first_of_cell[cell], walk.weights[WEIGHT]
+    for at in range(np.uint32(wiring.first_layer[cell]), np.uint32(wiring.first_layer[np.uint32(cell + 1)])):
+        factor = np.uint32(wiring.factor_of[np.uint32(wiring.layers[at])])
+        fault, slot = _fault(wiring, factors, walk, wiring.layers[at], old - first, new - first, is_final)
+        change += fault * weights[np.uint32(slot)] - walk.faults[factor] * weights[np.uint32(walk.slots[factor])]
         if is_final:
             walk.faults[factor], walk.slots[factor] = fault, slot
             _note(walk, len(walk.counts) + factor, fault > 0)
@@ -206,9 +214,7 @@ def _settle(wiring: Wiring, factors: Factors, walk: Walk, credit: float) -> None
         first, option, walk.totals[factor] = factors.first_layer[factor], 0, 0
         for layer in range(factors.first_layer[factor + 1] - 1, first - 1, -1):
             option = walk.choices[factors.cells[layer]] - wiring.first_of_cell[factors.cells[layer]]
-            walk.totals[factor] += (
-                factors.weights[factors.first_edge[layer] + option] if factor < len(factors.low) else 0
-            )
+            walk.totals[factor] += wiring.strides[factors.first_edge[layer] + option]
         walk.nodes[first] = 0
         walk.faults[factor], walk.slots[factor] = _fault(wiring, factors, walk, first, option, option, True)
         _note(walk, len(walk.counts) + factor, walk.faults[factor] > 0)
@@ -301,7 +307,7 @@ def _join_if_needed(wiring: Wiring, walk: Walk, cell: int, group: int) -> None:
         ours, theirs = walk.choices[wiring.cell_of[member]] == member, walk.best[wiring.cell_of[member]] == member
         in_either, in_both = in_either + (ours or theirs), in_both + (ours and theirs)
     for member in members[: len(members) * (in_either > wiring.most[group] or in_both < wiring.least[group])]:
-        if member == walk.choices[wiring.cell_of[member]] or member == walk.best[wiring.cell_of[member]]:  # noqa: PLR1714
+        if member == walk.choices[wiring.cell_of[member]] or member == walk.best[wiring.cell_of[member]]:
             _join(walk, cell, wiring.cell_of[member])
 
 
@@ -336,10 +342,16 @@ def fuse(wiring: Wiring, factors: Factors, walk: Walk) -> bool:
 
 
 @linked_in
+def _any_of(wiring: Wiring, walk: Walk, cell: int) -> int:
+    first = wiring.first_of_cell[cell]
+    return first + int((wiring.first_of_cell[cell + 1] - first) * _uniform(walk))
+
+
+@linked_in
 def _cheaper(wiring: Wiring, walk: Walk) -> int:
-    """At random, a candidate that costs less than its cell's choice, or with none, any."""
+    """At random, a candidate that costs less than its cell's choice. Now and then, or with none, it is any."""
     start = int(len(walk.prices) * _uniform(walk))
-    for at in range(start, start + len(walk.prices)):
+    for at in range(start, start + len(walk.prices) * (_uniform(walk) > _WALK)):
         candidate = at - len(walk.prices) * (at >= len(walk.prices))
         if walk.prices[candidate] < walk.prices[walk.choices[wiring.cell_of[candidate]]]:
             return candidate
@@ -363,6 +375,11 @@ def _move(tactic: Array, wiring: Wiring, factors: Factors, walk: Walk, clock: in
             taken, gain = _best_change(tactic, wiring, factors, walk, factor, now)
             if gain <= 1e-9:
                 _make_heavier(tactic, wiring, walk, factor)
+                own = factor - len(walk.counts)
+                if 0 <= own < len(factors.low) and _uniform(walk) < _WALK:  # no weight gets a sum out of its own hollow
+                    first, end = factors.first_layer[own], factors.first_layer[own + 1]
+                    layer = first + int((end - first) * _uniform(walk))
+                    taken, gain, now = _any_of(wiring, walk, factors.cells[layer]), 0.0, now + 2
         else:
             if fuse(wiring, factors, walk):
                 tally[IMPROVED_AT] = clock + move
@@ -371,12 +388,6 @@ def _move(tactic: Array, wiring: Wiring, factors: Factors, walk: Walk, clock: in
         if taken >= 0 and (gain >= 0 or _uniform(walk) < np.exp(gain / tactic[UPHILL])):
             walk.barred_until[walk.choices[wiring.cell_of[taken]]] = now + 1 + int(2 * tactic[TABU] * _uniform(walk))
             _take(wiring, factors, walk, taken, tactic[CREDIT])
-
-
-@linked_in
-def _any_of(wiring: Wiring, walk: Walk, cell: int) -> int:
-    first = wiring.first_of_cell[cell]
-    return first + int((wiring.first_of_cell[cell + 1] - first) * _uniform(walk))
 
 
 @without_allocating
@@ -410,6 +421,30 @@ def _sample(tactic: Array, wiring: Wiring, factors: Factors, walk: Walk, moves: 
     return count
 
 
+@compiled
+def _patterns(factors: Factors) -> tuple[Array, Numbers, Flags]:
+    """The strides, where each factor's patterns start, and which patterns are refused."""
+    strides, first_pattern = np.zeros(factors.first_edge[-1], np.int64), np.zeros_like(factors.first_layer)
+    strides[: len(factors.weights)], widths = factors.weights, np.diff(factors.first_edge)
+    for factor in range(len(factors.low), len(first_pattern) - 1):
+        count = 1
+        for layer in range(factors.first_layer[factor], factors.first_layer[factor + 1]):
+            for option in range(widths[layer]):
+                strides[factors.first_edge[layer] + option] = option * count
+            count = min(count * widths[layer], _MOST_PATTERNS + 1)
+        first_pattern[factor + 1] = first_pattern[factor] + count * (count <= _MOST_PATTERNS)
+    refuses = np.zeros(first_pattern[-1], np.bool_)
+    for factor in range(len(first_pattern) - 1):
+        for pattern in range(first_pattern[factor], first_pattern[factor + 1]):
+            node, rest = 0, pattern - first_pattern[factor]
+            for layer in range(factors.first_layer[factor], factors.first_layer[factor + 1]):
+                if node >= 0:
+                    node = factors.arcs[factors.first_arc[layer] + node * widths[layer] + rest % widths[layer]]
+                rest //= widths[layer]
+            refuses[pattern] = node < 0
+    return strides, first_pattern, refuses
+
+
 def _listed_by(keys: Array, count: int, *values: Array) -> list[Array]:
     """Where each key's list starts, and the values in the order of their keys."""
     order = keys.argsort(kind="stable")
@@ -427,16 +462,16 @@ def _wiring(reduced: Reduced, factors: Factors) -> Wiring:
         *(*_listed_by(members, candidates, groups), *problem.bounds),
         np.bincount(pairs[1:][pairs[1:] == pairs[:-1]] % cells, minlength=cells) > 0,
         *_listed_by(factors.cells, cells, np.arange(len(factors.cells), dtype=np.int32)),
-        *(owners_of(factors.first_layer), costs.own),
+        *(owners_of(factors.first_layer), *_patterns(factors), costs.own),
         *_listed_by(ends.ravel(), candidates, ends[:, ::-1].ravel(), costs.of_pairs.astype(float).repeat(2)),
     )
     return Wiring(*parts, has_costs=reduced.costs is not None)  # type: ignore[misc]
 
 
 class LocalSearch:
-    """A step is so many `moves`. It races as a `ChainBatch` does, through its tactics in turn, and is done at a solution.
+    """It races as a `ChainBatch` does, through its tactics in turn, and is done at a solution.
 
-    It starts from the cheapest choices, or at random.
+    A step is so many `moves`. It starts from the cheapest choices, or at random.
     """
 
     name = "repair"
@@ -448,7 +483,7 @@ class LocalSearch:
         self._tactics, self._restarts, self._first, self._restart_ends = tactics, 0, first_tactic, _TURN
         self._wiring = wiring = _wiring(reduced, self._factors)
         cells, groups, others = reduced.cells, len(wiring.least), len(self._factors.first_layer) - 1
-        slots, candidates = groups + others + len(self._factors.arcs), len(wiring.costs)
+        slots, candidates = groups + others + len(wiring.refuses) + len(self._factors.arcs), len(wiring.costs)
         sizes = *[cells] * 3, candidates, groups, *[groups + others] * 2, others, len(wiring.layers), slots
         numbers: Any = (np.zeros(size, np.int32) for size in sizes)
         sums = np.zeros(5, np.int64), np.zeros(others, np.int64), *map(np.zeros, (others, candidates, cells))

@@ -176,7 +176,7 @@ def _tell(talk: Talk, outer: Floats, first: int, edge: int, width: int) -> None:
 def sweep_factors(
     factors: Factors, talk: Talk, first_of_cell: Numbers, own_edges: Numbers, outer: Floats, own: Floats, tally: Floats
 ) -> None:
-    """Each in turn replies to its cells. `own` has the groups' messages, and those of each cell's start at `own_edges`."""
+    """Each in turn replies to its cells. `own` has the groups' messages. A cell's own start at `own_edges`."""
     for factor in range(len(factors.first_layer) - 1):
         layers = range(factors.first_layer[factor], factors.first_layer[factor + 1])
         for layer in layers:

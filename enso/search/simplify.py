@@ -192,8 +192,10 @@ def _propagated_alone(problem: Problem, values: Numbers) -> Problem:
         rules = (
             rules.where(~is_pair).joined(cliques).joined(Rules.of(pairs.sizes, pairs.literals ^ 1, 0, 1, pairs.source))
         )
-    counts = (rules.sizes, rules.literals >> 1, rules.low, rules.high), _as_counts(values)
-    return problem.with_counts(*map(np.append, *counts), is_kept=problem.kinds == EXACTLY_ONE)
+    sizes, members, low, high = map(
+        np.append, (rules.sizes, rules.literals >> 1, rules.low, rules.high), _as_counts(values)
+    )
+    return problem.with_counts(sizes, members, low, high, problem.kinds == EXACTLY_ONE)
 
 
 def simplify(problem: Problem, cancelled: threading.Event | None = None, keeps_all: bool = False) -> Simplified:
@@ -204,7 +206,10 @@ def simplify(problem: Problem, cancelled: threading.Event | None = None, keeps_a
         return Simplified(result.values, problem, 2 * np.arange(variables, dtype=np.int32), keeps_all=True)
     try:
         if result.keeps_all:
-            result.problem, result.literals = _propagated_alone(problem, result.values), 2 * np.arange(variables)
+            result.problem, result.literals = (
+                _propagated_alone(problem, result.values),
+                2 * np.arange(variables, dtype=np.int32),
+            )
             return result
         rules = _propagated(_rules_of(problem), result.values)
         # A group that was larger keeps its form: taking a board's cells apart would cost the search more than it gains.

@@ -30,7 +30,7 @@ from enso.tasks.problem import ALLOWED_COUNTS, AT_LEAST_ONE, AT_MOST_ONE, KINDS,
 
 
 class Factor:
-    """A sum or a table of a batch's problem, whose candidates start at `first`. Its layers are padded to one width, W."""
+    """A sum or a table, of a problem whose candidates start at `first`. Its layers are padded to one width, W."""
 
     def __init__(self, reduced: Reduced, number: int, board: int, first: int, device: torch.device) -> None:
         factors: Any = reduced.factors
@@ -67,12 +67,10 @@ class Factor:
     def _of_table(self, shares: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor]:
         """Each layer gets a last node, for dead ends. The choices flow forwards beside the shares."""
         both, scores, flows = torch.cat([shares, chosen], -1), [], [shares.new_ones(1, 2 * shares.shape[-1])]
-        for arcs, own, following in zip(self._diagram, both, [*self._diagram[1:], [0]], strict=True):
+        for arcs, own, following in zip(self._diagram, both, [*self._diagram[1:], self._diagram[0]], strict=True):
             heads = arcs.flatten() % (len(following) + 1)
-            flow = own.new_zeros(len(following) + 1, own.shape[1]).index_add(
-                0, heads, (flows[-1][:, None] * own).flatten(0, 1)
-            )
-            flows.append(flow[:-1] / (1e-18 + flow[:-1].sum(0)))
+            going = (flows[-1][:, None] / (1e-18 + flows[-1].sum(0)) * own).flatten(0, 1)
+            flows.append(own.new_zeros(len(following) + 1, own.shape[1]).index_add(0, heads, going)[:-1])
         onward = shares.new_ones(1, chains := shares.shape[-1])
         for arcs, own, flow in reversed(list(zip(self._diagram, shares, flows, strict=False))):
             onward = torch.cat([onward / (1e-18 + onward.amax(0)), 0 * onward[:1]])[arcs]

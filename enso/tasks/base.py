@@ -68,6 +68,10 @@ class Instance:
         """As the family's own solvers would print it."""
         return f"# {remark}\n{self.text(answer)}"
 
+    def cost(self, problem: Problem, is_chosen: Flags) -> float:
+        """By its objective, as the family would state it."""
+        return problem.cost(is_chosen)
+
     def name_group(self, problem: Problem, group: int) -> str | None:
         """A group of `problem()` in the family's terms, if it has any for that."""
         return None

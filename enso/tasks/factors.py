@@ -45,7 +45,7 @@ class Sums(NamedTuple):
     def of(cls, sums: Sequence[tuple[Any, Any, int, int]] = ()) -> "Sums":
         """Each is its members, their weights, and its bounds."""
         members, *rest = zip(*sums, strict=True) if sums else [()] * 4
-        return cls(starts_of(list(map(len, members))), joined(members), *(joined(one, np.int64) for one in rest))  # type: ignore[call-arg]
+        return cls(starts_of(list(map(len, members))), joined(members), *(joined(one, np.int64) for one in rest))
 
     def terms(self, number: int) -> tuple[Numbers, Array]:
         own = slice(self.starts[number], self.starts[number + 1])
@@ -78,7 +78,7 @@ def unrolled(layers: int, step: Callable[[Array, int], Array], most_arcs: int = 
         arcs, kept = np.append(merged, -1)[diagram[layer]], dict[tuple[int, ...], int]()
         rows = map(tuple, arcs.tolist())
         merged = np.array([kept.setdefault(row, len(kept)) if max(row) >= 0 else -1 for row in rows], int)
-        diagram[layer] = np.array(list(kept) or [[-1] * arcs.shape[1]], np.int32)
+        diagram[layer] = np.array(list(kept) or [(-1,) * arcs.shape[1]], np.int32)
     return diagram
 
 
@@ -134,10 +134,11 @@ class Tables(NamedTuple):
             yield self.cells[first:end], [self.arcs[a:b].reshape(-1, widths[cell]) for cell, a, b in spans]
 
     def refuse(self, options: Array, widths: Numbers) -> Flags:  # for each cell, twice -> [T]
-        nodes, lengths = np.zeros(len(self.first_layer) - 1, int), np.diff(self.first_layer)
+        nodes: Array = np.zeros(len(lengths := np.diff(self.first_layer)), int)
         for depth in range(lengths.max(initial=0)):
             live = np.flatnonzero((lengths > depth) & (nodes >= 0))
-            cells = self.cells[layers := self.first_layer[live] + depth]
+            layers: Array = self.first_layer[live] + depth
+            cells: Array = self.cells[layers]
             nodes[live] = self.arcs[self.first_arc[layers] + nodes[live] * widths[cells] + options[cells]]
         return nodes < 0
 

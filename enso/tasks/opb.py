@@ -73,6 +73,9 @@ class Inequalities(Instance):
             lines = [f"o {cost}", "s OPTIMUM FOUND" if remark.endswith(PROVED_BEST) else lines[0]]
         return "\n".join([f"c {remark}", *lines, *values])
 
+    def cost(self, problem: Problem, is_chosen: Flags) -> float:
+        return self.sense * problem.cost(is_chosen)
+
     def name_group(self, problem: Problem, group: int) -> str:
         rule = str(own := problem.group(group))
         shown = self.line([int(str(literal)) for literal in own[:_NAMES_IN_A_LINE]]) + " ..." * (

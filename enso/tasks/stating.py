@@ -44,9 +44,9 @@ def _looks_like_a_name(group: object) -> bool:
     return len(are_text) > 1 or len(set(group)) < len(group)
 
 
-def _as_written(number: object, where: str) -> Fraction:
+def _as_written(number: Any, where: str) -> Fraction:
     """0.1 is a tenth."""
-    if not isinstance(number, Real) or not abs(number) < math.inf:
+    if not isinstance(number, Real) or not abs(float(number)) < math.inf:
         raise DataError(f"{where} needs finite numbers, not {number!r:.40}")
     return Fraction(str(int(number) if isinstance(number, bool) else number))
 
@@ -77,7 +77,7 @@ class Numbering:
         check_size(len(numbers := self.numbers), self._memberships)
         return [numbers.setdefault(name, len(numbers)) for name in distinct]
 
-    def count(self, count: object, where: str) -> tuple[list[int], int, int]:
+    def count(self, count: Any, where: str) -> tuple[list[int], int, int]:
         match count:
             case (group, int() | np.integer() as low, int() | np.integer() as high) if 0 <= low <= high:
                 return self.group(group, f"the members of {where}"), int(low), int(high)
@@ -130,8 +130,8 @@ class Numbering:
                 raise DataError(f"{where} must be rows of names, all of one length: {table!r:.60}")
             scope, options = [], []
             for place, column in enumerate(columns):
-                cell = next((one for one in holders.get(column[0], ()) if set(column) <= set(cells[one])), None)
-                if cell is None or cell in scope or any(taken.setdefault(one, cell) != cell for one in cells[cell]):
+                cell = next((one for one in holders.get(column[0], ()) if set(column) <= set(cells[one])), -1)
+                if cell < 0 or cell in scope or any(taken.setdefault(one, cell) != cell for one in cells[cell]):
                     raise DataError(
                         f"column {place} of {where} must lie in a group of exactly_one that is its own: "
                         "the groups of columns may not overlap"

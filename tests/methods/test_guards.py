@@ -10,10 +10,10 @@ import torch
 
 from enso.data.mnist import load_handwriting
 from enso.errors import ConfigError
-from enso.search.layout import reduce_problem
 from enso.models.base import MODELS, build_model
 from enso.runs.trained import load_trained
 from enso.samplers.base import SAMPLERS, Sampler, answers_from
+from enso.search.layout import reduce_problem
 from enso.tasks.sudoku import exact
 from enso.tasks.table import Table
 from enso.training.evaluator import Evaluator

@@ -12,8 +12,8 @@ import enso
 from enso.api import why_invalid
 from enso.errors import DataError
 from enso.files.streams import Decoding
-from enso.search.layout import reduce_problem
 from enso.report.trajectory import draw_sketch
+from enso.search.layout import reduce_problem
 from enso.tasks.base import build_task
 from enso.tasks.detection import read_problems
 

@@ -17,7 +17,7 @@ import enso
 from enso.cli.compose import compose
 from enso.cli.doctor import loss_on
 from enso.errors import ConfigError
-from enso.methods.relations.pairs import sampler as pair_sampler
+from enso.methods.relations import sampler as pair_sampler
 from enso.training.recipe import build_recipe, make_data
 from tests.commands import ROOT, TINY, TINY_JEPA, enso_command, evaluate, figures, train
 from tests.methods.relations.test_learning import rota_file

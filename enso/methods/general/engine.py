@@ -53,7 +53,11 @@ def as_result(outcome: Outcome, instance: Instance | None) -> Result:
     )
     if not len(broken) and (not instance or instance.obeys_rules(answer)):
         if problem.objective is not None:
-            result = replace(result, cost=problem.cost(flags), optimal=outcome.is_optimal)
+            result = replace(
+                result,
+                cost=instance.cost(problem, flags) if instance else problem.cost(flags),
+                optimal=outcome.is_optimal,
+            )
         solution = instance.line(answer) if instance else None
         return replace(result, status="solved", solution=solution, solved_by=outcome.by, unique=outcome.is_unique)
     some = "; ".join(map(str, result.broken[:_GROUPS_NAMED])) + "; ..." * (len(broken) > _GROUPS_NAMED)

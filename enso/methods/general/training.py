@@ -9,9 +9,10 @@ from torch.nn import functional as F
 
 from enso.losses.objective import LOSS_TERMS
 from enso.losses.reduction import Reduction
-from enso.methods.general.model import GeneralModel, ProblemOutputs, no_messages, pack_problems
+from enso.methods.general.model import GeneralModel, ProblemOutputs
 from enso.models.base import Batch, Outputs
 from enso.search.layout import Reduced
+from enso.search.replies import no_messages, pack_problems
 from enso.tasks.problem import ALLOWED_COUNTS
 from enso.training.rollout import ROLLOUTS, Rollout
 from enso.training.settings import EpisodeSettings

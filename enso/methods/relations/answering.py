@@ -93,7 +93,7 @@ class AnswerSettings:
             yield energy.answered(question, find(problem), find, [seed, place])
 
     def watch(self, energy: Energy, question: Array, symbols: int, seed: int, *how: Any) -> Iterator[Moment]:
-        """One chain, over the task's `symbols`. If it does not end on the best answer, the whole search has the last word."""
+        """One chain, over the task's `symbols`. If the whole search finds a better answer, that comes last."""
         problem = next(energy.problems(question[None]))
         shape = -1, len(energy.numbers)
 

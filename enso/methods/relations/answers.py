@@ -1,4 +1,4 @@
-"""An answer in the `Problem` that a learned model writes: what it pays, which cells are at fault, and its counterexamples.
+"""An answer in a learned model's `Problem`: what it pays, which cells are at fault, and which others fit.
 
 Such a problem's first groups are the answer's C cells, so a candidate is `cell * V + symbol`. An answer is [C]. Here
 its symbols count from 0, and a hidden cell is -1.
@@ -11,7 +11,7 @@ import numpy as np
 from enso.search.exact import Exact
 from enso.search.layout import reduce_problem
 from enso.search.local_search import FOR_COSTS, LocalSearch, Tactic
-from enso.tasks.problem import Array, Flags, Problem
+from enso.tasks.problem import EXACTLY_ONE, Array, Flags, Problem
 
 _MOVES_FOR_A_CANDIDATE = 8  # from each random start
 _STEPS_FOR_A_PROOF = 4096
@@ -42,7 +42,12 @@ def energy_of(problem: Problem, answer: Array) -> float:
 def keeping(problem: Problem, answer: Array) -> Problem:
     """The problem of its completions."""
     size = np.array([len(chosen := np.flatnonzero(as_flags(problem, answer)[0]))])
-    return problem.with_counts(size, chosen, size, size)
+    added, rule_of = np.count_nonzero(problem.kinds == EXACTLY_ONE), problem.rule_of or str
+
+    def shifted_rule_of(factor: int) -> str:
+        return "the known cells stay" if factor == added else rule_of(factor - bool(factor > added))
+
+    return problem.with_counts(size, chosen, size, size).but(rule_of=shifted_rule_of)
 
 
 def broken_rule(problem: Problem, answer: Array) -> str:
@@ -53,9 +58,9 @@ def broken_rule(problem: Problem, answer: Array) -> str:
 
 def _menders(problem: Problem, number: int, answer: Array) -> Array:  # -> cells
     """The cells that could each bring a sum within its bounds."""
-    weights, (members, own) = np.zeros(len(problem.names), np.int64), problem.sums.terms(number)
-    weights[members] = own
-    held = (weights := weights.reshape(len(answer), -1))[np.arange(len(answer)), answer]
+    weights = np.zeros((len(answer), problem.sizes[0]), np.int64)
+    weights.put(*problem.sums.terms(number))
+    held = weights[np.arange(len(answer)), answer]
     totals = held.sum() - held[:, None] + weights
     return np.flatnonzero(((problem.sums.low[number] <= totals) & (totals <= problem.sums.high[number])).any(1))
 

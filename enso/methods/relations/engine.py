@@ -78,19 +78,16 @@ class LearnedEngine(Engine):
         found = request.settings.answer(self.energy, asked, request.seed, seconds or None, **changes)
         return map(self._result, questions, found)
 
-    def completion(self, problem: Problem, answer: Array) -> tuple[Array, str]:  # [C] -> [C]
-        """Its hidden cells filled in, and why that does not fit, or nothing."""
-        find = self.settings.finder([0], self.default_seconds, patience=1)
-        found = as_found(find(keeping(problem.but(objective=None, soft=None), answer)))
-        filled, is_sure = np.where(answer < 0, found.answer, answer), found.outcome.is_impossible
-        why = "no completion fits" if is_sure else "no completion was found that fits"
-        return filled, why * bool(breaches(problem, filled))
-
     def trace(self, question: Grids, settings: Any, seed: int, detail: int, internals: bool) -> Iterator[Moment]:
         return settings.watch(self.energy, question, self.task.rules.digits, seed, detail, internals)
 
     def ties(self, question: Grids, cell: int) -> Array:
         return ties_of(self._problem(question), cell)
+
+
+def _why_incomplete(found: Found) -> str:
+    is_sure = found.outcome.is_impossible
+    return "no completion fits" if is_sure else "no completion was found that fits"
 
 
 def _from_arrays(**arrays: Any) -> tuple[Counts, Habits]:
@@ -113,7 +110,11 @@ class RulesEngine(LearnedEngine):
         super().__init__(weights[0], settings, learned := task.with_rules(*weights), learned.energy)
 
     def check(self, rows: Iterable[Row], task: Any) -> Iterator[Check]:
-        return task.check_rows(rows, lambda row: self.completion(self.energy.problem, row - np.int64(1))[1])
+        def why_incomplete(row: Array) -> str:
+            (found,) = self.settings.answer(self.energy, row[None], 0, self.default_seconds)
+            return _why_incomplete(found) * bool(found.energy)
+
+        return task.check_rows(rows, why_incomplete)
 
     def rules(self) -> Problem:
         return Problem(**by_kind(self.task.prose))
@@ -147,9 +148,15 @@ class PairEngine(LearnedEngine):
             return task.broken(line, strange, f": no answer has the symbol {words[strange[0]][:30]!r}")
         is_hidden = (answer < 0) & ~self.energy.is_padding(question) & [word not in task.padding for word in words]
         if is_hidden.any() and not breaches(problem, answer):
-            if (filled := self.completion(problem, answer))[1]:
-                return task.broken(line, np.flatnonzero(is_hidden), f": {filled[1]}; {broken_rule(problem, filled[0])}")
-            return Check(line, "valid")
+            found = as_found(
+                self.settings.finder([0], self.default_seconds)(keeping(problem.but(objective=None, soft=None), answer))
+            )
+            rule = broken_rule(problem, np.where(is_hidden, found.answer, answer))
+            return (
+                task.broken(line, np.flatnonzero(is_hidden), f": {_why_incomplete(found)}; {rule}")
+                if rule
+                else Check(line, "valid")
+            )
         if rule := broken_rule(problem, answer):
             return task.broken(line, worst_first(blame(problem, answer)), f": {rule}")
         if len(cells := worst_first(self.energy.surprises(problem, answer))):

@@ -159,7 +159,7 @@ def _all_rules(prose: Prose) -> list[Count]:
     return [*(Count(tuple(range(at * size, (at + 1) * size)), 1, 1) for at in range(len(prose.cells))), *prose.rules]
 
 
-def by_kind(prose: Prose) -> dict[str, list[Any]]:
+def by_kind(prose: Prose) -> dict[str, Any]:
     """The arguments of a `Problem`."""
     names = [(cell, symbol) for cell in prose.cells for symbol in prose.symbols]
     kinds = {kind: list[Any]() for kind in (*KINDS, "counts")}

@@ -30,8 +30,8 @@ class Learner(Callback):
         self.state |= state_dict
 
     def on_first_rank(self, trainer: Trainer, module: Any, fit: Callable[..., Any]) -> Any:
-        """`fit(model, training, held_out, seed)` may change the model. Each part of the rows is questions and labels."""
-        outcome = None
+        """`fit(model, training, held_out, seed)` may change the model. The rows come as questions and labels."""
+        outcome: Any = None
         if trainer.is_global_zero:
             rows = rows_of(trainer, "train", _MOST_ROWS), rows_of(trainer, "val", _HELD_OUT_ROWS)
             with module.solving():

@@ -34,7 +34,9 @@ class LearnedSearch(AnswerSettings, Sampler):
         problems = list(energy.problems(questions))
         reduced = list(map(reduce_problem, problems))
         searched = [one for one in reduced if one.cells]
-        attempts = iter(searched and search_in_torch(self.search(), searched, seed, device, compiles_on_gpu(device)))
+        attempts = iter(
+            search_in_torch(self.search(), searched, seed, device, compiles_on_gpu(device)) if searched else []
+        )
         for place, (question, problem, one) in enumerate(zip(questions, problems, reduced, strict=True)):
             outcome = Outcome(problem, *next(attempts)[:2]) if one.cells else Outcome(problem, one.is_clue)
             yield energy.answered(question, outcome, self.finder([seed, place], exact="none"), [seed, place])
@@ -45,12 +47,12 @@ class LearnedSearch(AnswerSettings, Sampler):
         found = list(search or self.answer(energy, questions, seed))
         grids = np.stack([as_row(energy, one.answer) for one in found])
         grids = np.pad(grids, ((0, 0), (0, model.rules.cells - grids.shape[1])), constant_values=1)
-        figures = {f"by_{name}": [one.outcome.by == name for one in found] for name in _SEARCHES}
+        figures: dict[str, Any] = {f"by_{name}": [one.outcome.by == name for one in found] for name in _SEARCHES}
         figures |= {"steps": [one.outcome.steps for one in found], "solver_energy": [one.energy for one in found]}
         figures |= {"unique": [bool(one.outcome.is_unique) for one in found]}
         figures |= {name: [value] * len(found) for name, value in model.facts().items()}
         arrays = {name: np.array(values, float) for name, values in figures.items()}
-        answers = Answers(grids, np.zeros(grids.shape, np.float32), arrays, has_beliefs=False)  # type: ignore[arg-type]
+        answers = Answers(grids, np.zeros(grids.shape, np.float32), arrays, has_beliefs=False)
         for budget in smaller_budgets(self.steps)[:-1]:  # an answer that was not yet found counts as wrong
             answers.earlier[budget] = np.where(arrays["steps"][:, None] <= budget, grids, 1)
         return answers

@@ -14,13 +14,13 @@ import enso
 import enso.tune
 from enso.errors import ConfigError
 from enso.methods.general.data import MixtureSource
-from enso.search.local_search import Tactic
 from enso.methods.general.peers import control_tactics
-from enso.search.chains import Search
 from enso.methods.general.tuning import Budget, Trial, as_belief_propagation, fit
 from enso.report.trajectory import _HOT
 from enso.runs.trained import load_trained
-from enso.samplers.race import Attempt
+from enso.search.chains import Search
+from enso.search.layout import Reduced
+from enso.search.local_search import Tactic
 from enso.tasks.sat import Formula
 from tests.commands import (
     _call,
@@ -191,7 +191,7 @@ def test_a_faulty_encoding_is_caught_by_the_files_own_rules(monkeypatch):
 
 
 def test_a_wrong_assignment_is_never_called_solved(monkeypatch):
-    monkeypatch.setattr(Search, "finish", lambda *_: Attempt(np.ones(3, bool), 1))
+    monkeypatch.setattr(Reduced, "expand", lambda *_: np.ones(3, bool))
     assert not enso.load("general").solve_problem(enso.Problem([["a", "b", "c"]])).solved
 
 

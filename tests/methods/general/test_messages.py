@@ -10,17 +10,18 @@ import torch
 import enso
 from enso.errors import ConfigError
 from enso.methods.factor import sampler as factor_langevin
-from enso.methods.general import sampler as in_torch
 from enso.methods.general import tuning as tuned_searches
-from enso.search import weights as at
-from enso.search.layout import lay_out, reduce_problem
-from enso.methods.general.model import GeneralModel, pack_problems
+from enso.methods.general.model import GeneralModel
 from enso.methods.general.peers import _tactics_for, control_tactics
-from enso.search.chains import ChainBatch, Search, SearchSettings, restarts
 from enso.methods.general.tuning import Budget, mine_traps
-from enso.search.weights import Hyperparameters, Specialist, form_of
 from enso.runs.trained import load_trained
 from enso.samplers.race import luby
+from enso.search import twin as in_torch
+from enso.search import weights as at
+from enso.search.chains import ChainBatch, Search, SearchSettings, restarts
+from enso.search.layout import lay_out, reduce_problem
+from enso.search.replies import pack_problems
+from enso.search.weights import Hyperparameters, Specialist, form_of
 from enso.tasks.colouring import Colouring
 from enso.tasks.grid import Sudoku
 from enso.tasks.latin import LatinSquare
@@ -70,17 +71,6 @@ def test_the_kernel_follows_plain_torch_on_ragged_problems(name, stop):
         np.testing.assert_allclose(state.outer[::2], restart.beliefs, atol=0.02)
         broken = [reduced.problem.broken_groups(flags).sum() for flags in chosen.bool().numpy().T]
         np.testing.assert_allclose(state.tally[0], energies.sum(0) if stop == "energy" else broken, rtol=1e-4)
-
-
-def test_a_state_with_scratch_for_one_group_gives_the_same_steps():
-    search, layout = Search(shipped().weights, shipped().settings), lay_out(reduced_of("killer"))
-    usual, narrow = (ChainBatch(search, layout, [0], enough=9) for _ in range(2))
-    room = np.zeros((2, len(usual.state.scratch), 8), np.float32)
-    narrow.state = narrow.state._replace(scratch=room[0])
-    for swarm in (usual, narrow):
-        swarm.advance(5)
-    np.testing.assert_array_equal(narrow.state.outer, usual.state.outer)
-    assert not room[1].any()
 
 
 def test_the_groups_of_a_layer_share_no_member_however_many_layers_there_are():

@@ -9,9 +9,9 @@ import torch
 
 import enso
 from enso.methods.relations.pairs.bounds import _steady_sums, fit_bounds
-from enso.methods.relations.pairs.landscape import FIRM_WEIGHT
 from enso.methods.relations.pairs.linear import Examples
-from enso.methods.relations.pairs.nogoods import Forbidden, candidates_for, fit_nogoods
+from enso.methods.relations.pairs.nogoods import candidates_for, fit_nogoods
+from enso.tasks.problem import HARD_WEIGHT
 from tests.commands import figures, run, train
 from tests.samples import PAIRS, pairs_csv
 from tests.stand_in import stand_in_gpu
@@ -48,7 +48,7 @@ def test_it_learns_how_many_a_room_holds_and_refuses_just_the_crowded_answers():
     assert (fullest(found) == 3).all() and questions[:30].reshape(30, 8, 3)[*np.indices((30, 8)), found].all()
     tried = random.integers(3, size=(200, 8))
     assert (
-        (model.energy([text([1] * 24)] * 200, list(map(text, tried))) > FIRM_WEIGHT / 20) == (fullest(tried) > 3)
+        (model.energy([text([1] * 24)] * 200, list(map(text, tried))) > HARD_WEIGHT / 20) == (fullest(tried) > 3)
     ).all()
 
 
@@ -58,7 +58,7 @@ def test_training_on_from_its_weights_forgets_the_bounds_that_new_labels_break()
     learned(questions, answers)
     answers = (questions.reshape(-1, 8, 3) * random.random((1530, 8, 3))).argmax(2)
     model, _ = learned(questions, answers, "checkpoint=run", "hydra.run.dir=again")
-    assert (model.energy(list(map(text, questions[:30])), list(map(text, answers[:30]))) < FIRM_WEIGHT / 20).all()
+    assert (model.energy(list(map(text, questions[:30])), list(map(text, answers[:30]))) < HARD_WEIGHT / 20).all()
 
 
 def test_a_balance_takes_its_weights_from_the_question():
@@ -164,13 +164,12 @@ def test_nogoods_are_the_sets_that_no_label_holds_and_one_exception_casts_doubt_
     is_right = ~(drawn[:, :-2] & drawn[:, 1:-1] & drawn[:, 2:]).any(1)
     labels = np.vstack([drawn[is_right], *[[1, 1, 1, 0, 0, 0]] * exceptions])
     sets, ruled_out = fit_nogoods((nothing[: len(labels)], labels), (nothing, drawn), (1, 2), 3)
-    forbidden = Forbidden(candidates_for(sets, nothing[0], 1), 2)
-    assert sorted(forbidden.members.tolist()) == [[at, at + 2, at + 4, -1] for at in (1, 3, 5, 7) if not exceptions]
-    assert ruled_out == sum(forbidden.paid(row).any() for row in drawn) == (~is_right).sum() * (not exceptions)
+    members = candidates_for(sets, nothing[0], 1)
+    assert sorted(members.tolist()) == [[at, at + 2, at + 4, -1] for at in (1, 3, 5, 7) if not exceptions]
+    is_held = drawn[:, members[:, :3] // 2] == members[:, :3] % 2
+    assert ruled_out == is_held.all(2).any(1).sum() == (~is_right).sum() * (not exceptions)
 
 
 def test_a_nogood_holds_only_for_the_questions_that_have_its_symbols():
     sets = np.array([[*some, 6, 9] for some in combinations(range(6), 2) if some[0] < 3 <= some[1]])
-    forbidden = Forbidden(candidates_for(sets, np.array([2, 0]), 3), 2)
-    assert forbidden.members.tolist() == [[-1, -1, 0, 3]]
-    assert [forbidden.paid(np.array(row)).tolist() for row in ([0, 1], [0, 0], [0, -1])] == [[0.5, 0.5], [0, 0], [0, 0]]
+    assert candidates_for(sets, np.array([2, 0]), 3).tolist() == [[-1, -1, 0, 3]]

@@ -1,4 +1,4 @@
-"""Counts: their energy, their sampler's kernel against plain torch, and counts in a `Problem`."""
+"""Counts: their energy, their completion by each search, and counts in a `Problem`."""
 
 from itertools import product
 
@@ -9,10 +9,9 @@ import torch
 
 import enso
 from enso.errors import CheckpointError, DataError
-from enso.methods.relations import kernel
-from enso.methods.relations.rules import Count, Counts
-from enso.methods.relations.sampler import Run, complete_in_torch, open_candidates
-from enso.methods.relations.search import Chains, LangevinSettings, complete, open_graph
+from enso.methods.relations.completing import RowEnergy
+from enso.methods.relations.rules import Count, Counts, Habits
+from enso.methods.relations.sampler import LearnedSearch
 from enso.runs.folder import SHIPPED
 
 ALL_ROWS = np.array(list(product((1, 2, 3), repeat=6)))
@@ -41,13 +40,13 @@ def test_every_solver_of_counts_agrees_with_brute_force(seed):
     assert (rules.accepts(ALL_ROWS) == is_valid).all()
     can_be = (is_valid & ((clues == ALL_ROWS) | (clues == 0)).all(1)).any()
     assert rules.accepts(clues[None]) or not can_be
-    settings = LangevinSettings(steps=40, restart=16)
-    (row, _, energy), in_torch = (
-        complete(rules, clues, settings, [0]),
-        complete_in_torch(rules, torch.tensor(clues)[None], settings, 0),
-    )
-    for answer, lowest in ((row, energy), (in_torch[0][0].numpy(), in_torch[2].item())):
-        assert (obeys(rules, answer), lowest) == (can_be, rules.energies(answer[None]).sum())
+    energy, settings = RowEnergy(rules, Habits.unknown(rules), str), LearnedSearch(steps=40, fallback="none")
+    for found in (
+        *settings.answer(energy, clues[None], 0),
+        *settings._in_torch(energy, clues[None], 0, torch.device("cpu")),
+    ):
+        answer = found.answer + 1
+        assert (obeys(rules, answer), found.energy) == (can_be, rules.energies(answer[None]).sum())
         assert ((answer == clues) | (clues == 0)).all()
     problem = enso.Problem(np.arange(18).reshape(6, 3).tolist(), counts=rules)
     assert [problem.is_solution(3 * np.arange(6) + row - 1) for row in ALL_ROWS[::7]] == is_valid[::7].tolist()
@@ -56,29 +55,12 @@ def test_every_solver_of_counts_agrees_with_brute_force(seed):
     assert not result.solved or obeys(rules, [member % 3 + 1 for member in sorted(result.chosen)])
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_the_kernel_takes_the_steps_that_torch_takes(seed):
-    rules, clues = random_rules(seed)
-    chains = Chains(open_graph(rules, clues), LangevinSettings(noise_scale=0, loose_share=0), [seed], enough=17)
-    rows = torch.tensor(clues).expand(16, -1)
-    run = Run(rules, rows, open_candidates(rules, rows), torch.tensor(chains.state.params)[..., None])
-    chains.state.params[[kernel.PRESS, kernel.LIFT]] = run.params[[kernel.PRESS, kernel.LIFT]] = (
-        0  # ties may fall either way
-    )
-    for _ in range(3):
-        chains.advance(1)
-        run.step(torch.zeros(16, 6, 3))
-    ours = chains._of_candidates[:, kernel.BELIEF].T
-    assert ours.std() > 0.05
-    np.testing.assert_allclose(ours, run.beliefs.flatten(1)[:, chains.graph.candidates], atol=0.05)
-
-
 def test_the_torch_path_solves_a_sudoku_too():
     solver = enso.load("learned")
     (whole,) = solver.solve("." * 81)
     clues = torch.tensor(whole.answer) * (torch.rand(81, generator=torch.Generator().manual_seed(0)) < 0.4)
-    rows, _, energies = complete_in_torch(solver.task.learned, clues[None], LangevinSettings(steps=100), 0)
-    assert (energies.item(), bool(solver.check(rows.numpy())[0])) == (0, True)
+    (found,) = LearnedSearch(steps=100)._in_torch(solver.task.energy, clues[None].numpy(), 0, torch.device("cpu"))
+    assert (found.energy, bool(solver.check(found.answer[None] + 1)[0])) == (0, True)
 
 
 @pytest.mark.parametrize(

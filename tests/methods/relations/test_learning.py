@@ -138,9 +138,10 @@ def test_a_blank_row_gives_a_new_grid_for_each_seed_and_the_same_for_the_same():
     assert all(CLASSIC.satisfied_groups(from_text(answer)).all() for answer in answers)
 
 
-def test_a_row_with_no_solution_is_unsolved():
+def test_a_row_with_no_solution_is_unsolved_and_a_rule_is_named():
     (result,) = enso.load("learned").solve("12345678." + "........9" + "." * 63, steps=50)
-    assert (result.status, result.reason) == ("unsolved", "no answer that fits the learned rules within 50 steps")
+    assert (result.status, result.impossible, result.answer[:8]) == ("unsolved", True, list(range(1, 9)))
+    assert result.reason.startswith("no answer fits the learned rules; the best answer breaks a learned rule: Of these")
 
 
 def test_the_shipped_rules_are_exactly_the_324_groups():
@@ -200,7 +201,13 @@ def test_the_learner_and_its_sampler_import_no_tasks_rules():
     own = [module for module in MODULES if module.startswith("enso.methods.relations")]
     assert len(own) > 10
     told = {name for module in own for name in imports_of(module) if name.startswith("enso.tasks")}
-    assert told <= {"enso.tasks.base", "enso.tasks.problem", "enso.tasks.table", "enso.tasks.sudoku.rules"}
+    assert told <= {
+        "enso.tasks.base",
+        "enso.tasks.factors",
+        "enso.tasks.problem",
+        "enso.tasks.table",
+        "enso.tasks.sudoku.rules",
+    }
     source = "".join(MODULES[module].read_text() for module in own)
     assert set(", ".join(re.findall(r"sudoku.rules import (.*)", source)).split(", ")) <= {"Grids", "Rules"}  # types
     assert not re.search(r"CLASSIC|Rules.standard|rules\.(groups|peers|families)", source)

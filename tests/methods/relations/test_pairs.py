@@ -1,7 +1,6 @@
 """An energy of questions and answers, through `enso learn`, `solve`, `check` and the Python interface."""
 
 import json
-import threading
 from dataclasses import replace
 from itertools import combinations, pairwise
 from pathlib import Path
@@ -14,15 +13,15 @@ import torch
 import enso
 from enso.cli.learn import _holds_questions
 from enso.errors import ConfigError, DataError
-from enso.methods.relations.pairs import kernel
-from enso.methods.relations.pairs.couplings import FirmCouplings
-from enso.methods.relations.pairs.landscape import FIRM_WEIGHT, LEAST_FIRM, Couplings, Landscape
-from enso.methods.relations.pairs.nogoods import Forbidden
-from enso.methods.relations.pairs.repair import Repair, _fuse
-from enso.methods.relations.pairs.sampler import TorchChains
-from enso.methods.relations.pairs.search import Chains, SearchSettings, draw_hyperparameters, search
-from enso.methods.relations.pairs.sums import Windows, cells_around, fit_balances, fit_windows
+from enso.methods.relations.answering import AnswerSettings, as_found
+from enso.methods.relations.answers import blame, breaches
+from enso.methods.relations.pairs.couplings import Couplings
+from enso.methods.relations.pairs.model import PairJepa
+from enso.methods.relations.pairs.sums import fit_equalities
+from enso.methods.relations.pairs.windows import cells_around, fit_windows
 from enso.runs.trained import load_trained
+from enso.tasks.problem import HARD_WEIGHT
+from enso.tasks.table import Table
 from tests.commands import enso_command, evaluate, figures, run, same_weights, train
 from tests.samples import PAIRS, graphs, is_coloured, kaggle_csv, pairs_csv
 from tests.stand_in import stand_in_gpu
@@ -42,11 +41,19 @@ def solved(model, questions, **budget):
     return [one.solution for one in model.solve(questions, steps=256, **budget)]
 
 
+def energy_with(asked, cells, alphabet, symbols, columns=0, **buffers):
+    """Of a model that has no rules but these."""
+    model = PairJepa(asked, cells, alphabet, range(1, symbols + 1), columns)
+    model.task = Table(tuple(map(str, range(alphabet))), asked, cells)
+    return model.learned_energy(has_network=False, **buffers)
+
+
 def test_it_colours_new_graphs_and_the_file_keeps_its_verdict(colouring):
     model = enso.load(colouring)
     assert all(map(is_coloured, [question for question, _ in NEW], solved(model, [question for question, _ in NEW])))
-    assert (model.warning, model.figures["test/answer_fits"], model.figures["test/below_label"] > 0.3) == ("", 1, True)
-    assert "ended below their label's energy" in model.figures["verdict"]
+    assert (model.warning, model.figures["test/answer_fits"], model.figures["held_out_unique"]) == ("", 1, 0)
+    assert "the label is the only answer that fits for 0," in model.figures["verdict"]
+    assert figures(colouring)["best_step"] == 1  # the network had nothing to add
 
 
 def test_the_command_answers_in_the_users_symbols_and_checks_pairs(colouring):
@@ -59,11 +66,10 @@ def test_the_command_answers_in_the_users_symbols_and_checks_pairs(colouring):
     valid, clash, strange, short = said.out.splitlines()
     cells, rule = clash.removeprefix("broken at cells ").split(": ")
     assert (said.status, valid, sorted(cells.split(", "))) == (1, "valid", ["1", "2"])
-    assert rule == "never cell 1 is g with cell 2 is g, for this question"
+    assert rule == "never cell 1 is g with cell 2 is g, if question cell 1 is 1"
     assert strange == "broken at cell 7: no answer has the symbol '1'"
     assert short == "invalid line 5: the answer has 3 cells, not 7"
     assert enso_command("explain", edge, "--checkpoint", colouring, "--out", "a.png").status == 0
-    assert "no list of rules" in enso_command("rules", colouring).err
 
 
 def test_the_energy_is_low_on_just_the_right_answers(colouring):
@@ -99,30 +105,31 @@ def test_renamed_symbols_and_shuffled_cells_leave_the_result_as_good():
 
 
 def test_a_symbol_that_the_question_rules_out_blames_only_its_own_cell():
-    question = torch.tensor([1, 2, 2])
-    couplings = FirmCouplings(3, 3, 3, 2)
-    couplings.clue[1, 1] = couplings.alike[0, 3] = couplings.alike[0, :, 3] = True
-    own, cells, *_ = couplings.given(question, True)
-    assert (own.nonzero().tolist(), cells.tolist()) == ([[0, 1]], [])
+    arrays = (energy := energy_with(3, 3, 2, 2)).arrays
+    arrays["clue"][1, 1] = arrays["alike"][0, 3] = arrays["alike"][0, :, 3] = True
+    (problem,) = energy.problems(np.array([[1, 2, 2]]))
+    assert blame(problem, np.array([1, 0, 1])).tolist() == [1, 0, 0]
 
 
-def test_balances_are_the_sums_that_the_question_fixes_even_with_a_few_wrong_labels():
+def test_equalities_are_the_sums_that_the_question_fixes_even_with_a_few_wrong_labels():
     random = np.random.default_rng(0)
     answers = random.integers(0, 2, (1000, 9))
     questions = np.column_stack([answers[:, :5].sum(1), answers[:, 3:] @ np.arange(1, 7)])
     answers[:10, 4] ^= 1
-    is_kept = ~fit_balances(questions, answers, 22, 2)[1]
-    (weights, predictor, _), _ = fit_balances(questions[is_kept], answers[is_kept], 22, 2)
+    is_kept = ~fit_equalities(questions, answers, 22, 2)[1]
+    (weights, predictor, _), _ = fit_equalities(questions[is_kept], answers[is_kept], 22, 2)
     errors = weights[:, np.arange(9), answers].sum(-1) - predictor[:, np.arange(2), questions].sum(-1)
     errors = np.square(errors).sum(0)
     assert (len(weights), errors[:10].min() > 0.1, np.quantile(errors[10:], 0.98) < 1e-6) == (2, True, True)
 
 
-def test_a_balance_that_is_missed_by_very_little_is_still_broken():
-    free, bits = Couplings.alone(np.zeros((10, 2))), np.arange(10) % 2
-    weights = np.outer(0.5 ** np.arange(10), [0, 1])
-    landscape = Landscape(free, free, weights[None], np.array([weights[:, 1] @ bits]), np.zeros((10, 2)))
-    assert landscape.energy(bits) == 0 < 100 < landscape.energy(bits ^ (np.arange(10) == 9))
+def test_an_equality_that_is_missed_by_very_little_is_still_broken():
+    weights, bits = np.outer(0.5 ** np.arange(10), [0, 1]), np.arange(10) % 2
+    totals = np.full((1, 1, 3), weights[:, 1] @ bits)
+    (problem,) = energy_with(1, 10, 2, 2, balance_weights=weights[None], balance_predictor=totals).problems(
+        np.ones((1, 1))
+    )
+    assert (breaches(problem, bits), breaches(problem, bits ^ (np.arange(10) == 9))) == (0, 1)
 
 
 def additions(count, digits):
@@ -144,14 +151,14 @@ def test_a_wrong_last_digit_is_found_behind_a_wrong_first():
         np.array([list(map(int, row)) for row in part]) for part in zip(*additions(2000, 5), strict=True)
     )
     answers[np.arange(12), np.arange(12) % 6] ^= 1
-    assert np.flatnonzero(fit_balances(questions, answers, 10, 10)[1]).tolist() == list(range(12))
+    assert np.flatnonzero(fit_equalities(questions, answers, 10, 10)[1]).tolist() == list(range(12))
 
 
 def test_two_sums_are_each_counted_in_their_own_units():
     questions, answers = (
         np.array([list(map(int, row)) for row in part]) for part in zip(*additions(3000, 4), strict=True)
     )
-    (weights, _, loses_digits), _ = fit_balances(
+    (weights, _, loses_digits), _ = fit_equalities(
         np.hstack(np.split(questions, 2)), np.hstack(np.split(answers, 2)), 10, 10
     )
     places = [10_000, 1000, 100, 10, 1]
@@ -164,7 +171,7 @@ def test_a_sum_is_counted_in_a_unit_that_no_weight_has(digits, loses_digits):
     random = np.random.default_rng(0)
     coins, taken = random.integers(10 ** (digits - 1), 10**digits, 16), random.integers(0, 2, (2000, 16))
     totals = taken @ coins
-    fitted, _ = fit_balances(totals[:, None] // 10 ** np.arange(digits + 2) % 10, taken, 10, 2)
+    fitted, _ = fit_equalities(totals[:, None] // 10 ** np.arange(digits + 2) % 10, taken, 10, 2)
     assert fitted.loses_digits == loses_digits
     assert loses_digits or abs(fitted.weights[0, :, 1]).tolist() == coins.tolist()
 
@@ -187,64 +194,6 @@ def test_sums_with_too_many_digits_cannot_be_trusted():
         enso.load("run")
 
 
-def random_landscape(random):
-    def couplings(tables, own):
-        cells, others = np.array(list(combinations(range(6), 2))).T
-        both = np.r_[cells, others], np.r_[others, cells], np.concatenate([tables, tables.swapaxes(1, 2)])
-        return Couplings(own, *(part[np.argsort(both[0], kind="stable")] for part in both))
-
-    firm = couplings(1.0 * (random.random((15, 3, 3)) < 0.15), 1.0 * (random.random((6, 3)) < 0.15))
-    soft = couplings(random.normal(size=(15, 3, 3)), random.random((6, 3)))
-    weights = random.choice([-1.0, 0, 0, 0, 0, 1], (4, 9, 4, 1))
-    windows = Windows(np.tile([1, 2, 3], (6, 1)), cells_around(6, 3), weights)
-    balances = 0.2 * random.normal(size=(2, 6, 3)), 0.2 * random.normal(size=2)
-    forbidden = Forbidden(np.array([[0, 4, 16, -1], [2, 7, 9, 13], [-1, 5, 11, -1]]), 3)
-    return Landscape(firm, soft, *balances, np.outer(1 + np.arange(6) / 500, [0, 1, 0]), windows, forbidden)
-
-
-@pytest.mark.parametrize(
-    ("seed", "is_whole", "bounds"),
-    [(0, False, 0), (1, False, 0), (2, False, 0), (3, True, 0), (4, False, 2), (5, True, 1)],
-)
-def test_the_kernel_and_torch_take_the_same_steps_down_the_landscapes_energy(seed, is_whole, bounds):
-    random = np.random.default_rng(seed)
-    landscape, numbers = replace(random_landscape(random), bounds=bounds), draw_hyperparameters(16, random)
-    if is_whole:  # which gives each chain a pace of its own
-        landscape = replace(landscape, balance_weights=(4 * landscape.balance_weights).round())
-    numbers[kernel.NOISE], numbers[kernel.BALANCE_GAIN] = 0, 2
-    graph = landscape.graph()
-    ours, plain = Chains(graph, random), TorchChains([graph], 3, "cpu")
-    ours.restart(numbers)
-    plain.restart(torch.tensor(numbers))
-    cells = np.arange(6).repeat(np.diff(graph.first_of_cell))
-    for _ in range(4):
-        ours.advance(1)
-        choices, (firm, soft) = plain.step(torch.zeros(plain.beliefs.shape))
-        np.testing.assert_allclose(ours.state.beliefs, plain.beliefs[0, cells, graph.symbols], atol=5e-3)
-    # Each part by itself, since the firm one's weight would hide an error in the rest.
-    for answers, (paid, rest) in (
-        (choices[0].T.numpy(), (firm[0], soft[0])),
-        (map(ours.answer, range(16)), ours.state.lowest),
-    ):
-        terms = list(map(landscape.terms, answers))
-        np.testing.assert_allclose(paid, [one["firm"] / FIRM_WEIGHT for one in terms], atol=1e-5)
-        np.testing.assert_allclose(rest, [one["objective"] + one["soft"] for one in terms], atol=0.01)
-    energies = [landscape.energy(ours.answer(lane)) for lane in range(16)]
-    np.testing.assert_allclose(ours.lowest, energies, atol=2e-5 * FIRM_WEIGHT)
-
-
-def test_a_cells_gain_is_what_changing_it_would_save():
-    landscape = random_landscape(random := np.random.default_rng(0))
-    firm = replace(landscape, balance_weights=np.zeros((0, 6, 3)), balance_targets=np.zeros(0))
-    answer = random.integers(0, 3, 6)
-
-    def energy(row):
-        return firm.energy(row) - FIRM_WEIGHT * LEAST_FIRM * firm.paid(row).any()
-
-    changed = [[energy(np.where(np.arange(6) == at, new, answer)) for new in range(3)] for at in range(6)]
-    assert firm.gains(answer) == pytest.approx(energy(answer) - np.min(changed, 1), abs=1e-3)
-
-
 @pytest.mark.parametrize("wrong_labels", [0, 3])
 def test_windows_learn_that_a_number_counts_the_mines_around_it(wrong_labels):
     random, around = np.random.default_rng(0), cells_around(16, 4)
@@ -253,16 +202,17 @@ def test_windows_learn_that_a_number_counts_the_mines_around_it(wrong_labels):
     shown = np.where((mines == 0) & (counts < 3) & (random.random(mines.shape) < 0.5), 1 + counts, 0)
     mines[np.arange(wrong_labels), shown[:wrong_labels].argmin(1)] ^= 1
     kinds, weights = fit_windows(shown[:2000], mines[:2000], around, (4, 2), 3 * wrong_labels / 2000)
-    for question, label, count in zip(shown[2000:], mines[2000:], counts[2000:], strict=True):
-        windows, changed = Windows(kinds[question], around, weights), label ^ (np.arange(16) == question.argmin())
+    problems = energy_with(16, 16, 3, 2, 4, window_kinds=kinds, window_weights=weights).problems(shown[2000:])
+    for problem, question, label, count in zip(problems, shown[2000:], mines[2000:], counts[2000:], strict=True):
+        changed = label ^ (np.arange(16) == question.argmin())
         is_off = (question > 0) & (np.append(changed, 0)[around].sum(-1) != count)
-        assert not windows.paid(label).any() and windows.paid(changed)[is_off].all()
-        assert windows.paid(changed).any() == is_off.any()
+        assert not breaches(problem, label) and breaches(problem, changed) >= is_off.sum()
+        assert bool(breaches(problem, changed)) == is_off.any()
 
 
 @pytest.mark.parametrize(("wrong_labels", "is_kept"), [(0, False), (200, True)])
 def test_a_few_rows_refute_a_coupling_unless_wrong_labels_break_all_of_them_as_often(wrong_labels, is_kept):
-    couplings, random = FirmCouplings(1, 1, 40, 2), np.random.default_rng(0)
+    couplings, random = Couplings(1, 1, 40, 2), np.random.default_rng(0)
     answers = random.integers(0, 2, (2000, 20)).repeat(2, 1)
     answers[:3, :2] = 0, 1
     answers[3 + np.arange(wrong_labels), random.integers(2, 40, wrong_labels)] ^= 1
@@ -280,7 +230,7 @@ def test_rows_that_the_question_marks_as_exceptions_are_not_mislabelled(is_foret
     Path("pairs.csv").write_text(pairs_csv(pairs))
     train(*PAIRS, *FEW, "hydra.run.dir=run").succeeded()
     with pytest.warns(UserWarning, match="only 4 pairs were held out"):
-        is_refused = enso.load("run").energy(*zip(*pairs[:600], strict=True)) > FIRM_WEIGHT
+        is_refused = enso.load("run").energy(*zip(*pairs[:600], strict=True)) > HARD_WEIGHT
     assert is_refused.tolist() == (is_turned[:600, 0] & (not is_foretold)).tolist()
 
 
@@ -288,7 +238,7 @@ def test_counting_in_parts_gives_the_same_couplings(monkeypatch):
     questions, answers = (
         torch.tensor([list(map("01rgb".index, row)) for row in part]) for part in zip(*graphs(1500), strict=True)
     )
-    whole, in_parts = FirmCouplings(21, 2, 7, 3), FirmCouplings(21, 2, 7, 3)
+    whole, in_parts = Couplings(21, 2, 7, 3), Couplings(21, 2, 7, 3)
     whole.fit(questions, torch.eye(3)[answers - 2])
     monkeypatch.setattr("enso.methods.relations.pairs.couplings._COUNTED_TOGETHER", 20_000)
     in_parts.fit(questions, torch.eye(3)[answers - 2])
@@ -321,45 +271,8 @@ def test_it_finds_the_largest_party_in_which_no_two_quarrel_and_stops_training_e
     train(*PAIRS, "model.trial_updates=60", "trainer.steps_per_epoch=15", "hydra.run.dir=run").succeeded()
     answers = solved(enso.load("run"), [question for question, _ in pairs[:30]])
     found = [sum((cell == "i") << at for at, cell in enumerate(answer)) for answer in answers]
-    assert (sizes[np.arange(30), found] == sizes[:30].max(1)).all() and figures("run")["best_step"] == 60
+    assert (sizes[np.arange(30), found] == sizes[:30].max(1)).all() and figures("run")["best_step"] <= 60
     assert "the fewest cells with o that" in enso.load("run").figures["verdict"]
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_the_repair_ends_on_the_lowest_answer_that_pays_nothing_firm(seed):
-    random = np.random.default_rng(seed)
-    landscape = replace(random_landscape(random), balance_weights=np.zeros((0, 6, 3)), balance_targets=np.zeros(0))
-    landscape, planted = (
-        replace(landscape, soft=Couplings.alone(landscape.soft.own), windows=None, forbidden=None),
-        random.choice(3, 6),
-    )
-    own, cells, others, tables = landscape.firm
-    own[np.arange(6), planted] = tables[np.arange(len(cells)), planted[cells], planted[others]] = 0
-    graph, lowest = landscape.graph(), min(map(landscape.energy, np.indices([3] * 6).reshape(6, -1).T))
-    chains = Chains(graph, random)
-    chains.offer(Repair(graph, random).advance(2000))
-    assert (landscape.energy(chains.answer(chains.leader)), chains.lowest.min()) == pytest.approx((lowest, lowest))
-
-
-def test_the_repair_keeps_each_candidates_price_as_it_moves():
-    repair = Repair(random_landscape(random := np.random.default_rng(0)).graph(), random)
-    members, walk = repair._nogoods.members, repair._walk
-    for _ in range(20):
-        repair.advance(5)
-        for candidate, cost in enumerate(walk.costs):
-            holds = np.isin(members, [*walk.choices, candidate, -1]).all(1) & (members == candidate).any(1)
-            assert walk.prices[candidate] == pytest.approx(cost + walk.weights[holds].sum())
-
-
-def test_fusion_takes_each_part_whole_from_the_answer_where_it_costs_less():
-    """Two stars of three cells. A centre rules out its tips, and as many cells as possible are wanted."""
-    cells, others = np.array([[0, 0, 1, 2, 3, 3, 4, 5], [1, 2, 0, 0, 4, 5, 3, 3]])
-    firm = Couplings(np.zeros((6, 2)), cells, others, np.tile([[0, 0], [0, 1]], (8, 1, 1)))
-    parts = Couplings.alone(0 * firm.own), np.zeros((0, 6, 2)), np.zeros(0), np.tile([1.0, 0], (6, 1))
-    repair = Repair(Landscape(firm, *parts).graph(), np.random.default_rng(0))
-    repair._walk.best[:], repair._walk.choices[:] = 2 * np.arange(6) + [[1, 0, 0, 0, 1, 1], [0, 1, 1, 1, 0, 0]]
-    _fuse(repair._nogoods, repair._walk)
-    assert (repair.advance(0) % 2).tolist() == [0, 1, 1, 0, 1, 1]
 
 
 def mazes(count, side, random):
@@ -396,12 +309,12 @@ def test_windows_from_small_mazes_give_the_shortest_paths_of_large_ones():
 
     random = np.random.default_rng(0)
     kinds, weights = fit_windows(*numbered(mazes(1500, 6, random)), cells_around(36, 6), (4, 5))
-    for question, label in zip(*numbered(mazes(4, 24, random)), strict=True):
-        # No coupling stops the start and the goal from taking any symbol.
-        firm = Couplings.alone(1.0 * (kinds[question] == 0) * (question < 2)[:, None])
-        parts = Couplings.alone(0 * firm.own), np.zeros((0, 576, 5)), np.zeros(0), np.tile(np.eye(5)[4], (576, 1))
-        graph = Landscape(firm, *parts, Windows(kinds[question], cells_around(576, 24), weights)).graph()
-        found = search(graph, draw_hyperparameters(16, random), SearchSettings(steps=128), [0], threading.Event())
+    local = ((kinds == 0) & (np.arange(4) < 2)[:, None])[None]  # no coupling keeps the start and the goal as they are
+    buffers = {"window_kinds": kinds, "window_weights": weights, "objective": np.tile(np.eye(5)[4], (576, 1))}
+    energy = energy_with(576, 576, 5, 5, 24, local=np.pad(local, ((0, 0), (0, 2), (0, 0))), **buffers)
+    questions, labels = numbered(mazes(4, 24, random))
+    for problem, label in zip(energy.problems(questions), labels, strict=True):
+        found = as_found(AnswerSettings(patience=32, fallback="none").finder([0])(problem))
         assert np.bincount(found.answer).tolist() == np.bincount(label).tolist()
 
 
@@ -421,8 +334,8 @@ def test_a_rare_symbol_may_stand_in_a_cell_where_no_label_had_it():
     pairs = [("".join(row), "".join(row).swapcase()) for row in rows]
     Path("pairs.csv").write_text(pairs_csv(pairs[:100]))
     train(*PAIRS, *FEW, "model.trial_updates=24", "data.val_fraction=0.1", "hydra.run.dir=run").succeeded()
-    with pytest.warns(UserWarning, match="only 4 pairs were held out.$"):
-        assert (enso.load("run").energy(*zip(*pairs[100:], strict=True)) < FIRM_WEIGHT).all()
+    assert ((model := enso.load("run")).energy(*zip(*pairs[100:], strict=True)) < HARD_WEIGHT).all()
+    assert (model.warning, "held-out questions, most by cross-validation" in model.figures["verdict"]) == ("", True)
 
 
 def test_the_torch_search_colours_graphs_too(colouring):

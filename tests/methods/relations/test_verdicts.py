@@ -36,10 +36,10 @@ def test_a_graph_that_cannot_be_coloured_is_not_answered():
     assert enso.load(command[2]).solve("1" * 21)[0].impossible
 
 
-def test_a_sum_that_cannot_be_met_is_unsolved_and_not_called_impossible():
+def test_a_sum_that_cannot_be_met_is_impossible_and_is_named():
     (result,) = enso.load(STORED / "weighted_balances.safetensors").solve("1 1 1 1 1 1 1 12", seconds=0.2)
-    assert (result.status, result.impossible) == ("unsolved", False)
-    assert result.reason.endswith("a sum over all cells must meet the question's total")
+    assert (result.status, result.impossible) == ("unsolved", True)
+    assert result.reason.endswith(": the sum of the question (cells 1 to 7) where the answer is 1 is question cell 8")
 
 
 def test_a_partial_answer_is_valid_only_if_it_can_be_completed():

@@ -1,7 +1,8 @@
 """Sums over the answer that no label takes past a limit: "at most three in a room", or "enough people on each day".
 
-Half-spaces that tell labels from their counterexamples are the first guesses. Each is then moved onto a face of the labels'
-convex hull. That is a *bound* if many labels lie on it, since a habit thins out instead. Shapes are as in `linear`.
+Half-spaces that tell labels from counterexamples are the first guesses. Each is then moved onto a face of the
+labels' convex hull. That is a *bound* if many labels lie on it, since a habit thins out instead.
+Shapes are as in `linear`.
 """
 
 import numpy as np
@@ -53,9 +54,9 @@ def _half_spaces(examples: Examples, contests: Tensor, seed: int) -> Tensor:  # 
 
 
 def _steady_sums(examples: Examples, others: Tensor) -> Tensor:  # [M, R, L] -> [H, D]
-    """Simple sums that stray far less from what the question predicts in labels than in counterexamples, with each sign.
+    """Simple sums, with each sign, that the question predicts far better in labels than in counterexamples.
 
-    They show the bounds of a large answer, whose counterexamples are so unlike labels that gradients stop at a mere count.
+    They show the bounds of a large answer, where those are so unlike labels that gradients stop at a mere count.
     """
     if (moments := examples.moments) is None:
         return torch.zeros(0, len(examples.usual))
@@ -96,7 +97,7 @@ def _mattering(examples: Examples, guess: Tensor) -> Tensor:  # [D] -> [D]
 
 
 def _face(examples: Examples, matters: Tensor, scores: Tensor, others: Tensor, theirs: Tensor) -> Tensor | None:
-    """The weights, [D], of the face between these counterexamples and their labels, [M, L]. No label's sum is over 0."""
+    """The weights, [D], of the face between these answers and their labels, [M, L]. No label's sum is over 0."""
     size = int(matters.sum())
     place = torch.where(matters, matters.cumsum(0) - 1, size)
     points, outside, inside = (
@@ -130,7 +131,7 @@ def _new_share(passes: Tensor, is_out: Tensor) -> float:  # [M], [K, M]
 
 
 def fit_bounds(examples: Examples, rows: Array, answers: Array, seed: int) -> tuple[Tensor, Array]:  # [M], [M, R, C]
-    """Those that rule out these counterexamples, [K, D], scaled as equalities are. Also which counterexamples are left, [M * R]."""
+    """Those that rule out these counterexamples, [K, D]. Also which of them are left, [M * R]."""
     labels, others, unseen = examples.labels, examples.pairs(rows, answers), int(_UNSEEN * len(rows))
     learned = _half_spaces(examples, torch.cat([labels[rows, None], others], 1)[unseen:], seed)
     guesses, owners = torch.vstack([learned, _steady_sums(examples, others)]), rows.repeat(answers.shape[1])

@@ -219,7 +219,7 @@ class Calibrator:
 
         def upsets(objective: Array, found: Sequence[Array] = ()) -> int:
             pairs = zip(found or self._best(self._cases(objective=objective)), self.labels, strict=False)
-            return sum((_differ(some, label) & (_excess(objective, some, label) <= 0)).any() for some, label in pairs)
+            return sum(any(_differ(some, label) & (_excess(objective, some, label) <= 0)) for some, label in pairs)
 
         level, cases = self.model.objective.cpu().numpy(), self._cases()
         found = [
@@ -248,7 +248,7 @@ class Calibrator:
         return float(np.mean(edges or [0]))
 
     def _refuses_other_labels(self, cases: Cases) -> bool:
-        return bool(np.mean([breaches(one, label) > 0 for (one, _), (_, label) in pairwise(cases)] or [0]) >= _MOST)
+        return bool(np.mean([breaches(one, label) > 0 for (one, _), (_, label) in pairwise(cases)] or [False]) >= _MOST)
 
     def _needs_no_network(self) -> bool:
         """Whether the rules leave one answer; or tell questions apart, and leave a linear probe nothing to predict."""
@@ -293,7 +293,7 @@ class Calibrator:
         return float(np.mean(losses))
 
     def drop_idle_network(self) -> bool:
-        """If the rules refuse other questions' labels, and the network knows no more of the labels. Gives whether it did."""
+        """Drops it if the rules refuse other questions' labels, and it knows no more. Gives whether it did."""
         cases = self._cases(2 * self.searched, has_network=True)
         costs = (problem.soft.paid for problem, _ in cases if problem.soft)
         self._set(has_network=not (self._refuses_other_labels(cases) and self._edge(cases, costs) <= _CLEAR_EDGE))

@@ -83,11 +83,11 @@ class Contrast:
             if len(wanted):
                 return True
         bounds, is_left = fit_bounds(self._examples, rows, answers, int(self._random.integers(2**63)))
-        weights, limits = self._examples.as_tables(bounds)
+        sums, limits = self._examples.as_tables(bounds)
         # Large nogoods would take the common cases of a bound that is still to come, and hide it.
         largest = LARGEST if is_left.mean() > 1 - _MANY else LARGEST - 1
         nogoods, ruled_out = fit_nogoods(labels, (asked[is_left], held[is_left]), sizes, largest)
-        self._add(bound_weights=weights, bound_limits=limits, nogoods=nogoods)
+        self._add(bound_weights=sums, bound_limits=limits, nogoods=nogoods)
         return bool((~is_left).sum() + ruled_out > _HARDLY_ANY * len(is_left))
 
     def bound_counts(self) -> None:

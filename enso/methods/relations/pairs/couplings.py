@@ -195,10 +195,12 @@ class Couplings(nn.Module):
         count = 1 + len(held) * len(self.clue) // _COUNTED_TOGETHER
         parts = questions.tensor_split(count), held.tensor_split(count)
         tables, doubts, nearly = (self.bias, self.clue, self.fixed, self.local, self.alike, self.tie), [], []
-        for table, (paid, expected) in zip(tables, reduce(_added, map(self._counts, *parts)), strict=True):
-            tried = int(expected.count_nonzero()) * (self.cells**2 if table is self.tie else 1)  # a tie chose its cells
+        counts = list(reduce(_added, map(self._counts, *parts)))
+        *tried, ties = (int(expected.count_nonzero()) for _, expected in counts)
+        needed = evidence_needed(sum(tried) + ties * self.cells**2)  # a tie chose its cells
+        for table, (paid, expected) in zip(tables, counts, strict=True):
             expected = expected.maximum(self._pooled(table, paid, expected))
-            places = ((expected >= evidence_needed(tried)) & (paid < _SELDOM * expected)).flatten().nonzero()[:, 0]
+            places = ((expected >= needed) & (paid < _SELDOM * expected)).flatten().nonzero()[:, 0]
             paid, expected, flat = paid.take(places), expected.take(places), table.zero_().view(-1)
             nearly.append(torch.zeros_like(table))
             if _shows_wrong_labels(paid, expected):

@@ -51,10 +51,10 @@ class PairEnergy:
 
     def is_padding(self, question: Array) -> Array:  # -> [C]
         """The cells in which no label holds any symbol, where rows are padded."""
-        return self._ruled_out(question).all(1) & bool(self.task.padding)
+        return np.asarray(self._ruled_out(question).all(1) & bool(self.task.padding))
 
     def _clashes(self, question: Array, is_open: Array) -> Array:  # [C, V] -> [P, 2]
-        """Pairs with a candidate that is ruled out anyway are left out. They are most, and would blame cells that are right."""
+        """Pairs that never stand together. One with a closed candidate is left out, as it would blame a right cell."""
         flags, symbols, found = is_open.ravel(), self.symbols, [self._fixed_ends]
         for plane, alike in zip(self._planes(question), self.arrays["alike"], strict=True):
             kinds = (plane[:, None] * symbols + np.arange(symbols)).ravel()

@@ -1,6 +1,6 @@
 """Finds which of a pair model's rules follow from others, by a SAT solver over the question and the answer."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import combinations, islice, permutations
 from typing import Any
@@ -19,7 +19,7 @@ _CONFLICTS, _SIDES = 100, ("question_", "")
 _SUMS = ("balance_weights", "bound_weights"), ("balance_predictor", "bound_limits")
 
 
-def _sets(rule: Facts, cells: Sequence[Any], asked: Sequence[Any]) -> Iterator[list[Hashable]]:
+def _sets(rule: Facts, cells: Sequence[Any], asked: Sequence[Any]) -> Iterator[list[Any]]:
     """What it never lets hold together: symbols in cells of the question, side 0, and of the answer, side 1."""
     given = [(0, *feature) for feature in rule.get("if", ())]
     for held in rule.get("never", ()):
@@ -35,7 +35,7 @@ def _sets(rule: Facts, cells: Sequence[Any], asked: Sequence[Any]) -> Iterator[l
 
 
 def _with_sums(arrays: Mapping[str, Array]) -> Problem:
-    """A cell for each of the question's and then the answer's, all as wide, and the sums whose weights no plane gives."""
+    """The question's cells and then the answer's, all as wide, with the sums whose weights no plane gives."""
     is_seen, (cells, symbols) = arrays["seen"], arrays["objective"].shape
     widen = partial(np.pad, pad_width=((0, 0), (0, 0), (0, max(0, is_seen.shape[1] - symbols))))
     weights, totals = (np.concatenate([arrays[name] for name in names], dtype=float) for names in _SUMS)

@@ -132,7 +132,7 @@ class Examples:
         return float((self._surplus(rows, answers) @ prices.flatten().float() > 100 * EXACT).any(1).float().mean())
 
     def prices(self, rows: Array, answers: Array) -> Tensor | None:  # [M], [M, R, C] -> [W, V]
-        """The simplest weights by which none of these counterexamples is cheaper than its label, and most are dearer."""
+        """The simplest weights by which none of these answers is cheaper than its label, and most are dearer."""
         surplus = self._surplus(rows, answers).flatten(0, 1)
         is_used = surplus.any(0)
         points = surplus[surplus.any(1)][:, is_used].double().numpy()

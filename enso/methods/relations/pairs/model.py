@@ -161,7 +161,7 @@ class PairJepa(JointEmbeddingModel):
         return [Calibration()]
 
     def _upgrade(self, state: Any, prefix: str) -> None:
-        """From version 3. Its equalities were random mixes, which any candidate that no label held would have broken."""
+        """From version 3. Its equalities were random mixes, which a candidate that no label held would break."""
         names, objective = (prefix + "balance_weights", prefix + "balance_predictor"), state[prefix + "objective"]
         weights, predictor = (state[name].cpu().numpy() for name in names)
         if (weights % 1).any():
@@ -251,7 +251,7 @@ class PairJepa(JointEmbeddingModel):
 
     def learned_energy(self, **changes: Any) -> PairEnergy:
         """`changes` stand in for buffers."""
-        arrays = {name.removeprefix("firm."): part.cpu().numpy() for name, part in self.named_buffers()}
+        arrays: dict[str, Any] = {name.removeprefix("firm."): part.cpu().numpy() for name, part in self.named_buffers()}
         arrays |= {"has_couplings": self.has_couplings, **changes}
         return PairEnergy(arrays, self.task, self.columns, self._soft_costs if arrays["has_network"] else None)
 

@@ -62,7 +62,7 @@ class Names:
         return "the question" if len(self._question) == self._size else f"the question ({cells})"
 
 
-def _line(weights: Array, words: Sequence[str], is_known: Array) -> Array | None:
+def _line(weights: Array, words: Sequence[str], is_known: Any) -> Array | None:
     """The slope and the offset of the known symbols' weights, if those are three numbers or more, and lie on a line."""
     known = np.compress(is_known, words).tolist()
     if len(known) < 3 or not all(word.removeprefix("-").replace(".", "", 1).isdecimal() for word in known):
@@ -113,8 +113,10 @@ def _as_side(terms: Sequence[str]) -> list[str]:
 
 class SumWriter(Names):
     def _sides(self, weights: Array, totals: Array) -> tuple[list[str], list[str]]:  # [W, V], [Q, S]
-        """What a plane adds whatever the answer is moved to the question's side, and what it adds always to the cells."""
+        """Both sides' terms. What a plane adds for any answer goes to the right, and for any question to the cells."""
         steps, size, seen, left = np.diff(np.sort(weights), axis=1), self._size, self._arrays["seen"], list[str]()
+        if (rows := weights[size:][weights[size:].any(1)]).size and np.ptp(rows - rows[:, :1], axis=0).any():
+            steps = np.diff(np.unique(rows[:, 1:] - rows[:, :1]))
         scale = 1 / steps[steps > _FAINT * steps.max()].min() if (weights % 1).any() and steps.any() else 1.0
         weights, totals = scale * weights.astype(float), scale * totals.astype(float)
         for at, plane in enumerate(weights[size:].reshape(-1, len(self._marks), self._width)):

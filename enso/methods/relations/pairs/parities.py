@@ -1,7 +1,7 @@
 """Counts of candidates that the question makes odd or even, such as a check bit, or the presses around a light.
 
-They are linear equalities modulo 2, and are found by elimination. Each becomes nogoods: the patterns of its cells that are
-even, which hold if the question asks for odd, and the other way round. K counts the parities.
+They are linear equalities modulo 2, and are found by elimination. Each becomes nogoods: the patterns of its cells
+that are even, which hold if the question asks for odd, and the other way round. K counts the parities.
 """
 
 from collections.abc import Iterator
@@ -34,9 +34,10 @@ def _even_sets(bits: Array) -> Iterator[Array]:  # [D, words] -> each [D], flags
 def fit_parities(
     labels: tuple[Array, Array], others: tuple[Array, Array], sizes: tuple[int, int]
 ) -> tuple[Array, Array]:
-    """Those that many counterexamples break: what each asks, [K, Q, S], and their nogoods, [G, 2 + 8]. The `sizes` are S and V.
+    """Those that many counterexamples break: what each asks, [K, Q, S], and their nogoods, [G, 2 + 8].
 
-    A nogood's row has the parity's number, the remainder for which it holds, and candidates padded with -1.
+    The `sizes` are S and V. A nogood's row has the parity's number, the remainder for which it holds,
+    and candidates padded with -1.
     """
     bits, first = as_bits(labels, sizes), labels[0].shape[1] * sizes[0]
     used, asked, nogoods = np.flatnonzero(bits.any(1)), list[Array](), []

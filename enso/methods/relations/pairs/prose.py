@@ -33,6 +33,17 @@ _KINDS = (
 )
 
 
+def _line_for(alike: Sequence[Rule]) -> str:
+    """The first rule in full, and the places of some others."""
+    first, *others = alike
+    start, text = next(filter(None, first.parts)), f"{first}."
+    is_a_name = isinstance(start, Place) and not start.startswith("cell")
+    shown = [" and ".join(part for part in rule.parts if isinstance(part, Place)) for rule in others]
+    shown[_LIKE_RULES_SHOWN:] = ["..."] * (len(shown) > _LIKE_RULES_SHOWN)
+    likewise = f" Likewise for {'; '.join(shown)} ({counted(len(alike), 'rule')})."
+    return (text if is_a_name else text[0].upper() + text[1:]) + likewise * bool(others)
+
+
 class Prose(Names):
     """Its `arrays` are the model's buffers."""
 
@@ -53,7 +64,7 @@ class Prose(Names):
         for cell in np.flatnonzero(
             self._arrays["unseen"][np.arange(len(self._question)), question[: len(self._question)]]
         ):
-            name = cells_named(self._question, [cell], "cell")
+            name = cells_named(self._question, [int(cell)], "cell")
             return (
                 f"the question is outside what was seen: in training, {name} never held {self._marks[question[cell]]!r}"
             )
@@ -72,7 +83,9 @@ class Prose(Names):
         if len(cells) == 2 and arrays["fixed"][tuple(members)]:
             return rule
         is_cause = (
-            (arrays["ends"].T == cells[:2]).all(2).T & arrays["tie"][:, features, *symbols[:2]] & (len(cells) == 2)
+            np.equal(arrays["ends"].T, cells[:2]).all(2).T
+            & arrays["tie"][:, features, symbols[0], symbols[1]]
+            & (len(cells) == 2)
         )
         causes = features[is_cause.any(0)]
         return f"{rule}, if {''.join(self._feature(causes[0]))}" if len(causes) else f"{rule}, for this question"
@@ -104,12 +117,12 @@ class Prose(Names):
         return [self._answer[cell] for cell in cells]
 
     def _relation(self, is_barred: Array, is_possible: Array) -> tuple[str, dict[str, Any]]:  # [V, V] twice
-        one, other = np.indices(is_barred.shape)
+        one, other = np.ogrid[: len(is_barred), : len(is_barred)]
         never = [[self._symbols[at] for at in pair] for pair in np.argwhere(is_barred & is_possible)]
         named = {"differ": one == other, "are the same": one != other}
         named |= (
             {"rise": one >= other, "fall": one <= other, "never fall": one > other, "never rise": one < other}
-            if len(one) > 2
+            if len(is_barred) > 2
             else {}
         )
         fitting = (
@@ -153,14 +166,14 @@ class Prose(Names):
                     facts | {"plane": at, "holds": marks},
                 )
         for tie, feature in sorted(np.argwhere(arrays["tie"].any((2, 3))).tolist(), key=lambda pair: pair[::-1]):
-            cells = arrays["ends"][:, tie, feature // len(self._marks)]
+            cells = arrays["ends"][:, tie, feature // len(self._marks)].tolist()
             is_possible = np.outer(*is_free[cells]) & ~fixed[tuple(cells)]
             if (arrays["tie"][tie, feature] & is_possible).any():
                 words, facts = self._relation(arrays["tie"][tie, feature], is_possible)
                 facts |= {"if": [self._named(feature)], "cells": self._names(cells)}
                 yield Rule("tie", ["if ", *self._feature(feature), ", then ", self.cell(*cells), f" {words}"], facts)
 
-    def _named(self, feature: int) -> list[Any]:
+    def _named(self, feature: Any) -> list[Any]:
         return [self._question[feature // len(self._marks)], self._marks[feature % len(self._marks)]]
 
     def _of_sets(self) -> Iterator[Rule]:
@@ -231,20 +244,10 @@ class Prose(Names):
     def text(self) -> str:
         """Like rules are one line."""
         sets = list(self._telling(self.rules()))
-        lines = [
-            f"{counted(sum(map(len, sets)), 'rule')} learned from questions and answers. A cell holds one of: {quoted(self._symbols)}.",
-            "",
-        ]
+        head = f"{counted(sum(map(len, sets)), 'rule')} learned from questions and answers."
+        lines = [f"{head} A cell holds one of: {quoted(self._symbols)}.", ""]
         for alike in (list(own) for _, own in groupby(sets, lambda some: some[0].kind)):
-            for first, *others in alike[:_LINES_OF_A_KIND]:
-                shown = (
-                    " and ".join(part for part in rule.parts if isinstance(part, Place))
-                    for rule in others[:_LIKE_RULES_SHOWN]
-                )
-                more = f" Likewise for {'; '.join(shown)}{'; ...' * (len(others) > _LIKE_RULES_SHOWN)} ({counted(1 + len(others), 'rule')})."
-                text = str(first)
-                is_name = isinstance(start := next(filter(None, first.parts)), Place) and not start.startswith("cell")
-                lines.append(f"{text if is_name else text[0].upper() + text[1:]}." + more * bool(others))
+            lines += map(_line_for, alike[:_LINES_OF_A_KIND])
             if left := sum(map(len, alike[_LINES_OF_A_KIND:])):
                 lines.append(f"And {left:,} more of this kind, which --format json lists.")
         lines += ["A network ranks the answers that these rules allow."] * bool(self._arrays["has_network"])

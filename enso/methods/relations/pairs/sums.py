@@ -4,7 +4,7 @@ They are found in closed form, by least squares, and then brought into their sim
 """
 
 from itertools import takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -170,7 +170,8 @@ def _simplest_mixes(weights: Array) -> Array:  # [K, W, V] -> [K', K]
     """Mixes over few cells that span the same sums. Elimination from random pivots makes some sparse each time."""
     from scipy.linalg import qr
 
-    random, is_known, found = np.random.default_rng(0), weights.any(0), dict[bytes, tuple[float, Array]]()
+    is_known: Any = weights.any(0)
+    random, found = np.random.default_rng(0), dict[bytes, tuple[float, Array]]()
     for _ in range(_PIVOTINGS):
         bases = (is_known * random.uniform(1, 2, is_known.shape[1])).argmax(1)
         flat = ((weights - weights[:, np.arange(len(bases)), bases, None]) * is_known).reshape(len(weights), -1)
@@ -192,7 +193,7 @@ def _simplest_mixes(weights: Array) -> Array:  # [K, W, V] -> [K', K]
 
 
 def in_simplest_form(weights: Array, predictor: Array) -> tuple[Array, Array]:  # [K, W, V], [K, Q, S] -> the same
-    """Equalities that say the same, each over few cells. A candidate with no weight in any gets its cell's usual one."""
+    """Equalities that say the same, each over few cells. A candidate with no weight gets its cell's usual one."""
     if not len(weights) or not (weights % 1).any():
         return weights, predictor
     mixes, is_known = _simplest_mixes(weights.astype(float)), weights.any(0)
@@ -203,7 +204,7 @@ def in_simplest_form(weights: Array, predictor: Array) -> tuple[Array, Array]:  
 
 
 def plainest_predictor(predictor: Array, questions: Array) -> Array:  # [K, Q, S], [B, Q] -> [K, Q, S]
-    """Where one cell of the question gives a sum's total, the others are left out. Least squares spreads it over all."""
+    """Where one cell of the question gives a sum's total, it alone is used. Least squares spreads it over all."""
     totals, predictor = predictor[:, np.arange(questions.shape[1]), questions].sum(2), predictor.copy()
     for cell, column in enumerate(questions.T):
         lookup = np.zeros_like(predictor[:, 0])

@@ -40,12 +40,13 @@ def verdict(model: Any, figures: dict[str, float]) -> Verdict:
     accepted, only, fitting = (
         f"{round(count * shares[name]):,}" for name in ("accepted", "only_answer", "answer_fits")
     )
+    right_answer = "an answer that the checker accepts" if is_checked else "exactly their label"
     lines = [
         f"Of {count:,} held-out questions" + ", most by cross-validation" * bool(shares[f"{FOLDS}puzzles"]) + ",",
         f"  the rules accept the label of {accepted},",
         *[f"  the label is the only answer that fits for {only},"] * ("test/only_answer" in figures),
         f"  {fitting} got an answer that fits, and",
-        f"  {round(count * right):,} got {'an answer that the checker accepts' if is_checked else 'exactly their label'}.",
+        f"  {round(count * right):,} got {right_answer}.",
         f"It rejects {shares['mismatch_caught']:.0%} of the answers to other questions.",
     ]
     if costly := model.task.words(model.symbols[model.objective[0] > 0].tolist()):

@@ -13,10 +13,10 @@ import pytest
 
 import enso
 from enso.errors import DataError
-from enso.methods.general import engine
-from enso.search.exact import Fallback
+from enso.search import driver
+from enso.search.chains import ChainBatch, _RepairedBatch
+from enso.search.exact import Exact
 from enso.search.layout import Reduced, reduce_problem
-from enso.search.chains import Search, _RepairedBatch
 from enso.search.simplify import simplify
 from enso.tasks.base import Record
 from enso.tasks.colouring import _cliques
@@ -129,7 +129,7 @@ def test_opb_means_what_its_inequalities_say():
     random = np.random.default_rng(0)
     relations = {">=": np.greater_equal, "<=": np.less_equal, "=": np.equal, ">": np.greater, "<": np.less}
     for _ in range(200):
-        signs, negated, bound = random.choice([-1, 1], 4), random.random(4) < 0.3, random.integers(-5, 6)
+        signs, negated, bound = random.choice([-1, -1, 1, 1, 2, -3], 4), random.random(4) < 0.3, random.integers(-5, 6)
         terms = " ".join(
             f"{sign:+} {'~' * int(neg)}x{at}" for at, sign, neg in zip(range(1, 5), signs, negated, strict=True)
         )
@@ -143,8 +143,9 @@ def test_opb_means_what_its_inequalities_say():
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("+1 x1 +2 x2 >= 1 ;", "x2 has the coefficient 2"),
-        ("min: +1 x1 ;\n+1 x1 >= 1 ;", "optimises nothing"),
+        ("+1 x1 +99999999999999999 x2 >= 1 ;", "add up to more than the limit"),
+        ("min: +1 x1 ;\nmax: +1 x2 ;\n+1 x1 >= 1 ;", "line 2: there is an objective already"),
+        ("soft: 9 ;\n[2] +1 x1 >= 1 ;", "no soft constraints"),
         ("+1 x1 x2 >= 1 ;", "product"),
         ("* #variable= 2 #constraint= 2\n+1 x1 +1 x2 >= 1 ;", "promises 2 constraints"),
         ("+1 x1 >= 1 ;\n+1 x1 +1 x2", "line 2: expected a constraint"),
@@ -230,18 +231,25 @@ def test_the_fallback_marks_its_answers(name):
     assert (result.solved_by, instance.obeys_rules(result.answer)) == ("exact", True)
 
 
-def test_the_fallback_waits_for_the_models_first_assignment(monkeypatch):
-    starts, lay_out = [], Search.make_batches
-    monkeypatch.setattr(Search, "make_batches", lambda *given, **named: time.sleep(0.2) or lay_out(*given, **named))
-    monkeypatch.setattr(Fallback, "decide", lambda self, reduced, best, cancelled: starts.append(best()) or False)
-    assert general().solve_problem(pigeons(5, 4), fallback="exact").impossible
-    assert np.shape(starts) == (1, 5)
+def test_a_seed_fixes_which_search_answers_however_their_threads_are_timed(monkeypatch):
+    instance, _ = generated("killer")
+    results = [solve_instance(instance, fallback="exact", simplify=False)]
+    for slowed, name in ((Exact, "decide"), (ChainBatch, "advance")):
+        with monkeypatch.context() as patch:
+            real = getattr(slowed, name)
+            patch.setattr(slowed, name, lambda *given, real=real: time.sleep(0.01) or real(*given))
+            results.append(solve_instance(instance, fallback="exact", simplify=False))
+    assert results[0].solved and results[1:] == results[:1] * 2
 
 
-def test_the_fallback_stops_as_soon_as_the_search_has_won():
-    fallback, cancelled = Fallback(), threading.Event()
-    assert fallback.decide(reduce_problem(pigeons(9, 8)), lambda: cancelled.set() or fallback.interrupt(), cancelled)
-    assert fallback._solver.accum_stats()["conflicts"] <= 1
+def test_the_fallback_stops_as_soon_as_it_is_cancelled():
+    exact = Exact(reduce_problem(pigeons(12, 11)), cancelled := threading.Event(), [0])
+    exact.decide(1)
+    threading.Timer(0.05, exact.interrupt).start()
+    assert exact.decide(2**40) is None
+    cancelled.set()
+    before = exact._solver.accum_stats()["conflicts"]
+    assert (exact.decide(2**40), exact._solver.accum_stats()["conflicts"]) == (None, before)
 
 
 def test_the_fallback_alone_agrees_with_brute_force():
@@ -249,7 +257,7 @@ def test_the_fallback_alone_agrees_with_brute_force():
     for _ in range(1000):
         size, counts = random_counts(random)
         problem = enso.Problem(counts=counts)
-        outcome = engine.solve_within(lambda problem=problem: problem, None, [0], None, False, Fallback())
+        outcome = driver.solve_within(lambda problem=problem: problem, driver.Plan(None, False, "beside"), [0], None)
         valid = solutions(size, counts).tolist()
         assert outcome.is_chosen.tolist() in valid if valid else outcome.is_impossible
 
@@ -262,8 +270,8 @@ def test_the_fallback_on_learned_rules():
 
 @pytest.mark.parametrize("phase", ["simplify", "reduce_problem"])
 def test_the_deadline_does_not_wait_for_a_phase(phase, monkeypatch):
-    release, real = threading.Event(), getattr(engine, phase)
-    monkeypatch.setattr(engine, phase, lambda *given: release.wait() and real(*given))
+    release, real = threading.Event(), getattr(driver, phase)
+    monkeypatch.setattr(driver, phase, lambda *given, **named: release.wait() and real(*given, **named))
     result = general().solve_problem(pigeons(3, 4), seconds=0.05)
     release.set()
     assert (result.solved, result.chosen, "before the first step" in result.reason) == (False, frozenset(), True)
@@ -278,12 +286,12 @@ def test_ctrl_c_prints_the_best_assignment(monkeypatch, request):
         run(contest, *given)
 
     def wait_and_interrupt(contest):
-        while contest._best() is None:
+        while not any(runner.steps for runner in contest.runners):
             time.sleep(0.001)
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
-    run = engine._Contest.run
-    monkeypatch.setattr(engine._Contest, "run", interrupt_once_stepped)
+    run = driver._Contest.run
+    monkeypatch.setattr(driver._Contest, "run", interrupt_once_stepped)
     outcome = enso_command(
         "solve", "--format", "json", "--seconds", "99", stdin=Formula.of(pigeons(4, 3)).source().encode()
     )
