@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 _MOST_SHOWN = 10
+FOUND_BY = {"exact": "by the exact solver", "simplification": "by simplification alone", "repair": "by local repair"}
 PROVED_BEST = "which is proved best"
 
 

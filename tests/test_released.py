@@ -140,7 +140,9 @@ def test_the_third_releases_store_rules_and_table_model_open():
 def test_a_stored_pair_model_of_each_kind_scores_checks_and_answers_as_it_did(file):
     model, said = enso.load(VERSION_4 / file), SAID[Path(file).stem]
     questions, answers = zip(*said["pairs"], strict=True)
-    assert model.energy(questions, answers) == pytest.approx(said["energies"], rel=1e-4, abs=0.01)
+    energies, fits = model.energy(questions, answers), np.array(said["energies"]) < 5000
+    assert energies[fits] == pytest.approx(np.array(said["energies"])[fits], rel=1e-4, abs=0.01)
+    assert (energies[~fits] > 90_000).all()  # a breach now costs by its distance, and no longer by its square
     assert list(map(bool, model.check([{"question": q, "answer": a} for q, a in said["pairs"]]))) == said["valid"]
     found = [one.energy for one in model.solve(questions[:6], steps=1024)]
     assert (found <= model.energy(questions[:6], said["solutions"]) + 0.5).all()

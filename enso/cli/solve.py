@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from enso.cli import flags
 from enso.errors import ConfigError, DataError, require
 from enso.system.writing import as_text_cell
-from enso.wording import PROVED_BEST, counted
+from enso.wording import FOUND_BY, PROVED_BEST, counted
 
 if TYPE_CHECKING:
     from enso.engine import Result
@@ -34,7 +34,6 @@ _OF_A_PROBLEM = (
     "optimal",
 )
 _OF_A_TABLE = ("energy", "unique", "optimal")
-_BY = {"exact": "by the exact solver", "simplification": "by simplification alone", "repair": "by local repair"}
 _LONG_ENOUGH_FOR_A_BAR = 50  # puzzles
 
 
@@ -91,7 +90,7 @@ def _line(result: "Result", instance: Any, marks_exact: bool) -> str:
 
 
 def _report(result: "Result", instance: Any) -> str:
-    how = _BY.get(result.solved_by or "", f"in {counted(result.steps, 'step')}")
+    how = FOUND_BY.get(result.solved_by or "", f"in {counted(result.steps, 'step')}")
     remark = f"line {result.line}: {result.status}" + (f": {result.reason}" if result.reason else f" {how}")
     remark += "; another answer fits too" * (result.unique is False)
     if result.cost is not None:
@@ -152,7 +151,9 @@ def run_solve(options: argparse.Namespace) -> int:
                 result = next(results)
             except InterruptedSearch as stop:
                 result, tally["interrupted"] = stop.result, 1
-            tally[f"{result.status} {_BY[result.solved_by]}" if result.solved_by in _BY else result.status] += 1
+            tally[
+                f"{result.status} {FOUND_BY[result.solved_by]}" if result.solved_by in FOUND_BY else result.status
+            ] += 1
             yield result, record.instance
             if "interrupted" in tally:
                 return

@@ -19,7 +19,7 @@ from enso.tasks.base import Instance, Sketch
 from enso.tasks.grid import Puzzle
 from enso.tasks.sudoku.rules import CLASSIC, SYMBOLS, Grids, Rules
 from enso.tasks.table import Question
-from enso.wording import counted
+from enso.wording import FOUND_BY, counted
 
 Colour = tuple[int, int, int]
 CELL = 36
@@ -257,7 +257,8 @@ class Trajectory:
     def verdict(self) -> str:
         outcome = "Solved in" if self.is_solved else "Answered in" if self.is_answered else "Unsolved after"
         outcome = "Fits learned rules in" if self.is_solved and self.instance.is_learned else outcome
-        return f"{outcome} {counted(self.moments[-1].step, 'step')}"
+        by = FOUND_BY.get(self.moments[-1].by or "") if self.is_solved or self.is_answered else None
+        return f"{outcome} {counted(self.moments[-1].step, 'step')}" + f", {by}" * bool(by)
 
     def sample(self, count: int) -> list[Moment]:
         return [self.moments[at] for at in np.unique(np.linspace(0, len(self.moments) - 1, count).round().astype(int))]

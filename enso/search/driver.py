@@ -27,6 +27,7 @@ from enso.tasks.problem import Array, Flags, Problem
 _LAST_STEP = 0.5  # seconds past the deadline for which a step under way is awaited
 _HEAD_START = 32  # steps of the chains alone, on learned rules, in which most easy questions end
 _STEPS_FOR_A_SECOND_ANSWER = 4096, 8  # so many, and so many times those that the first took
+_MOVES_FOR_COSTS = 16  # more in each step, or a small problem would get hardly any
 _SIZE_FOR_PATIENCE = 512  # with an objective, the wait grows by one share for each so many. It was chosen on mazes
 _WORK_FOR_A_BOUND = 2**20  # steps times the problem's size, in which the exact search may beat a learned objective
 
@@ -75,22 +76,28 @@ class _Contest:
     def _accept(self, choices: Array, by: str, steps: int) -> None:
         """The reduction drops only factors that no choice affects. If one of those is broken, it always is."""
         is_chosen, problem = self._whole(choices), self.result.problem
-        if problem and (self.simplified or self.plan.exact != "none") and problem.broken_groups(is_chosen).any():
+        may_prove = self.plan.exact != "none" or (self.simplified and problem and problem.has_factors)
+        if problem and may_prove and problem.broken_groups(is_chosen).any():
             return self._decide(by="simplification" if self.simplified else "exact", is_impossible=True)
         self._best = choices.copy()
         return self._decide(is_chosen=is_chosen, by=by, steps=steps)
 
     def _local_search(self) -> LocalSearch:
         tactic = FOR_COSTS if self.reduced.costs else Tactic()
-        return LocalSearch(self.reduced, (tactic,), self.seed, moves=moves_in_a_step(self.reduced))
+        return LocalSearch(
+            self.reduced,
+            (tactic,),
+            self.seed,
+            moves=moves_in_a_step(self.reduced) + _MOVES_FOR_COSTS * bool(self.reduced.costs),
+        )
 
     def _race(self, budget: int) -> Any:
         """Formulas and graphs have a repair of their own, which follows each restart of the chains."""
-        plan, reduced, began = self.plan, self.reduced, time.perf_counter()
+        plan, reduced = self.plan, self.reduced
         is_plain = plan.patience is None and not reduced.factors and not reduced.costs
         if plan.chains:
             self.runners = plan.chains.make_batches(reduced, self.seed, repairs=is_plain)
-        self.result = replace(self.result, set_up_seconds=time.perf_counter() - began)
+        self.result = replace(self.result, set_up_seconds=time.perf_counter() - self._began)
         others = [self.exact] if self.exact else []
         if plan.chains and not is_plain:  # most such problems end before threads would have started
             for steps, joins in ((_HEAD_START * (not reduced.costs), plan.repairs), (8 * _HEAD_START, False)):
@@ -181,7 +188,7 @@ class _Contest:
             problem = self.simplified.problem
         if self.deadline.is_set():
             return None
-        self.reduced = reduce_problem(problem)
+        self._began, self.reduced = time.perf_counter(), reduce_problem(problem)
         if (self.simplified or plan.exact != "none") and not self.reduced.cells:
             self._accept(np.zeros(0, int), "simplification" if self.simplified else "exact", 0)
             is_known = not self.result.is_impossible and (

@@ -26,6 +26,7 @@ _LIGHT = 1.01  # a weight below this is 1 again
 _TURN = 2**17  # moves in each tactic in the first round. Each round is longer by as much
 _KEPT = 0.5  # the share of added weight that outlasts a solution
 _WALK = 0.2  # the chance of a random change, in a sum that no change helps, or after a solution
+_KICK = 6  # moves for which a change that no fault called for may stay
 _MOST_PATTERNS = 512  # of a small table
 _CELLS_FOR_A_MOVE = 8  # a fusion is charged as one move for each so many
 _NO_FACTORS = Factors(
@@ -379,12 +380,16 @@ def _move(tactic: Array, wiring: Wiring, factors: Factors, walk: Walk, clock: in
                 if 0 <= own < len(factors.low) and _uniform(walk) < _WALK:  # no weight gets a sum out of its own hollow
                     first, end = factors.first_layer[own], factors.first_layer[own + 1]
                     layer = first + int((end - first) * _uniform(walk))
-                    taken, gain, now = _any_of(wiring, walk, factors.cells[layer]), 0.0, now + 2
+                    taken, gain, now = _any_of(wiring, walk, factors.cells[layer]), 0.0, now + _KICK // 2
         else:
             if fuse(wiring, factors, walk):
                 tally[IMPROVED_AT] = clock + move
             _lighten(wiring, walk, _KEPT, tactic[CREDIT])
+            if len(wiring.partners) and _uniform(walk) < _WALK / 4:  # pairs make hollows that no one change leaves
+                for _ in range(len(walk.best)):
+                    _take(wiring, factors, walk, int(len(walk.prices) * _uniform(walk)), tactic[CREDIT])
             taken, gain, move = _cheaper(wiring, walk), 0.0, move + len(walk.best) // _CELLS_FOR_A_MOVE
+            now += int(_KICK * _uniform(walk))
         if taken >= 0 and (gain >= 0 or _uniform(walk) < np.exp(gain / tactic[UPHILL])):
             walk.barred_until[walk.choices[wiring.cell_of[taken]]] = now + 1 + int(2 * tactic[TABU] * _uniform(walk))
             _take(wiring, factors, walk, taken, tactic[CREDIT])

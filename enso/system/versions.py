@@ -56,6 +56,8 @@ def earlier_defaults(composed: Facts, saved: Facts) -> list[tuple[str, ...]]:
     groups: list[tuple[str, ...]] = []
     if (saved.get("loss.lambda_energy"), composed.get("loss.lambda_energy")) == (1, 0):  # version 1's factor model
         groups.append(("loss.lambda_energy", "loss.terms.energy.weight", "loss.terms.energy.reduction"))
+    if saved.get("model.name") in ("relations", "pair_relations") and "solver.fallback" not in saved:
+        groups += [(f"solver.{key}",) for key in ("steps", "chains", "patience", "repair")]
     if saved.get("model.name") == "jepa" and "model.fixed_target_inputs" not in saved:
         groups += [(key,) for key in _CHANGED_FOR_THE_JEPA]
     return groups

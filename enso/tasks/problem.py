@@ -87,6 +87,7 @@ class Problem:
     sums, tables = Sums.of(), Tables.of()
     objective: Array | None = None  # [N], whole numbers
     objective_unit: Fraction | float = 1.0
+    objective_offset = 0.0
     soft: SoftCosts | None = None
     rule_of: Callable[[int], str] | None = None  # the learned rule that a factor came from, in words
 
@@ -162,7 +163,7 @@ class Problem:
             own = own[0][is_kept], own[1][is_kept[self.group_of_member]], own[2][is_kept], own[3][is_kept]
         counts = map(np.append, own, (sizes, members, low, high))
         problem = Problem.from_arrays(len(self.names), *as_groups(*counts)[0])
-        for name in ("names", "sums", "tables", "objective", "objective_unit", "soft"):
+        for name in ("names", "sums", "tables", "objective", "objective_unit", "objective_offset", "soft"):
             setattr(problem, name, getattr(self, name))
         return problem
 
@@ -224,7 +225,8 @@ class Problem:
 
     def cost(self, is_chosen: Flags) -> float:
         """By the objective."""
-        return 0.0 if self.objective is None else float(int(self.objective[is_chosen].sum()) * self.objective_unit)
+        units = 0 if self.objective is None else int(self.objective[is_chosen].sum())
+        return float(units * self.objective_unit) + self.objective_offset
 
     def terms(self, is_chosen: Flags, is_hidden: Flags | None = None) -> dict[str, float]:
         """The parts of the energy."""

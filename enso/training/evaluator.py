@@ -227,6 +227,13 @@ class Evaluator(LightningModule):
             self.scoreboard.add_breakdown(answers, *cells)
         return answers
 
+    def score_apart(self, model: ReasoningModel, puzzles: Grids, solutions: Grids, prefix: str) -> None:
+        """Adds another model's figures on these rows, under a prefix. One rank may call it alone."""
+        (judge := Evaluator(model, self.solver, self.seed)).on_test_epoch_start()
+        parts = (torch.tensor(part.astype(np.int64), device=self.device) for part in (puzzles, solutions))
+        judge.test_step(dict(zip(("puzzles", "solutions"), parts, strict=True)))
+        self.scoreboard.take(judge.scoreboard, prefix)
+
     def on_validation_epoch_start(self) -> None:
         self.scoreboard = Scoreboard(self.model.task)
 

@@ -54,7 +54,7 @@ def _frames(model: Solver, one: Question, steps: int, seed: int, most_steps: int
         paying = [] if now.cell_energies is None else now.cell_energies.nonzero()[0].tolist()
         yield {"step": now.step, "energy": now.energy, "answer": task.words(now.grid[:cells]), "faults": paying}
     (result,) = model.solve_records([Record(1, one)], model.request(steps, seed))
-    spent, pays = counted(result.steps, "step"), bool(now.terms.get("firm"))
+    spent, pays = counted(result.steps, "step"), bool(now.terms.get("hard"))
     if result.solved:
         said = f"Solved in {spent}, and checked against the {'learned ' * one.is_learned}rules."
     elif why := one.why_unsolvable():
@@ -62,7 +62,7 @@ def _frames(model: Solver, one: Question, steps: int, seed: int, most_steps: int
     elif result.impossible or (result.status == "unsolved" and not one.is_checked and not pays):
         said = f"Unsolved: {result.reason}."
     elif result.status == "answered":
-        said = f"Answered in {spent}." + " No learned coupling is broken." * model.engine.is_learned
+        said = f"Answered in {spent}." + " No learned rule is broken." * model.engine.is_learned
     else:
         advice = "Raise the budget." if steps < most_steps else "Check the question: it may have no answer."
         said = (

@@ -81,7 +81,7 @@ def test_a_question_stands_beside_its_answer_and_a_cell_shows_its_ties(blank_pag
         page.goto(address)
         paste(page, star, page.locator("#question input").first)
         press_solve(page)
-        expect(page.get_by_role("status")).to_contain_text("No learned coupling is broken")
+        expect(page.get_by_role("status")).to_contain_text("No learned rule is broken")
         assert ("".join(shown(page, "question")), is_coloured(star, shown(page))) == (star, True)
         assert page.locator("#question").bounding_box()["y"] == page.locator("#answer").bounding_box()["y"]
         assert page.locator("#curve").get_attribute("points")

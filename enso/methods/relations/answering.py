@@ -19,7 +19,7 @@ from enso.tasks.problem import Array, Problem
 
 Find = Callable[[Problem], Outcome]
 _STEPS_FOR_A_NEAR_MISS = 64  # once it is proved that nothing fits
-_STEPS_WATCHED, _WATCHED_WITH_COSTS, _SECONDS_AFTER_WATCHING = 1024, 64, 10.0
+_STEPS_WATCHED, _MOST_SECONDS = 256, 10.0
 
 
 class Found(NamedTuple):
@@ -93,29 +93,27 @@ class AnswerSettings:
             yield energy.answered(question, find(problem), find, [seed, place])
 
     def watch(self, energy: Energy, question: Array, symbols: int, seed: int, *how: Any) -> Iterator[Moment]:
-        """One chain, over the task's `symbols`. If the whole search finds a better answer, that comes last."""
-        problem = next(energy.problems(question[None]))
-        shape = -1, len(energy.numbers)
+        """One chain, over the task's `symbols`, for as long as the whole search took. Then comes that one's answer."""
+        (found,), problem = (
+            self.answer(energy, question[None], seed, _MOST_SECONDS),
+            next(energy.problems(question[None])),
+        )
+        shape, steps, parts = (-1, len(energy.numbers)), max(1, found.outcome.steps), dict[str, Any]()
 
-        def moment_of(answer: Array, own: Array, **parts: Any) -> Moment:
+        def moment_of(step: int, answer: Array, own: Array, by: str | None = None) -> Moment:
             logits = np.full((len(answer), symbols), RULED_OUT, np.float32)
             logits[:, energy.numbers - 1] = own
             terms, shares = problem.terms(*as_flags(problem, answer)), blame(problem, answer).astype(np.float32)
-            return Moment(logits=logits, energy=sum(terms.values()), terms=terms, cell_energies=shares, **parts)
+            return Moment(step, logits, sum(terms.values()), terms, cell_energies=shares, by=by, **parts)
 
-        for last in watch(
-            problem, self.search(_WATCHED_WITH_COSTS if problem.has_costs else _STEPS_WATCHED), shape, seed, *how
-        ):
-            cells, places = np.divmod(np.asarray(last.candidates), len(energy.numbers))
-            parts = {"latents": last.latents, "candidates": cells * symbols + energy.numbers[places] - 1}
-            yield moment_of(
-                last.grid - np.int64(1), last.logits, step=last.step, group_energies=last.group_energies, **parts
-            )
-        if problem.has_costs or last.broken_groups:
-            (found,) = self.answer(energy, question[None], seed, _SECONDS_AFTER_WATCHING)
-            if found.energy < energy_of(problem, last.grid - np.int64(1)):
-                own = np.where(as_flags(problem, found.answer)[0].reshape(shape), 0, RULED_OUT)
-                yield moment_of(found.answer.clip(0), own, step=last.step + 1, by=found.outcome.by, **parts)
+        for one in watch(problem, self.search(min(steps, _STEPS_WATCHED)), shape, seed, *how):
+            cells, places = np.divmod(np.asarray(one.candidates), len(energy.numbers))
+            parts |= {"latents": one.latents, "candidates": cells * symbols + energy.numbers[places] - 1}
+            parts["group_energies"] = one.group_energies
+            if one.step < steps:
+                yield moment_of(one.step, one.grid - np.int64(1), one.logits)
+        own = np.where(as_flags(problem, found.answer)[0].reshape(shape), 0, RULED_OUT)
+        yield moment_of(steps, found.answer, own, found.outcome.by)
 
 
 def ties_of(problem: Problem, cell: int) -> Array:  # -> [C]

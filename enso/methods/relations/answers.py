@@ -92,13 +92,18 @@ def worst_first(shares: Array) -> Array:  # [C] -> the cells whose share is abov
 
 
 def counterexamples(problem: Problem, count: int, random: np.random.Generator, effort: int = 1) -> Array:  # -> [R, C]
-    """Up to so many answers that fit, and are cheap, by the local search from random starts. Some may be right."""
-    reduced = reduce_problem(problem)
+    """Up to so many answers that fit, and are cheap, by the local search from random starts. Some may be right.
+
+    Where that finds none, the exact search has a short try.
+    """
+    reduced, seed = reduce_problem(problem), [int(random.integers(2**32))]
     if not reduced.cells:
         found = np.zeros((count, 0), np.int32)
     else:
-        search = LocalSearch(reduced, (FOR_COSTS if reduced.costs else Tactic(),), [int(random.integers(2**32))])
+        search = LocalSearch(reduced, (FOR_COSTS if reduced.costs else Tactic(),), seed)
         found = search.sample(count, effort * _MOVES_FOR_A_CANDIDATE * (16 + len(reduced.origin)))
+        if not len(found) and (exact := Exact(reduced, threading.Event(), seed)).decide(_STEPS_FOR_A_PROOF // 16):
+            found = exact.best_choices[None]
     if len(found) and problem.broken_groups(reduced.expand(found[0])).any():  # by a factor that no choice affects
         found = found[:0]
     answers = np.tile(as_answer(problem, reduced.is_clue), (len(found), 1))

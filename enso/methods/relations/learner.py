@@ -5,12 +5,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from lightning import Callback, Trainer
 
 from enso.methods.relations.evidence import FEWEST_HELD_OUT, FOLDS
 from enso.tasks.problem import Array
-from enso.training.evaluator import Evaluator
 from enso.training.ranks import from_all_ranks
 from enso.training.rollout import rows_of
 
@@ -70,16 +68,9 @@ class Learner(Callback):
         folds, tested = np.random.default_rng(pl_module.seed).permutation(len(rows)) % _FOLDS, 0
         for fold in range(_FOLDS * (len(rows) >= 2 * _FOLDS)):
             if tested < 2 * FEWEST_HELD_OUT:
-                judge = Evaluator(copy.deepcopy(pl_module.model), pl_module.solver, pl_module.seed)
+                model, held_out = copy.deepcopy(pl_module.model), rows[folds == fold][:_HELD_OUT_ROWS]
                 with pl_module.solving():
-                    self.refit(
-                        judge.model,
-                        rows[folds != fold].swapaxes(0, 1),
-                        rows_of(trainer, "val", _HELD_OUT_ROWS),
-                        judge.seed,
-                    )
-                judge.on_test_epoch_start()
-                held_out = torch.tensor(rows[folds == fold][:_HELD_OUT_ROWS].astype(np.int64), device=pl_module.device)
-                judge.test_step({"puzzles": held_out[:, 0], "solutions": held_out[:, 1]})
-                pl_module.scoreboard.take(judge.scoreboard, FOLDS)
+                    training = rows[folds != fold].swapaxes(0, 1)
+                    self.refit(model, training, rows_of(trainer, "val", _HELD_OUT_ROWS), pl_module.seed)
+                pl_module.score_apart(model, *held_out.swapaxes(0, 1), FOLDS)
                 tested += len(held_out)

@@ -20,7 +20,7 @@ from enso.runs.folder import RunFolder
 from enso.system.writing import write_json
 
 _STRAY_GAP, _SAMPLED_CANDIDATES = 8, 2**20
-_COMPARED = 4096
+_COMPARED, _SEVERAL = 4096, 3
 log = logging.getLogger(__name__)
 
 
@@ -36,6 +36,8 @@ def _absent(examples: Evidence, noise: float) -> list[Count]:
     rarest_usual = np.where(is_absent | is_rare, np.inf, seen).min(1, keepdims=True)
     strays = (seen * is_rare).sum(1, keepdims=True)
     is_rare &= (_STRAY_GAP * strays > rarest_usual) | np.isinf(rarest_usual)
+    # A column of few values, each seen several times, has no tail. Good and Turing expect a new value after lone ones.
+    is_rare &= ((seen > 0).sum(1) > symbols / 2)[:, None] | ((seen > 0) & (seen < _SEVERAL)).any(1, keepdims=True)
     is_absent &= ~is_rare.any(1, keepdims=True) & (2 * is_rare.sum() < is_absent.sum())
     return [
         Count(tuple((cell * symbols + np.flatnonzero(some)).tolist()), 0, 0)

@@ -174,7 +174,7 @@ class Calibrator:
         ):
             below, above = below_and_above(costs, found)
             striving = (
-                counterexamples(one.but(objective=costs.ravel(), objective_unit=1), _EACH, self.random)
+                counterexamples(one.but(objective=costs.ravel(), objective_unit=1.0), _EACH, self.random)
                 for one, _ in cases
             )
             if (

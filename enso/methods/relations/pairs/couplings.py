@@ -56,7 +56,7 @@ def _add_missing(missing: Array, bits: Array, shares: Array, lift: Array, rows: 
 
 
 class Doubt(NamedTuple):
-    """If just one row refutes a coupling, those of its table that were tested about as hard may hold by luck."""
+    """Couplings that may hold by luck: those with little evidence, or no more than one that a lone row refutes."""
 
     table: Tensor  # a flat view
     places: Tensor
@@ -207,11 +207,9 @@ class Couplings(nn.Module):
                 nearly[-1].view(-1)[places] = (paid > 0) & (_ALL_BUT * (paid - 1) < expected)
             flat[places] = paid == 0
             barely = expected[paid == 1]
-            if table is self.bias:  # its chance is only a guess, so it may always be that a symbol is merely rare
-                doubts.append(Doubt(flat, places[paid == 0], max(1, len(barely)) / len(held)))
-            elif len(barely):
-                is_doubtful = (paid == 0) & (expected <= 2 * barely.max())
-                doubts.append(Doubt(flat, places[is_doubtful], len(barely) / len(held)))
+            # The bias's chance is only a guess, so it may always be that a symbol is merely rare.
+            is_doubtful = (expected <= 2 * max(needed, barely.max() if len(barely) else 0)) | (table is self.bias)
+            doubts.append(Doubt(flat, places[(paid == 0) & is_doubtful], max(1, len(barely)) / len(held)))
         if not any(table.any() for table in nearly[1:]):  # the bias shows only that a symbol is rare
             return doubts, held.new_zeros(len(held), dtype=torch.bool)
         return doubts, torch.cat([self._pay(nearly[1:], *some) for some in zip(*parts, strict=True)])

@@ -112,8 +112,10 @@ class PairEnergy:
             problem.tables = Tables.of(window_tables(kinds, self.around, arrays["window_weights"]))
         if arrays["objective"].any() or arrays["prices"].any():
             level, lean = np.divmod(arrays["objective"], 1)
-            (whole,), _, (unit,), _ = in_whole_units((level + self._given(arrays["prices"], question))[None], is_open)
-            problem.objective, problem.objective_unit = whole.ravel(), float(unit)
+            (whole,), (offset,), (unit,), _ = in_whole_units(
+                (level + self._given(arrays["prices"], question))[None], is_open
+            )
+            problem = problem.but(objective=whole.ravel(), objective_unit=float(unit), objective_offset=float(offset))
             soft = SoftCosts(OBJECTIVE_WEIGHT * lean.ravel().astype(float)) if lean.any() else soft
         sums = np.append(origin - 2 * self.cells - len(sizes), len(counted) + np.arange(len(others)))
         problem.soft, problem.rule_of = (
