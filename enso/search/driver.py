@@ -129,7 +129,7 @@ class _Contest:
             before, after = (
                 costs.paid(np.bincount(one, minlength=size) > 0) for one in (self._best, local.best_choices)
             )
-            if after < before:
+            if after < before and not self.reduced.cuts(local.best_choices):
                 self._accept(local.best_choices, "repair", local.steps - local.idle_steps - start)
 
     def _compare(self, exact: Exact, steps: int) -> bool:
@@ -199,6 +199,19 @@ class _Contest:
         if self.deadline.is_set():
             return None
         winner = self._race(budget := plan.chains.settings.steps if plan.chains else 2**61)
+        while winner.is_done and winner is not self.exact and (cuts := self.reduced.cuts(winner.best_choices)):
+            if self.exact:  # it keeps what it has learned from cut to cut, and the chains would start again
+                self.exact.start_from(winner.best_choices)
+                winner = race([self.exact], budget, 1, 1024, None, self.deadline)
+            elif (budget := budget - winner.steps) > 0 and not self.deadline.is_set():
+                ones = np.ones(len(cuts), int)
+                members = self.reduced.origin[np.concatenate(cuts)]
+                problem = problem.with_counts(np.array(list(map(len, cuts))), members, ones, ones << 30)
+                self.runners, self.seed = [], [*self.seed[:2], budget]
+                self.reduced = reduce_problem(problem)
+                winner = self._race(budget)
+            else:
+                return None
         if self.exact and plan.exact == "to the deadline" and not winner.is_done:
             winner = race([self.exact], 2**61, 1, 1024, None, self.deadline)
         if winner.is_done and winner.fewest_broken:

@@ -16,6 +16,7 @@ from enso.search.layout import Reduced
 from enso.tasks.factors import Array, Numbers
 
 _MEMBERS_FOR_A_PROPAGATION, _FEWEST_PROPAGATIONS = 12, 20  # in a step, so that one costs about what the chains' does
+_STEPS_FOR_CUTS = 4
 _SET_UP_STEPS, _GROWTH = 64, 1.3  # of its turns, each of which starts from what the earlier ones learned
 
 
@@ -54,16 +55,28 @@ class Exact:
 
     def decide(self, steps: int) -> bool | None:
         """Whether there is a solution, which becomes `best_choices`, or None if so many steps cannot tell."""
-        solver = self._loaded()
-        solver.prop_budget(
-            min(2**62, steps * (_FEWEST_PROPAGATIONS + self._reduced.size // _MEMBERS_FOR_A_PROPAGATION))
-        )
-        if self._cancelled.is_set():
-            return None
-        if is_solved := solver.solve_limited(expect_interrupt=True):
-            self.best_choices = np.flatnonzero(self._encoding.flags(solver.get_model())).astype(np.int32)
-            self.fewest_broken = 0
-        return is_solved
+        solver, in_a_step = self._loaded(), _FEWEST_PROPAGATIONS + self._reduced.size // _MEMBERS_FOR_A_PROPAGATION
+        while steps > 0 and not self._cancelled.is_set():
+            before = solver.accum_stats()["propagations"] if self._reduced.cuts_of_whole else 0
+            solver.prop_budget(min(2**62, steps * in_a_step))
+            if not (is_solved := solver.solve_limited(expect_interrupt=True)):
+                return is_solved
+            choices = np.flatnonzero(self._encoding.flags(solver.get_model())).astype(np.int32)
+            if not self.add_cuts(choices):
+                self.best_choices, self.fewest_broken = choices, 0
+                return True
+            steps -= _STEPS_FOR_CUTS + (solver.accum_stats()["propagations"] - before) // in_a_step
+        return None
+
+    def add_cuts(self, choices: Array) -> bool:
+        """Gives whether these choices needed any."""
+        if cuts := self._reduced.cuts(choices):
+            self._loaded()
+            self._add(self._encoding.literals[cut].tolist() for cut in cuts)
+        return bool(cuts)
+
+    def start_from(self, choices: Array) -> None:
+        self._loaded().set_phases(self._encoding.literals[choices].tolist())
 
     def advance(self, steps: int, check_every: int = 1) -> None:
         end = self.steps + steps
@@ -76,8 +89,8 @@ class Exact:
 
     def refuse(self, choices: Array) -> None:
         """Rules one solution out, and starts from it."""
-        self._loaded().set_phases(literals := self._encoding.literals[choices].tolist())
-        self._add(iter([[-literal for literal in literals]]))
+        self.start_from(choices)
+        self._add(iter([(-self._encoding.literals[choices]).tolist()]))
 
     def keep_below(self, choices: Array, margin: int) -> None:
         """Rules out what is not cheaper by the objective than these choices, by the `margin`."""

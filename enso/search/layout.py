@@ -3,7 +3,9 @@
 A group that needs all its members makes them clues. What they rule out is dropped, and nothing is propagated.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +31,7 @@ class Reduced:
     factors: Factors | None = None
     objective: Array | None = None  # [N], whole numbers
     costs: SoftCosts | None = None  # the objective and the soft costs together, scaled so that a usual one is 1
+    cuts_of_whole: Callable[[Flags, Flags], list[list[Array]]] | None = None
 
     @property
     def first_of_cell(self) -> Numbers:  # [C + 1]
@@ -39,6 +42,18 @@ class Reduced:
         """In members of groups, or what costs a step as much."""
         factors = self.factors
         return len(self.problem.members) + (int(2 * factors.first_edge[-1]) + len(factors.arcs) if factors else 0)
+
+    @cached_property
+    def _numbers(self) -> Numbers:
+        """For each candidate of the whole problem, its number here, or -1."""
+        numbers = np.full(len(self.is_clue) + 1, -1, np.int32)
+        numbers[self.origin] = np.arange(len(self.origin))
+        return numbers[:-1]
+
+    def cuts(self, choices: Array) -> list[Array]:
+        """Sets of its candidates, by which these choices break a rule on connected parts. Solutions meet them all."""
+        found = self.cuts_of_whole(self.expand(choices), self._numbers >= 0) if self.cuts_of_whole else []
+        return [self._numbers[cut] for cuts in found for cut in cuts]
 
     def to_row(self) -> Numbers:
         """As plain numbers, for stores and batches. The way back to the whole problem is left out."""
@@ -145,7 +160,7 @@ def reduce_problem(problem: Problem) -> Reduced:
     factors = over_cells(problem.sums, tables, renumbered, is_clue, starts)
     objective = None if problem.objective is None else np.append(problem.objective, 0)[origin]
     costs = _costs(problem, origin, renumbered, is_clue, starts) if problem.has_costs else None
-    return Reduced(reduced, len(cell_sizes), origin.astype(np.int32), is_clue, factors, objective, costs)
+    return Reduced(reduced, len(cell_sizes), origin.astype(np.int32), is_clue, factors, objective, costs, problem.cuts if problem.parts else None)
 
 
 class Layout(NamedTuple):

@@ -102,11 +102,12 @@ def diagram_clauses(diagram: Diagram, literals: Sequence[Sequence[int]], top: in
     for layer, (arcs, options) in enumerate(zip(diagram, literals, strict=True), 1):
         first, top, is_last = top + 1, top + len(arcs), layer == len(diagram)
         for node, row in enumerate(arcs.tolist(), first):
-            for literal, to in zip(options, row, strict=True):
-                if to < 0 or not is_last:
-                    clauses.append([-node, -literal] if to < 0 else [-node, -literal, top + 1 + to])
-            if not is_last:  # it is implied, and lets a dead end be seen from afar
-                clauses.append([-node, *(top + 1 + to for to in set(row) - {-1})])
+            clauses += [[-node, -literal] for literal, to in zip(options, row, strict=True) if to < 0]
+            heads = [] if is_last else sorted(set(row) - {-1})
+            for head in heads:  # unless an option that leads elsewhere is taken
+                clauses.append([-node, top + 1 + head, *(one for one, to in zip(options, row, strict=True) if head != to >= 0)])
+            if len(heads) > 1:  # it is implied, and lets a dead end be seen from afar
+                clauses.append([-node, *(top + 1 + head for head in heads)])
     return clauses, top
 
 

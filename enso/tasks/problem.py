@@ -1,7 +1,7 @@
 """The one form of energy. Every family compiles to it, every learner writes it, and every search reads it.
 
 Its hard factors are numbered in a row: the groups, which bound how many of their candidates are chosen, then the
-weighted sums, and then the tables. An objective and soft costs rank the answers that keep them all.
+weighted sums, the tables, and those on connected parts. An objective and soft costs rank the answers that keep all.
 """
 
 import copy
@@ -85,6 +85,7 @@ class Problem:
     members: Numbers  # [E], group after group
     quotas: Numbers  # [F], which stand for the "one" of each kind
     sums, tables = Sums.of(), Tables.of()
+    parts: Sequence[Any] = ()  # each a `Parts`
     objective: Array | None = None  # [N], whole numbers
     objective_unit: Fraction | float = 1.0
     objective_offset = 0.0
@@ -163,7 +164,7 @@ class Problem:
             own = own[0][is_kept], own[1][is_kept[self.group_of_member]], own[2][is_kept], own[3][is_kept]
         counts = map(np.append, own, (sizes, members, low, high))
         problem = Problem.from_arrays(len(self.names), *as_groups(*counts)[0])
-        for name in ("names", "sums", "tables", "objective", "objective_unit", "objective_offset", "soft"):
+        for name in ("names", "sums", "tables", "parts", "objective", "objective_unit", "objective_offset", "soft"):
             setattr(problem, name, getattr(self, name))
         return problem
 
@@ -177,7 +178,7 @@ class Problem:
 
     @property
     def factors(self) -> int:
-        return len(self.kinds) + len(self.sums.low) + len(self.tables.first_layer) - 1
+        return len(self.kinds) + len(self.sums.low) + len(self.tables.first_layer) - 1 + len(self.parts)
 
     @property
     def has_factors(self) -> bool:
@@ -218,7 +219,16 @@ class Problem:
             options[self.group_of_member[edges]] = edges - self.starts[self.group_of_member[edges]]
             is_whole = np.minimum.reduceat(counts[tables.cells] == 1, tables.first_layer[:-1])
             parts.append(tables.refuse(options, self.sizes) & is_whole)
+        if self.parts:
+            is_whole = is_hidden is None or not is_hidden.any()
+            parts.append([is_whole and len(cuts) for cuts in self.cuts(is_chosen)])
         return np.concatenate(parts)
+
+    def cuts(self, is_chosen: Flags, is_open: Flags | None = None) -> list[list[Array]]:
+        """For each of `parts`, sets of which every solution has a member, and this choice has none."""
+        from enso.tasks.parts import cuts_of  # here, since it needs numba
+
+        return [cuts_of(one, is_chosen, is_open) for one in self.parts]
 
     def broken_groups(self, is_chosen: Flags) -> Flags:  # [N] -> [F + S + T]
         return np.asarray(self.distances(is_chosen) > 0)
@@ -237,6 +247,8 @@ class Problem:
     def members_of(self, factor: int) -> list[int]:
         if factor < len(self.kinds):
             return self.members[self.starts[factor] : self.starts[factor + 1]].tolist()
+        if factor >= self.factors - len(self.parts):
+            return list(range(self.parts[factor - self.factors].low.size))
         if (table := factor - len(self.kinds) - len(self.sums.low)) < 0:
             return self.sums.terms(factor - len(self.kinds))[0].tolist()
         cells = self.tables.cells[self.tables.first_layer[table] : self.tables.first_layer[table + 1]]
@@ -251,6 +263,8 @@ class Problem:
             own = f"{_WORDS[self.kinds[factor]]} {self.quotas[factor]} of [{shown}]"
         elif at < len(self.sums.low):
             group.low, group.high, own = int(self.sums.low[at]), int(self.sums.high[at]), f"sum {at} over [{shown}]"
+        elif factor >= self.factors - len(self.parts):
+            group.low, group.high, own = 0, 0, f"the connected parts of [{shown}]"
         else:
             group.low = group.high = int(np.diff(self.tables.first_layer)[at := at - len(self.sums.low)])
             own = f"table {at} over [{shown}]"
@@ -269,6 +283,8 @@ class Problem:
 
     def to_opb(self) -> str:
         """`xN` is the N-th of `names`. Further variables stand for the nodes of tables. Soft costs are left out."""
+        if self.parts:
+            raise DataError("OPB cannot hold a rule on connected parts.")
         top, clauses = len(self.names), list[list[int]]()
         for cells, diagram in self.tables.diagrams(self.sizes):
             more, top = diagram_clauses(diagram, [[at + 1 for at in self.members_of(cell)] for cell in cells], top)
