@@ -87,9 +87,9 @@ class Exact:
         if self.is_done and self.fewest_broken:
             self._cancelled.set()  # no other search can win
 
-    def refuse(self, choices: Array) -> None:
-        """Rules one solution out, and starts from it."""
-        self.start_from(choices)
+    def refuse(self, choices: Array, stays_near: bool = True) -> None:
+        """Rules one solution out."""
+        self.start_from(choices) if stays_near else self._loaded()
         self._add(iter([(-self._encoding.literals[choices]).tolist()]))
 
     def keep_below(self, choices: Array, margin: int) -> None:

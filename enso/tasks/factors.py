@@ -121,11 +121,12 @@ class Tables(NamedTuple):
 
     @classmethod
     def of(cls, tables: Sequence[tuple[Any, Diagram]] = ()) -> "Tables":
-        """Each is its cells, and its diagram."""
-        cells, layers = [cells for cells, _ in tables], [layer for _, diagram in tables for layer in diagram]
-        return cls(
-            starts_of(list(map(len, cells))), joined(cells), starts_of([one.size for one in layers]), joined(layers)
-        )
+        """Each is its cells, and its diagram. Several tables may share one, with a row of cells each."""
+        lots = [(np.atleast_2d(cells), diagram) for cells, diagram in tables]
+        lengths = joined([np.full(len(cells), cells.shape[1]) for cells, _ in lots])
+        sizes = joined([np.tile([layer.size for layer in diagram], len(cells)) for cells, diagram in lots])
+        arcs = joined([np.tile(joined(diagram), len(cells)) for cells, diagram in lots])
+        return cls(starts_of(lengths), joined([cells for cells, _ in lots]), starts_of(sizes), arcs)
 
     def diagrams(self, widths: Numbers) -> Iterator[tuple[Numbers, Diagram]]:  # for each cell
         for first, end in zip(self.first_layer[:-1].tolist(), self.first_layer[1:].tolist(), strict=True):

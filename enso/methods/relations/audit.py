@@ -9,7 +9,8 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from enso.methods.relations.evidence import FOLDS, Evidence, held_out_shares, tolerated
+from enso.methods.relations.evidence import Evidence, tolerated
+from enso.methods.relations.significance import FOLDS, held_out_shares
 from enso.methods.relations.rules import MOST_CANDIDATES_FOR_COUNTS, Count, Counts, Trust
 from enso.wording import Verdict, counted
 

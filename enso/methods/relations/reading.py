@@ -86,7 +86,7 @@ def read_rules(rows: Rows, symbols: int, couplings: tuple[Any, Any], seed: int) 
     plenty = len(examples.rows) * float(examples.is_known.mean()) ** 2 / max(40, 8 * symbols)
     trust = Trust(noise, doubtful / (10 + doubtful + len(kept)), plenty, apart, float(is_past_limit))
     counted = {"seen": examples.seen, **_backing(examples, others, learned)}
-    if apart >= TOLD_APART and (surprise := fit_surprise(examples.rows, examples.seen > 0, random)):
+    if apart > 0.5 and (surprise := fit_surprise(examples.rows, examples.seen > 0, random)):
         counted |= zip(STORED, vars(surprise).values(), strict=True)
     return learned, trust, counted
 

@@ -1,157 +1,170 @@
-"""Writes the `Problem` of one question from lifted rules: as counts where it can, and else as sums, tables or parts."""
+"""Writes the `Problem` of one question from lifted rules.
 
-from collections.abc import Callable, Iterable, Sequence
+Its cells are the answer's, and then any *derived* ones, which hold what a rule or the objective works out from those.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from enso.methods.relations.lifted import folds
-from enso.methods.relations.lifted.boards import NO_NUMBER, Boards
-from enso.methods.relations.lifted.layout import Layout, Question
-from enso.methods.relations.lifted.rules import REACH, Rule, links_of, measure_of, owns_of, run_lengths, targets_of, values_of, weights_of
+from enso.methods.relations.lifted.boards import Boards
+from enso.methods.relations.lifted.layout import NO_NUMBER, Layout, Question
+from enso.methods.relations.lifted.readers import links_of, read
+from enso.methods.relations.lifted.rules import Feature, Objective, Rule, measure_of, owns_of, run_lengths, targets_of
 from enso.methods.relations.lifted.scopes import GROUPS, Slots, slots_of
-from enso.tasks.factors import DEAD, NO_LIMIT, Array, Diagram, Sums, Tables, joined, unrolled
+from enso.methods.relations.lifted.templates import Template, diagram_of_a_value, template_of
+from enso.tasks.factors import NO_LIMIT, Array, Diagram, Sums, Tables, joined, owners_of, starts_of
 from enso.tasks.parts import Parts
 from enso.tasks.problem import Problem, as_groups
-
-_FREE = -2  # the state of a table whose anchor holds a symbol that the rule is not about
-_OWNS = 1024  # a state is the fold's, times so many, plus the anchor's own number
-MOST_ARCS = 2**18
-
-
-class TooLargeError(Exception):
-    """A rule's table has too many states to be written."""
 
 
 @dataclass
 class Factors:
-    """Of one rule. Each comes last with its anchor."""
+    """Of one rule, in lots that are alike. Each lot starts with an anchor for each of its factors."""
 
-    counts: list[tuple[Any, int, int, int]] = field(default_factory=list)
-    sums: list[tuple[Any, Any, int, int, int]] = field(default_factory=list)
-    tables: list[tuple[Any, Diagram, int]] = field(default_factory=list)
-    parts: list[tuple[Parts, int]] = field(default_factory=list)
+    counts: list[tuple[Array, Array, int, int]] = field(default_factory=list)  # members are [factors, size]
+    sums: list[tuple[Array, Array, Array, int, int]] = field(default_factory=list)
+    tables: list[tuple[Array, Array, Diagram]] = field(default_factory=list)
+    parts: list[tuple[Array, Parts]] = field(default_factory=list)
 
+    def add(self, template: Template, anchors: Array, cells: Array, count: int) -> None:  # [N], [N, L]
+        def placed(members: Array) -> Array:
+            return np.asarray(cells[:, members // count] * count + members % count)
 
-@lru_cache(2**14)
-def _diagram(rule: Rule, target: int, owns: bytes, values: bytes, new_arms: bytes, runs: bytes) -> Diagram | None:
-    """None, if it refuses nothing. With `owns`, the first layer is the anchor's, whose values may be -1 for none."""
-    own, wanted, fold = np.frombuffer(owns, np.int64), np.frombuffer(runs, np.int64).copy(), rule.feature.fold
-    rows = np.frombuffer(values, np.int64).reshape(len(new_arms), -1).copy()
-    is_refused = rule.refuses(np.arange(-REACH, REACH))
-    last_change = np.flatnonzero(is_refused != is_refused[-1]).max(initial=-1) + 1 - REACH
-    cap = max(0, target + int(own.max(initial=0)) + int(last_change))
-
-    def step(states: Array, layer: int) -> Array:
-        inner, added = np.divmod(states.clip(0), _OWNS)
-        added, is_last = own[None] if len(own) and not layer else added[:, None], layer + 1 == len(rows)
-        following = folds.stepped(fold, inner, rows[layer], bool(new_arms[layer]), cap, wanted, is_last)
-        is_free = (added < 0) | (states[:, None] == _FREE)
-        if is_last:
-            return np.where(is_free | ~rule.refuses(following - target - added), 0, DEAD)
-        return np.where(is_free, _FREE, following * _OWNS + added)
-
-    if not (diagram := unrolled(len(rows), step, MOST_ARCS)):
-        raise TooLargeError
-    return diagram if any((arcs < 0).any() for arcs in diagram) else None
+        self.counts += [(anchors, placed(members), *rest) for members, *rest in template.counts]  # type: ignore[misc]
+        self.sums += [(anchors, placed(members), *rest) for members, *rest in template.sums]  # type: ignore[misc]
+        self.tables += [(anchors, cells, template.diagram)] if template.diagram else []
 
 
 class Writer:
     """Of one question. It keeps each rule's factors, since a learner asks for them again."""
 
     def __init__(self, layout: Layout, question: Question) -> None:
-        self.boards, self.symbols = Boards(layout, [question]), layout.symbols(question)
-        self.shape, self._count = tuple(self.boards.shapes[0].tolist()), len(self.symbols)
-        self._cell_of, self._written = self.boards.is_inside.cumsum() - 1, dict[Rule, Factors]()
+        self.boards = Boards(layout, [question])
+        self.symbols, self.shape = self.boards.symbols[0], tuple(self.boards.shapes[0].tolist())
+        self.size = self._cells = self.shape[0] * self.shape[1]
+        self._count, self._cell_of = len(self.symbols), self.boards.is_inside.cumsum() - 1
+        self._written, self._derived = dict[Any, Any](), Factors()
+
+    def _derive(self, fold: int, cells: Array, values: Array) -> Array:  # [N, L], [L, V] -> [N], new cells
+        new, self._cells = self._cells + np.arange(len(cells)), self._cells + len(cells)
+        self._derived.tables.append((0 * new - 1, np.column_stack([cells, new]), diagram_of_a_value(fold, values)))
+        return new
+
+    def whole(self, answer: Array) -> Array:  # [H * W] -> for all cells. A hidden one is -1
+        whole = np.append(answer, np.zeros(self._cells - self.size, int))
+        for _, cells, diagram in self._derived.tables:
+            nodes = np.zeros(len(cells), int)
+            for layer, arcs in enumerate(diagram[:-1]):
+                nodes = arcs[nodes, whole[cells[:, layer]]]
+            whole[cells[:, -1]] = np.where((whole[cells] < 0).any(1), -1, diagram[-1][nodes].argmax(1))
+        return whole
 
     def _parts(self, rule: Rule) -> Parts:
         boards, count, is_inside = self.boards, self._count, self.boards.is_inside
         places, (low, high) = np.flatnonzero(is_inside).astype(np.int32), rule.bounds or (0, 0)
         targets = targets_of(boards, rule, Slots(np.zeros(2, np.int32), places, places, places, 0 * places))[:, None]
-        owns = owns_of(boards.layout, rule, count)
-        applies, neighbours = (targets > NO_NUMBER) & (owns >= 0), boards.neighbours[is_inside]
-        bounds = np.where(applies, targets + owns + low, 0), np.where(applies, targets + owns + high, NO_LIMIT)
+        owns, neighbours = owns_of(boards.layout, rule, count)[:-1], boards.neighbours[is_inside]
+        applies, (links, is_member) = (targets > NO_NUMBER) & (owns >= 0), links_of(boards.layout, rule.feature.reader, count)
+        least, most = np.where(applies, targets + owns + low, 0), np.where(applies, targets + owns + high, NO_LIMIT)
         neighbours = np.where(neighbours < 0, -1, self._cell_of[neighbours]).astype(np.int32)
-        weights, links = measure_of(boards, rule.feature.measure)[is_inside], links_of(boards.layout, rule.feature.reader, count)
-        return Parts(neighbours, *links, weights, *bounds, rule.feature.measure is None)  # type: ignore[call-arg]
+        weights = measure_of(boards, rule.feature.measure)[is_inside]
+        return Parts(neighbours, links, is_member, weights, least, most, rule.feature.measure is None)
 
-    def _add(self, written: Factors, rule: Rule, anchor: int, cells: Array, values: Array, sides: Array, target: int) -> None:
-        """For one set of cells. `values` is [cells, V]."""
-        count, fold, (low, high) = self._count, rule.feature.fold, rule.bounds or (1, 0)
-        owns, candidates = owns_of(self.boards.layout, rule, count), cells[:, None] * count + np.arange(count)
-        if not (is_conditional := bool(owns.any())) and low <= high:
-            if fold == folds.SUM:
-                members, places = np.unique(candidates[values > 0], return_inverse=True)
-                weights = np.bincount(places, values[values > 0], len(members)).astype(np.int64)
-                if (weights == 1).all() and target + high >= 0:
-                    return written.counts.append((members, max(0, target + low), min(target + high, 2**30), anchor))
-                return written.sums.append((members, weights, target + low, target + high, anchor))
-            if fold == folds.REPEATS and target + high == 0:
-                is_read = values[0] >= 0 if len(cells) > 1 else np.zeros(count, bool)
-                least = int(len(cells) == count == is_read.sum())  # by the pigeonhole principle
-                return written.counts.extend((members, least, 1, anchor) for members in candidates.T[is_read])
-            if fold == folds.LARGEST and low < -REACH:
-                return written.counts.append((candidates[values > target + high], 0, 0, anchor))
-        if is_conditional:
-            is_own = cells == self._cell_of[anchor]
-            first = values[is_own] if is_own.any() else np.full((1, count), -1)
-            cells, values = np.append(self._cell_of[anchor], cells[~is_own]), np.vstack([first, values[~is_own]])
-            sides = np.append(-1, sides[~is_own])
-        if not len(cells):  # nothing is read, so it holds or it does not
-            return written.counts.extend([(cells, 1, 1, anchor)] * bool(rule.refuses(np.array(-target))))
-        lists, owners = run_lengths(self.boards, rule.feature.runs)
-        runs, new_arms = lists[owners[anchor] * (fold == folds.RUNS)], np.append(True, sides[1:] != sides[:-1]) & (fold == folds.SIGHT)
-        if diagram := _diagram(rule, target, owns.tobytes() * is_conditional, values.tobytes(), new_arms.tobytes(), runs.tobytes()):
-            written.tables.append((cells, diagram, anchor))
-        return None
+    def _readings(self, feature: Feature) -> tuple[Slots, Array]:  # -> with the problem's cells; [slots, V]
+        slots = slots_of(self.boards, feature.scope)
+        values, slots = read(self.boards, feature.reader, slots, self._count), slots._replace(cells=self._cell_of[slots.cells])
+        if feature.scope.shape == "border":  # a cell has a slot for each of its sides
+            keys, places = np.unique(owners_of(slots.starts).astype(int) * self.size + slots.cells, return_inverse=True)
+            np.add.at(merged := np.zeros((len(keys), self._count), np.int64), places, values)
+            starts = starts_of(np.bincount(keys // self.size))
+            return slots._replace(starts=starts, cells=keys % self.size, sides=0 * keys), merged
+        if feature.reader.by == "step":
+            later = np.setdiff1d(np.arange(len(values)), slots.starts)
+            cells = self._derive(folds.SPAN, slots.cells[later[:, None] - [1, 0]], values[[0, 0]])
+            slots = slots._replace(starts=starts_of(np.diff(slots.starts) - 1), cells=cells, sides=0 * cells)
+            return slots, np.tile(np.arange(self._count), (len(cells), 1))
+        return slots, values
 
-    def _factors(self, rule: Rule) -> Factors:
-        boards, written, reader = self.boards, Factors(), rule.feature.reader
-        if rule.feature.scope.shape == "part":
-            return Factors(parts=[(self._parts(rule), -1)])
-        slots = slots_of(boards, rule.feature.scope)
-        values, targets = values_of(boards.layout, reader, self._count).T[slots.sides], targets_of(boards, rule, slots)
-        if reader.times is not None:
-            places = np.arange(len(values)) + 1 - slots.starts[:-1].repeat(np.diff(slots.starts))
-            values = values * (places if reader.times < 0 else weights_of(boards, reader)[slots.cells])[:, None]
-        is_conditional = owns_of(boards.layout, rule, self._count).any()
-        pairs = np.flatnonzero((targets > NO_NUMBER) & (boards.is_inside[slots.anchors] | ~is_conditional))
-        if rule.feature.scope.shape in GROUPS and not is_conditional:
-            pairs = pairs[np.unique(np.stack([slots.sets[pairs], targets[pairs]]), axis=1, return_index=True)[1]]
-        cells, starts = self._cell_of[slots.cells], slots.starts.tolist()
-        for anchor, at, target in zip(*(part[pairs].tolist() for part in (slots.anchors, slots.sets, targets)), strict=True):
-            own = slice(starts[at], starts[at + 1])
-            self._add(written, rule, anchor, cells[own], values[own], slots.sides[own], target)
-        return written
+    def _lots(self, rule: Rule, feature: Feature, symbol: int) -> Iterator[tuple[Template, Array, Array]]:
+        """Each template, with its anchors and the cells of their sets. An anchor that matters comes first in its set."""
+        boards, (slots, values) = self.boards, self._readings(feature)
+        targets, owns = targets_of(boards, rule, slots_of(boards, feature.scope), symbol), owns_of(boards.layout, rule, self._count)
+        has_own = bool(owns.any())
+        pairs = np.flatnonzero((targets > NO_NUMBER) & (boards.is_inside[slots.anchors] | (not has_own)))
+        if feature.scope.shape in GROUPS and not has_own:
+            pairs = pairs[np.unique(targets[pairs] * len(slots.starts) + slots.sets[pairs], return_index=True)[1]]
+        lists, owners = run_lengths(boards, feature.runs)
+        new_arms = (slots.sides != np.roll(slots.sides, 1)) & (feature.fold == folds.SIGHT)
+        starts, cells, lots = slots.starts.tolist(), slots.cells.tolist(), defaultdict(list)
+        anchors = slots.anchors[pairs]
+        columns = anchors, self._cell_of[anchors], slots.sets[pairs], targets[pairs], owners[anchors]
+        for anchor, own, at, target, token in zip(*(one.tolist() for one in columns), strict=True):
+            held = cells[(span := slice(starts[at], starts[at + 1]))]
+            place = held.index(own) if has_own and own in held else -1
+            lot = lots[target, token, place, values[span].tobytes(), new_arms[span].tobytes()]
+            lot.append([anchor, own, *(one for one in held if one != own)] if has_own else [anchor, *held])
+        for (target, token, place, read_bytes, arms), rows in lots.items():
+            if has_own:
+                table = np.vstack([np.frombuffer(read_bytes, np.int64).reshape(-1, self._count), 0 * owns[:-1] - 1])
+                order = [place, *(at for at in range(len(arms)) if at != place)]
+                read_bytes, arms = table[order].tobytes(), bytes([0, *(arms[at] or at == 0 for at in order[1:])])
+            template = template_of(rule, target, owns[:-1].tobytes() * has_own, read_bytes, arms, lists[token].tobytes())
+            yield template, (lot := np.array(rows))[:, 0], lot[:, 1:]
 
     def factors(self, rule: Rule) -> Factors:
-        if (key := rule._replace(is_implied=False)) not in self._written:
-            self._written[key] = self._factors(key)
-        return self._written[key]
+        if rule not in self._written:
+            written = Factors()
+            if rule.feature.scope.shape == "part":
+                written.parts.append((np.array([-1]), self._parts(rule)))
+            for form in () if written.parts else rule.feature.for_each(self.boards.layout, self._count):
+                for lot in self._lots(rule, *form):
+                    written.add(*lot, self._count)
+            self._written[rule] = written
+        return self._written[rule]  # type: ignore[no-any-return]
 
-    def problem(self, rules: Sequence[Rule], sentence: Callable[[Rule], str] = str) -> Problem:
-        count, size = self._count, self.shape[0] * self.shape[1]
-        written = list(map(self.factors, rules))
+    def prices(self, objective: Objective) -> Array:  # -> [N]
+        if objective not in self._written:
+            slots, values = self._readings(objective.feature)
+            cells, sizes = slots.cells, np.diff(slots.starts)
+            if objective.feature.fold != folds.SUM:
+                lots = [slots.starts[:-1][sizes == size, None] + np.arange(size) for size in np.unique(sizes[sizes > 0])]
+                cells = joined([self._derive(objective.feature.fold, cells[lot], values[lot[0]]) for lot in lots])
+                values = np.tile(np.arange(self._count), (len(cells), 1))
+            self._written[objective] = cells, objective.sign * values.clip(0)
+        np.add.at(prices := np.zeros((self._cells, self._count), np.int64), *self._written[objective])
+        return prices.ravel()
 
-        def gathered(kind: str) -> list[Any]:
-            return [factor for one in written for factor in getattr(one, kind)]
+    def _where(self, anchor: int) -> str:
+        row, column = self.boards.row[anchor] + 1, self.boards.column[anchor] + 1
+        if self.boards.layout.is_flat:
+            return f"item {column}"
+        return ", ".join([f"row {row}"] * bool(row) + [f"column {column}"] * bool(column)) or "the first corner"
 
-        counts: Iterable[Any] = zip(*gathered("counts"), strict=True) if gathered("counts") else [()] * 4
-        members, low, high, _ = counts
-        ones = np.ones(size, int)
-        parts = (ones * count, list(map(len, members))), (np.arange(size * count), *members), (ones, low), (ones, high)
-        groups, origin = as_groups(*map(joined, parts))
+    def problem(
+        self, rules: Sequence[Rule], objective: Objective | None = None, sentence: Callable[[Rule], str] = str
+    ) -> Problem:
+        written, prices = [*map(self.factors, rules), self._derived], objective and self.prices(objective)
+        cells = np.arange(self._cells * self._count).reshape(self._cells, -1)
+        counts = [(np.full(len(cells), -1), cells, 1, 1), *(lot for one in written for lot in one.counts)]
+        sizes, low, high = np.repeat([(lot[1].shape[1], *lot[2:]) for lot in counts], [len(lot[0]) for lot in counts], 0).T
+        groups, origin = as_groups(sizes, joined([lot[1] for lot in counts]), low, high)
+        sums = Sums.of([(members, *lot[2:]) for one in written for lot in one.sums for members in lot[1]])
+        tables, parts = Tables.of([lot[1:] for one in written for lot in one.tables]), [lot[1] for one in written for lot in one.parts]
 
         def rule_of(factor: int) -> str:
-            at = origin[factor] - size if factor < len(origin) else factor - len(origin) + len(members)
-            owners = [(rule, one[-1]) for kind in ("counts", "sums", "tables", "parts") for rule, own in zip(rules, written, strict=True) for one in getattr(own, kind)]
-            if at < 0:
-                return "a cell holds one symbol"
-            rule, anchor = owners[at]
-            place = (f"{name} {own[anchor] + 1}" for name, own in (("row", self.boards.row), ("column", self.boards.column)) if own[anchor] >= 0)
-            return sentence(rule) + f" (at {', '.join(place)})" * (anchor >= 0)
+            at = (origin[factor] if factor < len(origin) else factor - len(origin) + len(sizes)) - len(cells)
+            for kind in vars(self._derived) if at >= 0 else ():
+                for rule, own in zip([*rules, None], written, strict=True):
+                    for anchors, *_ in getattr(own, kind):
+                        if 0 <= at < len(anchors) and rule:
+                            return sentence(rule).rstrip(".") + f" (at {self._where(anchors[at])})" * bool(anchors[at] >= 0)
+                        at -= len(anchors)
+            return "a cell holds one symbol"
 
-        sums, tables = Sums.of([one[:-1] for one in gathered("sums")]), Tables.of([one[:-1] for one in gathered("tables")])
-        return Problem.from_arrays(size * count, *groups).but(sums=sums, tables=tables, parts=[one for one, _ in gathered("parts")], rule_of=rule_of)
+        problem = Problem.from_arrays(cells.size, *groups)
+        return problem.but(sums=sums, tables=tables, parts=parts, objective=prices, rule_of=rule_of)

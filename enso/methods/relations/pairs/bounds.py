@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from enso.methods.relations.evidence import evidence_needed
+from enso.methods.relations.significance import evidence_needed
 from enso.methods.relations.pairs.linear import EXACT, Examples, counted, hull_face, usual_size
 from enso.tasks.problem import Array
 

@@ -19,7 +19,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from enso.methods.relations.evidence import evidence_needed
+from enso.methods.relations.significance import evidence_needed
 from enso.system.compiled import compiled, count_bits
 from enso.tasks.problem import Array
 

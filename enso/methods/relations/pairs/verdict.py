@@ -7,7 +7,7 @@ import numpy as np
 
 from enso.methods.relations.answering import label_scores
 from enso.methods.relations.answers import breaches, cost_of
-from enso.methods.relations.evidence import FEWEST_HELD_OUT, FOLDS, held_out_shares
+from enso.methods.relations.significance import FEWEST_HELD_OUT, FOLDS, held_out_shares
 from enso.methods.relations.pairs.energy import PairEnergy
 from enso.tasks.problem import Array, Problem
 from enso.wording import Verdict, counted
