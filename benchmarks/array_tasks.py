@@ -146,7 +146,9 @@ class Packing:
 class Roster:
     def ask(random, size):
         days = size + int(random.integers(3, 7))
-        staff = {name: numbers(random, size // 6, size // 2 - size // 10, days) for name in ("day_staff", "night_staff")}
+        staff = {
+            name: numbers(random, size // 6, size // 2 - size // 10, days) for name in ("day_staff", "night_staff")
+        }
         return staff | {"leave": np.where(random.random((size, days)) < 0.08, "L", "-").tolist()}
 
     def state(question):
@@ -236,7 +238,10 @@ class Frequencies:
     def ask(random, size):
         planted = random.integers(8, size=size)
         edges = edges_where(random, size, 4, lambda a, b: planted[a] != planted[b])
-        return {"masts": size, "apart": [[a, b, int(min(abs(planted[a] - planted[b]), random.integers(1, 4)))] for a, b in edges]}
+        return {
+            "masts": size,
+            "apart": [[a, b, int(min(abs(planted[a] - planted[b]), random.integers(1, 4)))] for a, b in edges],
+        }
 
     def state(question):
         cells = Cells((question["masts"],), range(8))
@@ -251,7 +256,10 @@ class Hitting:
     """The fewest items that meet every group."""
 
     def ask(random, size):
-        return {"items": size, "groups": [random.choice(size, count, False).tolist() for count in numbers(random, 2, 4, size - 2)]}
+        return {
+            "items": size,
+            "groups": [random.choice(size, count, False).tolist() for count in numbers(random, 2, 4, size - 2)],
+        }
 
     def state(question):
         cells = Cells((question["items"],), (False, True))
@@ -268,7 +276,10 @@ class Tables:
     def ask(random, size):
         planted = random.integers(2 + size // 4, size=size)
         firms = [f"firm {np.count_nonzero(planted[:at] == table)}" for at, table in enumerate(planted)]
-        return {"firm": firms, "seats": (np.bincount(planted, minlength=2 + size // 4) + random.integers(0, 2)).tolist()}
+        return {
+            "firm": firms,
+            "seats": (np.bincount(planted, minlength=2 + size // 4) + random.integers(0, 2)).tolist(),
+        }
 
     def state(question):
         cells = Cells((len(question["firm"]),), range(1, len(question["seats"]) + 1))
@@ -325,7 +336,9 @@ class Assignment:
     def state(question):
         cells = Cells((size := len(question["price"]),), range(size))
         cells.model.add_all_different(cells.value)
-        cells.cost = sum(row[job] * own[job] for row, own in zip(question["price"], cells.holds, strict=True) for job in own)
+        cells.cost = sum(
+            row[job] * own[job] for row, own in zip(question["price"], cells.holds, strict=True) for job in own
+        )
         return cells
 
 
@@ -338,7 +351,11 @@ class Shifts:
         apart = edges_where(random, size, 1, lambda a, b: True)
         for a, b in apart:
             planted[a] &= ~planted[b]
-        return {"most": (planted.sum(1) + numbers(random, 0, 1, size)).tolist(), "least": planted.sum(0).tolist(), "apart": apart}
+        return {
+            "most": (planted.sum(1) + numbers(random, 0, 1, size)).tolist(),
+            "least": planted.sum(0).tolist(),
+            "apart": apart,
+        }
 
     def state(question):
         cells = Cells((len(question["most"]), len(question["least"])), ("off", "on"))

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from enso.engine import DEFAULT_STEPS, NO_STEP_LIMIT, Engine, Fallback, InterruptedSearch, Request, Result
 from enso.errors import ConfigError, DataError, require
 from enso.files.layout import Row
+from enso.files.records import plain
 from enso.files.streams import MAX_DOCUMENT_BYTES, Decoding, open_puzzle_file
 from enso.files.tables import Reading, TableReader
 from enso.samplers.answers import Moment
@@ -22,6 +23,7 @@ from enso.system.writing import write_bytes
 from enso.tasks.base import Instance, Record
 from enso.tasks.grid import GridTask, Puzzle
 from enso.tasks.problem import Problem
+from enso.tasks.records import RecordQuestion, Records
 from enso.tasks.sudoku.cells import Entry
 from enso.tasks.sudoku.exact import solve_exactly
 from enso.tasks.sudoku.reader import read_stream, read_text
@@ -51,7 +53,7 @@ def _finished_exactly(result: Result, puzzle: Puzzle) -> Result:
 def _as_asked(instance: Instance | None) -> str:
     if isinstance(instance, Puzzle):
         return instance.line(instance.clues.tolist()) if instance.alphabet else to_text(instance.clues)
-    return instance.source() if isinstance(instance, Question) else ""
+    return instance.source() if isinstance(instance, Question | RecordQuestion) else ""
 
 
 def _as_entry(place: int, puzzle: Any, side: int) -> Entry:
@@ -130,8 +132,9 @@ class Solver:
         return Request(settings, int(seed), seconds and float(seconds), fallback, simplify)
 
     @property
-    def table(self) -> Table:
-        if not isinstance(self.task, Table):
+    def table(self) -> Any:
+        """Its `Table` or its `Records`."""
+        if not isinstance(self.task, Table | Records):
             raise ConfigError("This model did not learn its rules from examples. See `enso learn`.")
         return self.task
 
@@ -212,6 +215,15 @@ class Solver:
     def energy(self, questions: Any, answers: Any) -> NDArray[np.float64]:
         """The learned energy of each pair; lower is better. Each argument takes what `solve` does."""
         table, encoded = self.table, []
+        if isinstance(table, Records):
+            asked = [self._checked(record) for record in self._records(questions)]
+            answers = (
+                [answers]
+                if len(asked) == 1 and np.ndim(answers) == 2 - asked[0].learned.layout.is_flat
+                else list(answers)
+            )
+            require(len(asked) == len(answers), "Give as many answers as questions.")
+            return self.engine.energies(asked, plain(answers))
         for what, given, reader in (
             ("question", questions, table.reader()),
             ("answer", answers, table.answer_reader()),
@@ -235,6 +247,12 @@ class Solver:
     def problem(self, question: Any) -> Problem:
         """The learned energy of one question's answers, with candidates as in `rules()`."""
         return self.engine.problem(self._one(question).clues)
+
+    @staticmethod
+    def _checked(record: Record) -> Any:
+        if record.fault:
+            raise DataError(f"question {record.line}: {record.fault}")
+        return record.instance
 
     def _one(self, puzzle: Any) -> Any:
         (_, instance, fault), *others = self._records(puzzle) or [Record(1, None, "no row")]
@@ -263,11 +281,13 @@ class Solver:
         With `internals`, no step is left out, and each moment holds the latents and the energy's gradient.
         """
         asked: Any = puzzle
-        if isinstance(puzzle, str) or not isinstance(puzzle, Instance | Problem | np.ndarray):
+        if not isinstance(
+            puzzle, Instance | Problem if isinstance(self.task, Records) else Instance | Problem | np.ndarray
+        ):
             asked = self._one(puzzle)
         if isinstance(asked, Instance):
-            asked = asked.clues if isinstance(asked, Puzzle | Question) else asked.problem()
-        if not isinstance(asked, Problem):
+            asked = asked.clues if isinstance(asked, Puzzle | Question | RecordQuestion) else asked.problem()
+        if not isinstance(asked, Problem | RecordQuestion):
             self.task.rules.check_cells(asked.size)
             asked = asked.ravel().astype(np.min_scalar_type(self.task.rules.digits))
         settings = self.request(steps or min(DEFAULT_STEPS, self.engine.settings.steps), seed, noise=noise).settings

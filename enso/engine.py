@@ -38,7 +38,7 @@ class Result:
     line: int  # in the text or file, or the place in the list, from 1
     puzzle: str  # a symbol for each cell, on a board with 0 for a blank; empty if unreadable, or a problem
     status: Literal["solved", "answered", "unsolved", "invalid"]
-    solution: str | None = None
+    solution: Any = None  # as a line of text. Of a record, it is nested as the labels were
     solved_by: Literal["langevin", "repair", "simplification", "exact", "model"] | None = None
     steps: int = 0
     reason: str | None = None

@@ -16,6 +16,7 @@ from enso.runs.folder import DATA_PATHS, RunFolder, find_checkpoint
 from enso.system.machine import import_lightning
 from enso.system.settings import Seed, build
 from enso.system.writing import refuse_to_overwrite, write_json
+from enso.tasks.records import Records
 from enso.tasks.table import Table
 
 log = logging.getLogger("enso.eval")  # as a script, its name is `__main__`
@@ -79,10 +80,12 @@ def evaluate_here(config: dict[str, Any], folder: RunFolder, in_sweep: bool = Fa
         trained = load_trained(asked.checkpoint)
         solver = rebuild_sampler(trained.config["solver"], _given(asked.solver), trained.model)
         if checker := _given(asked.task or {}):
-            require(isinstance(task := trained.task, Table), "task.name is for a model that was trained on a table.")
+            require(
+                isinstance(task := trained.task, Table | Records), "task.name is for a model of a table, or of records."
+            )
             trained.model.task = cast(Table, task).with_checker(checker)
         data_section, limits = dict(asked.data), dict(asked.eval)
-        if data_section["name"] == "file" and isinstance(trained.task, Table):
+        if data_section["name"] == "file" and isinstance(trained.task, Table | Records):
             data_section.setdefault("part", "test")
         if data_section["name"] is None:
             # A smaller store would be split anew, and training puzzles would land in its test split.

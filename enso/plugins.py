@@ -10,6 +10,7 @@ from enso.system.settings import BelowOne, Count, Fraction, Positive, Weight, Wh
 from enso.tasks.base import TASKS, Instance, Record, Sketch, Task
 from enso.tasks.grid import GridTask
 from enso.tasks.problem import Problem
+from enso.tasks.records import Records
 from enso.tasks.sudoku.rules import Family, Rules
 from enso.tasks.table import Table, TableTask
 from enso.training.rollout import ROLLOUTS, CarryingRollout, Rollout
@@ -44,6 +45,7 @@ __all__ = [
     "Problem",
     "ReasoningModel",
     "Record",
+    "Records",
     "Reduction",
     "Rollout",
     "Rules",

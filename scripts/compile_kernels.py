@@ -1,18 +1,16 @@
 """Runs each kernel once, so that numba's cache is full before the first real solve."""
 
 import sys
-import threading
 
 import numpy as np
 import torch
-from enso.methods.relations.pairs.landscape import Couplings, Landscape
-from enso.methods.relations.pairs.search import SearchSettings, draw_hyperparameters, search
 
 import enso
 from enso.data.conversion import check_block
-from enso.methods.relations.pairs.couplings import FirmCouplings
+from enso.methods.relations.pairs.couplings import Couplings
 from enso.methods.relations.pairs.nogoods import fit_nogoods
 from enso.methods.relations.reading import read_rules
+from enso.search.driver import compile_search
 from enso.tasks.sudoku.cells import Entry
 from enso.tasks.sudoku.exact import count_ambiguous, tables_of
 from enso.tasks.sudoku.generator import DIFFICULTIES, generate_one
@@ -30,9 +28,8 @@ generate_one(DIFFICULTIES["hard"], 0, index=0, rules=CLASSIC)
 check_block([Entry(1, to_text(puzzle))], CLASSIC)
 count_ambiguous(tables_of(CLASSIC), puzzle[None], 1)
 
-free, random = Couplings.alone(np.zeros((2, 2))), np.random.default_rng(0)
-graph = Landscape(free, free, np.zeros((0, 2, 2)), np.zeros(0), objective=np.eye(2)).graph()
-search(graph, draw_hyperparameters(16, random), SearchSettings(steps=1), [0], threading.Event())
+compile_search(enso.load("general").engine.weights.units, True, True)
+random = np.random.default_rng(0)
 pairs = random.integers(2, size=(200, 2)), random.integers(2, size=(200, 2))
 fit_nogoods(pairs, pairs, (2, 2), 3)
-FirmCouplings(1, 1, 2, 2).fit(torch.zeros(2, 1, dtype=torch.long), torch.eye(2).expand(2, 2, 2))
+Couplings(1, 1, 2, 2).fit(torch.zeros(2, 1, dtype=torch.long), torch.eye(2).expand(2, 2, 2))

@@ -12,9 +12,7 @@ from enso.errors import DataError, require
 
 if TYPE_CHECKING:
     from enso.api import Solver
-    from enso.files.layout import Row
     from enso.tasks.base import Record, Task
-    from enso.tasks.table import Table
 _BOARD_SIDES = (4, 6, 8, 10, 12, 14, 15, 16, 18, 20, 21, 22, 24, 25)
 
 
@@ -148,7 +146,7 @@ def read_input(
     return found, records
 
 
-def read_rows(source: str, task: "Table", options: argparse.Namespace) -> "list[Row]":
+def read_rows(source: str, task: Any, options: argparse.Namespace) -> list[Any]:
     """`source` is a file, `-` for standard input, or the row itself. It says what the reader decided."""
     reader, path = task.reader(**reading(options)), Path(os.path.expanduser(source))
     is_typed = not os.path.exists(path) and not (_names_a_file(source) and all(one.fault for one in task.read(source)))
@@ -182,13 +180,14 @@ def load_model(checkpoint: str) -> "Solver":
 def open_input(source: str, options: argparse.Namespace) -> "tuple[Task, list[Record], Solver]":
     """A model that knows one kind of row says how the file is read. Otherwise the file says which model is needed."""
     from enso.tasks.grid import SUDOKU, GridTask
+    from enso.tasks.records import Records
     from enso.tasks.table import Table
 
     solver = load_model(options.checkpoint) if options.checkpoint else None
     asked, colours, blank, encoding = (
         getattr(options, name, None) for name in ("task", "colours", "blank", "encoding")
     )
-    if solver and isinstance(own := solver.task, Table):
+    if solver and isinstance(own := solver.task, Table | Records):
         require(asked in (None, own.spec["name"]), f"{options.checkpoint} knows only its own table. Drop --task.")
         table = own.with_blank(blank)
         records = list(table.records(read_rows(source, table, options)))

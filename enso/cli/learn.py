@@ -1,12 +1,11 @@
 """`enso learn`, `check` and `rules`, and the run behind `enso.learn`."""
 
 import argparse
-import json
 import logging
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -15,12 +14,7 @@ from typing import Any
 
 from enso.cli import flags
 from enso.errors import DataError, Interrupted, require
-from enso.files.cells import symbol
-from enso.files.fields import Known
-from enso.files.names import as_list, column_names
-from enso.files.sheets import SheetReader
-from enso.files.streams import Decoding
-from enso.files.structured import Broken
+from enso.files.names import as_list
 from enso.runs.folder import RunFolder
 from enso.system.machine import import_lightning
 from enso.system.signals import StopRequest
@@ -28,31 +22,10 @@ from enso.system.writing import write_bytes, write_text
 
 log = logging.getLogger(__name__)
 _FOR_PAIRS = ("task=table", "data=file", "model=relations")
+_FOR_RECORDS = ("task=records", "data=file", "model=lifted")
 _DEFAULT_OUT = Path("rules.safetensors")
-_KEYS = {1: ["row"], 2: ["question", "answer"]}
 _PARTS = ("columns", "question", "answer")
 _FORMS = ("text", "json", "opb")
-
-
-def _as_file(rows: Any, path: Path, names_parts: bool) -> Path:
-    """Rows in memory are written as JSON Lines, so that they are packed as a file's are. A row's line is its place."""
-    if isinstance(rows, Path) or (isinstance(rows, str) and "\n" not in rows):
-        return Path(rows)
-    if isinstance(rows, str | bytes):
-        path.write_bytes(rows.encode("utf-8-sig", "backslashreplace") if isinstance(rows, str) else rows)
-        return path
-    sheet = SheetReader(Known(), Decoding(), splits_in_two=names_parts).of_value(rows)
-    names = column_names(sheet.names or ())
-    with path.open("w") as stream:
-        for line, fields in sheet.records:
-            for broken in (
-                one for one in (fields if isinstance(fields, list) else [fields]) if isinstance(one, Broken)
-            ):
-                raise DataError(f"row {line}: {broken.fault}")
-            # JSON has no tuples, so a grid and a pair of lists are told apart by their keys.
-            keys = names or (_KEYS.get(len(fields)) if any(isinstance(one, list | tuple) for one in fields) else None)
-            print(json.dumps(dict(zip(keys, fields, strict=True)) if keys else fields, default=symbol), file=stream)
-    return path
 
 
 def _holds_questions(path: Path, reading: dict[str, Any]) -> bool:
@@ -65,7 +38,7 @@ def _holds_questions(path: Path, reading: dict[str, Any]) -> bool:
 
 
 def _checker_in(plugins: Sequence[str]) -> str:
-    """The name of the one table with a `check` that these modules register."""
+    """The name of the one task with a `check` that these modules register."""
     from enso.system.registry import load_plugins
     from enso.tasks.base import TASKS
 
@@ -73,6 +46,41 @@ def _checker_in(plugins: Sequence[str]) -> str:
     names = [name for name, kind in TASKS.items() if getattr(kind, "check", None) and kind.__module__ in plugins]
     require(len(names) == 1, f"--plugin must register one table with a `check`, and has {', '.join(names) or 'none'}.")
     return names[0]
+
+
+def _configured(
+    path: Path,
+    reading: dict[str, Any],
+    as_records: bool,
+    is_unique: bool,
+    plugins: Sequence[str],
+    overrides: Sequence[str],
+) -> dict[str, Any]:
+    from enso.cli.compose import compose
+
+    has_questions = as_records or is_unique or _holds_questions(path, reading)
+    groups = _FOR_RECORDS if as_records else _FOR_PAIRS if has_questions else ["+experiment=learn"]
+    config = compose([*groups, *["model.unique=true"] * is_unique, *overrides])
+    if plugins:
+        require(has_questions, "A checker judges answers to questions. Name those with --question and --answer.")
+        config["plugins"], config["task"]["checker" if as_records else "name"] = list(plugins), _checker_in(plugins)
+    config["data"] |= reading | {"path": str(path)}
+    del config["resume"]
+    return config
+
+
+def _train(config: dict[str, Any], folder: RunFolder, stop: StopRequest, is_quiet: bool) -> None:
+    import_lightning()
+    from enso.cli.hydra_app import logging_to
+    from enso.training.recipe import build_recipe
+    from enso.training.run import train
+
+    config["trainer"] |= {"enable_progress_bar": False} if is_quiet or config["task"]["name"] == "records" else {}
+    with folder.claimed(), logging_to(folder.path, "train.log", not is_quiet):
+        task: Any = (recipe := build_recipe(config)).source.task
+        if shown := " ".join(symbol[:12] for symbol in task.symbols[:20]) + " ..." * (len(task.symbols) > 20):
+            log.info("The symbols are %s", shown)
+        train(recipe, folder, stop)
 
 
 @contextmanager
@@ -88,37 +96,37 @@ def learned_run(
 ) -> Iterator[RunFolder]:
     """The finished run. Unless it is `kept_in` a folder, it lasts as long as the context.
 
-    `reading` holds `blank` and the keys of `Reading`, as `data=file` has them.
+    `reading` holds `blank` and the keys of `Reading`, as `data=file` has them. Rows that could be records or a table
+    are tried as records, and learned as a table if those rules cannot be trusted.
     """
-    from enso.cli.compose import compose
+    from enso.cli.routes import in_a_file, route_of
+    from enso.runs.weights import stored_verdict
 
     require(not (kept_in and RunFolder(kept_in).has_work()), f"{kept_in} already holds a run. Name another folder.")
     with TemporaryDirectory(prefix="enso-") as scratch, StopRequest() as stop:
         named = {key: value if isinstance(value := reading.get(key), str) else as_list(value) or None for key in _PARTS}
-        path, reading = _as_file(rows, Path(scratch, "examples"), any(named.values())), reading | named
-        has_questions = is_unique or _holds_questions(path, reading)
-        config = compose(
-            [*(_FOR_PAIRS if has_questions else ["+experiment=learn"]), *["model.unique=true"] * is_unique, *overrides]
-        )
-        if plugins:
-            require(has_questions, "A checker judges answers to questions. Name those with --question and --answer.")
-            config["plugins"], config["task"]["name"] = list(plugins), _checker_in(plugins)
-        config["data"] |= reading | {"path": str(path), "cache_dir": None if kept_in else scratch}
-        config["trainer"] |= {"enable_progress_bar": False} if is_quiet else {}
-        config["seed"] = seed
-        del config["resume"]
-        import_lightning()
-        from enso.cli.hydra_app import logging_to
-        from enso.training.recipe import build_recipe
-        from enso.training.run import train
+        reading, file = reading | named, Path(scratch, "examples")
 
-        folder = RunFolder(kept_in or Path(scratch, "run"))
+        def run(as_records: bool, path: Path, folder: Path | None) -> RunFolder:
+            config = _configured(path, reading, as_records, is_unique, plugins, overrides) | {"seed": seed}
+            config["data"]["cache_dir"] = None if folder else scratch
+            _train(config, done := RunFolder(folder or Path(scratch, f"run{as_records:d}")), stop, is_quiet)
+            return done
+
         try:
-            with folder.claimed(), logging_to(folder.path, "train.log", not is_quiet):
-                task: Any = (recipe := build_recipe(config)).source.task
-                shown = " ".join(symbol[:12] for symbol in task.symbols[:20]) + " ..." * (len(task.symbols) > 20)
-                log.info("The symbols are %s", shown)
-                train(recipe, folder, stop)
+            rows = rows if isinstance(rows, Sized | Path) else list(rows)
+            route = route_of(
+                rows := Path(rows) if isinstance(rows, str) and "\n" not in rows else rows,
+                reading,
+                is_unique,
+                bool(plugins),
+            )
+            as_records, folder = route != "table", None
+            if route == "either":
+                folder = run(True, in_a_file(rows, file, reading, True), None)
+                as_records = not getattr(stored_verdict(folder.weights), "doubts", True)
+            if not folder or kept_in or not as_records:
+                folder = run(as_records, in_a_file(rows, file, reading, as_records), kept_in)
         except DataError as error:
             message = str(error).replace(f"{Path(scratch).resolve()}/examples", "the examples")
             raise DataError(
@@ -147,8 +155,9 @@ def add_learn_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--run", dest="folder", type=Path, metavar="FOLDER", help="keep the run there, for `enso report`"
     )
-    parser.epilog = "For other settings: python -m enso.train data.path=FILE, with +experiment=learn or " + " ".join(
-        _FOR_PAIRS
+    parser.epilog = (
+        f"For other settings: python -m enso.train data.path=FILE, with {' '.join(_FOR_RECORDS)}, "
+        f"{' '.join(_FOR_PAIRS)} or +experiment=learn"
     )
 
 
@@ -177,7 +186,9 @@ def run_learn(options: argparse.Namespace) -> int:
     if not options.out:
         _keep_earlier(out, weights)
     write_bytes(out, weights)
-    print((engine := open_engine(out)).verdict)
+    if (engine := open_engine(out)).task.spec["name"] == "records":
+        print(engine.write_rules("text"), end="\n\n")
+    print(engine.verdict)
     if engine.verdict and engine.verdict.warning and getattr(engine.task, "names", None):
         print("If some columns are given and others sought, name them with --question and --answer.", file=sys.stderr)
     print(f"Wrote {out}. Use it with `enso solve`, `enso check` and `enso serve`.", file=sys.stderr)

@@ -60,6 +60,10 @@ def add_solve_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Exit status 0: all solved. 1: some were not. 2: wrong usage, or no puzzle could be read."
 
 
+def _text(value: Any) -> Any:
+    return json.dumps(value, separators=(",", ":")) if isinstance(value, list) else value
+
+
 def _has_best_row(result: "Result", instance: Any) -> bool:
     """Whether an unsolved row of a table has an answer to show."""
     return result.status == "unsolved" and result.answer is not None and hasattr(instance, "task")
@@ -69,7 +73,7 @@ def _fields(result: "Result", instance: Any, of_a_problem: bool, of_a_table: boo
     fields = {name: getattr(result, name, None) for name in (_OF_A_PROBLEM if of_a_problem else _OF_A_ROW)}
     fields |= {"broken": list(map(str, result.broken))} if of_a_problem else {}
     has_best = of_a_problem and result.status == "unsolved" and result.answer is not None
-    best = instance.line(result.answer) if has_best or _has_best_row(result, instance) else None
+    best = instance.solution(result.answer) if has_best or _has_best_row(result, instance) else None
     return (
         fields
         | ({"best": best} if has_best or of_a_table else {})
@@ -81,7 +85,7 @@ def _line(result: "Result", instance: Any, marks_exact: bool) -> str:
     if result.status == "invalid":
         return f"invalid line {result.line}: {result.reason}"
     if result.solution is not None:
-        return result.solution + " exact" * (marks_exact and result.solved_by == "exact")
+        return _text(result.solution) + " exact" * (marks_exact and result.solved_by == "exact")
     if result.broken_groups is not None and result.answer is not None:
         return f"unsolved {result.broken_groups} broken: {instance.line(result.answer)}"
     if _has_best_row(result, instance):
@@ -118,7 +122,7 @@ def _write(
             shown = replace(result, puzzle=instance.line(instance.clues.tolist())) if of_boards and instance else result
             cells = _fields(shown, instance, *kinds)
             cells |= {"broken": "; ".join(cells["broken"])} if of_problems else {}
-            row = [as_text_cell(cell) if isinstance(cell, str) else cell for cell in cells.values()]
+            row = [as_text_cell(cell) if isinstance(cell, str) else cell for cell in map(_text, cells.values())]
             writer.writerows([row] if place else [list(cells), row])
         else:
             text = (
@@ -202,7 +206,9 @@ def run_explain(options: argparse.Namespace) -> int:
         solver.trace(record.instance, steps=options.steps, seed=options.seed, noise=options.noise, detail=detail),
     )
     if not record.instance.is_checked:
-        refusal = solver.engine.why_refused(trajectory.instance.clues, trajectory.moments[-1].grid.tolist())
+        refusal = solver.engine.why_refused(
+            trajectory.instance.clues, trajectory.moments[-1].answer_to(record.instance)
+        )
         trajectory = replace(trajectory, refusal=refusal)
     savers[options.out.suffix.lower()](trajectory, options.out)
     print(

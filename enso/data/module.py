@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader, Dataset
 from enso.data.batches import BatchLoader, Epoch, EvaluationBatches, Steps, TrainingBatches
 from enso.data.mnist import Handwriting, load_handwriting
 from enso.data.sources import Source, VisualSource
-from enso.data.splits import Split, make_splits
+from enso.data.splits import FEWEST_HELD_OUT, Split, make_splits
 from enso.data.store import PackedStore
 from enso.errors import ConfigError, DataError, require
 from enso.system.machine import default_cache_folder
@@ -23,6 +23,7 @@ from enso.tasks.table import Table, TableTask
 
 SplitName = Literal["train", "val", "test", "all"]
 Loader = DataLoader[dict[str, Tensor]]
+_FEWEST_RECORDS = 3
 
 
 @dataclass(frozen=True)
@@ -186,3 +187,35 @@ class RowData(EnsoData):
         for_oracle = min(self.size(name), self.evaluation.oracle_puzzles or 0) if name == "val" else 0
         to_solve = count if for_oracle > count else None
         return EvaluationBatches(self.split(name), max(count, for_oracle), size, pool, rank, ranks, to_solve)
+
+
+class RecordData(RowData):
+    """Records are few, so where a test of `FEWEST_HELD_OUT` would take over a quarter of them, training has them all.
+
+    The model must then answer each held-out question by what it learned without that record.
+    """
+
+    @cached_property
+    def _orders(self) -> dict[str, Split]:
+        store: Any = self.everything.store
+        own: dict[str, Any] = self.own_stores
+        held_out, firsts = {text for other in own.values() for text in other.texts}, dict[Any, int]()
+        for at, text in enumerate(store.texts):
+            firsts.setdefault(text, at)
+        order = np.random.default_rng(self.settings.split_seed).permutation(
+            [at for text, at in firsts.items() if text not in held_out]
+        )
+        if len(order) < _FEWEST_RECORDS:
+            raise DataError(f"Learning needs {_FEWEST_RECORDS} different records, and there are only {len(order)}.")
+        test = 0 if "test" in own else max(FEWEST_HELD_OUT, round(len(order) * self.settings.test_fraction))
+        val = 0 if "val" in own else max(1, round(len(order) * self.settings.val_fraction))
+        rows = {
+            "test": order[:test],
+            "val": order[: test + val][-val:],
+            "train": order[(test + val) * (len(order) >= 4 * test) :],
+        }
+        splits = {name: Split(store, 0, len(some), None, copies=some) for name, some in rows.items()}
+        return splits | {name: Split(other, 0, len(other), None) for name, other in own.items()}
+
+    def split(self, name: SplitName) -> Split:
+        return self.everything if name == "all" else self._orders[name]

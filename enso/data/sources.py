@@ -14,6 +14,7 @@ import numpy as np
 
 from enso.data.conversion import convert, hold_questions, survey
 from enso.data.download import download, download_kaggle
+from enso.data.records import RecordStore, checked
 from enso.data.store import Blocks, PackedStore, building_in, cache_folder, cached_store
 from enso.errors import ConfigError, DataError, require
 from enso.files.streams import MAX_STREAM_BYTES, files_behind, open_puzzle_file
@@ -24,6 +25,7 @@ from enso.system.settings import Count, Seed, Whole
 from enso.system.writing import write_json
 from enso.tasks.base import Task, build_task
 from enso.tasks.grid import SUDOKU
+from enso.tasks.records import Records
 from enso.tasks.sudoku.generator import GENERATOR_VERSION, Difficulty, generate
 from enso.tasks.sudoku.rules import Grids, Rules
 from enso.tasks.table import Table, TableTask
@@ -65,7 +67,7 @@ class Source:
 
         rules = self.rules
 
-        def checked(_: dict[str, Any]) -> Blocks:
+        def valid(_: dict[str, Any]) -> Blocks:
             for block in make():
                 puzzles, solutions = (np.asarray(grids).reshape(-1, rules.cells) for grids in block)
                 if not all(
@@ -76,10 +78,10 @@ class Source:
                     raise DataError(f"{type(self).__name__} gave a solution that breaks the rules or its clues.")
                 yield puzzles, solutions
 
-        return cached_store(cache, identity, [], checked, rules.digits)
+        return cached_store(cache, identity, [], valid, rules.digits)
 
-    def fitted(self, cache: Path, task: Table) -> Table:
-        """The table, with the sizes and the alphabet that the data has."""
+    def fitted(self, cache: Path, task: Any) -> Any:
+        """The task, with the sizes and the alphabet that the data has."""
         raise ConfigError(f"task={task.spec['name']} takes its rows from a file: data=file data.path=FILE.")
 
     def open(self, cache: Path) -> PackedStore:
@@ -184,7 +186,18 @@ class FileSource(Source):
             rows = TableReader(**self._reading).read_stream(stream, MAX_STREAM_BYTES)
             return hold_questions(rows, None if self.blank is None else str(self.blank))
 
-    def fitted(self, cache: Path, task: Table) -> Table:
+    def _records(self, path: Path, offset: int, part: _Part) -> Any:
+        reader = cast(Records, self.task).reader(part, **self._reading)
+        try:
+            rows = checked(islice(reader.read(path), offset, self.limit and offset + self.limit), self.skip_bad_rows)
+        except DataError as error:
+            raise DataError(f"{path}: {error}") from None
+        log.info("%s: %s", path.name, reader.account())
+        return RecordStore(rows, reader.account())
+
+    def fitted(self, cache: Path, task: Any) -> Any:
+        if isinstance(task, Records):
+            return task.fitted(self._stamped(self._own_path(cache), 0, self.part)[0], self.part, **self._reading)
         path, identity, stamp = self._stamped(self._own_path(cache), self.offset, self.part)
         file = cache_folder(cache, identity | {"stamp": stamp}) / "table.json"
         if not file.exists():
@@ -195,6 +208,8 @@ class FileSource(Source):
 
     def _pack(self, path: Path, offset: int, cache: Path, part: _Part = "test") -> PackedStore:
         path, identity, stamp = self._stamped(path, offset, part)
+        if isinstance(self.task, Records):
+            return self._records(path, offset, part)
         table = self.task if isinstance(self.task, Table) else None
         make = partial(
             convert,

@@ -12,6 +12,7 @@ from enso.data.store import PackedStore, occur_in
 from enso.errors import DataError
 from enso.tasks.sudoku.rules import Grids
 
+FEWEST_HELD_OUT = 20  # rows, for a verdict. With fewer, a learner is cross-validated
 _ROUNDS, _LARGEST_TABLE = 6, 2**16
 _NO_ROWS = np.zeros(0, np.int64)
 log = logging.getLogger(__name__)

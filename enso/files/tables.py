@@ -130,7 +130,7 @@ class TableReader:
             self.notes.append(f"Line {line} is the header: {listed(names)}.")
         return names if is_one_column or len(filled(names)) > 1 else [], head[first:]
 
-    def _choose(self, sample: Sample) -> Choice:
+    def choose(self, sample: Sample) -> Choice:
         if self.question or self.answer:
             choice = by_roles(sample, self.question or (), self.answer or ())
         else:
@@ -176,7 +176,7 @@ class TableReader:
         width = max(len(names), _usual_length(rows), 1)
         sample = Sample([[*fields, *[""] * width][:width] for fields in rows], names, sheet.index_names, self.known)
         is_inferred = not (self.is_answering or self.columns or self.question or self.answer)
-        self._remember(layout := Layout(sheet, sample, self._choose(sample), self.separator, is_inferred))
+        self._remember(layout := Layout(sheet, sample, self.choose(sample), self.separator, is_inferred))
         for row, is_gap in layout.rows(chain(head, records)):
             if self.is_answering:
                 is_empty = is_gap and not sheet.has_items and not (row.question and row.answer is None)

@@ -24,6 +24,7 @@ from enso.system.settings import build
 from enso.tasks.base import Task
 from enso.tasks.grid import SUDOKU
 from enso.tasks.problem import Array
+from enso.tasks.records import Records
 from enso.tasks.sudoku.rules import NO_RULES, Rules
 from enso.wording import Verdict
 
@@ -90,6 +91,7 @@ class ReasoningModel(nn.Module):
     @classmethod
     def check_task(cls, task: Task) -> None:
         """Raises `ConfigError` if the model cannot learn this task."""
+        require(not isinstance(task, Records), "Records of any size need model=lifted.")
         require(getattr(task, "has_questions", True), "task=examples needs model=relations. Try +experiment=learn.")
 
     @classmethod

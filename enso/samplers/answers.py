@@ -1,7 +1,7 @@
 """What a search gives back: where its chains ended, its answers, and the moments of a watched chain."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -91,7 +91,16 @@ class Moment:
         return np.asarray(self.logits.argmax(-1) + 1, np.min_scalar_type(self.logits.shape[-1]))
 
     def answer_to(self, instance: Instance) -> Any:
-        return self.grid.tolist() if self.logits.ndim > 1 or self.is_chosen is None else instance.answer(self.is_chosen)
+        return (
+            instance.answer_in(self.grid)
+            if self.logits.ndim > 1 or self.is_chosen is None
+            else instance.answer(self.is_chosen)
+        )
+
+    def of_cells(self, count: int) -> "Moment":
+        """With the beliefs and energies of the first cells alone."""
+        energies = None if self.cell_energies is None else self.cell_energies[:count]
+        return replace(self, logits=self.logits[:count], cell_energies=energies)
 
     @property
     def beliefs(self) -> Floats:  # [C, V]

@@ -160,7 +160,16 @@ def reduce_problem(problem: Problem) -> Reduced:
     factors = over_cells(problem.sums, tables, renumbered, is_clue, starts)
     objective = None if problem.objective is None else np.append(problem.objective, 0)[origin]
     costs = _costs(problem, origin, renumbered, is_clue, starts) if problem.has_costs else None
-    return Reduced(reduced, len(cell_sizes), origin.astype(np.int32), is_clue, factors, objective, costs, problem.cuts if problem.parts else None)
+    return Reduced(
+        reduced,
+        len(cell_sizes),
+        origin.astype(np.int32),
+        is_clue,
+        factors,
+        objective,
+        costs,
+        problem.cuts if problem.parts else None,
+    )
 
 
 class Layout(NamedTuple):

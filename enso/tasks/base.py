@@ -28,6 +28,8 @@ class Sketch:
     hues: Sequence[int] = ()  # 0 is none
     edges: Sequence[tuple[int, int]] = ()
     place_of_candidate: NDArray[np.int64] | None = None  # for the first candidates, if each has one place
+    joins: Sequence[Sequence[bool]] = ()  # whether a line leaves a place upwards, and on each side clockwise
+    margins: dict[tuple[float, float], str] = field(default_factory=dict)  # clues outside or between the places
 
 
 class Instance:
@@ -57,6 +59,14 @@ class Instance:
     def obeys_rules(self, answer: Answer) -> bool:
         """By the family's own rules, with no use of the encoding."""
         raise NotImplementedError
+
+    def answer_in(self, grid: Array) -> Answer:  # [C]
+        """What each cell's symbol, from 1, means."""
+        return grid.tolist()
+
+    def solution(self, answer: Answer) -> Any:
+        """As a `Result` has it."""
+        return self.line(answer)
 
     def line(self, answer: Answer) -> str:
         return " ".join(map(str, answer))

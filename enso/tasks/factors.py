@@ -105,7 +105,9 @@ def diagram_clauses(diagram: Diagram, literals: Sequence[Sequence[int]], top: in
             clauses += [[-node, -literal] for literal, to in zip(options, row, strict=True) if to < 0]
             heads = [] if is_last else sorted(set(row) - {-1})
             for head in heads:  # unless an option that leads elsewhere is taken
-                clauses.append([-node, top + 1 + head, *(one for one, to in zip(options, row, strict=True) if head != to >= 0)])
+                clauses.append(
+                    [-node, top + 1 + head, *(one for one, to in zip(options, row, strict=True) if head != to >= 0)]
+                )
             if len(heads) > 1:  # it is implied, and lets a dead end be seen from afar
                 clauses.append([-node, *(top + 1 + head for head in heads)])
     return clauses, top

@@ -39,7 +39,16 @@ def find_parts(neighbours: Numbers, links: Flags, is_member: Flags, symbols: Num
 
 
 @compiled
-def _flood(neighbours: Numbers, links: Flags, symbols: Numbers, root: int, is_seen: Flags, cells: Numbers, end: int, via: Numbers) -> int:
+def _flood(
+    neighbours: Numbers,
+    links: Flags,
+    symbols: Numbers,
+    root: int,
+    is_seen: Flags,
+    cells: Numbers,
+    end: int,
+    via: Numbers,
+) -> int:
     """Lists a part breadth first. `via` gets, if it has room, the cell and the side by which each was reached."""
     at, cells[end], is_seen[root] = end, root, True
     end += 1

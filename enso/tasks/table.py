@@ -71,6 +71,10 @@ class Check:
     cells: tuple[int | str, ...] = ()  # at fault, the likeliest first: by name, or by number from 1
     reason: str | None = None
 
+    @classmethod
+    def broken(cls, line: int, names: Sequence[int | str], why: str = "") -> "Check":
+        return cls(line, "broken", tuple(names), f"at cell{'s' * (len(names) != 1)} {', '.join(map(str, names))}{why}")
+
     @property
     def valid(self) -> bool:
         return self.status == "valid"
@@ -96,10 +100,7 @@ class Question(Instance):
         return bool(self.task.is_right(np.array([answer]), self.clues[None], None)[0])
 
     def _joined(self, words: list[str]) -> str:
-        separator = self.separator or " " * any(len(symbol) > 1 for symbol in self.task.symbols)
-        if separator.strip():
-            words = ['"{}"'.format(word.replace('"', '""')) if {separator, '"'} & set(word) else word for word in words]
-        return ("," if separator == " " and any(" " in word for word in words) else separator).join(words)
+        return joined_cells(words, self.separator or " " * any(len(symbol) > 1 for symbol in self.task.symbols))
 
     def line(self, answer: list[int]) -> str:
         """Padding at the end is left out, and elsewhere it is shown as a hidden cell."""
@@ -118,6 +119,12 @@ class Question(Instance):
         columns = self.task.columns or (side if side**2 == cells or cells > _LONGEST_LINE else cells)
         labels = [self.task.symbols[number - 1] if number else "" for number in answer]
         return Sketch(columns, labels, (), [False] * cells, hues=answer if len(self.task.symbols) <= _MOST_HUES else ())
+
+
+def joined_cells(words: list[str], separator: str) -> str:
+    if separator.strip():
+        words = ['"{}"'.format(word.replace('"', '""')) if {separator, '"'} & set(word) else word for word in words]
+    return ("," if separator == " " and any(" " in word for word in words) else separator).join(words)
 
 
 def drawn_parts(length: int, cells: int, columns: int) -> list[tuple[int, int, int]]:
@@ -188,8 +195,7 @@ class Table(TableTask):
         return self.names or cell_names(self.answer_fields) or range(1, self.rules.cells + 1)
 
     def broken(self, line: int, cells: Iterable[Any], why: str = "") -> Check:
-        names = tuple(self.cell_names[cell] for cell in cells)
-        return Check(line, "broken", names, f"at cell{'s' * (len(names) != 1)} {', '.join(map(str, names))}{why}")
+        return Check.broken(line, [self.cell_names[cell] for cell in cells], why)
 
     def words(self, numbers: Iterable[Any]) -> list[str]:
         return [self.symbols[number - 1] if number else self.blank or "." for number in numbers]

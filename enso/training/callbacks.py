@@ -197,6 +197,8 @@ class Marks(Callback):
 
 def _cell(name: str, value: Any, task: Any, label: Any) -> Any:
     """Grids have a bar after each row, or a spreadsheet would round them to numbers."""
+    if isinstance(value, str):
+        return as_text_cell(value)
     if name == "chosen":
         return " ".join(map(str, np.flatnonzero(value)))
     if name in ("puzzle", "answer") and isinstance(task, Table):
@@ -204,7 +206,7 @@ def _cell(name: str, value: Any, task: Any, label: Any) -> Any:
         return as_text_cell(question.source() if name == "puzzle" else question.line(value))
     if name in ("puzzle", "answer"):
         return "|".join(to_text(row).replace("0", ".") for row in value.reshape(round(len(value) ** 0.5), -1))
-    return as_text_cell(value) if isinstance(value, str) else np.asarray(value).item()
+    return np.asarray(value).item()
 
 
 class AnswerRows(Callback):

@@ -8,7 +8,7 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from enso.data.module import DataSettings, EnsoData, EvaluationSettings, RowData, check_batch_size
+from enso.data.module import DataSettings, EnsoData, EvaluationSettings, RecordData, RowData, check_batch_size
 from enso.data.sources import SOURCES, Source
 from enso.errors import ConfigError, optional, require
 from enso.losses.objective import Objective
@@ -19,6 +19,7 @@ from enso.system.machine import default_cache_folder
 from enso.system.settings import Seed, build
 from enso.tasks.base import Task, build_task
 from enso.tasks.grid import SUDOKU
+from enso.tasks.records import Records
 from enso.tasks.table import Table
 from enso.training.hardware import Hardware, automatic_batch_size
 from enso.training.module import EnsoModule
@@ -83,7 +84,8 @@ def build_data(section: Section, task: Task = SUDOKU) -> tuple[Source, DataSetti
     if (blank := getattr(source, "blank", None)) is not None:
         require(isinstance(task, Table), "data.blank is for task=table. A board's reader knows the usual marks.")
         source = replace(source, task=replace(cast(Table, task), blank=str(blank)))
-    if isinstance(source.task, Table) and not (source.task.symbols and source.task.question_cells):
+    is_unfitted = isinstance(source.task, Records) and not source.task.answer_keys + source.task.fields
+    if is_unfitted or (isinstance(source.task, Table) and not (source.task.symbols and source.task.question_cells)):
         source = replace(
             source, task=source.fitted((settings.cache_dir or default_cache_folder()).expanduser(), source.task)
         )
@@ -141,7 +143,8 @@ def build_recipe(config: Section, has_own_weights: bool = False) -> Recipe:
 def make_data(
     source: Source, settings: DataSettings, evaluation: EvaluationSettings, batch_size: int = 1, seed: int = 0
 ) -> EnsoData:
-    return (source.data_module or RowData)(source, settings, evaluation, batch_size, seed)
+    kind = source.data_module or (RecordData if isinstance(source.task, Records) else RowData)
+    return kind(source, settings, evaluation, batch_size, seed)
 
 
 def check_fit(model: ReasoningModel, data: EnsoData, solver: Sampler, is_training: bool = True) -> None:

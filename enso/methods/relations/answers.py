@@ -80,6 +80,8 @@ def blame(problem: Problem, answer: Array) -> Array:  # -> [C]
             cells, has_excess[holders] = holders, True
         elif at < groups:
             cells = np.setdiff1d(cells, holders)
+        elif at >= problem.factors - len(problem.parts):
+            cells = np.unique(min(problem.cuts(is_chosen)[at - problem.factors], key=len) // symbols)
         elif at - groups < len(problem.sums.low) and len(menders := _menders(problem, at - groups, answer)):
             cells = menders
         cells = cells[has_excess[cells]] if has_excess[cells].any() else cells

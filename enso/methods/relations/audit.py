@@ -10,8 +10,8 @@ from torch import nn
 from torch.nn import functional as F
 
 from enso.methods.relations.evidence import Evidence, tolerated
-from enso.methods.relations.significance import FOLDS, held_out_shares
 from enso.methods.relations.rules import MOST_CANDIDATES_FOR_COUNTS, Count, Counts, Trust
+from enso.methods.relations.significance import FOLDS, held_out_shares
 from enso.wording import Verdict, counted
 
 _FAMILY, _SPREAD, _SHUFFLED = 4, 8, 4096

@@ -15,9 +15,9 @@ from enso.methods.relations.export import WRITERS, by_kind
 from enso.methods.relations.rules import Counts, Habits
 from enso.methods.relations.task import Examples, LearnedRules
 from enso.samplers.answers import Moment
-from enso.tasks.problem import HARD_WEIGHT, Array, Problem
+from enso.tasks.problem import HARD_WEIGHT, Array, Flags, Problem
 from enso.tasks.sudoku.rules import Grids
-from enso.tasks.table import Check, Question, Table
+from enso.tasks.table import Check, Table
 from enso.wording import counted
 
 _STEPS_TO_BEAT = 256  # an answer that is checked, by the objective
@@ -29,7 +29,7 @@ class LearnedEngine(Engine):
     default_seconds = DEFAULT_SECONDS
     task: Table
 
-    def __init__(self, weights: Any, settings: Any, task: Table, energy: Any) -> None:
+    def __init__(self, weights: Any, settings: Any, task: Any, energy: Any) -> None:
         super().__init__(weights, replace(settings, steps=NO_STEP_LIMIT), task)
         self.energy = energy
 
@@ -44,13 +44,15 @@ class LearnedEngine(Engine):
     def why_unseen(self, question: Grids) -> str:
         return ""
 
-    def why_refused(self, question: Grids, answer: Sequence[int]) -> str:
-        rule = broken_rule(self._problem(question), self.energy.places(np.array(answer)))
+    def _why_refused(self, question: Any, rule: str) -> str:
         return self.why_unseen(question) or f"the best answer breaks a learned rule: {rule}" * bool(rule)
 
-    def _result(self, one: Question, found: Found) -> Result:
+    def why_refused(self, question: Grids, answer: Sequence[int]) -> str:
+        return self._why_refused(question, broken_rule(self._problem(question), self.energy.places(np.array(answer))))
+
+    def _result(self, one: Any, found: Found, answer: Any) -> Result:
         """With no checker, an answer stands if it fits the rules and they are known to apply."""
-        outcome, answer = found.outcome, as_row(self.energy, found.answer).tolist()
+        outcome = found.outcome
         result = Result(1, "", "unsolved", steps=outcome.steps, answer=answer, energy=found.energy)
         problem: Any = outcome.problem
         if (fits := not breaches(problem, found.answer)) and not (why := self.why_unseen(one.clues)):
@@ -59,24 +61,54 @@ class LearnedEngine(Engine):
                 result = replace(result, cost=cost_of(problem, found.answer), optimal=outcome.is_optimal)
         if one.obeys_rules(answer) if one.is_checked else fits and not why:
             status: Any = "solved" if one.is_checked else "answered"
-            return replace(result, status=status, solution=one.line(answer), solved_by=outcome.by)
+            return replace(result, status=status, solution=one.solution(answer), solved_by=outcome.by)
         is_impossible, steps = outcome.is_impossible and not self.why_unseen(one.clues), counted(outcome.steps, "step")
         why = one.why_unsolvable() or self.why_refused(one.clues, answer) or f"no {one.right_answer} within {steps}"
         if not fits and not one.why_unsolvable() and not self.why_unseen(one.clues):
             why = f"{_NO_FIT}; {why}" if is_impossible else f"after {steps}, {why}"
         return replace(result, impossible=is_impossible, reason=why)
 
-    def solve(self, questions: Sequence[Any], request: Request) -> Iterator[Result]:
-        """With neither budget, a question gets `default_seconds`. The number of cores does not change an answer."""
+    def _budget(self, request: Request) -> tuple[float | None, dict[str, Any]]:
+        """The seconds for a question, and changes to the `Plan`. With neither budget, it gets `default_seconds`."""
         is_timed = request.settings.steps == NO_STEP_LIMIT or request.fallback == "exact"
         changes: dict[str, Any] = {"simplifies": request.simplifies}
         changes |= {"exact": "to the deadline" if request.fallback == "exact" else "none"} if request.fallback else {}
-        asked, seconds = (
-            np.array([one.clues for one in questions]),
-            request.seconds or (is_timed and self.default_seconds),
-        )
-        found = request.settings.answer(self.energy, asked, request.seed, seconds or None, **changes)
-        return map(self._result, questions, found)
+        return request.seconds or (self.default_seconds if is_timed else None), changes
+
+    def solve(self, questions: Sequence[Any], request: Request) -> Iterator[Result]:
+        """The number of cores does not change an answer."""
+        asked, (seconds, changes) = np.array([one.clues for one in questions]), self._budget(request)
+        for one, found in zip(
+            questions, request.settings.answer(self.energy, asked, request.seed, seconds, **changes), strict=True
+        ):
+            yield self._result(one, found, as_row(self.energy, found.answer).tolist())
+
+    def _surprises(self, problem: Problem, answer: Array) -> Array:  # -> [C]
+        return np.zeros(len(answer))
+
+    def _faults(self, problem: Problem, answer: Array, is_hidden: Flags) -> tuple[Array, str]:  # [C] twice
+        """The cells at fault, and why. With no reason, the answer fits, or can be completed."""
+        if is_hidden.any() and not breaches(problem, answer):
+            found = as_found(
+                self.settings.finder([0], self.default_seconds)(keeping(problem.but(objective=None, soft=None), answer))
+            )
+            rule = broken_rule(problem, np.where(is_hidden, found.answer, answer))
+            return np.flatnonzero(is_hidden), f"{_why_incomplete(found)}; {rule}" * bool(rule)
+        if rule := broken_rule(problem, answer):
+            return worst_first(blame(problem, answer)), rule
+        if len(cells := worst_first(self._surprises(problem, answer))):
+            return cells, "no rule is broken, but another value is far likelier"
+        if problem.objective is not None and (answer >= 0).all():
+            best = as_found(replace(self.settings, steps=_STEPS_TO_BEAT).finder([0])(problem)).answer
+            if not breaches(problem, best) and cost_of(problem, best) < cost_of(problem, answer):
+                return np.flatnonzero(best != answer), "a better answer differs there"
+        return cells, ""
+
+    def rules(self) -> Problem:
+        raise ConfigError("This model's rules depend on the question. For one question's, use problem(question).")
+
+    def _refuse_opb(self, form: str) -> None:
+        require(form != "opb", "This model's rules depend on the question, so OPB cannot hold them. Use text or json.")
 
     def trace(self, question: Grids, settings: Any, seed: int, detail: int, internals: bool) -> Iterator[Moment]:
         return settings.watch(self.energy, question, self.task.rules.digits, seed, detail, internals)
@@ -147,25 +179,11 @@ class PairEngine(LearnedEngine):
         if strange := [at for at, number in enumerate(numbers) if number != 0 and answer[at] < 0]:
             return task.broken(line, strange, f": no answer has the symbol {words[strange[0]][:30]!r}")
         is_hidden = (answer < 0) & ~self.energy.is_padding(question) & [word not in task.padding for word in words]
-        if is_hidden.any() and not breaches(problem, answer):
-            found = as_found(
-                self.settings.finder([0], self.default_seconds)(keeping(problem.but(objective=None, soft=None), answer))
-            )
-            rule = broken_rule(problem, np.where(is_hidden, found.answer, answer))
-            return (
-                task.broken(line, np.flatnonzero(is_hidden), f": {_why_incomplete(found)}; {rule}")
-                if rule
-                else Check(line, "valid")
-            )
-        if rule := broken_rule(problem, answer):
-            return task.broken(line, worst_first(blame(problem, answer)), f": {rule}")
-        if len(cells := worst_first(self.energy.surprises(problem, answer))):
-            return task.broken(line, cells, ": no rule is broken, but another value is far likelier")
-        if problem.objective is not None and (answer >= 0).all():
-            best = as_found(replace(self.settings, steps=_STEPS_TO_BEAT).finder([0])(problem)).answer
-            if not breaches(problem, best) and cost_of(problem, best) < cost_of(problem, answer):
-                return task.broken(line, np.flatnonzero(best != answer), ": a better answer differs there")
-        return Check(line, "valid")
+        cells, why = self._faults(problem, answer, is_hidden)
+        return task.broken(line, cells, f": {why}") if why else Check(line, "valid")
+
+    def _surprises(self, problem: Problem, answer: Array) -> Array:
+        return self.energy.surprises(problem, answer)
 
     def check(self, rows: Iterable[Row], task: Table) -> Iterator[Check]:
         for row in rows:
@@ -187,9 +205,6 @@ class PairEngine(LearnedEngine):
                 else self._check(row.line, self._problem(asked), asked, row.answer, task)
             )
 
-    def rules(self) -> Problem:
-        raise ConfigError("This model's rules depend on the question. For one question's, use problem(question).")
-
     def write_rules(self, form: str) -> str:
-        require(form != "opb", "This model's rules depend on the question, so OPB cannot hold them. Use text or json.")
+        self._refuse_opb(form)
         return self.energy.prose.as_json() if form == "json" else self.energy.prose.text()

@@ -1,7 +1,5 @@
 """What the examples say of candidates and of sets of them, allowing for hidden cells and for wrong ones."""
 
-from collections import defaultdict
-from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any

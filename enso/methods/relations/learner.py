@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from lightning import Callback, Trainer
 
-from enso.methods.relations.significance import FEWEST_HELD_OUT, FOLDS
+from enso.data.splits import FEWEST_HELD_OUT
+from enso.methods.relations.significance import FOLDS
 from enso.tasks.problem import Array
 from enso.training.ranks import from_all_ranks
 from enso.training.rollout import rows_of

@@ -16,7 +16,7 @@ from enso.search.driver import Outcome
 from enso.search.layout import reduce_problem
 from enso.search.twin import search_in_torch
 
-_SEARCHES = ("simplification", "langevin", "repair", "exact")
+SEARCHES = ("simplification", "langevin", "repair", "exact")
 
 
 @SAMPLERS.register("learned_langevin")
@@ -47,7 +47,7 @@ class LearnedSearch(AnswerSettings, Sampler):
         found = list(search or self.answer(energy, questions, seed))
         grids = np.stack([as_row(energy, one.answer) for one in found])
         grids = np.pad(grids, ((0, 0), (0, model.rules.cells - grids.shape[1])), constant_values=1)
-        figures: dict[str, Any] = {f"by_{name}": [one.outcome.by == name for one in found] for name in _SEARCHES}
+        figures: dict[str, Any] = {f"by_{name}": [one.outcome.by == name for one in found] for name in SEARCHES}
         figures |= {"steps": [one.outcome.steps for one in found], "solver_energy": [one.energy for one in found]}
         figures |= {"unique": [bool(one.outcome.is_unique) for one in found]}
         figures |= {name: [value] * len(found) for name, value in model.facts().items()}

@@ -1,4 +1,4 @@
-"""How much evidence a rule needs, and how many held-out rows a verdict needs."""
+"""How much evidence a rule needs, and the held-out figures of a verdict."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 LEVEL, _INDEPENDENCE = 0.05, 0.8
-FEWEST_HELD_OUT, FOLDS = 20, "folds/"  # with fewer, the rules are cross-validated; and what those figures start with
+FOLDS = "folds/"  # what the figures of cross-validation start with
 
 
 def evidence_needed(candidates: Any) -> Any:

@@ -58,7 +58,10 @@ def at_fixed_places(boards: Boards, symbols: Numbers, count: int) -> Iterator[tu
 
     if layout.is_flat and shape[1] <= _MOST_PAIRED and records == len(boards.shapes):
         for first, second in combinations(range(shape[1]), 2):
-            scope, condition = Scope("tile", steps=((0, 0), (0, second - first))), Condition("places", value=(*shape, first))
+            scope, condition = (
+                Scope("tile", steps=((0, 0), (0, second - first))),
+                Condition("places", value=(*shape, first)),
+            )
             if numbers:
                 yield Feature(scope, Reader("number", "numbers"), folds.DIFFERENCE), condition
             elif count <= folds.PATTERN_BASE:
@@ -71,6 +74,8 @@ def at_fixed_places(boards: Boards, symbols: Numbers, count: int) -> Iterator[tu
         yield feature, where(slots.anchors[values > 0])
     for rows in (rows for rows in range(1, numbers + 1) if not numbers % rows):
         scope = Scope("tile", steps=tuple(np.ndindex(rows, numbers // rows)))
-        slots, repeats = measured(boards, feature := Feature(scope, Reader("identity", "numbers"), folds.REPEATS), symbols, count)
+        slots, repeats = measured(
+            boards, feature := Feature(scope, Reader("identity", "numbers"), folds.REPEATS), symbols, count
+        )
         held = measured(boards, Feature(scope, Reader("count", "numbers")), symbols, count)[1]
         yield feature, where(slots.anchors[(repeats == 0) & (held == numbers)])

@@ -181,16 +181,23 @@ def _with_numbers(layout: Layout, questions: Sequence[Question], numbers: Sequen
 
 def _with_symbols(layout: Layout, questions: Sequence[Question], answers: Sequence[Grid]) -> Layout:
     held = [{word for row in answer for word in row} for answer in answers]
-    holders, numbers = Counter(word for own in held for word in own), [list(map(int, filter(is_number, own))) for own in held]
+    holders, numbers = (
+        Counter(word for own in held for word in own),
+        [list(map(int, filter(is_number, own))) for own in held],
+    )
     is_numbered = sum(map(bool, numbers)) >= len(held) / 2
-    words = [word for word, count in holders.items() if count > len(held) // _RARE and not (is_numbered and is_number(word))]
+    words = [
+        word for word, count in holders.items() if count > len(held) // _RARE and not (is_numbered and is_number(word))
+    ]
     if len(words) > MOST_SYMBOLS:
         raise DataError(f"the answers hold {len(words):,} symbols, and the limit is {MOST_SYMBOLS}")
     rare = [word for word in words if holders[word] < len(held) / 2][:8]
     words = sorted({*words} - {word for word in rare if _is_a_spelling(word, layout, questions, answers)})
     layout = replace(layout, words=tuple(words))
     if is_numbered:
-        return _with_numbers(layout, [one for one, own in zip(questions, numbers, strict=True) if own], list(filter(None, numbers)))
+        return _with_numbers(
+            layout, [one for one, own in zip(questions, numbers, strict=True) if own], list(filter(None, numbers))
+        )
     grids = [grid for grid in map(layout.places, answers[:_SAMPLE]) if (grid >= 0).all() and grid.max() < len(words)]
     return replace(layout, joins=_joins(grids, len(words)) if grids and not layout.is_flat else ())
 
@@ -202,13 +209,21 @@ def fit_layout(questions: Sequence[Question], answers: Sequence[Grid], is_flat: 
     rows = Size(None, -1, 1) if is_flat else _size(fields, questions, lengths[0], 0)
     layers = tuple(layer for field in fields for layer in _layers(field, questions, shapes, is_flat))
     layout = Layout(is_flat, (rows, _size(fields, questions, lengths[1], 1 - is_flat)), layers)
-    kept = [at for at, one in enumerate(questions) if _mostly(lambda shape, one=one: layout.shape(one) == shape, [shapes[at]])]
+    kept = [
+        at
+        for at, one in enumerate(questions)
+        if _mostly(lambda shape, one=one: layout.shape(one) == shape, [shapes[at]])
+    ]
     if not kept:
         layout.shape(questions[0])
     questions = [{field: questions[at].get(field) for field in fields} for at in kept]
     layout = _with_symbols(layout, questions, [answers[at] for at in kept])
     places = product(fields, (0, 1)[is_flat:])
-    links = [one for field, axis in places for one in _links(field, axis, layout, questions, [lengths[axis][at] for at in kept])]
+    links = [
+        one
+        for field, axis in places
+        for one in _links(field, axis, layout, questions, [lengths[axis][at] for at in kept])
+    ]
 
     def is_value(field: str, question: Question) -> bool:
         value = question[field]

@@ -16,7 +16,9 @@ from enso.methods.relations.lifted.scopes import GROUPS, WALKS, Scope, slots_of
 _MOST_KINDS, _FEW_TOKENS, _FEW_SYMBOLS, _MOST_PATTERNS = 12, 6, 8, 5000
 _PAIRS, _AROUND = ("pair", "diagonal pair", "link"), ("four", "eight", "nine", "linked", "linked and cell")
 _RAYS, _SETS = ("ray", "slant", "cross"), ("line", "box", "region", "group")
-_SHAPE_COSTS = dict.fromkeys(("pair", "edge", "line", "region", "four", "group", "link", "linked", "linked and cell"), 1)
+_SHAPE_COSTS = dict.fromkeys(
+    ("pair", "edge", "line", "region", "four", "group", "link", "linked", "linked and cell"), 1
+)
 _SHAPE_COSTS |= {"cell": 0, "grid": 4, "three": 3, "slant": 3}
 Choice = tuple[Reader, int, float]  # with a fold and a cost
 
@@ -53,7 +55,9 @@ def _scopes(boards: Boards) -> Iterator[tuple[Scope, float]]:
     def ways(scope: Scope, cost: float) -> Iterator[tuple[Scope, float]]:
         count = GROUPS.get(scope.shape) or len(WALKS[scope.shape][0])
         yield scope, cost
-        yield from ((scope._replace(way=way), cost + 1.2) for way in range(count * (count > 1 and scope.shape != "edge")))
+        yield from (
+            (scope._replace(way=way), cost + 1.2) for way in range(count * (count > 1 and scope.shape != "edge"))
+        )
 
     yield from _linked_scopes(boards)
     if boards.layout.is_flat:
@@ -195,7 +199,9 @@ def conditions_of(boards: Boards) -> dict[Condition, float]:
         found |= {Condition("number", at): 0.3} if numbered else {}
         found |= {Condition("token", at, word): 2.5 for word in numbered if 1 < len(numbered) <= _FEW_TOKENS}
         if len(kinds) > 1:
-            found |= {Condition("kind", at, one): 1.0 for one in kinds if one != "#" or sum("#" in k for k in kinds) > 1}
+            found |= {
+                Condition("kind", at, one): 1.0 for one in kinds if one != "#" or sum("#" in k for k in kinds) > 1
+            }
             letters = Counter(letter for kind in kinds if len(kind) <= 3 for letter in dict.fromkeys(kind))
             found |= {Condition("letter", at, one): 1.2 for one, times in letters.items() if times > 1 and one != "#"}
         if len({*layout.words} & {*kinds}) > 1:

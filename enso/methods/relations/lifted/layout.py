@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from enso.data.records import MOST_CELLS
 from enso.errors import DataError
 from enso.tasks.factors import Array
 
 Question = Mapping[str, Any]  # each field is a token, a list of tokens, or a list of such lists. A token is text
 Grid = Sequence[Sequence[str]]
-MOST_CELLS, MOST_SYMBOLS, MOST_CANDIDATES = 40_000, 256, 2**20
+MOST_SYMBOLS, MOST_CANDIDATES = 256, 2**20
 SIDES = ((-1, 0), (0, 1), (1, 0), (0, -1), (-1, 1), (1, 1), (1, -1), (-1, -1))
 NO_NUMBER = -(2**40)
 ABSENT = ("0", "false", "", "-", ".")  # in a matrix
@@ -187,8 +188,25 @@ class Layout:
             raise DataError(f"the answer could hold {count:,} symbols, and at its size the limit is {most}")
         return [*self.words, *map(str, range(self.lowest, max(highest, self.lowest - bool(self.words)) + 1))]
 
+    def check(self, question: Question) -> list[str]:
+        """As `symbols`, once every field is found to fit."""
+        symbols, shape = self.symbols(question), self.shape(question)
+        for link in self.links:
+            link.groups(question, shape[link.axis])
+        for field in self.values:
+            if not all(map(is_number, as_list(question[field]))) or shape_of(question[field]) not in (
+                (),
+                (len(symbols),),
+            ):
+                raise DataError(
+                    f"{field or 'the question'} should be a whole number from 0, or one for each of {len(symbols)} symbols"
+                )
+        return symbols
+
     def measure(self, what: str | Size | None, question: Question) -> int:
-        return -1 if what is None else MEASURES[what](self, question) if isinstance(what, str) else what.of(question) or 0
+        return (
+            -1 if what is None else MEASURES[what](self, question) if isinstance(what, str) else what.of(question) or 0
+        )
 
     def places(self, answer: Grid) -> Array:  # -> [H, W]
         """Each cell's symbol, from 0, and -1 for one that no example has."""

@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,12 +32,7 @@ _PLAIN = 3.0  # the cost up to which a rule that no example breaks is kept, thou
 class Example(NamedTuple):
     question: Question
     answer: Array  # [H, W], from 0
-
-
-class Learned(NamedTuple):
-    rules: tuple[Rule, ...] = ()
-    implied: tuple[Rule, ...] = ()  # by those, on the examples. They speed the search
-    objective: Objective | None = None
+    source: Any = None  # the question as its record has it
 
 
 class RuleSearch:
@@ -49,7 +44,7 @@ class RuleSearch:
         examples: Sequence[Example],
         seed: int,
         is_unique: bool = False,
-        is_right: Callable[[Question, Array], bool] | None = None,
+        is_right: Callable[[Example, Array], bool] | None = None,
     ) -> None:
         self.layout, self.random, self._is_right = layout, np.random.default_rng(seed), is_right
         self._is_unique, self._are_wrong = is_unique, is_unique or is_right is not None
@@ -65,8 +60,8 @@ class RuleSearch:
         self._proposer = Proposer(boards, labels, self.count, len(self.examples), self._are_wrong)
         self._objectives = [] if is_unique else objectives_of(boards, self.count)
         self._writers, self._settled, self._rejected = dict[int, Writer](), set[int](), set[Rule]()
-        self._breakers, self._seen = dict[Rule, Flags](), list[tuple[list[int], list[Array]]]()
-        self.rules, self.implied = dict[Rule, float](), list[Rule]()  # with their costs
+        self._breakers = dict[Rule, Flags]()
+        self.rules = dict[Rule, float]()  # with their costs
         self.objective: Objective | None = None
 
     def _laid(self, places: Sequence[int], answers: Sequence[Array] | None = None) -> tuple[Boards, Array]:
@@ -82,7 +77,7 @@ class RuleSearch:
         self, at: int, rules: Sequence[Rule], objective: Objective | None, margin: int = 0, is_near: bool = False
     ) -> Array | bool | None:
         """One that fits, and is cheaper than the label by the margin; or False if there is none, and None if unknown."""
-        writer, (question, label) = self._writer(at), self.examples[at]
+        writer, label = self._writer(at), self.examples[at].answer
         problem = writer.problem(rules, objective)
         is_label = as_flags(problem, writer.whole(label.ravel()))[0]
         if (simplified := simplify(problem, keeps_all=True)).impossible is not None:
@@ -99,7 +94,7 @@ class RuleSearch:
             if not is_found:
                 return is_found
             answer = as_answer(problem, reduced.expand(exact.best_choices))[: label.size].reshape(label.shape)
-            if not (self._is_right and self._is_right(question, answer)):
+            if not (self._is_right and self._is_right(self.examples[at], answer)):
                 return answer
             exact.refuse(exact.best_choices, False)
         return False
@@ -149,7 +144,9 @@ class RuleSearch:
         labels, rules = self._laid(places)[1], list(self.rules)
         for objective in self._objectives if self.objective is None else ():
             theirs, ours = (costs_of(boards, objective, one, self.count) for one in (symbols, labels))
-            if (theirs < ours).mean() <= MOST_BROKEN and is_shown((theirs > ours).sum(), len(places), len(self.examples), 4, False):
+            if (theirs < ours).mean() <= MOST_BROKEN and is_shown(
+                (theirs > ours).sum(), len(places), len(self.examples), 4, False
+            ):
                 beaten = (self._other_answer(at, rules, objective, 1) for at in places[: 2 * _WANTED])
                 if len(list(islice((one for one in beaten if one is not False), 3))) < 3:
                     self.objective = objective
@@ -186,7 +183,11 @@ class RuleSearch:
         for tried, outcome in enumerate(islice(self._trials(rule), _WANTED * (1 if self._is_unique else 3)), 1):
             refused, doubts = refused + bool(outcome), doubts + (outcome is None)
             is_plain = refused and (self._are_wrong or self.rules[rule] <= _PLAIN)
-            if is_plain or doubts > 1 or is_shown(refused, max(tried, _WANTED), len(self.examples), self.rules[rule], False):
+            if (
+                is_plain
+                or doubts > 1
+                or is_shown(refused, max(tried, _WANTED), len(self.examples), self.rules[rule], False)
+            ):
                 return True
         return False
 
@@ -194,8 +195,7 @@ class RuleSearch:
         """Drops those that do not matter, the dearest first."""
         for rule in sorted(rules, key=lambda one: -self.rules[one]):
             if not (matters := self._matters(rule)):
-                is_plain = self.rules.pop(rule) <= _PLAIN and not self._breakers[rule].any()
-                self.implied += [rule] * is_plain
+                del self.rules[rule]
                 self.is_wrong = np.any([0 * self.is_wrong, *map(self._breakers.get, self.rules)], 0)
             log.debug("%s: %s", matters, rule)
 
@@ -208,13 +208,13 @@ class RuleSearch:
                 break
         return len(places) / (len(places) + len(self._settled) or 1)
 
-    def run(self) -> Learned:
+    def run(self) -> tuple[tuple[Rule, ...], Objective | None]:
         self._rounds()
         self._prune(list(self.rules))
-        kept, self._settled = set(self.rules), set()
+        self._settled = set()
         if self._rounds() > 0.5 and self._is_unique:  # a rule is out of reach, so a broken one only stands in for it
-            self.rules = {one: cost for one, cost in self.rules.items() if cost <= _PLAIN or self._breakers[one].mean() < 0.02}
+            self.rules = {
+                one: cost for one, cost in self.rules.items() if cost <= _PLAIN or self._breakers[one].mean() < 0.02
+            }
             self.is_wrong = np.any([0 * self.is_wrong, *map(self._breakers.get, self.rules)], 0)
-        implied = (one for one in self.implied if one not in self.rules)
-        log.debug("Came back: %s", set(self.rules) - kept)
-        return Learned(tuple(self.rules), tuple(implied), self.objective)
+        return tuple(self.rules), self.objective

@@ -56,7 +56,9 @@ class Places(NamedTuple):
 
 
 @compiled
-def _fill(histogram: Array, results: Array, slots: Slots, places: Places, values: Array, each: int, by_own: bool) -> None:
+def _fill(
+    histogram: Array, results: Array, slots: Slots, places: Places, values: Array, each: int, by_own: bool
+) -> None:
     """`each` is the symbol that is read, in a feature about each in turn. `by_own` tells anchors by their symbols."""
     targets = np.empty(histogram.shape[2], np.int64)
     for pair in range(len(slots.anchors)):
@@ -211,7 +213,9 @@ class Sample:
             is_kept |= (refused == BELOW_0 | JUST_0) & (targets == ZERO)
         if shape == "part" and feature.measure is None:  # there is one part
             is_kept &= (refused == ABOVE_1) & ~found[:, : TARGET + 1].any(1)
-        if feature.reader.by == "named" or (shape == "cell" and feature.reader.kind == "count" and not feature.reader.by):
+        if feature.reader.by == "named" or (
+            shape == "cell" and feature.reader.kind == "count" and not feature.reader.by
+        ):
             is_kept &= targets == ZERO
         return found[is_kept & ((targets != SECOND) | (shape != "cell") | (feature.reader.kind == "number"))]
 

@@ -9,7 +9,13 @@ from enso.methods.relations.lifted.readers import Reader, Symbols
 from enso.methods.relations.lifted.rules import FIRST, GIVEN, OWN, SECOND, SHARE, SIZE, VALUES, Condition, Rule
 from enso.methods.relations.lifted.scopes import NO_SIDE, Scope
 
-_CLASSES = {"all": "any symbol", "numbers": "a number", "even": "an even number", "odd": "an odd number", "each": "each symbol"}
+_CLASSES = {
+    "all": "any symbol",
+    "numbers": "a number",
+    "even": "an even number",
+    "odd": "an odd number",
+    "each": "each symbol",
+}
 _SIDES = ("above", "right", "below", "left", "up and right", "down and right", "down and left", "up and left")
 # For each shape, its name in any way that it may lie, and then in each way.
 _SHAPES = {
@@ -72,9 +78,12 @@ class Phrases:
         if reader.kind == "weights":
             weights = np.reshape(reader.weights, (NO_SIDE + 1, -1)).T
             shown = [
-                f"{in_ticks(word)} {weight}" + f" if {_SIDES[side - 2 if side < 4 else 4 + (side - 2) % 4]}" * (side < NO_SIDE)
+                f"{in_ticks(word)} {weight}"
+                + f" if {_SIDES[side - 2 if side < 4 else 4 + (side - 2) % 4]}" * (side < NO_SIDE)
                 for word, own in zip(self.layout.words, weights, strict=False)
-                for side, weight in ([(NO_SIDE, own.max())] if len(set(own[own > 0])) == 1 and (own > 0).sum() > 3 else enumerate(own))
+                for side, weight in (
+                    [(NO_SIDE, own.max())] if len(set(own[own > 0])) == 1 and (own > 0).sum() > 3 else enumerate(own)
+                )
                 if weight
             ]
             return f"the weights ({', '.join(shown)})"
@@ -104,7 +113,9 @@ class Phrases:
             return "whose row and column add up to an " + ("odd" if value[2] else "even") + " number"
         if kind == "places":
             shown = self._places(*value)
-            return f"at {joined_by('or', shown)}" if len(shown) <= _MOST_PLACES else f"at one of {len(shown)} fixed places"
+            return (
+                f"at {joined_by('or', shown)}" if len(shown) <= _MOST_PLACES else f"at one of {len(shown)} fixed places"
+            )
         if layer < 0:
             return "on the rim" * (kind == "rim")
         shown_value = in_ticks(str(value).replace("#", "N" if kind == "kind" else "#").replace("\uff03", "#"))
@@ -126,7 +137,13 @@ class Phrases:
         if scope.shape.startswith("linked"):
             way = ("that it leads to", "that lead to it", "next to it")[scope.way]
             return "it and " * (scope.shape != "linked") + f"the {items}s {way} by {self.link(scope)}{within}"
-        group = f"group of {items}s with the same" if link.form == "shared" else "pair of" if scope.shape == "link" else "group of"
+        group = (
+            f"group of {items}s with the same"
+            if link.form == "shared"
+            else "pair of"
+            if scope.shape == "link"
+            else "group of"
+        )
         return f"{'its' if is_anchored else 'each'} {group} {self.link(scope)}{within}"
 
     def scope(self, rule: Rule, is_anchored: bool) -> str:
@@ -151,11 +168,18 @@ class Phrases:
         elif shape == "line" and self.layout.is_flat:
             text = "the answer"
         else:
-            text = _AROUND.get(shape) or f"{'the' if shape == 'grid' else each} {_SHAPES[shape][0 if self.layout.is_flat else (way + 1) % len(_SHAPES[shape])]}"
+            text = (
+                _AROUND.get(shape)
+                or f"{'the' if shape == 'grid' else each} {_SHAPES[shape][0 if self.layout.is_flat else (way + 1) % len(_SHAPES[shape])]}"
+            )
         if scope.open_kinds:
             kinds = joined_by("or", (in_ticks(kind.replace("#", "N")) for kind in scope.open_kinds))
             text += f", as far as {self.field(layer)} is {kinds},"
-        return text if scope.within is None else f"{text} {'within a region' if scope.within else 'across a border'} of {self.field(layer)}"
+        return (
+            text
+            if scope.within is None
+            else f"{text} {'within a region' if scope.within else 'across a border'} of {self.field(layer)}"
+        )
 
     def target(self, rule: Rule) -> str:
         """Nothing, for zero."""

@@ -138,9 +138,15 @@ class Proposer:
         costs, caught = np.append(self._costs, [one[1] for one in self._of_patterns]), _ones(refused & left)
         scores = caught / left.bit_count() + _FOR_A_COST * costs
         scores += FOR_A_BREACH * _ones(broken & ~_as_bits(is_wrong)) / _ones(applies)
-        is_kept = (scores >= least) & is_shown(caught, left.bit_count(), _ones(applies) * self._scale, costs, self._are_wrong)
+        is_kept = (scores >= least) & is_shown(
+            caught, left.bit_count(), _ones(applies) * self._scale, costs, self._are_wrong
+        )
         features = [*self._owners, *(one[0].feature for one in self._of_patterns)]
         is_of_one = np.array([one.scope.shape == "cell" for one in features], bool)
-        merits = scores + _FOR_FAULTS * np.log1p(faults / _ones(refused).clip(1)) + _FOR_ONE_CELL * is_of_one * (scores > 0.5)
+        merits = (
+            scores
+            + _FOR_FAULTS * np.log1p(faults / _ones(refused).clip(1))
+            + _FOR_ONE_CELL * is_of_one * (scores > 0.5)
+        )
         for at in np.flatnonzero(is_kept)[np.argsort(-merits[is_kept], kind="stable")].tolist():
             yield Proposal(scores[at], costs[at], self._rule(at), int(refused[at]))

@@ -9,10 +9,8 @@ import numpy as np
 from enso.methods.relations.lifted import folds
 from enso.methods.relations.lifted.layout import Layout
 from enso.methods.relations.lifted.phrases import Phrases, in_ticks, joined_by
-from enso.methods.relations.lifted.readers import flags_of
-from enso.methods.relations.lifted.rules import FIRST, OWN, REACH, SIZE, ZERO, Condition, Objective, Rule
+from enso.methods.relations.lifted.rules import FIRST, OWN, REACH, ZERO, Condition, Objective, Rule
 from enso.methods.relations.lifted.scopes import GROUPS
-from enso.wording import listed
 
 _STANDS_ALONE = (*GROUPS, "pair", "diagonal pair", "edge", "three", "block", "link", "tile")  # needs no anchor
 _MOST_PATTERNS = 8
@@ -72,7 +70,11 @@ class Prose:
         if not bounds:
             allowed = sorted(set(range(-REACH, REACH)) - set(rule.refused))
             is_listed = len(allowed) < len(rule.refused)
-            return "is " + "never " * (not is_listed) + joined_by("or", map(amount, allowed if is_listed else rule.refused))
+            return (
+                "is "
+                + "never " * (not is_listed)
+                + joined_by("or", map(amount, allowed if is_listed else rule.refused))
+            )
         low, high = bounds
         if low == high or (high == 0 == rule.target and rule.feature.fold != folds.DIFFERENCE):
             return f"is {amount(high)}"
@@ -83,17 +85,27 @@ class Prose:
     def _of_a_cell(self, rule: Rule) -> str | None:
         reader, (low, high) = rule.feature.reader, rule.bounds or (0, REACH)
         if reader.by == "named":
-            return "{where} " + ("never holds" if high < 1 else "holds") + f" a symbol that {self.say.field(reader.layer)} names there"
+            return (
+                "{where} "
+                + ("never holds" if high < 1 else "holds")
+                + f" a symbol that {self.say.field(reader.layer)} names there"
+            )
         if reader.kind == "count" and not reader.by and rule.target == ZERO:
             return "{where} " + ("never holds" if high < 1 else "holds") + f" {self.say.symbols(reader.symbols)}"
-        return "{where} keeps that number" if reader.kind == "number" and (rule.target, low, high) == (FIRST, 0, 0) else None
+        return (
+            "{where} keeps that number"
+            if reader.kind == "number" and (rule.target, low, high) == (FIRST, 0, 0)
+            else None
+        )
 
     def _of_patterns(self, rule: Rule) -> str:
         shape, symbols, base = rule.feature.scope.shape, self.say.all_symbols(), folds.PATTERN_BASE
         if shape == "cell":
             allowed = tuple(at for at in range(len(symbols)) if at not in rule.refused)
             is_few = 0 < len(allowed) <= len(rule.refused)
-            return "{where} " + "never " * (not is_few) + f"holds {self.say.symbols(allowed if is_few else rule.refused)}"
+            return (
+                "{where} " + "never " * (not is_few) + f"holds {self.say.symbols(allowed if is_few else rule.refused)}"
+            )
         size = {"three": 3, "block": 4}.get(shape, 2)
         codes = [code for code in range(len(symbols) ** size) if len(symbols) ** size < 2 * len(rule.refused)]
         every = [np.unravel_index(code, (len(symbols),) * size) for code in codes]
@@ -111,7 +123,11 @@ class Prose:
         if measure is None:
             return f"all {kind} cells are connected"
         what = "its cells" if measure == Condition() else f"its cells {self.say.condition(measure)}"
-        what = f"the sum of its numbers in {self.say.field(measure.layer)}" if measure.kind == "total" else f"the number of {what}"
+        what = (
+            f"the sum of its numbers in {self.say.field(measure.layer)}"
+            if measure.kind == "total"
+            else f"the number of {what}"
+        )
         part = f"the connected part of {kind} cells around {{where}}"
         if rule.condition == Condition() and rule.target != OWN and rule.holder == "all":
             part = f"each connected part of {kind} cells"
@@ -137,12 +153,18 @@ class Prose:
 
     def _sentence(self, rule: Rule) -> Sentence:
         (scope, reader, fold, *_), say = rule.feature, self.say
-        is_anchored = scope.shape not in _STANDS_ALONE or rule.holder != "all" or rule.target == OWN != (reader.symbols == "each") * OWN
+        is_anchored = (
+            scope.shape not in _STANDS_ALONE
+            or rule.holder != "all"
+            or rule.target == OWN != (reader.symbols == "each") * OWN
+        )
         is_anchored |= rule.condition.kind not in ("cells", "anywhere") and scope.shape != "tile"
-        where, area = say.anchors(rule), say.scope(rule, is_anchored)
         if scope.shape == "part":
-            return Sentence(self._of_parts(rule), where)
-        if scope.shape == "cell" and (form := self._of_patterns(rule) if fold == folds.PATTERN else self._of_a_cell(rule)):
+            return Sentence(self._of_parts(rule), say.anchors(rule))
+        where, area = say.anchors(rule), say.scope(rule, is_anchored)
+        if scope.shape == "cell" and (
+            form := self._of_patterns(rule) if fold == folds.PATTERN else self._of_a_cell(rule)
+        ):
             return Sentence(form, where)
         if fold == folds.RUNS:
             return Sentence(str(self._common(rule)))
@@ -159,14 +181,18 @@ class Prose:
 
     def objective(self, objective: Objective) -> str:
         (scope, reader, fold, *_), extreme = objective.feature, "small" if objective.sign > 0 else "large"
-        quantity = ("the number of {}" if reader.kind == "count" and not reader.by else _QUANTITIES[fold]).format(self.say.values(reader))
+        quantity = ("the number of {}" if reader.kind == "count" and not reader.by else _QUANTITIES[fold]).format(
+            self.say.values(reader)
+        )
         if scope.shape == "link":
             quantity = f"the number of pairs of {self.say.link(scope)} whose two are equal"
         return str(Sentence(f"{quantity} is as {extreme} as the rules allow"))
 
     def lines(self, rules: Sequence[Rule]) -> list[str]:
         """Like rules are one line. Those about single cells come first."""
-        ordered = sorted(rules, key=lambda rule: (rule.feature.scope.shape != "cell", rule.feature.scope.shape == "part"))
+        ordered = sorted(
+            rules, key=lambda rule: (rule.feature.scope.shape != "cell", rule.feature.scope.shape == "part")
+        )
         sentences = _merged(_merged(map(self._sentence, ordered), "scope"), "where")
         of_cells = [str(one) for one in sentences if one.form.startswith("{where}") and not one.scope]
         return [" ".join(of_cells)] * bool(of_cells) + [text for one in sentences if (text := str(one)) not in of_cells]

@@ -83,7 +83,9 @@ def read(boards: Boards, reader: Reader, slots: Slots, count: int, symbols: Arra
         if reader.by == "step" and symbols is not None:
             values = np.where(places > 1, abs(values - np.roll(values, 1, 0)), -1)
         elif reader.by in ("plus", "minus"):
-            values = np.where(values < 0, -1, values + (places if reader.by == "plus" else sizes.max(initial=0) - places))
+            values = np.where(
+                values < 0, -1, values + (places if reader.by == "plus" else sizes.max(initial=0) - places)
+            )
         elif reader.by == "place":
             values = values * places
     return values if symbols is None else values[:, 0]

@@ -84,7 +84,13 @@ def _walked(
         if end - starts[count] == len(steps) if must_fit else end > starts[count] or is_inside:
             anchors[count], starts[count + 1], count = anchor, end, count + 1
         end = starts[count]
-    return starts[: count + 1], cells[:end].copy(), sides[:end].copy(), anchors[:count], np.arange(count, dtype=np.int32)
+    return (
+        starts[: count + 1],
+        cells[:end].copy(),
+        sides[:end].copy(),
+        anchors[:count],
+        np.arange(count, dtype=np.int32),
+    )
 
 
 def _as_sets(cells: Array, keys: Array, sides: Array | None = None) -> Slots:
@@ -127,7 +133,9 @@ def _linked(boards: Boards, scope: Scope) -> Slots:
     cells, starts = joined(members), starts_of(sizes)
     sets, is_filled = owners_of(starts), np.diff(starts) > 0
     if scope.shape in ("group", "link"):
-        anchors = (cells, sets) if scope.shape == "group" else (cells[starts[:-1][is_filled]], np.flatnonzero(is_filled))
+        anchors = (
+            (cells, sets) if scope.shape == "group" else (cells[starts[:-1][is_filled]], np.flatnonzero(is_filled))
+        )
         return Slots(starts, cells, np.full(len(cells), NO_SIDE), *anchors, np.array(givens, np.int64))
     ends = cells[starts[:-1][np.diff(starts) == 2, None] + np.arange(2)]
     inside = np.flatnonzero(boards.is_inside)

@@ -61,15 +61,23 @@ class Writer:
             nodes = np.zeros(len(cells), int)
             for layer, arcs in enumerate(diagram[:-1]):
                 nodes = arcs[nodes, whole[cells[:, layer]]]
-            whole[cells[:, -1]] = np.where((whole[cells] < 0).any(1), -1, diagram[-1][nodes].argmax(1))
+            whole[cells[:, -1]] = np.where((whole[cells[:, :-1]] < 0).any(1), -1, diagram[-1][nodes].argmax(1))
         return whole
+
+    def own_cells(self, cells: Array) -> Array:
+        """With the answer's cells that a derived one is worked out from, in its place."""
+        sources = {row[-1]: row[:-1] for _, rows, _ in self._derived.tables for row in rows.tolist()}
+        return np.array(list(dict.fromkeys(own for cell in cells.tolist() for own in sources.get(cell, [cell]))), int)
 
     def _parts(self, rule: Rule) -> Parts:
         boards, count, is_inside = self.boards, self._count, self.boards.is_inside
         places, (low, high) = np.flatnonzero(is_inside).astype(np.int32), rule.bounds or (0, 0)
         targets = targets_of(boards, rule, Slots(np.zeros(2, np.int32), places, places, places, 0 * places))[:, None]
         owns, neighbours = owns_of(boards.layout, rule, count)[:-1], boards.neighbours[is_inside]
-        applies, (links, is_member) = (targets > NO_NUMBER) & (owns >= 0), links_of(boards.layout, rule.feature.reader, count)
+        applies, (links, is_member) = (
+            (targets > NO_NUMBER) & (owns >= 0),
+            links_of(boards.layout, rule.feature.reader, count),
+        )
         least, most = np.where(applies, targets + owns + low, 0), np.where(applies, targets + owns + high, NO_LIMIT)
         neighbours = np.where(neighbours < 0, -1, self._cell_of[neighbours]).astype(np.int32)
         weights = measure_of(boards, rule.feature.measure)[is_inside]
@@ -77,7 +85,10 @@ class Writer:
 
     def _readings(self, feature: Feature) -> tuple[Slots, Array]:  # -> with the problem's cells; [slots, V]
         slots = slots_of(self.boards, feature.scope)
-        values, slots = read(self.boards, feature.reader, slots, self._count), slots._replace(cells=self._cell_of[slots.cells])
+        values, slots = (
+            read(self.boards, feature.reader, slots, self._count),
+            slots._replace(cells=self._cell_of[slots.cells]),
+        )
         if feature.scope.shape == "border":  # a cell has a slot for each of its sides
             keys, places = np.unique(owners_of(slots.starts).astype(int) * self.size + slots.cells, return_inverse=True)
             np.add.at(merged := np.zeros((len(keys), self._count), np.int64), places, values)
@@ -93,7 +104,10 @@ class Writer:
     def _lots(self, rule: Rule, feature: Feature, symbol: int) -> Iterator[tuple[Template, Array, Array]]:
         """Each template, with its anchors and the cells of their sets. An anchor that matters comes first in its set."""
         boards, (slots, values) = self.boards, self._readings(feature)
-        targets, owns = targets_of(boards, rule, slots_of(boards, feature.scope), symbol), owns_of(boards.layout, rule, self._count)
+        targets, owns = (
+            targets_of(boards, rule, slots_of(boards, feature.scope), symbol),
+            owns_of(boards.layout, rule, self._count),
+        )
         has_own = bool(owns.any())
         pairs = np.flatnonzero((targets > NO_NUMBER) & (boards.is_inside[slots.anchors] | (not has_own)))
         if feature.scope.shape in GROUPS and not has_own:
@@ -113,7 +127,9 @@ class Writer:
                 table = np.vstack([np.frombuffer(read_bytes, np.int64).reshape(-1, self._count), 0 * owns[:-1] - 1])
                 order = [place, *(at for at in range(len(arms)) if at != place)]
                 read_bytes, arms = table[order].tobytes(), bytes([0, *(arms[at] or at == 0 for at in order[1:])])
-            template = template_of(rule, target, owns[:-1].tobytes() * has_own, read_bytes, arms, lists[token].tobytes())
+            template = template_of(
+                rule, target, owns[:-1].tobytes() * has_own, read_bytes, arms, lists[token].tobytes()
+            )
             yield template, (lot := np.array(rows))[:, 0], lot[:, 1:]
 
     def factors(self, rule: Rule) -> Factors:
@@ -132,7 +148,9 @@ class Writer:
             slots, values = self._readings(objective.feature)
             cells, sizes = slots.cells, np.diff(slots.starts)
             if objective.feature.fold != folds.SUM:
-                lots = [slots.starts[:-1][sizes == size, None] + np.arange(size) for size in np.unique(sizes[sizes > 0])]
+                lots = [
+                    slots.starts[:-1][sizes == size, None] + np.arange(size) for size in np.unique(sizes[sizes > 0])
+                ]
                 cells = joined([self._derive(objective.feature.fold, cells[lot], values[lot[0]]) for lot in lots])
                 values = np.tile(np.arange(self._count), (len(cells), 1))
             self._written[objective] = cells, objective.sign * values.clip(0)
@@ -151,10 +169,15 @@ class Writer:
         written, prices = [*map(self.factors, rules), self._derived], objective and self.prices(objective)
         cells = np.arange(self._cells * self._count).reshape(self._cells, -1)
         counts = [(np.full(len(cells), -1), cells, 1, 1), *(lot for one in written for lot in one.counts)]
-        sizes, low, high = np.repeat([(lot[1].shape[1], *lot[2:]) for lot in counts], [len(lot[0]) for lot in counts], 0).T
+        sizes, low, high = np.repeat(
+            [(lot[1].shape[1], *lot[2:]) for lot in counts], [len(lot[0]) for lot in counts], 0
+        ).T
         groups, origin = as_groups(sizes, joined([lot[1] for lot in counts]), low, high)
         sums = Sums.of([(members, *lot[2:]) for one in written for lot in one.sums for members in lot[1]])
-        tables, parts = Tables.of([lot[1:] for one in written for lot in one.tables]), [lot[1] for one in written for lot in one.parts]
+        tables, parts = (
+            Tables.of([lot[1:] for one in written for lot in one.tables]),
+            [lot[1] for one in written for lot in one.parts],
+        )
 
         def rule_of(factor: int) -> str:
             at = (origin[factor] if factor < len(origin) else factor - len(origin) + len(sizes)) - len(cells)
@@ -162,7 +185,9 @@ class Writer:
                 for rule, own in zip([*rules, None], written, strict=True):
                     for anchors, *_ in getattr(own, kind):
                         if 0 <= at < len(anchors) and rule:
-                            return sentence(rule).rstrip(".") + f" (at {self._where(anchors[at])})" * bool(anchors[at] >= 0)
+                            return sentence(rule).rstrip(".") + f" (at {self._where(anchors[at])})" * bool(
+                                anchors[at] >= 0
+                            )
                         at -= len(anchors)
             return "a cell holds one symbol"
 

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from enso.methods.relations.significance import evidence_needed
 from enso.methods.relations.pairs.linear import EXACT, Examples, counted, hull_face, usual_size
+from enso.methods.relations.significance import evidence_needed
 from enso.tasks.problem import Array
 
 # These were chosen on generated rosters, seatings, packings and Binairos.

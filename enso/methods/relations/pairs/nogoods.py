@@ -9,8 +9,8 @@ from functools import reduce
 
 import numpy as np
 
-from enso.methods.relations.significance import evidence_needed
 from enso.methods.relations.pairs.sums import one_hot
+from enso.methods.relations.significance import evidence_needed
 from enso.system.compiled import compiled, count_bits, inlined
 from enso.tasks.problem import Array
 

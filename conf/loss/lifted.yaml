@@ -1,0 +1,2 @@
+terms:
+  refused: {weight: 1.0, reduction: mean}
