@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from enso.errors import DataError
 from enso.files.records import RecordRow, depth_of, fields_of
+from enso.files.streams import MAX_ANSWER_CELLS
 from enso.tasks.records import as_json, packed
 from enso.tasks.sudoku.rules import Grids
 from enso.wording import listed
 
 log = logging.getLogger(__name__)
-MOST_CELLS = 40_000  # of an answer
 _RARE = 0.1
 
 
@@ -32,7 +32,7 @@ def why_no_answer(answer: Any) -> str:
     if _is_ragged(answer):
         return "the answer is ragged: its rows differ in length"
     cells = len(answer) * (len(answer[0]) if depth_of(answer) > 1 else 1)
-    return f"an answer of {cells:,} cells is past the limit of {MOST_CELLS:,}" * (cells > MOST_CELLS)
+    return f"an answer of {cells:,} cells is past the limit of {MAX_ANSWER_CELLS:,}" * (cells > MAX_ANSWER_CELLS)
 
 
 def checked(rows: Iterable[RecordRow], skips_bad_rows: bool = False) -> list[RecordRow]:

@@ -21,6 +21,7 @@ from enso.errors import ConfigError, DataError
 MAX_LINE_CHARACTERS = 2**16
 MAX_DOCUMENT_BYTES = 2**26  # what is held in memory at once: input to `solve`, JSON and XML
 MAX_STREAM_BYTES = 2**34
+MAX_ANSWER_CELLS = 40_000  # of a record
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp932", "gbk"]
 ZIP = b"PK\x03\x04"
 _OLD_LZMA = b"]\0\0"  # it has no signature that xopen could know it by, but this is how its writers begin

@@ -56,7 +56,12 @@ def stride_on(reduced: Reduced) -> int:
 
 
 def moves_in_a_step(reduced: Reduced) -> int:
-    return 1 + reduced.size // _MEMBERS_FOR_A_MOVE
+    """A move reads each table of its cell, so long tables make it dear."""
+    dearer = 0
+    if (factors := reduced.factors) and not reduced.costs:
+        arcs = np.diff(factors.first_arc[factors.first_layer]).astype(np.int64)
+        dearer = int(arcs @ np.diff(factors.first_layer)) // (4 * reduced.cells)
+    return 1 + reduced.size // (_MEMBERS_FOR_A_MOVE + dearer)
 
 
 def draw_manner(chains: int, random: np.random.Generator) -> Floats:  # -> [5, R]

@@ -29,6 +29,7 @@ _HEAD_START = 32  # steps of the chains alone, on learned rules, in which most e
 _STEPS_FOR_A_SECOND_ANSWER = 4096, 8  # so many, and so many times those that the first took
 _MOVES_FOR_COSTS = 16  # more in each step, or a small problem would get hardly any
 _SIZE_FOR_PATIENCE = 512  # with an objective, the wait grows by one share for each so many. It was chosen on mazes
+_FOR_SUMS = replace(FOR_COSTS, increment=0.1)  # a sum's weight must settle near its price. Chosen on knapsacks
 _WORK_FOR_A_BOUND = 2**20  # steps times the problem's size, in which the exact search may beat a learned objective
 
 
@@ -40,6 +41,7 @@ class Plan(NamedTuple):
     exact: Literal["none", "beside", "to the deadline"] = "none"  # beside the chains, it shares their budget of steps
     repairs: bool = True
     patience: int | None = None  # steps with no cheaper answer that end the search of a learned model
+    persists: bool = False  # whether that search goes on all the same, until its objective is proved lowest
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,8 @@ class _Contest:
         return self._decide(is_chosen=is_chosen, by=by, steps=steps)
 
     def _local_search(self) -> LocalSearch:
-        tactic = FOR_COSTS if self.reduced.costs else Tactic()
+        has_sums = self.reduced.factors and len(self.reduced.factors.low) and self.reduced.objective is not None
+        tactic = _FOR_SUMS if has_sums else FOR_COSTS if self.reduced.costs else Tactic()
         return LocalSearch(
             self.reduced,
             (tactic,),
@@ -95,6 +98,8 @@ class _Contest:
         """Formulas and graphs have a repair of their own, which follows each restart of the chains."""
         plan, reduced = self.plan, self.reduced
         is_plain = plan.patience is None and not reduced.factors and not reduced.costs
+        if self.exact and reduced.cuts_of_whole:  # the chains do not feel connection, and it keeps its cuts
+            return race([self.exact], budget, 1, 1024, None, self.deadline)
         if plan.chains:
             self.runners = plan.chains.make_batches(reduced, self.seed, repairs=is_plain)
         self.result = replace(self.result, set_up_seconds=time.perf_counter() - self._began)
@@ -160,6 +165,7 @@ class _Contest:
                 wait * (1 + reduced.size // _SIZE_FOR_PATIENCE),
                 1 + _WORK_FOR_A_BOUND // (256 + reduced.size),
             )
+        persists, wait = plan.persists or not plan.patience, wait * (1 + 7 * plan.persists)
         local = self._local_search() if reduced.costs and plan.repairs else None
         exact = self.exact if not self.simplified or self.simplified.keeps_all else None
         while not self.deadline.is_set():
@@ -167,9 +173,9 @@ class _Contest:
                 self._descend(local, wait, budget)
             if reduced.objective is not None and self._cost(self._best) == self._least:
                 self._decide(is_optimal=True)
-            if exact and self._compare(exact, effort if plan.patience else max(effort, wait)):
+            if exact and self._compare(exact, max(effort, wait) if persists else effort):
                 continue
-            if plan.patience or self.result.is_optimal or reduced.objective is None or (wait := 2 * wait) > budget:
+            if not persists or self.result.is_optimal or reduced.objective is None or (wait := 2 * wait) > budget:
                 break
 
     @property
@@ -200,10 +206,7 @@ class _Contest:
             return None
         winner = self._race(budget := plan.chains.settings.steps if plan.chains else 2**61)
         while winner.is_done and winner is not self.exact and (cuts := self.reduced.cuts(winner.best_choices)):
-            if self.exact:  # it keeps what it has learned from cut to cut, and the chains would start again
-                self.exact.start_from(winner.best_choices)
-                winner = race([self.exact], budget, 1, 1024, None, self.deadline)
-            elif (budget := budget - winner.steps) > 0 and not self.deadline.is_set():
+            if (budget := budget - winner.steps) > 0 and not self.deadline.is_set():
                 ones = np.ones(len(cuts), int)
                 members = self.reduced.origin[np.concatenate(cuts)]
                 problem = problem.with_counts(np.array(list(map(len, cuts))), members, ones, ones << 30)

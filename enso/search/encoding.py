@@ -2,17 +2,57 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from itertools import combinations, product
 from typing import Any
 
 import numpy as np
 
 from enso.search.layout import Reduced
-from enso.tasks.factors import DEAD, Array, Flags, diagram_clauses, unrolled
+from enso.tasks.factors import DEAD, Array, Diagram, Flags, diagram_clauses, owners_of, unrolled
 
 Clauses = Iterator[list[int]]
 _LARGEST_PAIRWISE = 32  # a larger at-most-one group gets a counter
 _MOST_ARCS = 30_000  # of a sum's diagram. A larger one gets adders, which are small and propagate little
+
+
+def _dead_ends(diagram: Diagram, literals: Sequence[Sequence[int]], most: int) -> list[list[int]] | None:
+    """A clause against each path that dies, or None if they are too many. A node that no option changes is passed."""
+    clauses, paths = list[list[int]](), [(0, list[int]())]
+    for arcs, options in zip(diagram, literals, strict=True):
+        rows, before, paths = arcs.tolist(), paths, []
+        for node, taken in before:
+            steps = (
+                [(rows[node][0], [])]
+                if len(set(rows[node])) == 1
+                else zip(rows[node], ([-one] for one in options), strict=True)
+            )
+            paths += [(to, taken + more) for to, more in steps]
+        clauses += [taken for to, taken in paths if to < 0]
+        if len(clauses) + len(paths := [path for path in paths if path[0] >= 0]) > 4 * most:
+            return None
+    return clauses if len(clauses) <= most else None
+
+
+@lru_cache(2**12)
+def _by_classes(
+    layers: tuple[bytes, ...], widths: tuple[int, ...]
+) -> tuple[list[tuple[int, tuple[int, ...]]], list[list[int]], int]:
+    """A table's *classes*, the options of a layer that it does not tell apart, and its clauses and further variables.
+
+    In the clauses, the classes count from 1.
+    """
+    classes, diagram, literals = list[tuple[int, tuple[int, ...]]](), list[Array](), list[range]()
+    for layer, (held, width) in enumerate(zip(layers, widths, strict=True)):
+        alike = defaultdict(list)
+        for option, column in enumerate(np.frombuffer(held, np.int32).reshape(-1, width).T.tolist()):
+            alike[tuple(column)].append(option)
+        literals.append(range(len(classes) + 1, len(classes) + 1 + len(alike)))
+        classes += [(layer, tuple(options)) for options in alike.values()]
+        diagram.append(np.array(list(alike)).T)
+    clauses, top = diagram_clauses(diagram, literals, len(classes))
+    direct = _dead_ends(diagram, literals, len(clauses))
+    return (classes, clauses, top - len(classes)) if direct is None else (classes, direct, 0)
 
 
 class Encoding:
@@ -32,6 +72,49 @@ class Encoding:
             len(self.literals),
             starts.tolist(),
         )
+        self._classes, self._definitions = dict[tuple[int, tuple[int, ...]], int](), list[list[int]]()
+        self._cell_of = owners_of(reduced.first_of_cell)
+        self._members, self._has_twins = problem.members, np.zeros(len(problem.members) + 1, bool)  # by a group's start
+        if reduced.factors or reduced.cuts_of_whole:
+            keys = np.sort(problem.group_of_member.astype(np.int64) * reduced.cells + self._cell_of[problem.members])
+            groups = np.unique(keys[1:][keys[1:] == keys[:-1]] // reduced.cells)
+            self._has_twins[starts[groups[groups >= reduced.cells]]] = True
+
+    def _any_of(self, cell: int, options: tuple[int, ...]) -> int:
+        """A literal that holds if the cell takes one of these. Factors share it, and so learn from each other."""
+        if (key := (cell, options)) not in self._classes:
+            own = self.of_cell(cell)
+            others = tuple(at for at in range(len(own)) if at not in options)
+            if len(options) == 1 or len(others) == 1:
+                return self._classes.setdefault(key, own[options[0]] if len(options) == 1 else -own[others[0]])
+            self._top = self._classes[key] = new = self._top + 1
+            self._classes[cell, others] = -new
+            for literal, some in ((new, options), (-new, others)):
+                self._definitions += [[-literal, *(own[at] for at in some)], *([literal, -own[at]] for at in some)]
+        return self._classes[key]
+
+    def _merged(self, members: Array) -> list[int]:
+        """A literal for each cell that has any of these candidates."""
+        options = defaultdict(list)
+        for member, cell in zip(members.tolist(), self._cell_of[members].tolist(), strict=True):
+            options[cell].append(member - self._starts[cell])
+        return [self._any_of(cell, tuple(sorted(own))) for cell, own in options.items()]
+
+    def _defined(self) -> Clauses:
+        while self._definitions:
+            yield self._definitions.pop()
+
+    def of_cuts(self, cuts: Sequence[Array]) -> Clauses:
+        yield from map(self._merged, cuts)
+        yield from self._defined()
+
+    def _of_table(self, cells: list[int], diagram: Diagram) -> Clauses:
+        layers = tuple(arcs.astype(np.int32, copy=False).tobytes() for arcs in diagram)
+        classes, clauses, more = _by_classes(layers, tuple(arcs.shape[1] for arcs in diagram))
+        literals = [self._any_of(cells[layer], options) for layer, options in classes]
+        literals, self._top = [*literals, *range(self._top + 1, self._top + 1 + more)], self._top + more
+        signed = [0, *literals, *(-one for one in reversed(literals))].__getitem__
+        return (list(map(signed, clause)) for clause in clauses)
 
     def of_cell(self, cell: int) -> list[int]:
         return self._held[self._starts[cell] : self._starts[cell + 1]]
@@ -126,7 +209,9 @@ class Encoding:
             yield from self._added(terms, low, high)
 
     def clauses(self) -> Clauses:
-        for held, low, high in self.groups():
+        for (held, low, high), (start, end, *_) in zip(self.groups(), self.spans.tolist(), strict=True):
+            if self._has_twins[start] and held:
+                held = self._merged(self._members[start:end])
             if low == 1 <= len(held):  # the common cases are written out, for speed
                 yield held
             if low > 1 or not held:
@@ -140,8 +225,8 @@ class Encoding:
         for parts in self.sums():
             yield from self.of_sum(*parts)
         for cells, diagram in self._factors.tables.diagrams(np.diff(self._starts)) if self._factors else ():
-            clauses, self._top = diagram_clauses(diagram, list(map(self.of_cell, cells)), self._top)
-            yield from clauses
+            yield from self._of_table(cells.tolist(), diagram)
+        yield from self._defined()
 
     def flags(self, model: list[int]) -> Flags:  # -> [N]
         is_true = np.zeros(1 + max(len(model), len(self.literals)), bool)

@@ -27,7 +27,7 @@ class Exact:
     best_choices: Numbers
 
     def __init__(self, reduced: Reduced, cancelled: threading.Event, seed: list[int]) -> None:
-        self._seed = seed
+        self._seed, self._most = seed, math.inf
         self._reduced, self._cancelled, self._solver = reduced, cancelled, None
         self.steps, self.is_done, self._turn = 0, False, range(_SET_UP_STEPS, round(_GROWTH * _SET_UP_STEPS))
 
@@ -49,6 +49,11 @@ class Exact:
             )
         return self._solver
 
+    @property
+    def work(self) -> int:
+        """In propagations."""
+        return int(self._solver.accum_stats()["propagations"]) if self._solver else 0
+
     def interrupt(self) -> None:
         if solver := self._solver:
             solver.interrupt()
@@ -57,7 +62,7 @@ class Exact:
         """Whether there is a solution, which becomes `best_choices`, or None if so many steps cannot tell."""
         solver, in_a_step = self._loaded(), _FEWEST_PROPAGATIONS + self._reduced.size // _MEMBERS_FOR_A_PROPAGATION
         while steps > 0 and not self._cancelled.is_set():
-            before = solver.accum_stats()["propagations"] if self._reduced.cuts_of_whole else 0
+            before = self.work
             solver.prop_budget(min(2**62, steps * in_a_step))
             if not (is_solved := solver.solve_limited(expect_interrupt=True)):
                 return is_solved
@@ -65,14 +70,14 @@ class Exact:
             if not self.add_cuts(choices):
                 self.best_choices, self.fewest_broken = choices, 0
                 return True
-            steps -= _STEPS_FOR_CUTS + (solver.accum_stats()["propagations"] - before) // in_a_step
+            steps -= _STEPS_FOR_CUTS + (self.work - before) // in_a_step
         return None
 
     def add_cuts(self, choices: Array) -> bool:
         """Gives whether these choices needed any."""
         if cuts := self._reduced.cuts(choices):
             self._loaded()
-            self._add(self._encoding.literals[cut].tolist() for cut in cuts)
+            self._add(self._encoding.of_cuts(cuts))
         return bool(cuts)
 
     def start_from(self, choices: Array) -> None:
@@ -101,4 +106,6 @@ class Exact:
                 np.diff(starts)
             )
             most = int(weights[choices].sum()) - margin
-            self._add(self._encoding.of_sum(range(len(choices)), np.split(weights, starts[1:-1]), 0, most))
+            if most < self._most:
+                self._add(self._encoding.of_sum(range(len(choices)), np.split(weights, starts[1:-1]), 0, most))
+                self._most = most

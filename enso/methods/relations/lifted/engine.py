@@ -54,6 +54,7 @@ class LiftedEngine(LearnedEngine):
     def solve(self, questions: Sequence[Any], request: Request) -> Iterator[Result]:
         """Writing a question's problem counts towards its time, but takes at most half of it."""
         seconds, changes = self._budget(request)
+        changes["persists"] = True
         for place, one in enumerate(questions):
             began = time.perf_counter()
             try:

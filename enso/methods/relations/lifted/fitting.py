@@ -168,7 +168,7 @@ def _with_numbers(layout: Layout, questions: Sequence[Question], numbers: Sequen
     fields = [field for field in questions[0] if shape_of(questions[0][field])[1:] == ()]
     sizes = [size for _, size in _sizes(fields, questions, most.tolist()) if size.field and size.plus in (0, -1)]
     best, options = (most <= layout.highest).mean() + (most == layout.highest).mean() / 20 - 0.02, [*MEASURES, *sizes]
-    for what in options:
+    for what in options if layout.highest > 2 or most.max() > 3 else ():
         limits = np.array([layout.measure(what, one) for one in questions])
         score = (most <= limits).mean() + (most == limits).mean() / 20 - ((most == limits).mean() < 0.4)
         score += 0.1 * (most == limits).mean() * (len(set(most[most == limits])) > 3) - 0.01 * (what == options[3])
@@ -218,6 +218,8 @@ def fit_layout(questions: Sequence[Question], answers: Sequence[Grid], is_flat: 
         layout.shape(questions[0])
     questions = [{field: questions[at].get(field) for field in fields} for at in kept]
     layout = _with_symbols(layout, questions, [answers[at] for at in kept])
+    held = np.concatenate([layout.places(answers[at]) for at in kept[:_SAMPLE]], axis=None)
+    layout = replace(layout, commonest=int(np.bincount(held + 1).argmax()) - 1)
     places = product(fields, (0, 1)[is_flat:])
     links = [
         one

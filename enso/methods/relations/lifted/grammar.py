@@ -32,7 +32,7 @@ def classes_of(layout: Layout, count: int) -> dict[Symbols, float]:
         kinds = [degrees > 0, (degrees == 2) & is_straight, (degrees == 2) & ~is_straight, *(degrees == np.c_[:5])]
         found |= {tuple(np.flatnonzero(flags).tolist()): 0 for flags in kinds if 0 < flags.sum() < count}
     singles = range(count if count <= 4 and layout.follows is None else min(words, _FEW_SYMBOLS))
-    found = {(at,): 2.0 * bool(layout.joins) for at in singles} | found
+    found = {(at,): 2.0 * bool(layout.joins) + 0.1 * (at == layout.commonest) for at in singles} | found
     if count > words:
         return found | dict.fromkeys(("even", "odd")[: 2 * (count > 2)], 1) | ({"numbers": 0} if words else {})
     others = (tuple(at for at in range(count) if at != other) for other in singles if not layout.joins and count > 1)
@@ -126,6 +126,7 @@ def _on(scope: Scope, boards: Boards, count: int, weighings: Sequence[tuple[str,
     has_numbers = count > len(layout.words)
     if layout.joins and shape in ("cell", "edge", "block", "four", "border", "ray", "cross"):
         yield from [(Reader("joins"), folds.SUM, 0.0)] * (shape != "cross")
+        yield from [(Reader("joins"), folds.PATTERN, -1.0)] * (shape == "block")
         yield from [(Reader("joins"), folds.SIGHT, 0.0)] * (shape in _RAYS)
         yield from ((Reader("joins", one), folds.SUM, 2.0) for one in classes if len(one) > 1 and shape == "four")
     if shape in ("border", "edge"):
@@ -183,13 +184,14 @@ def objectives_of(boards: Boards, count: int) -> list[Objective]:
     features += [Feature(Scope("grid"), Reader("identity"), folds.LARGEST)] * (count > 2 and not layout.words)
     links = (scope for scope, _ in _linked_scopes(boards) if scope.shape == "link")
     features += [Feature(scope, Reader("identity"), folds.REPEATS) for scope in links]
-    return [Objective(feature, sign) for sign in (1, -1) for feature in features]
+    return [Objective(feature, sign) for feature in features for sign in (1, -1)]
 
 
 def conditions_of(boards: Boards) -> dict[Condition, float]:
     layout, found = boards.layout, {Condition(): 0.0}
     if not layout.is_flat:
         found |= {Condition("anywhere"): 0.2, Condition("rim"): 2.5}
+        found |= {Condition("rim", value=side): 3.0 for side in range(4)}
         found |= {Condition("places", value=(-2, -2, *places)): 3.0 for places in ((0, 3), (1, 2))}
     for at, (layer, tokens) in enumerate(zip(layout.layers, boards.layers, strict=True)):
         if layer.is_regions:
@@ -204,6 +206,6 @@ def conditions_of(boards: Boards) -> dict[Condition, float]:
             }
             letters = Counter(letter for kind in kinds if len(kind) <= 3 for letter in dict.fromkeys(kind))
             found |= {Condition("letter", at, one): 1.2 for one, times in letters.items() if times > 1 and one != "#"}
-        if len({*layout.words} & {*kinds}) > 1:
+        if len({*layout.words} & {*kinds[1:]}) > 1:
             found[Condition("symbol", at, kinds[0])] = 0.6
     return found

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from enso.data.records import MOST_CELLS
 from enso.errors import DataError
+from enso.files.streams import MAX_ANSWER_CELLS
 from enso.tasks.factors import Array
 
 Question = Mapping[str, Any]  # each field is a token, a list of tokens, or a list of such lists. A token is text
@@ -155,6 +155,7 @@ class Layout:
     lowest: int = 0
     highest: int = -1  # of the numbers, unless the question gives more
     follows: str | Size | None = None  # what in the question gives that: one of `MEASURES`, or a field
+    commonest: int = 0  # symbol. Of two rules that say the same, the one about another reads better
     joins: tuple[tuple[bool, ...], ...] = ()  # for each word and side, if words join like pipes
 
     @property
@@ -172,8 +173,8 @@ class Layout:
         for size, length in zip(self.sizes, shape, strict=True):
             if not length or length < 1:
                 raise DataError(f"{size.field or 'the question'} gives no size: it is empty, ragged or no number")
-        if shape[0] * shape[1] > MOST_CELLS:
-            raise DataError(f"an answer of {shape[0] * shape[1]:,} cells is past the limit of {MOST_CELLS:,}")
+        if shape[0] * shape[1] > MAX_ANSWER_CELLS:
+            raise DataError(f"an answer of {shape[0] * shape[1]:,} cells is past the limit of {MAX_ANSWER_CELLS:,}")
         for layer in (layer for layer in self.layers if layer.extra_in(question, shape) != layer.extra):
             sides = (str(side + more) for side, more in zip(shape, layer.extra, strict=True) if more is not None)
             name = layer.field or "the question"

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
@@ -26,13 +27,22 @@ log = logging.getLogger(__name__)
 _ROUNDS, _TRIED, _LEAST_SCORE = 30, 12, 0.08
 _WANTED, _MOST_SEARCHED, _STEPS = 12, 40, 1000  # counterexamples for a round, and questions and steps for them
 _MOST_PLACES, _MOST_CHECKED = 10_000, 100_000  # of the boards that are counted, and that a chosen rule is tried on
-_PLAIN = 3.0  # the cost up to which a rule that no example breaks is kept, though the others seem to imply it
+_PLAIN = 3.0  # the cost up to which a rule is kept on less evidence
+_MOST_WORK, _WORK_FOR_A_MEMBER = 10**8, 4  # in propagations, after which nothing more is searched
 
 
 class Example(NamedTuple):
     question: Question
     answer: Array  # [H, W], from 0
     source: Any = None  # the question as its record has it
+
+
+def _merged(rules: Sequence[Rule]) -> tuple[Rule, ...]:
+    """Rules that differ only in what they refuse are one."""
+    refused = defaultdict[Rule, set[int]](set)
+    for rule in rules:
+        refused[rule._replace(refused=())].update(rule.refused)
+    return tuple(rule._replace(refused=tuple(sorted(own))) for rule, own in refused.items())
 
 
 class RuleSearch:
@@ -60,7 +70,7 @@ class RuleSearch:
         self._proposer = Proposer(boards, labels, self.count, len(self.examples), self._are_wrong)
         self._objectives = [] if is_unique else objectives_of(boards, self.count)
         self._writers, self._settled, self._rejected = dict[int, Writer](), set[int](), set[Rule]()
-        self._breakers = dict[Rule, Flags]()
+        self._breakers, self._work = dict[Rule, Flags](), 0
         self.rules = dict[Rule, float]()  # with their costs
         self.objective: Objective | None = None
 
@@ -78,7 +88,12 @@ class RuleSearch:
     ) -> Array | bool | None:
         """One that fits, and is cheaper than the label by the margin; or False if there is none, and None if unknown."""
         writer, label = self._writer(at), self.examples[at].answer
-        problem = writer.problem(rules, objective)
+        if self._work > _MOST_WORK:
+            return None
+        try:
+            problem = writer.problem(rules, objective)
+        except TooLargeError:
+            return None
         is_label = as_flags(problem, writer.whole(label.ravel()))[0]
         if (simplified := simplify(problem, keeps_all=True)).impossible is not None:
             return False
@@ -91,6 +106,7 @@ class RuleSearch:
             if (is_found := exact.decide(_STEPS // 3)) is None:
                 exact.start_from(own)
                 is_found = exact.decide(_STEPS)
+            self._work += exact.work + _WORK_FOR_A_MEMBER * reduced.size
             if not is_found:
                 return is_found
             answer = as_answer(problem, reduced.expand(exact.best_choices))[: label.size].reshape(label.shape)
@@ -139,16 +155,21 @@ class RuleSearch:
         self._rejected.add(rule)
         return False
 
+    def _are_beaten(self, places: Sequence[int], rules: Sequence[Rule], objective: Objective, often: int) -> bool:
+        """Whether so many of these labels have a cheaper answer that fits, or may have."""
+        found = (self._other_answer(at, rules, objective, 1) for at in places)
+        return len(list(islice((one for one in found if one is not False), often))) == often
+
     def _adopt_objective(self, places: Sequence[int], boards: Boards, symbols: Array) -> bool:
-        """One by which many answers that fit are dearer than their labels, and the search finds none cheaper."""
-        labels, rules = self._laid(places)[1], list(self.rules)
-        for objective in self._objectives if self.objective is None else ():
+        """One by which many answers that fit are dearer than their labels, and only the rules keep cheaper ones out."""
+        labels, rules, tried = self._laid(places)[1], list(self.rules), places[: 2 * _WANTED]
+        read = {rule.feature.reader.symbols for rule in rules}
+        objectives = sorted(self._objectives, key=lambda one: one.feature.reader.symbols not in read)
+        for objective in objectives if self.objective is None and rules else ():
             theirs, ours = (costs_of(boards, objective, one, self.count) for one in (symbols, labels))
-            if (theirs < ours).mean() <= MOST_BROKEN and is_shown(
-                (theirs > ours).sum(), len(places), len(self.examples), 4, False
-            ):
-                beaten = (self._other_answer(at, rules, objective, 1) for at in places[: 2 * _WANTED])
-                if len(list(islice((one for one in beaten if one is not False), 3))) < 3:
+            is_dearer = is_shown((theirs > ours).sum(), len(places), len(self.examples), 4, False)
+            if is_dearer and (theirs < ours).mean() <= MOST_BROKEN and not self._are_beaten(tried, rules, objective, 3):
+                if self._are_beaten(tried, (), objective, len(tried) // 3):
                     self.objective = objective
                     return True
         return False
@@ -217,4 +238,4 @@ class RuleSearch:
                 one: cost for one, cost in self.rules.items() if cost <= _PLAIN or self._breakers[one].mean() < 0.02
             }
             self.is_wrong = np.any([0 * self.is_wrong, *map(self._breakers.get, self.rules)], 0)
-        return tuple(self.rules), self.objective
+        return _merged(list(self.rules)), self.objective

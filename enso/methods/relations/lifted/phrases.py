@@ -38,6 +38,7 @@ _AROUND = {
     "cross and cell": "its row and column",
     "star": "the rest of its row, column and diagonals",
 }
+_RIMS = ("first row", "last column", "last row", "first column")
 _MOST_PLACES = 12
 
 
@@ -60,6 +61,9 @@ class Phrases:
     def field(self, layer: int) -> str:
         return self.layout.layers[layer].field or "the question"
 
+    def _of_regions(self, layer: int) -> str:
+        return f" of {self.field(layer)}" * (sum(one.is_regions for one in self.layout.layers) > 1)
+
     def link(self, scope: Scope) -> str:
         return self.layout.links[scope.layer].field or "the question"
 
@@ -78,8 +82,7 @@ class Phrases:
         if reader.kind == "weights":
             weights = np.reshape(reader.weights, (NO_SIDE + 1, -1)).T
             shown = [
-                f"{in_ticks(word)} {weight}"
-                + f" if {_SIDES[side - 2 if side < 4 else 4 + (side - 2) % 4]}" * (side < NO_SIDE)
+                f"{in_ticks(word)} {weight}" + f" if {_SIDES[(side - 2) % 4 + 4 * (side >= 4)]}" * (side < NO_SIDE)
                 for word, own in zip(self.layout.words, weights, strict=False)
                 for side, weight in (
                     [(NO_SIDE, own.max())] if len(set(own[own > 0])) == 1 and (own > 0).sum() > 3 else enumerate(own)
@@ -90,7 +93,9 @@ class Phrases:
         if reader.kind == "joins":
             return "joins" + f" of {symbols}" * (reader.symbols != "all")
         own = symbols if reader.kind == "count" else "the numbers" if reader.symbols == "numbers" else "the symbols"
-        own += f" {symbols}" * (reader.kind == "identity" and isinstance(reader.symbols, tuple))
+        own += f" {symbols.replace('anything but', 'other than')}" * (
+            reader.kind == "identity" and isinstance(reader.symbols, tuple)
+        )
         at = f" at {own}" * (reader.symbols != "all")
         return {
             "place": f"the places of {own}",
@@ -117,9 +122,9 @@ class Phrases:
                 f"at {joined_by('or', shown)}" if len(shown) <= _MOST_PLACES else f"at one of {len(shown)} fixed places"
             )
         if layer < 0:
-            return "on the rim" * (kind == "rim")
+            return ("on the rim" if value is None else f"in the {_RIMS[value]}") * (kind == "rim")
         shown_value = in_ticks(str(value).replace("#", "N" if kind == "kind" else "#").replace("\uff03", "#"))
-        has = {"number": "has a number", "letter": f"has {shown_value} in it", "symbol": "names a symbol"}
+        has = {"number": "has a number", "letter": f"has {shown_value} in it", "symbol": "gives a symbol"}
         return f"where {self.field(layer)} {has.get(kind, f'is {shown_value}')}"
 
     def anchors(self, rule: Rule) -> str:
@@ -140,9 +145,9 @@ class Phrases:
         group = (
             f"group of {items}s with the same"
             if link.form == "shared"
-            else "pair of"
+            else "pair in"
             if scope.shape == "link"
-            else "group of"
+            else "group in"
         )
         return f"{'its' if is_anchored else 'each'} {group} {self.link(scope)}{within}"
 
@@ -158,12 +163,12 @@ class Phrases:
             height, width = np.add(scope.steps[-1], 1)
             return f"each {height} x {width} block that starts {self.condition(condition)}"
         if shape in ("region", "border"):
-            return "the border of " * (shape == "border") + f"{each} region of {self.field(layer)}"
+            return "the border of " * (shape == "border") + f"{each} region{self._of_regions(layer)}"
         if shape in ("ray", "slant"):
             text = f"the cells {_SIDES[way + 4 * (shape == 'slant')]} of it".replace("e of", "e").replace("w of", "w")
             text = text if way >= 0 else f"each of its four {'arms' if shape == 'ray' else 'diagonal arms'}"
             extra = self.layout.layers[condition.layer].extra if condition.layer >= 0 else ()
-            if None in extra and shape == "ray" and way == (2, 1)[extra.index(None)]:
+            if None in extra and shape == "ray" and way in (-1, (2, 1)[extra.index(None)]):
                 text = "its " + ("column", "row")[extra.index(None)]
         elif shape == "line" and self.layout.is_flat:
             text = "the answer"
@@ -178,7 +183,7 @@ class Phrases:
         return (
             text
             if scope.within is None
-            else f"{text} {'within a region' if scope.within else 'across a border'} of {self.field(layer)}"
+            else f"{text} {'within a region' if scope.within else 'across a border'}{self._of_regions(layer)}"
         )
 
     def target(self, rule: Rule) -> str:

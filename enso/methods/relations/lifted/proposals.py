@@ -65,8 +65,8 @@ class Proposer:
         self.features |= dict.fromkeys(weighted_sums(boards, list(self.conditions), labels, count), 3.0)
         for feature, condition in at_fixed_places(boards, labels, count):
             if condition.value[2:]:
-                self.features.setdefault(feature, 2.0)
-                self.conditions[condition] = 2.0
+                self.features.setdefault(feature, 2.0 * boards.layout.is_flat - 0.5)
+                self.conditions[condition] = 1.0 + boards.layout.is_flat
         classes = classes_of(boards.layout, count).items()
         self.holders: dict[Symbols, float] = {"all": 0.0} | {one: 1 + cost for one, cost in classes if cost < 1}
         sample = self._sample(boards, labels)
@@ -75,6 +75,7 @@ class Proposer:
         found = {feature: rows for feature, rows in found.items() if len(rows)}
         self._bounded, self._rows = found, np.vstack([np.zeros((0, REACHED + 1), np.int64), *found.values()])
         self._owners = [feature for feature, rows in found.items() for _ in rows]
+        self._is_of_each = np.array([one.reader.symbols == "each" for one in self._owners], bool)
         self._costs = self._costs_of(self._rows) + np.array([self.features[one] for one in self._owners])
 
     def _sample(self, boards: Boards, symbols: Numbers) -> Sample:
@@ -86,7 +87,9 @@ class Proposer:
         if feature.scope.shape == "tile" or condition.kind == "places":
             shapes = ("pair",) if condition.kind == "places" and condition.value[0] < 0 else ("tile", "cell")
             return condition.kind == "places" and feature.scope.shape in shapes
-        return condition.kind != "rim" or feature.scope.shape in ("cell", "pair")
+        return condition.kind != "rim" or feature.scope.shape in (
+            ("cell", "pair") if condition.value is None else ("ray",)
+        )
 
     def _suited(self, feature: Feature, rows: Array) -> Array:
         return rows[np.array([self._suits(feature, one) for one in self.conditions])[rows[:, CONDITION]]]
@@ -103,7 +106,13 @@ class Proposer:
         """Takes the counterexamples that the next proposals are about."""
         sample = self._sample(boards, counterexamples)
         refusals = [sample.refusing(feature, rows) for feature, rows in self._bounded.items()]
-        self._refused, self._faults = np.hstack([np.zeros((2, 0), np.int64), *refusals])
+        self._refused, faults = np.hstack([np.zeros((2, 0), np.int64), *refusals])
+        # In cells: a tile has one anchor, and a rule about each symbol is broken many times over.
+        self._faults = (
+            faults
+            * np.array([max(1, len(one.scope.steps)) for one in self._owners], int)
+            // np.where(self._is_of_each, self.count // 2, 1).clip(1)
+        )
         self._of_patterns = [one for feature in self._patterns for one in self._forbidden(feature, sample)]
 
     def _forbidden(self, feature: Feature, theirs: Sample) -> Iterator[tuple[Rule, list[float], list[int]]]:

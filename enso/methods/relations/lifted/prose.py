@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import reduce
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +27,17 @@ _QUANTITIES = {
     folds.LONGEST_RUN: "the longest run of {}",
     folds.GAP: "the smallest gap between two of {}",
     folds.SIGHT: "the unbroken run of {}",
+}
+
+
+def _code_of(values: Iterable[int]) -> int:
+    return reduce(lambda code, value: code * folds.PATTERN_BASE + value, values, 0)
+
+
+_BENDS = {
+    _code_of(joins)
+    for joins in product((0, 1), repeat=4)
+    if sum(joins) == 3 or (sum(joins) == 2 and joins[0] != joins[2])
 }
 
 
@@ -78,17 +91,30 @@ class Prose:
         low, high = bounds
         if low == high or (high == 0 == rule.target and rule.feature.fold != folds.DIFFERENCE):
             return f"is {amount(high)}"
+        low = -REACH if low == 0 == rule.target and rule.feature.fold != folds.DIFFERENCE and high < REACH else low
         if low > -REACH and high < REACH:
             return f"is from {amount(low)} to {amount(high)}"
         return f"is at least {amount(low)}" if low > -REACH else f"is at most {amount(high)}"
 
+    def _of_a_named_symbol(self, condition: Condition, field: str, is_never: bool) -> str:
+        verb = "never holds" if is_never else "holds"
+        if condition.kind == "kind" and condition.value in self.layout.words:
+            return f"{{where}} {verb} {in_ticks(condition.value)}"
+        if condition.kind in ("number", "symbol") and not is_never:
+            return "{where} keeps " + ("that number" if condition.kind == "number" else "it")
+        return f"{{where}} {verb} a symbol that {field} has there"
+
     def _of_a_cell(self, rule: Rule) -> str | None:
         reader, (low, high) = rule.feature.reader, rule.bounds or (0, REACH)
         if reader.by == "named":
+            return self._of_a_named_symbol(rule.condition, self.say.field(reader.layer), high < 1)
+        if reader.kind == "joins" and (rule.target, high) == (ZERO, 0):
+            return "{where} is joined to no other"
+        if reader.kind == "number" and (rule.target, low, high) != (FIRST, 0, 0):
             return (
-                "{where} "
-                + ("never holds" if high < 1 else "holds")
-                + f" a symbol that {self.say.field(reader.layer)} names there"
+                f"{{where}} holds a number that {self._relation(rule)}".replace("that is ", "of ", low != high)
+                .replace("of from", "from")
+                .replace("a number of at", "at")
             )
         if reader.kind == "count" and not reader.by and rule.target == ZERO:
             return "{where} " + ("never holds" if high < 1 else "holds") + f" {self.say.symbols(reader.symbols)}"
@@ -106,6 +132,10 @@ class Prose:
             return (
                 "{where} " + "never " * (not is_few) + f"holds {self.say.symbols(allowed if is_few else rule.refused)}"
             )
+        if rule.feature.reader.kind == "joins":
+            symbols = ["open", "joined"]
+            if set(rule.refused) == _BENDS:
+                return "joined cells form rectangles: {scope} never has just two joins that meet, or three"
         size = {"three": 3, "block": 4}.get(shape, 2)
         codes = [code for code in range(len(symbols) ** size) if len(symbols) ** size < 2 * len(rule.refused)]
         every = [np.unravel_index(code, (len(symbols),) * size) for code in codes]
@@ -119,7 +149,7 @@ class Prose:
     def _of_parts(self, rule: Rule) -> str:
         reader, measure = rule.feature.reader, rule.feature.measure
         kind = {"joins": "joined", "identity": "equal"}.get(reader.kind) or self.say.symbols(reader.symbols)
-        kind = "numbered" if kind == "a number" else kind
+        kind = "numbered" if kind == "a number" else kind.replace("anything but ", "non-")
         if measure is None:
             return f"all {kind} cells are connected"
         what = "its cells" if measure == Condition() else f"its cells {self.say.condition(measure)}"
@@ -138,15 +168,17 @@ class Prose:
         (scope, reader, fold, *_), (low, high) = rule.feature, rule.bounds or (1, 0)
         is_pair, symbols = scope.shape in ("pair", "diagonal pair", "link"), self.say.symbols(reader.symbols)
         if fold == folds.RUNS:
-            return f"the numbers of {self.say.field(rule.feature.runs)} are the lengths of the runs of {symbols} in their line"
+            return f"the numbers of {{where}} are the lengths of the runs of {symbols} in their line"
         if fold == folds.REPEATS and rule.target == ZERO and (high == 0 or (is_pair and low == 1)):
             if is_pair and not reader.by and (reader.symbols == "all" or not self.layout.words):
-                return "the two in {scope} " + ("differ" if high == 0 else "are equal")
+                return f"the two {self.say.cell}s of {{scope}} " + ("differ" if high == 0 else "are equal")
             return f"{self.say.values(reader)} " + ("all differ" if high == 0 else "are equal") + " in {scope}"
         if fold == folds.SUM and reader.kind == "count" and not reader.by and scope.shape in _STANDS_ALONE:
             if rule.target == ZERO and low <= high and (low == high or low <= 0 or high >= REACH):
                 amount = f"exactly {low}" if low == high else f"at least {low}" if low > 0 else f"at most {high}"
                 return f"{{scope}} has {amount} of {symbols}" if high else f"{{scope}} never holds {symbols}"
+        if fold == folds.GAP and (rule.target, low) == (ZERO, 1) and high >= REACH and reader.symbols != "each":
+            return f"no two of {symbols} are side by side in {{scope}}"
         if fold == folds.SUM and reader.kind == "joins" and scope.shape == "edge" and rule.refused == (1,):
             return "a symbol that joins on a side meets one that joins back"
         return None
@@ -167,12 +199,15 @@ class Prose:
         ):
             return Sentence(form, where)
         if fold == folds.RUNS:
-            return Sentence(str(self._common(rule)))
+            return Sentence(str(self._common(rule)), say.field(rule.feature.runs))
         if (fold, reader.kind, reader.by, rule.target, rule.bounds) == (folds.SUM, "count", "", FIRST, (0, 0)):
-            return Sentence(f"{{where}} says how many of {say.symbols(reader.symbols)} are in {{scope}}", where, area)
+            return Sentence(
+                f"{{where}} says how many {say.cell}s hold {say.symbols(reader.symbols)} in {{scope}}", where, area
+            )
         if not (form := self._of_patterns(rule) if fold == folds.PATTERN else self._common(rule)):
             is_count = fold == folds.SUM and reader.kind in ("count", "joins") and not reader.by
-            quantity = ("the number of {}" if is_count else _QUANTITIES[fold]).format(say.values(reader))
+            counted = f"the number of {say.cell}s with {{}}" if reader.kind == "count" else "the number of {}"
+            quantity = (counted if is_count else _QUANTITIES[fold]).format(say.values(reader))
             form = f"{quantity} {'along' if fold == folds.SIGHT else 'in'} {{scope}} {self._relation(rule)}"
         return Sentence("for {where}, " * is_anchored + form, where * is_anchored, area)
 

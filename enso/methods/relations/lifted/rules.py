@@ -28,7 +28,7 @@ UNBOUNDED = 2**40
 
 
 class Condition(NamedTuple):
-    """Anchors: all "cells"; those and the ring, "anywhere"; the "rim"; or some "places".
+    """Anchors: all "cells"; those and the ring, "anywhere"; the "rim", or one side of it; or some "places".
 
     Or those where a layer has a "number", a token of some "kind" or with some "letter", that "token", or a "symbol".
     """
@@ -100,7 +100,7 @@ def holds_at(boards: Boards, condition: Condition) -> Flags:  # -> [A]
     if kind in ("cells", "anywhere"):
         return boards.is_inside | (kind == "anywhere")
     if kind == "rim":
-        return boards.is_inside & (boards.neighbours < 0).any(1)
+        return boards.is_inside & (boards.neighbours[:, slice(None) if value is None else [value]] < 0).any(1)
     if kind == "places":
         height, width = map(abs, value[:2])
         is_alike = (value[0] < 0) | ((boards.height == height) & (boards.width == width))

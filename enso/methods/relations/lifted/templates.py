@@ -15,6 +15,7 @@ from enso.tasks.factors import DEAD, Array, Diagram, unrolled
 
 _FREE = -2  # the state of a table whose anchor holds a symbol that the rule is not about
 _OWNS = 1024  # a state is the fold's, times so many, plus the anchor's own number
+_FEW_SYMBOLS = 12  # up to which a sum that the anchor's own number bounds is a table, which narrows more
 _MOST_ARCS, _NO_RUNS = 2**18, np.zeros(1, np.int64)
 
 
@@ -73,8 +74,12 @@ def template_of(rule: Rule, target: int, owns: bytes, values: bytes, new_arms: b
     table, (low, high) = np.frombuffer(values, np.int64).reshape(len(new_arms), -1).copy(), rule.bounds or (1, 0)
     if not owns and low <= high and (counts := _as_counts(rule.feature.fold, table, target + low, target + high)):
         return counts
+    added = np.frombuffer(owns, np.int64)
+    if rule.feature.fold == folds.SUM and low <= high and len(added) > _FEW_SYMBOLS and added.min() >= 0:
+        weights = (table.clip(0) - np.outer(np.arange(len(table)) == 0, added)).ravel()
+        return Template(sums=((np.flatnonzero(weights), weights[weights != 0], target + low, target + high),))
     wanted = np.frombuffer(runs, np.int64).copy()
-    return Template(diagram=_diagram(rule, target, np.frombuffer(owns, np.int64), table, new_arms, wanted))
+    return Template(diagram=_diagram(rule, target, added, table, new_arms, wanted))
 
 
 def diagram_of_a_value(fold: int, values: Array) -> Diagram:  # [L, V]
