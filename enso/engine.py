@@ -127,6 +127,10 @@ class Engine:
         """How strongly each cell of the answer is coupled to this one, from 0 to 1."""
         raise ConfigError(_NOT_LEARNED)
 
+    def another(self, question: Any, words: Sequence[str], seed: int) -> Any:
+        """An answer that fits and is as cheap as the one with these cells, and differs from it; or None."""
+        raise ConfigError(_NOT_LEARNED)
+
     def problem(self, question: Grids) -> Problem:
         raise ConfigError(_NOT_LEARNED)
 

@@ -27,8 +27,10 @@ def run_serve(options: argparse.Namespace) -> int:
     from werkzeug.serving import make_server
 
     from enso.runs.folder import SHIPPED
+    from enso.tasks.records import Records
     from enso.tasks.table import Table
     from enso.web.app import create_app
+    from enso.web.records import create_records_app
     from enso.web.table import create_table_app
 
     solver = flags.load_model(name := options.checkpoint or "shipped")
@@ -45,7 +47,9 @@ def run_serve(options: argparse.Namespace) -> int:
         is_local = ipaddress.ip_address(address).is_loopback
         host = f"[{options.host}]" if ":" in options.host else options.host
         hosts = {host, "localhost", "127.0.0.1"} if is_local else None
-        if is_table:
+        if isinstance(solver.task, Records):
+            app = create_records_app(solver, Path(name).name, hosts)
+        elif is_table:
             app = create_table_app(solver, Path(name).name, hosts, options.blank)
         else:
             others = {other: flags.load_model(other) for other in SHIPPED if other not in (name, "learned")}

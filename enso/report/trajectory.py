@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from enso.samplers.answers import Floats, Moment
 from enso.system.writing import atomic_writer
 from enso.tasks.base import Instance, Sketch
 from enso.tasks.grid import Puzzle
+from enso.tasks.records import RecordQuestion
 from enso.tasks.sudoku.rules import CLASSIC, SYMBOLS, Grids, Rules
 from enso.tasks.table import Question
 from enso.wording import FOUND_BY, counted
@@ -70,21 +72,51 @@ class _Grid:
     """A sketch's cells and lines, as large as a 9 x 9 board, or larger if its cells would be too small."""
 
     def __init__(self, sketch: Sketch, fills: Sequence[Colour]) -> None:
-        self.columns, self.cell = sketch.columns, max(22, (SIDE - 1) // sketch.columns)
-        size = self.cell * self.columns + 1, self.cell * -(-len(fills) // self.columns) + 1
+        widest = max((font(11).getlength(text) for text in (*sketch.notes.values(), *sketch.labels)), default=0)
+        self.columns, self.cell = (
+            sketch.columns,
+            max(22, min(2 * CELL, (SIDE - 1) // sketch.columns), min(4 * CELL, round(widest) + 6)),
+        )
+        lines = max((len(text.split()) for place, text in sketch.margins.items() if place[0] < 0), default=0)
+        letters = max((font(13).getlength(text) for place, text in sketch.margins.items() if place[1] < 0), default=0)
+        self.rim = 10 * bool(sketch.margins)
+        self.left, self.top = self.rim + round(letters), self.rim + 15 * lines
+        size = (
+            self.left + self.rim + self.cell * self.columns + 1,
+            self.top + self.rim + self.cell * -(-len(fills) // self.columns) + 1,
+        )
         self.image = Image.new("RGB", size, PAPER)
         self.draw = ImageDraw.Draw(self.image)
         for place, fill in enumerate(fills):
             self.draw.rectangle(self.box(place), fill, RULE)
         self._outline(sketch.regions or [1] * len(fills), 0, INK, 2)
         self._outline(sketch.cages, 3, GREY, 1)
+        for place, joins in enumerate(sketch.joins):
+            left, top, right, bottom = self.box(place)
+            x, y = (left + right) // 2, (top + bottom) // 2
+            for end in compress(((x, top), (right, y), (x, bottom), (left, y)), joins):
+                self.draw.line([(x, y), end], BLUE, 3)
+        for (row, column), text in sketch.margins.items():
+            self._in_the_margin(row, column, text)
         for place, note in sketch.notes.items():
             left, top, *_ = self.box(place)
             self.draw.rectangle(self.draw.textbbox((left + 2, top + 1), note, font(10)), fills[place])
             self.draw.text((left + 2, top + 1), note, INK, font(10))
 
+    def _in_the_margin(self, row: float, column: float, text: str) -> None:
+        x, y = self.left + self.cell * column, self.top + self.cell * row
+        if row < 0:
+            for at, word in enumerate(reversed(text.split())):
+                self.draw.text((x, self.top - 4 - 15 * at), word, INK, font(13), "md")
+        elif column < 0:
+            self.draw.text((self.left - 5, y), text, INK, font(13), "rm")
+        else:
+            self.draw.ellipse((x - 9, y - 9, x + 9, y + 9), PAPER, GREY)
+            self.draw.text((x, y), text, INK, font(11), "mm")
+
     def box(self, place: int, inset: int = 0) -> tuple[int, int, int, int]:
-        top, left = (self.cell * at for at in divmod(place, self.columns))
+        row, column = divmod(place, self.columns)
+        top, left = self.top + self.cell * row, self.left + self.cell * column
         return left + inset, top + inset, left + self.cell - inset, top + self.cell - inset
 
     def _outline(self, parts: Sequence[int], inset: int, colour: Colour, width: int) -> None:
@@ -122,8 +154,12 @@ def _draw_ring(sketch: Sketch) -> Image.Image:
     image, radius = Image.new("RGB", (size, size), PAPER), max(2.0, min(12, 1.4 * size / max(1, count)))
     draw, angles = ImageDraw.Draw(image), np.linspace(0, 2 * np.pi, count, endpoint=False)
     points = (size / 2 + (size / 2 - radius - 2) * np.column_stack([np.sin(angles), -np.cos(angles)])).tolist()
-    for first, second in sorted(sketch.edges, key=lambda edge: sketch.hues[edge[0]] == sketch.hues[edge[1]]):
-        clashes = sketch.hues[first] == sketch.hues[second]
+
+    def is_clash(edge: tuple[int, int]) -> bool:
+        return all(sketch.is_faulty[end] for end in edge) and sketch.hues[edge[0]] == sketch.hues[edge[1]]
+
+    for first, second in sorted(sketch.edges, key=is_clash):
+        clashes = is_clash((first, second))
         draw.line([*points[first], *points[second]], "firebrick" if clashes else RULE, 1 + clashes)
     for (x, y), fill, label in zip(points, _fills(sketch), sketch.labels, strict=True):
         draw.ellipse((x - radius, y - radius, x + radius, y + radius), fill, GREY)
@@ -280,7 +316,8 @@ class Trajectory:
 
     def panels(self, shown: list[Moment]) -> list[tuple[str, Image.Image]]:
         one, is_board = self.instance, isinstance(self.instance, Puzzle)
-        panels = [("Question", draw_sketch(one.sketch(one.clues.tolist())))] if isinstance(one, Question) else []
+        panels = [("Question", draw_sketch(one.sketch(one.clues.tolist(), True)))] if isinstance(one, Question) else []
+        panels += [("Question", draw_sketch(one.sketch(None)))] if isinstance(one, RecordQuestion) else []
         for now in shown:
             if is_board:
                 drawn = draw_beliefs(one.clues, now, one.rules)
@@ -288,7 +325,7 @@ class Trajectory:
                 drawn = draw_sketch(one.sketch(now.answer_to(one)), now.cell_energies)
             panels.append((self.caption(now), drawn))
         tiled = shown[max(0, len(shown) - 2)]  # in a strip, the last is mostly solved
-        if tiled.group_energies is not None:
+        if tiled.group_energies is not None and not isinstance(one, Question | RecordQuestion):
             panels.append(
                 (
                     f"Each group's energy at step {tiled.step:,}",
@@ -307,13 +344,15 @@ class Trajectory:
 
 def _compose(trajectory: Trajectory, shown: list[Moment]) -> Image.Image:
     panels, terms = trajectory.panels(shown), list[Any](shown[0].terms) or [None]
-    across, down = panels[0][1].size
-    width, curve_top = max(2 * SIDE, _GAP + len(panels) * (across + _GAP)), 2 * (_GAP + _TITLE) + down + 12
+    room = round(font(16).getlength(trajectory.verdict))  # for any caption, so that all frames have one size
+    widths = [max(panel.width, 0 if title == "Question" else room) for title, panel in panels]
+    lefts, down = np.cumsum([_GAP, *(one + _GAP for one in widths)]).tolist(), max(panel.height for _, panel in panels)
+    width, curve_top = max(2 * SIDE, lefts[-1]), 2 * (_GAP + _TITLE) + down + 12
     image = Image.new("RGB", (width, curve_top + _CURVE + _GAP // 2), PAPER)
     draw, each = ImageDraw.Draw(image), (width - _GAP) // len(terms)
-    for place, (title, panel) in enumerate(panels):
-        draw.text((_GAP + place * (across + _GAP), _GAP), title, INK, font(16))
-        image.paste(panel, (_GAP + place * (across + _GAP), _GAP + _TITLE))
+    for left, (title, panel) in zip(lefts, panels, strict=False):
+        draw.text((left, _GAP), title, INK, font(16))
+        image.paste(panel, (left, _GAP + _TITLE))
     legend = (
         _ROW_LEGEND if trajectory.instance.is_learned else _LEGEND * trajectory.instance.is_checked
     ) + " Orange: energy." * (shown[0].group_energies is not None)

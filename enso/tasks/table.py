@@ -96,6 +96,10 @@ class Question(Instance):
     def is_checked(self) -> bool:  # type: ignore[override]
         return self.task.check is not None
 
+    @property
+    def cell_names(self) -> Sequence[int | str]:
+        return self.task.cell_names
+
     def obeys_rules(self, answer: list[int]) -> bool:
         return bool(self.task.is_right(np.array([answer]), self.clues[None], None)[0])
 
@@ -114,11 +118,20 @@ class Question(Instance):
     def source(self) -> str:
         return self._joined(self.task.words(self.clues[: self.task.question_cells or None]))
 
-    def sketch(self, answer: list[int]) -> Sketch:
-        cells, side = len(answer), math.isqrt(len(answer) - 1) + 1
-        columns = self.task.columns or (side if side**2 == cells or cells > _LONGEST_LINE else cells)
-        labels = [self.task.symbols[number - 1] if number else "" for number in answer]
-        return Sketch(columns, labels, (), [False] * cells, hues=answer if len(self.task.symbols) <= _MOST_HUES else ())
+    def sketch(self, answer: list[int], is_question: bool = False) -> Sketch:
+        """Named cells stand in lines, each under its name. Only a grid's are drawn as one."""
+        task = self.task
+        answer = answer[: (task.question_cells if is_question else task.answer_cells) or None]
+        names = list(task.names or cell_names(task.question_fields if is_question else task.answer_fields))
+        cells, across = len(answer), task.drawn_columns
+        columns = (
+            across
+            if across and not cells % across and not (is_question and names)
+            else min(cells, _LONGEST_LINE // (3 if names else 1))
+        )
+        labels = [task.symbols[number - 1] if number else "" for number in answer]
+        hues = answer if len(task.symbols) <= _MOST_HUES else ()
+        return Sketch(columns, labels, (), [False] * cells, notes=dict(enumerate(names)), hues=hues)
 
 
 def joined_cells(words: list[str], separator: str) -> str:
@@ -193,6 +206,12 @@ class Table(TableTask):
     @property
     def cell_names(self) -> Sequence[int | str]:
         return self.names or cell_names(self.answer_fields) or range(1, self.rules.cells + 1)
+
+    @property
+    def drawn_columns(self) -> int:
+        """Of an answer that is drawn as a grid, and else 0."""
+        side, has_names = math.isqrt(self.answer_cells), self.names or cell_names(self.answer_fields)
+        return self.columns or side * (side**2 == self.answer_cells and not has_names)
 
     def broken(self, line: int, cells: Iterable[Any], why: str = "") -> Check:
         return Check.broken(line, [self.cell_names[cell] for cell in cells], why)

@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import fields
+from itertools import product
 from typing import Annotated, Any, cast
 
 import numpy as np
@@ -25,6 +26,7 @@ from enso.tasks.sudoku.reader import read_text
 from enso.tasks.sudoku.rules import SYMBOLS, to_text
 from enso.tasks.table import TableTask
 from enso.web import Frame, Streams, guard
+from enso.web.pasting import blocks_in, pasted
 
 _MOST_COLUMNS = 40
 AS_TRAINED = "as in training"
@@ -45,6 +47,13 @@ _BLANKS = {"", *"0.-_*?Xx"}
 MAX_REQUEST_BYTES = 16 * 1024
 _DETAIL = 32
 _SIDES = (4, 6, 9, 12, 16, 25)
+
+
+def _about_a_board(task: Any) -> str:
+    side, box = task.rules.digits, task.rules.box
+    groups = f"row, column and {box[0]} x {box[1]} box" if box else "group of cells"
+    symbols = f"1 to {side}" if side <= 9 else f"1 to 9 and A to {SYMBOLS[side]}"
+    return f"Each {groups} holds {symbols} once. Give the {task.rules.cells} cells row by row, with . or 0 for a blank."
 
 
 def describe_board(instance: Instance) -> Frame:
@@ -129,6 +138,7 @@ class _Puzzle(_OfTask):
 
 class _Pasted(_Puzzle):
     part_in: str | None = None  # the board's alphabet, if a few of its cells will do
+    at: Annotated[int, Field(ge=0)] = 0  # the cell that it was aimed at
     spliced: str = ""
 
 
@@ -178,19 +188,20 @@ def _read_board(task: GridTask, text: str, alphabet: str | None) -> Puzzle:
     return puzzle
 
 
-def _read_part(task: GridTask, text: str, alphabet: str) -> list[list[str]] | None:
-    """A few cells, or a few rows of them, with "." for a blank. None for more than that, or for other text."""
-    rows = [
-        [cell.strip().upper() for cell in re.split("[\t,;]", line)]
-        if re.search("[\t,;]", line)
-        else list("".join(line.upper().split()))
-        for line in text.strip("\r\n").splitlines()
-    ]
-    cells, known = [cell for row in rows for cell in row], {*alphabet, *_BLANKS}
-    fits = 0 < len(cells) <= task.rules.cells // 2 and (len(rows) == 1 or max(map(len, rows)) <= task.rules.digits)
-    return (
-        [[cell if cell in {*alphabet} else "." for cell in row] for row in rows] if fits and {*cells} <= known else None
-    )
+def _read_part(task: GridTask, text: str, alphabet: str, at: int) -> dict[int, str] | None:
+    """A few cells, or a grid with spaces for its blanks, with "." for a blank. None for other text."""
+
+    def spelled(word: str) -> str | None:
+        return word.upper() if word.upper() in {*alphabet} else "." if word in _BLANKS else None
+
+    rules, shown = task.rules, re.sub(r"[\s,;]", "", text).upper()
+    if len(shown) > rules.cells // 2 or not set(shown) <= {*alphabet, *_BLANKS}:
+        return None
+    for side, block in product(_SIDES, blocks_in(text)):
+        is_square = [side] * side == list(map(len, block)) or [side**2] == list(map(len, block))
+        if is_square and side < rules.digits and set(shown) <= {*alphabet[:side], *_BLANKS} and side**2 != rules.digits:
+            raise DataError(f"that is a grid of {side} x {side}. Choose that task first")
+    return pasted(text, at, rules.cells, rules.digits, spelled)
 
 
 def _takes(model: Solver, task: Task) -> bool:
@@ -252,7 +263,7 @@ def create_app(
             models=offered,
             tasks=tasks,
             boards=boards,
-            about=_ABOUT,
+            about={key: _ABOUT.get(key) or _about_a_board(task) for key, (_, task) in tasks.items()},
             levels=levels,
             level=levels[0] if AS_TRAINED in levels else "hard",
         )
@@ -273,7 +284,11 @@ def create_app(
         """`spliced` is the text box as a paste would leave it."""
         asked = _Pasted.model_validate(request.json)
         task = task_of(asked)[1]
-        if asked.part_in and isinstance(task, GridTask) and (part := _read_part(task, asked.puzzle, asked.part_in)):
+        if (
+            asked.part_in
+            and isinstance(task, GridTask)
+            and (part := _read_part(task, asked.puzzle, asked.part_in, asked.at))
+        ):
             return {"part": part}
         try:
             return described(task, asked.puzzle, asked.alphabet) | {"text": asked.puzzle}
@@ -305,6 +320,8 @@ def create_app(
                 raise DataError(fault)
         else:
             describe_board(instance := _read_instance(task, asked.puzzle))  # which refuses one too large to draw
+            if (first := next(model.solve_records([Record(1, instance)], model.request(steps=1)))).impossible:
+                raise DataError(first.reason)
         moments = model.trace(instance, steps=asked.steps, seed=asked.seed, noise=asked.noise, detail=_DETAIL)
         advice = (
             "Try again, or raise the budget."

@@ -10,7 +10,16 @@ from enso.engine import DEFAULT_SECONDS, ENGINES, NO_STEP_LIMIT, Engine, Request
 from enso.errors import ConfigError, DataError, require
 from enso.files.layout import Row
 from enso.methods.relations.answering import AnswerSettings, Found, as_found, as_row, ties_of
-from enso.methods.relations.answers import blame, breaches, broken_rule, cost_of, energy_of, keeping, worst_first
+from enso.methods.relations.answers import (
+    as_flags,
+    blame,
+    breaches,
+    broken_rule,
+    cost_of,
+    energy_of,
+    keeping,
+    worst_first,
+)
 from enso.methods.relations.export import WRITERS, by_kind
 from enso.methods.relations.rules import Counts, Habits
 from enso.methods.relations.task import Examples, LearnedRules
@@ -82,6 +91,21 @@ class LearnedEngine(Engine):
             questions, request.settings.answer(self.energy, asked, request.seed, seconds, **changes), strict=True
         ):
             yield self._result(one, found, as_row(self.energy, found.answer).tolist())
+
+    def _another(self, problem: Problem, answer: Array, seed: int) -> Array | None:  # [C] -> [C]
+        if len(answer) * problem.sizes[0] != len(problem.names):
+            raise DataError("the answer is of the wrong size")
+        size = np.array([len(chosen := np.flatnonzero(as_flags(problem, answer)[0]))])
+        other = as_found(
+            self.settings.finder([seed], self.default_seconds)(problem.with_counts(size, chosen, 0 * size, size - 1))
+        ).answer
+        is_good = not breaches(problem, other) and cost_of(problem, other) <= cost_of(problem, answer)
+        return other if is_good and (other != answer).any() else None
+
+    def another(self, question: Any, words: Sequence[str], seed: int) -> Any:
+        answer = self.energy.places(np.array([self.task.number_of(word) or 0 for word in words]))
+        other = self._another(self._problem(question), answer, seed)
+        return None if other is None else as_row(self.energy, other).tolist()
 
     def _surprises(self, problem: Problem, answer: Array) -> Array:  # -> [C]
         return np.zeros(len(answer))

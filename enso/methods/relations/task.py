@@ -98,7 +98,7 @@ class PartialRow(Question):
     def answer(self, is_chosen: Flags) -> list[int]:
         return (is_chosen.reshape(len(self.clues), -1).argmax(1) + 1).tolist()
 
-    def sketch(self, answer: list[int]) -> Sketch:
+    def sketch(self, answer: list[int], is_question: bool = False) -> Sketch:
         is_faulty = blame(self.task.energy.problem, np.array(answer) - 1) > 0
         return replace(super().sketch(answer), is_given=(self.clues > 0).tolist(), is_faulty=is_faulty.tolist())
 

@@ -83,16 +83,10 @@ export class Board {
     this.onEdit();
   }
 
-  // Rows of cells, from this cell on, as one edit.
-  pasteInto(input, rows) {
-    const first = this.cells.findIndex((cell) => cell.input === input);
-    const digits = [...this.puzzle];
-    const room = rows.length > 1 ? this.columns - (first % this.columns) : digits.length - first;
-    if (rows.some((row) => row.length > room) || first + this.columns * (rows.length - 1) >= digits.length) return false;
-    rows.forEach((row, down) => digits.splice(first + down * this.columns, row.length, ...row));
-    this.puzzle = digits;
+  // Symbols by their cells, as one edit.
+  pasteInto(part) {
+    this.puzzle = Object.assign([...this.puzzle], part);
     this.onEdit();
-    return true;
   }
 
   clashingClues() {

@@ -1,6 +1,7 @@
 // Energy against steps. The scale is logarithmic above the level after the first plunge, so that both show.
 
 const $ = (id) => document.getElementById(id);
+const SHORT = new Intl.NumberFormat("en", { notation: "compact" });
 const PLUNGE = 6; // steps
 
 export function drawChart(frames) {
@@ -11,7 +12,7 @@ export function drawChart(frames) {
   const knee = (Math.max(...settled) - low) / 4 || high - low || 1;
   const top = Math.log1p((high - low) / knee) || 1;
   const place = (energy, at) => `${44 + (354 * frames[at].step) / (last.step || 1)},${130 - (122 * Math.log1p((energy - low) / knee)) / top}`;
-  const label = (value) => (last ? value.toFixed(Math.abs(value) < 100 ? 1 : 0) : "");
+  const label = (value) => (last ? (Math.abs(value) < 10000 ? value.toFixed(Math.abs(value) < 100 ? 1 : 0) : SHORT.format(value)) : "");
   ["curve", "second-curve"].forEach((id, at) => {
     $(id).setAttribute("points", (series[at] ?? []).map(place).join(" "));
     $(`${id}-name`).textContent = names[at] ?? "";

@@ -27,10 +27,18 @@ const board = new Board($("board"), () => {
 });
 
 const note = undoable(({ task, text, symbols }) => {
+  const [before, focused] = [board.puzzle, board.cells.findIndex(({ input }) => input === document.activeElement)];
   $("task").value = task;
   useTask();
   setText(text, symbols);
-  readText();
+  if (symbols) {
+    reset();
+    remember();
+    board.lay(fixedBoard(), true); // at once, since the next key may come before the server's answer
+    showPuzzle({ puzzle: text, alphabet: symbols });
+  } else readText();
+  const undone = symbols || !text ? [...board.puzzle].findIndex((digit, index) => digit !== before[index]) : -1;
+  if (focused >= 0) board.cells[undone < 0 ? focused : undone]?.input.focus();
 });
 
 function remember() {
@@ -50,8 +58,8 @@ function reset() {
   say("");
 }
 
-function call(route, body, use) {
-  return callServer(route, { ...body, task: $("task").value }, use, ({ clashes }) => clashes && board.markClashes(clashes));
+function call(route, body, use, refused = ({ clashes }) => clashes && board.markClashes(clashes)) {
+  return callServer(route, { ...body, task: $("task").value }, use, refused);
 }
 
 async function watch(response, signal) {
@@ -95,7 +103,7 @@ $("run").addEventListener("submit", async (event) => {
 function showPuzzle({ puzzle, alphabet: symbols, board: laid, clashes, notes }) {
   if (laid) board.lay(laid, false);
   else Object.assign(board, { symbols, puzzle });
-  board.markClashes(clashes ?? []);
+  if (laid || clashes) board.markClashes(clashes ?? []);
   holdsPuzzle = true;
   if (notes?.length) say(`Note: ${notes.join("; ")}.`);
 }
@@ -126,18 +134,18 @@ function useTask() {
 }
 
 // The server's reader says what a paste is. Until it has accepted one, nothing changes.
-function paste(event, asked, afterwards) {
+function paste(event, asked, afterwards, refused) {
   event.preventDefault();
   pending = call("read", { ...asked, puzzle: event.clipboardData.getData("text") }, async (response) => {
     const read = await response.json();
-    if (read.part) return board.pasteInto(event.target, read.part) || say("Those cells do not fit from here.", "error");
+    if (read.part) return board.pasteInto(read.part);
     setText(read.text);
     reset();
     remember();
     if (fixedBoard()) board.lay(fixedBoard(), true);
     showPuzzle(read);
     afterwards?.();
-  });
+  }, refused);
 }
 
 $("text").addEventListener("input", () => {
@@ -147,9 +155,10 @@ $("text").addEventListener("input", () => {
 $("text").addEventListener("paste", (event) => {
   const { value, selectionStart, selectionEnd } = $("text");
   if (!holdsPuzzle && !value.trim()) return; // there is nothing to lose, and the text can be mended in the box
-  paste(event, { spliced: value.slice(0, selectionStart) + event.clipboardData.getData("text") + value.slice(selectionEnd) });
+  const spliced = value.slice(0, selectionStart) + event.clipboardData.getData("text") + value.slice(selectionEnd);
+  paste(event, { spliced }, null, () => holdsPuzzle || (setText(spliced), remember())); // more may follow
 });
-$("board").addEventListener("paste", (event) => paste(event, { part_in: board.symbols }, () => $("solve").focus()));
+$("board").addEventListener("paste", (event) => paste(event, { part_in: board.symbols, at: Math.max(0, board.cells.findIndex(({ input }) => input === event.target)) }, () => $("solve").focus()));
 $("noise").addEventListener("input", () => ($("noise-value").textContent = $("noise").value));
 $("steps").addEventListener("input", () => (chosenSteps = $("steps").valueAsNumber || null));
 $("heat").addEventListener("change", () => board.showHeat(board.heat, $("heat").checked));

@@ -8,6 +8,8 @@ export let running = null; // the AbortController of the current request
 export function say(message, kind = "") {
   $("status").textContent = message;
   $("status").className = kind;
+  const { top, bottom } = $("status").getBoundingClientRect();
+  if (kind === "error" && (top < 0 || bottom > innerHeight)) $("status").classList.add("floating");
 }
 
 export function post(route, body, signal) {
@@ -54,18 +56,27 @@ function stop() {
   say("Stopped.");
 }
 
+document.addEventListener("pointerup", () => setTimeout(() => $("status").classList.remove("floating")));
 $("stop").addEventListener("click", stop);
 document.addEventListener("keydown", (event) => event.key === "Escape" && stop());
 
 // Gives a function that notes each new state. The Undo button, and Ctrl-Z, go back through them with `restore`.
+// States that follow each other `within` one cell count as one.
 export function undoable(restore) {
   const states = [];
-  const undo = () => states.length > 1 && states.pop() && restore(JSON.parse(states.at(-1)));
+  let latest;
+  const undo = () => ((latest = null), states.length > 1 && states.pop() && restore(JSON.parse(states.at(-1))));
   $("undo").addEventListener("click", undo);
+  document.addEventListener("focusin", () => (latest = null));
   document.addEventListener("keydown", (event) => {
-    if (!(event.ctrlKey || event.metaKey) || event.shiftKey || event.key.toLowerCase() !== "z" || event.target.id === "steps") return;
+    if (!(event.ctrlKey || event.metaKey) || event.shiftKey || event.key.toLowerCase() !== "z" || event.target.type === "number") return;
     event.preventDefault();
     undo();
   });
-  return (state) => JSON.stringify(state) !== states.at(-1) && states.push(JSON.stringify(state));
+  return (state, within) => {
+    if (JSON.stringify(state) === states.at(-1)) return;
+    if (within && within === latest) states.pop();
+    latest = within;
+    states.push(JSON.stringify(state));
+  };
 }

@@ -14,6 +14,7 @@ from enso.files.records import RecordRow, token
 from enso.methods.relations.answering import AnswerSettings, as_found
 from enso.methods.relations.answers import broken_rule, energy_of
 from enso.methods.relations.engine import LearnedEngine
+from enso.methods.relations.lifted import editing
 from enso.methods.relations.lifted.learned import LiftedRules
 from enso.methods.relations.lifted.question import LiftedQuestion, Posed
 from enso.methods.relations.lifted.storing import from_plain, to_json
@@ -39,7 +40,7 @@ class LiftedEngine(LearnedEngine):
     def problem(self, question: Any) -> Problem:
         problem, size = (posed := Posed(question)).problem, posed.writer.size
         cells = (
-            question.cell_name(at) if at < size else f"derived {at - size + 1}"
+            question.cell_names[at] if at < size else f"derived {at - size + 1}"
             for at in range(len(problem.names) // len(question.words))
         )
         return problem.but(names=[(cell, symbol) for cell in cells for symbol in question.words])
@@ -104,12 +105,32 @@ class LiftedEngine(LearnedEngine):
                     continue
                 cells, why = self.faults(question, row.answer)
                 yield (
-                    Check.broken(row.line, list(map(question.cell_name, cells.tolist())), f": {why}")
+                    Check.broken(row.line, [question.cell_names[at] for at in cells], f": {why}")
                     if why
                     else Check(row.line, "valid")
                 )
             except DataError as error:
                 yield Check(row.line, "invalid", reason=str(error))
+
+    def another(self, question: Any, words: Sequence[str], seed: int) -> Any:
+        posed = Posed(question)
+        other = self._another(posed.problem, posed.writer.whole(question.places(question.shaped(words))[0]), seed)
+        return None if other is None else question.nested(other)
+
+    def describe(self, question: LiftedQuestion) -> dict[str, Any]:
+        return editing.describe(self.weights, question.fields)
+
+    def resized(self, fields: dict[str, Any], shape: Sequence[int] | None = None) -> dict[str, Any]:
+        return editing.resized(self.weights, fields, shape)
+
+    def where(self, question: LiftedQuestion, line: int) -> tuple[list[int], list[int]]:
+        """For a line of the printed rules. An objective applies everywhere."""
+        rules = list(self.weights.prose.groups(self.weights.rules).values())[line : line + 1]
+        return (
+            editing.where(self.weights, question.fields, rules[0])
+            if rules
+            else (list(range(len(question.cell_names))), [])
+        )
 
     def write_rules(self, form: str) -> str:
         self._refuse_opb(form)

@@ -19,7 +19,7 @@ _RAYS, _SETS = ("ray", "slant", "cross"), ("line", "box", "region", "group")
 _SHAPE_COSTS = dict.fromkeys(
     ("pair", "edge", "line", "region", "four", "group", "link", "linked", "linked and cell"), 1
 )
-_SHAPE_COSTS |= {"cell": 0, "grid": 4, "three": 3, "slant": 3}
+_SHAPE_COSTS |= {"cell": 0, "grid": 4, "three": 3, "diagonal three": 3.5, "slant": 3}
 Choice = tuple[Reader, int, float]  # with a fold and a cost
 
 
@@ -65,6 +65,8 @@ def _scopes(boards: Boards) -> Iterator[tuple[Scope, float]]:
         return
     for shape in (*WALKS, "line", "box", "grid"):
         yield from ways(Scope(shape), 0) if shape not in ("star", "cross and cell") else ()
+    if any(None in layer.extra and not layer.is_spread for layer in boards.layout.layers):
+        yield from ((Scope("ray", ends=ends), 2) for ends in (1, 2, 3, -1, -2, -3))
     for at, (layer, tokens) in enumerate(zip(boards.layout.layers, boards.layers, strict=True)):
         if layer.is_regions:
             yield from ((Scope(shape, layer=at), 0) for shape in ("region", "border"))
@@ -89,10 +91,13 @@ def _weighings(boards: Boards) -> Iterator[tuple[str, int]]:
 
 def _counting(scope: Scope, boards: Boards, count: int, weighings: Sequence[tuple[str, int]]) -> Iterator[Choice]:
     shape, classes, layout = scope.shape, classes_of(boards.layout, count), boards.layout
+    has_lists = any(None in layer.extra for layer in layout.layers)
     is_each = shape in (*_SETS, "grid") and 2 < count <= folds.PATTERN_BASE and not layout.joins
     for symbols, cost in (classes | ({"each": -0.2} if is_each else {})).items():
         yield (reader := Reader("count", symbols)), folds.SUM, cost
-        if shape == "line" and symbols not in ("even", "odd"):
+        if scope.ends:
+            continue
+        if (shape == "line" or (scope == Scope("ray") and has_lists)) and symbols not in ("even", "odd"):
             yield from ((reader, fold, cost + 1) for fold in (folds.LONGEST_RUN, folds.GAP))
         if shape in ("ray", "cross") and not scope.open_kinds:
             yield reader, folds.SIGHT, cost + 1
@@ -133,12 +138,23 @@ def _on(scope: Scope, boards: Boards, count: int, weighings: Sequence[tuple[str,
         return
     yield from _counting(scope, boards, count, weighings)
     yield from _reckoning(scope, layout) if has_numbers and count > 2 else ()
-    if count > 1 + (not layout.is_flat) and not layout.joins and shape in (*_PAIRS, *_SETS, "block", "eight", "linked"):
+    if (
+        count > 1 + (not layout.is_flat)
+        and not layout.joins
+        and shape in (*_PAIRS, *_SETS, "block", "eight", "linked", "grid")
+    ):
         for symbols in ["numbers"] if has_numbers else ["all", *(one for one in classes if len(one) > 1)]:
             yield Reader("identity", symbols), folds.REPEATS, -0.2
-    size = 2 if shape == "link" else len(WALKS[shape][0][0]) if shape in ("cell", *_PAIRS, "three", "block") else 0
-    is_few = layout.follows is None and count <= folds.PATTERN_BASE and count**size <= _MOST_PATTERNS
-    if size and is_few and (size == 1 or not has_numbers or count <= 4):
+    size = (
+        2
+        if shape == "link"
+        else len(WALKS[shape][0][0])
+        if shape in ("cell", *_PAIRS, "three", "diagonal three", "block")
+        else 0
+    )
+    are_labels = size == 2 and len(layout.words) > 2 and count <= _MOST_KINDS  # numbers among several words
+    is_few = (layout.follows is None or are_labels) and count <= folds.PATTERN_BASE and count**size <= _MOST_PATTERNS
+    if size and is_few and (size == 1 or not has_numbers or count <= 4 or are_labels):
         yield Reader("identity"), folds.PATTERN, size - 0.5
 
 

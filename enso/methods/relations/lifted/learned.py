@@ -1,5 +1,6 @@
 """All that is learned from records, and how it is learned from them."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -30,7 +31,7 @@ class LiftedRules:
     objective: Objective | None = None
     literals: dict[str, Any] = field(default_factory=dict)  # the answers' words that were not written as text
     has_numbers: bool = False  # whether their numbers were written as numbers
-    kinds: tuple[tuple[str, ...], ...] = ()  # of the tokens that each layer held
+    kinds: tuple[tuple[str, ...], ...] = ()  # of the tokens in each layer that a rule reads, the commonest first
     only_shape: tuple[int, ...] = ()  # if every answer had it
     items: tuple[str, ...] = ()  # of a wide table
     examples: int = 0
@@ -41,7 +42,7 @@ class LiftedRules:
         return Prose(self.layout, self.items)
 
     def lines(self) -> list[str]:
-        return self.prose.lines(self.rules) + ([self.prose.objective(self.objective)] if self.objective else [])
+        return list(self.prose.groups(self.rules)) + ([self.prose.objective(self.objective)] if self.objective else [])
 
     def nested(self, words: Sequence[str], answer: Array) -> Any:  # [H, W], as places in `words`
         """As the labels were written."""
@@ -50,7 +51,7 @@ class LiftedRules:
         return rows[0] if self.layout.is_flat else rows
 
     @cached_property
-    def _read_layers(self) -> set[int]:
+    def read_layers(self) -> set[int]:
         """Those in which a token's kind may decide what a rule does."""
         walls = {rule.feature.scope.layer for rule in self.rules if rule.feature.scope.open_kinds}
         return ({rule.condition.layer for rule in self.rules} | walls) - {-1}
@@ -80,7 +81,7 @@ class LiftedRules:
         if has_places and self.only_shape and is_other:
             return "the question is outside what was seen: a rule holds at fixed places, which all examples shared"
         by_letter = any(rule.condition.kind == "letter" for rule in self.rules)
-        for at in self._read_layers:
+        for at in self.read_layers:
             layer, letters = self.layout.layers[at], set("".join(self.kinds[at]) * by_letter)
             for word in dict.fromkeys(layer.tokens(question)):
                 if (kind := parsed(word)[0]) not in self.kinds[at] and not (
@@ -126,15 +127,15 @@ def learn_rules(task: Records, records: Sequence[tuple[Any, Any]], seed: int, is
 
     search = RuleSearch(layout, examples, seed, is_unique, is_right if task.judge else None)
     rules, objective = search.run()
-    kinds = [
-        {parsed(word)[0] for one in examples for word in set(layer.tokens(one.question))} for layer in layout.layers
-    ]
+    kinds, learned = [list[str]() for _ in layout.layers], replace(learned, rules=rules)
+    for at in learned.read_layers:
+        held = Counter(parsed(word)[0] for one in examples for word in layout.layers[at].tokens(one.question))
+        kinds[at] = [kind for kind, _ in held.most_common()]
     shapes = {one.answer.shape for one in examples}
     return replace(
         learned,
-        rules=rules,
         objective=objective,
-        kinds=tuple(tuple(sorted(own)) for own in kinds),
+        kinds=tuple(map(tuple, kinds)),
         only_shape=shapes.pop() if len(shapes) == 1 else (),
         examples=len(records),
         mislabelled=len(records) - len(examples) + round(float(np.mean(search.is_wrong)) * len(examples)),

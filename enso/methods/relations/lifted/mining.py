@@ -207,7 +207,7 @@ class Sample:
         targets, refused = found[:, TARGET], found[:, REFUSED]
         has_a_size = shape in GROUPS or (shape in ("four", "eight", "linked") and targets == SIZE)
         is_kept = (targets < SIZE) | (targets >= GIVEN) | has_a_size
-        if fold == folds.RUNS or (fold == folds.REPEATS and (self.count > 5 or shape in ("line", "box"))):
+        if fold == folds.RUNS or (fold == folds.REPEATS and (self.count > 5 or shape in ("line", "box", "grid"))):
             is_kept &= (refused == ABOVE_0) & (targets == ZERO)
         if fold == folds.REPEATS and shape == "link":  # the two may also be equal
             is_kept |= (refused == BELOW_0 | JUST_0) & (targets == ZERO)

@@ -23,6 +23,7 @@ _SHAPES = {
     "edge": ("pair of neighbours, or a cell and the outside",),
     "diagonal pair": ("pair that touches at a corner", "falling diagonal pair", "rising diagonal pair"),
     "three": ("run of three", "run of three in a row", "run of three in a column"),
+    "diagonal three": ("diagonal run of three", "falling run of three", "rising run of three"),
     "block": ("2 x 2 block",),
     "line": ("row and column", "row", "column"),
     "box": ("box", "wide box", "tall box"),
@@ -83,7 +84,11 @@ class Phrases:
             weights = np.reshape(reader.weights, (NO_SIDE + 1, -1)).T
             shown = [
                 f"{in_ticks(word)} {weight}" + f" if {_SIDES[(side - 2) % 4 + 4 * (side >= 4)]}" * (side < NO_SIDE)
-                for word, own in zip(self.layout.words, weights, strict=False)
+                for word, own in zip(
+                    [*self.all_symbols(), *map(str, range(self.layout.highest + 1, self.layout.highest + 17))],
+                    weights,
+                    strict=False,
+                )
                 for side, weight in (
                     [(NO_SIDE, own.max())] if len(set(own[own > 0])) == 1 and (own > 0).sum() > 3 else enumerate(own)
                 )
@@ -177,6 +182,8 @@ class Phrases:
                 _AROUND.get(shape)
                 or f"{'the' if shape == 'grid' else each} {_SHAPES[shape][0 if self.layout.is_flat else (way + 1) % len(_SHAPES[shape])]}"
             )
+        if scope.ends:
+            text = f"the {'first' if scope.ends > 0 else 'last'} {abs(scope.ends)} of {text}"
         if scope.open_kinds:
             kinds = joined_by("or", (in_ticks(kind.replace("#", "N")) for kind in scope.open_kinds))
             text += f", as far as {self.field(layer)} is {kinds},"

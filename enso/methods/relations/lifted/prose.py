@@ -14,7 +14,17 @@ from enso.methods.relations.lifted.phrases import Phrases, in_ticks, joined_by
 from enso.methods.relations.lifted.rules import FIRST, OWN, REACH, ZERO, Condition, Objective, Rule
 from enso.methods.relations.lifted.scopes import GROUPS
 
-_STANDS_ALONE = (*GROUPS, "pair", "diagonal pair", "edge", "three", "block", "link", "tile")  # needs no anchor
+_STANDS_ALONE = (
+    *GROUPS,
+    "pair",
+    "diagonal pair",
+    "edge",
+    "three",
+    "diagonal three",
+    "block",
+    "link",
+    "tile",
+)  # needs no anchor
 _MOST_PATTERNS = 8
 _QUANTITIES = {
     folds.SUM: "the sum of {}",
@@ -53,11 +63,16 @@ class Sentence(NamedTuple):
         return f"{text[0].upper()}{text[1:]}."
 
 
-def _merged(sentences: Iterable[Sentence], slot: str) -> list[Sentence]:
-    alike = defaultdict[Sentence, list[str]](list)
+def _merged(sentences: dict[Sentence, list[Rule]], slot: str) -> dict[Sentence, list[Rule]]:
+    alike = defaultdict[Sentence, list[Sentence]](list)
     for one in sentences:
-        alike[one._replace(**{slot: ""})].append(getattr(one, slot))
-    return [one._replace(**{slot: _joined(list(dict.fromkeys(parts)))}) for one, parts in alike.items()]
+        alike[one._replace(**{slot: ""})].append(one)
+    return {
+        form._replace(**{slot: _joined([getattr(one, slot) for one in own])}): [
+            rule for one in own for rule in sentences[one]
+        ]
+        for form, own in alike.items()
+    }
 
 
 def _joined(parts: list[str]) -> str:
@@ -136,7 +151,7 @@ class Prose:
             symbols = ["open", "joined"]
             if set(rule.refused) == _BENDS:
                 return "joined cells form rectangles: {scope} never has just two joins that meet, or three"
-        size = {"three": 3, "block": 4}.get(shape, 2)
+        size = {"three": 3, "diagonal three": 3, "block": 4}.get(shape, 2)
         codes = [code for code in range(len(symbols) ** size) if len(symbols) ** size < 2 * len(rule.refused)]
         every = [np.unravel_index(code, (len(symbols),) * size) for code in codes]
         allowed_rows = [row for row in every if np.ravel_multi_index(row, (base,) * size) not in rule.refused]
@@ -223,11 +238,11 @@ class Prose:
             quantity = f"the number of pairs of {self.say.link(scope)} whose two are equal"
         return str(Sentence(f"{quantity} is as {extreme} as the rules allow"))
 
-    def lines(self, rules: Sequence[Rule]) -> list[str]:
-        """Like rules are one line. Those about single cells come first."""
-        ordered = sorted(
-            rules, key=lambda rule: (rule.feature.scope.shape != "cell", rule.feature.scope.shape == "part")
-        )
-        sentences = _merged(_merged(map(self._sentence, ordered), "scope"), "where")
-        of_cells = [str(one) for one in sentences if one.form.startswith("{where}") and not one.scope]
-        return [" ".join(of_cells)] * bool(of_cells) + [text for one in sentences if (text := str(one)) not in of_cells]
+    def groups(self, rules: Sequence[Rule]) -> dict[str, list[Rule]]:
+        """Each line, with its rules. Like rules are one line, and so are all about single cells, which come first."""
+        sentences = defaultdict[Sentence, list[Rule]](list)
+        for rule in sorted(rules, key=lambda rule: rule.feature.scope.shape == "part"):
+            sentences[self._sentence(rule)].append(rule)
+        lines = {str(one): own for one, own in _merged(_merged(sentences, "scope"), "where").items()}
+        of_cells = {text: lines.pop(text) for text, own in list(lines.items()) if own[0].feature.scope.shape == "cell"}
+        return ({" ".join(of_cells): [rule for own in of_cells.values() for rule in own]} if of_cells else {}) | lines

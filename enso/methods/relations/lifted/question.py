@@ -1,6 +1,6 @@
 """One record's question, posed by lifted rules."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -50,10 +50,20 @@ class LiftedQuestion(RecordQuestion):
             return f"the question is outside what was seen: no example has the field {name[:30]!r}"
         return self.learned.why_unseen(self.fields, self.row.items)
 
-    def cell_name(self, cell: int) -> int | str:
+    @cached_property
+    def cell_names(self) -> Sequence[int | str]:
         if self.learned.layout.is_flat:
-            return self.row.items[cell] if self.row.items else cell + 1
-        return f"r{cell // self.shape[1] + 1}c{cell % self.shape[1] + 1}"
+            return self.row.items or range(1, self.shape[1] + 1)
+        return [f"r{row + 1}c{column + 1}" for row, column in np.ndindex(self.shape)]
+
+    def shaped(self, words: Sequence[str]) -> list[Any]:
+        """An answer's cells, from reading order."""
+        width = self.shape[1]
+        return (
+            list(words)
+            if self.learned.layout.is_flat
+            else [list(words[at : at + width]) for at in range(0, len(words), width)]
+        )
 
     def nested(self, answer: Array) -> Any:  # [C], from 0
         return self.learned.nested(self.words, answer[: self.shape[0] * self.shape[1]].reshape(self.shape))

@@ -26,6 +26,7 @@ WALKS: dict[str, tuple[Any, int, bool]] = {
     "edge": (_PAIRS, 1, False),
     "diagonal pair": ([[(-1, -1, NO_SIDE), _HERE], [(-1, 0, NO_SIDE), (0, -1, NO_SIDE)]], 1, True),
     "three": ([[_ARMS[3], _HERE, _ARMS[1]], [_ARMS[0], _HERE, _ARMS[2]]], 1, True),
+    "diagonal three": ([[_SLANTS[3], _HERE, _SLANTS[1]], [_SLANTS[0], _HERE, _SLANTS[2]]], 1, True),
     "block": (_BLOCK, 1, True),
     "corner": (_BLOCK, 1, False),
     "four": ([_ARMS], 1, False),
@@ -48,6 +49,7 @@ class Scope(NamedTuple):
     within: bool | None = None  # whether it keeps the cells of the anchor's region, or of others
     open_kinds: tuple[str, ...] = ()  # any other kind of token is a wall, at which it stops
     steps: tuple[tuple[int, int], ...] = ()  # from the anchor to each cell, for the shape "tile"
+    ends: int = 0  # it keeps only so many cells from its start, or below 0, from its end
 
 
 class Slots(NamedTuple):
@@ -163,7 +165,18 @@ def _ways(boards: Boards, scope: Scope) -> Iterator[Slots]:
             yield Slots(*_walked(np.array(ways[way]), *how, places, is_open, *regions))
 
 
+def _shortened(slots: Slots, ends: int) -> Slots:
+    sets, sizes = owners_of(slots.starts), np.diff(slots.starts)
+    places = np.arange(len(sets)) - slots.starts[sets]
+    is_kept = places < ends if ends > 0 else places >= sizes[sets] + ends
+    return slots._replace(
+        starts=starts_of(sizes.clip(max=abs(ends))), cells=slots.cells[is_kept], sides=slots.sides[is_kept]
+    )
+
+
 def slots_of(boards: Boards, scope: Scope) -> Slots:
+    if scope not in boards.known and scope.ends:
+        boards.known[scope] = _shortened(slots_of(boards, scope._replace(ends=0)), scope.ends)
     if scope not in boards.known:
         ways = list(_ways(boards, scope))
         firsts = starts_of([len(one.starts) - 1 for one in ways])
