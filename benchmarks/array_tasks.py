@@ -67,16 +67,13 @@ def label(kind, question, random):
     leaning = sum(price * flag for price, flag in zip(numbers(random, 0, 9, len(flags)), flags, strict=True))
     if cells.cost is not None:
         cells.model.minimize(cells.cost)
-        cells.add(cells.cost == round(solver.objective_value)) if (solver := cells.solve()) else None
-    cells.model.minimize(leaning if cells.holds.size <= 80 and question_is_small(kind, cells) else 0)
+        if solver := cells.solve():
+            cells.add(cells.cost == round(solver.objective_value))
+    cells.model.minimize(leaning if cells.holds.size <= 80 and cells.shape[0] <= kind.small[1] else 0)
     if not (solver := cells.solve()):
         return None
     chosen = [next(one for one, flag in own.items() if solver.value(flag)) for own in cells.holds.flat]
     return np.array(chosen, object).reshape(cells.shape).tolist()
-
-
-def question_is_small(kind, cells):
-    return cells.shape[0] <= kind.small[1]
 
 
 def is_right(kind, question, answer, best=None):
@@ -348,7 +345,7 @@ class Shifts:
 
     def ask(random, size):
         planted = random.random((size, size + int(random.integers(1, 5)))) < 0.4
-        apart = edges_where(random, size, 1, lambda a, b: True)
+        apart = edges_where(random, size, 1)
         for a, b in apart:
             planted[a] &= ~planted[b]
         return {

@@ -12,6 +12,7 @@ from omegaconf import DictConfig
 
 from enso.cli.hydra_app import logging_to, run_hydra, to_plain
 from enso.errors import require
+from enso.runs.comparison import measure_of
 from enso.runs.folder import DATA_PATHS, RunFolder, find_checkpoint
 from enso.system.machine import import_lightning
 from enso.system.settings import Seed, build
@@ -120,7 +121,8 @@ def evaluate_here(config: dict[str, Any], folder: RunFolder, in_sweep: bool = Fa
             part = _rows_of(data_section, data.size("all")) if data.tested == "all" else f"{data.tested} split"
             print_closing_table(
                 figures,
-                str(trained.model.verdict(figures) or ""),
+                trained.model.verdict(figures),
+                measure_of(used),
                 f"{name}, {part}",
                 find_checkpoint(asked.checkpoint),
                 folder.metrics,

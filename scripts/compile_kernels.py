@@ -1,16 +1,25 @@
 """Runs each kernel once, so that numba's cache is full before the first real solve."""
 
 import sys
+from dataclasses import replace
 
 import numpy as np
 import torch
 
 import enso
+from enso.api import Solver
 from enso.data.conversion import check_block
+from enso.methods.relations.lifted.engine import engine_of
+from enso.methods.relations.lifted.folds import LONGEST_RUN
+from enso.methods.relations.lifted.learned import learn_rules
+from enso.methods.relations.lifted.readers import Reader
+from enso.methods.relations.lifted.rules import Condition, Feature, Rule
+from enso.methods.relations.lifted.scopes import Scope
 from enso.methods.relations.pairs.couplings import Couplings
 from enso.methods.relations.pairs.nogoods import fit_nogoods
 from enso.methods.relations.reading import read_rules
 from enso.search.driver import compile_search
+from enso.tasks.records import Records
 from enso.tasks.sudoku.cells import Entry
 from enso.tasks.sudoku.exact import count_ambiguous, tables_of
 from enso.tasks.sudoku.generator import DIFFICULTIES, generate_one
@@ -28,6 +37,12 @@ generate_one(DIFFICULTIES["hard"], 0, index=0, rules=CLASSIC)
 check_block([Entry(1, to_text(puzzle))], CLASSIC)
 count_ambiguous(tables_of(CLASSIC), puzzle[None], 1)
 
+grids = np.random.default_rng(0).integers(2, size=(8, 4, 5))
+records = [(one.sum(0).tolist(), one.tolist()) for one in grids]
+learned = learn_rules(Records(fields=("",)), records, 0, True)
+connected = Rule(Feature(Scope("part"), Reader("count", (0,))), Condition(), "all", 0, tuple(range(2, 16)))
+runs = Rule(Feature(Scope("line"), Reader("count", (1,)), LONGEST_RUN), Condition(), "all", 0, tuple(range(3, 16)))
+Solver(engine_of(replace(learned, rules=(connected, runs)), Records(fields=("",), depth=1))).solve([records[0][0]])
 compile_search(enso.load("general").engine.weights.units, True, True)
 random = np.random.default_rng(0)
 pairs = random.integers(2, size=(200, 2)), random.integers(2, size=(200, 2))

@@ -8,8 +8,8 @@ from rich.markup import escape
 from rich.table import Table
 from rich.text import Text
 
-from enso.runs.comparison import CONTROLS, FIGURES, wilson_interval
-from enso.wording import counted
+from enso.runs.comparison import CONTROLS, FIGURES, NOT_TRUSTED, wilson_interval
+from enso.wording import Verdict, counted
 
 _SHARES = {
     "test/cell_acc": "Asked cells right",
@@ -27,7 +27,12 @@ def print_table(table: Table) -> None:
 
 
 def print_closing_table(
-    figures: dict[str, float], verdict: str, data: str, checkpoint: Path | None, metrics: Path | None
+    figures: dict[str, float],
+    verdict: Verdict | None,
+    measure: str,
+    data: str,
+    checkpoint: Path | None,
+    metrics: Path | None,
 ) -> None:
     right, count = int(figures["test/puzzles_right"]), int(figures["test/puzzles"])
     low, high = wilson_interval(right, count)
@@ -36,7 +41,9 @@ def print_closing_table(
     steps, chains = int(figures["test/step_budget"]), int(figures["test/chains"])
     table.add_row("Budget", f"{counted(steps, 'step')}, {counted(chains, 'chain')}")
     table.add_row(
-        "Puzzles right", f"{right / count:.2%} ({right:,} of {count:,}; 95% interval {low:.1%} to {high:.1%})"
+        ("Puzzles right" if measure == "Puzzles solved" else measure)
+        + f" ({NOT_TRUSTED.lower()})" * bool(verdict and verdict.doubts),
+        f"{right / count:.2%} ({right:,} of {count:,}; 95% interval {low:.1%} to {high:.1%})",
     )
     for name, label in CONTROLS.items():
         if (share := figures.get(f"test/{name}")) is not None:
@@ -85,6 +92,11 @@ def print_ranking(ranking: list[dict[str, Any]], saved_as: Path) -> None:
         cells += ["" if (mean := row[f"test/{name}_mean"]) is None else f"{mean:.1%}" for name in controls]
         seconds, at_equal = row.get("seconds"), row.get("val/puzzle_acc_at_equal_flops")
         cells += ["" if seconds is None else f"{seconds:,.0f}", "" if at_equal is None else f"{at_equal:.1%}"]
-        table.add_row(*(Text(str(cell)) for cell in (*cells, row["jobs"])))
+        table.add_row(
+            *(
+                Text(str(cell))
+                for cell in (*cells, row["jobs"] + f" ({NOT_TRUSTED})" * (row.get("verdict") == NOT_TRUSTED))
+            )
+        )
     print_table(table)
     print(f"Saved as {saved_as}")

@@ -18,6 +18,7 @@ from enso.cli.compose import continued_config, fitted_config, resumed_config
 from enso.cli.hydra_app import logging_to, to_plain
 from enso.cli.sweep import IN_SWEEP, SweepSettings, run_sweep_job
 from enso.errors import ConfigError, Interrupted, require
+from enso.runs.comparison import measure_of
 from enso.runs.folder import DATA_PATHS, RunFolder
 from enso.runs.weights import stored_verdict
 from enso.system import slurm
@@ -125,8 +126,8 @@ def train_here(
         kept = next(filter(Path.exists, (folder.best_checkpoint, folder.last_checkpoint)), None)
         is_trial = config["trainer"].get("fast_dev_run")
         files = (None, None) if is_trial else (kept, folder.metrics)
-        verdict = str(stored_verdict(folder.weights) or "")
-        print_closing_table(figures, verdict, f"{config['data']['name']} data, test split", *files)
+        verdict = stored_verdict(folder.weights)
+        print_closing_table(figures, verdict, measure_of(config), f"{config['data']['name']} data, test split", *files)
     return figures
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from enso.engine import open_engine
 from enso.errors import ConfigError, EnsoError, require
-from enso.runs.comparison import find_jobs, swept_settings, wilson_interval
+from enso.runs.comparison import find_jobs, measure_of, swept_settings, wilson_interval
 from enso.runs.folder import RunFolder, read_curves
 from enso.runs.weights import read_weights
 from enso.tasks.table import drawn_parts
@@ -41,6 +41,15 @@ class History:
     def setting(self) -> str:
         """Runs that differ only in their seed share it."""
         return ", ".join(f"{key}={value}" for key, value in self.differences.items() if key != "seed")
+
+    @property
+    def is_distrusted(self) -> bool:
+        return self.learned.get("is_trusted") is False
+
+    @property
+    def measure(self) -> str:
+        """What its `puzzle_acc` counts."""
+        return measure_of(self.config)
 
     def interval(self, stage: str, name: str = "puzzle_acc") -> tuple[float, float] | None:
         """Wilson's, on a share of the stage's puzzles."""
@@ -71,23 +80,28 @@ class History:
 
 
 def _what_was_learned(folder: RunFolder, warnings: list[str]) -> dict[str, Any]:
-    """From the weights, without torch. The verdict's warning is added to `warnings`."""
+    """From the weights. The verdict's warning is added to `warnings`."""
     learned: dict[str, Any] = {}
     with suppress(EnsoError, OSError, ValueError, LookupError):
         about = read_weights(folder.weights)[1]
         if verdict := about.get("verdict") and Verdict(*about["verdict"]):
             learned |= {"summary": verdict.summary, "is_trusted": not verdict.doubts}
             warnings += [verdict.warning] * bool(verdict.warning)
-        if about.get("engine") == "rules":
+        if verdict or about.get("engine") == "rules":
             learned["rules"] = open_engine(folder.weights).write_rules("text").splitlines()
+    with suppress(OSError, ValueError, LookupError):
         learned["examples"] = [
-            {part: _as_grid(one[part], one["columns"], len(one["answer"])) for part in ("question", "answer", "label")}
+            {part: (_as_text(one, part), one.get(f"{part}_fits")) for part in ("question", "answer", "label")}
             for one in json.loads(folder.examples.read_bytes())["examples"]
         ]
     return learned
 
 
-def _as_grid(words: list[str], columns: int, cells: int) -> str:
+def _as_text(example: dict[str, Any], part: str) -> str:
+    """A record's parts are text already."""
+    if isinstance(words := example[part], str):
+        return words
+    columns, cells = example["columns"], len(example["answer"])
     padded, blocks = [word.rjust(max(map(len, words))) for word in words], []
     for first, count, across in drawn_parts(len(words), cells, columns):
         block, across = padded[first : first + count], across or _LONGEST_LINE

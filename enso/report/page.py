@@ -15,7 +15,7 @@ from jinja2 import Environment, PackageLoader
 from enso.errors import require
 from enso.report.history import History, best_of
 from enso.report.plots import make_plots
-from enso.runs.comparison import CONTROLS, MEASURES, Z_95, at_equal_compute
+from enso.runs.comparison import CONTROLS, MEASURES, NOT_TRUSTED, Z_95, at_equal_compute
 from enso.system.writing import as_text_cell, write_bytes, write_csv, write_text
 
 _SHARES = {
@@ -24,6 +24,8 @@ _SHARES = {
     "test/learned_energy_puzzle_acc": "Learned energy alone, %",
     "test/no_model_puzzle_acc": "No model, %",
 }
+_OF_LEARNED = {"test/accepted": "Labels accepted, %", "test/answer_fits": "Answers that fit the rules, %"}
+_MOST_KEYS = 4  # in which runs differ. With more, they go by their names
 _LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -106,10 +108,19 @@ class Summary:
         best = settings[winner.setting] if len(settings) > 1 and (winner := best_of(finished)) else None
         budget, scores = at_equal_compute([run.curves for run in finished], "flops")
         at_equal = {run.name: score for run, score in zip(finished, scores, strict=True)}
-        rows = []
+        rows, measures = [], list(dict.fromkeys(run.measure for run in finished))
+        is_learned = any("summary" in run.learned for run in finished)
         for runs in settings.values():
             swept = {key: value for key, value in runs[0].differences.items() if key != "seed"} or {"run": runs[0].name}
+            swept = swept if len(swept) <= _MOST_KEYS else {"run": ", ".join(run.name for run in runs)}
             row = {key: Cell(str(value), {key: value}) for key, value in swept.items()}
+            verdict = (
+                NOT_TRUSTED if any(run.is_distrusted for run in runs) else "Trusted" * ("is_trusted" in runs[0].learned)
+            )
+            row["Verdict"] = Cell(verdict, {"verdict": verdict})
+            if is_learned or len(measures) > 1:
+                row |= {label: _share(name, runs) for name, label in _OF_LEARNED.items()}
+                row["Validation and test count"] = Cell(runs[0].measure, {"measure": runs[0].measure})
             row["Parameters"] = _fact("parameters", [run.parameters for run in runs])
             row["Seeds"] = _fact("seeds", [len(runs)])
             for name, heading in (("puzzles", "Puzzles"), ("step_budget", "Steps"), ("chains", "Chains")):
@@ -122,7 +133,13 @@ class Summary:
                 )
             rows.append(row)
         headings = [heading for heading in (rows[0] if rows else ()) if any(row[heading].text for row in rows)]
-        caption = "Puzzles solved" + ", as mean ± deviation over seeds" * (len(finished) > len(settings)) + "."
+        caption = (
+            (measures[0] if len(measures) == 1 else "Held-out figures")
+            + ", as mean ± deviation over seeds" * (len(finished) > len(settings))
+            + "."
+        )
+        if "Answers that match their label" in measures:
+            caption += " Where a question has several right answers, few match the label."
         if finished and not any(f"test/{name}" in run.figures for name in CONTROLS for run in finished):
             headings = [
                 heading for heading in headings if heading not in [_SHARES[f"test/{name}"] for name in CONTROLS]

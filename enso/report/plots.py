@@ -65,7 +65,7 @@ def _describe(runs: list[History]) -> tuple[float, str]:
     mean, count = statistics.mean(scores), round(runs[0].figures.get("val/puzzles", 0))
     spread = f" ± {100 * statistics.stdev(scores):.1f} ({len(scores)} runs)" if len(scores) > 1 else ""
     interval = "\n{:.1%} to {:.1%}".format(*wilson_interval(round(mean * count), count)) if count else ""
-    return mean, f"{mean:.1%}{spread}{interval}"
+    return mean, f"{mean:.1%}{spread}{interval}" + "\nNot trusted" * any(run.is_distrusted for run in runs)
 
 
 def _ordered(histories: list[History], key: str) -> list[str]:
@@ -119,9 +119,10 @@ def _short(key: str) -> str:
 def _label(history: History) -> str:
     """Runs that differ only in their seed share a label, and so a colour."""
     keys = {key: value for key, value in history.differences.items() if key != "seed"}
-    if not keys or len(keys) > _MOST_KEYS_IN_A_LABEL:
-        return history.name
-    return ", ".join(f"{_short(key)}={str(value)[-30:]}" for key, value in keys.items())
+    label = ", ".join(f"{_short(key)}={str(value)[-30:]}" for key, value in keys.items())
+    return (
+        label if 0 < len(keys) <= _MOST_KEYS_IN_A_LABEL else history.name
+    ) + " (not trusted)" * history.is_distrusted
 
 
 def _panels(
@@ -208,7 +209,13 @@ def _log_ticks(axes: Axes, labels: dict[int, str]) -> None:
 
 
 def _against_steps(histories: list[History]) -> Figure | None:
-    figure = _panels(histories, {"Puzzles solved": _by_number("within_steps")}, "step budget", are_shares=True)
+    measures = {history.measure for history in histories}
+    figure = _panels(
+        histories,
+        {measures.pop() if len(measures) == 1 else "Accuracy": _by_number("within_steps")},
+        "step budget",
+        are_shares=True,
+    )
     if figure:
         budgets = sorted({int(steps) for history in histories for steps in history.breakdown("within_steps")})
         _log_ticks(figure.axes[0], {steps: f"{steps:,}" for steps in budgets})

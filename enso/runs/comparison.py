@@ -9,6 +9,7 @@ from typing import Any
 
 from enso.errors import ConfigError
 from enso.runs.folder import RunFolder, flatten, read_curves
+from enso.runs.weights import stored_verdict
 from enso.system.writing import as_text_cell, write_csv
 
 Z_95 = 1.959964
@@ -16,7 +17,16 @@ MEASURES = ("seconds", "boards", "flops")
 Curves = list[dict[str, float]]
 FIGURES = ("val/puzzle_acc", "val/cell_acc", "test/puzzle_acc", "test/cell_acc")
 CONTROLS = {"learned_energy_puzzle_acc": "By the learned energy alone", "no_model_puzzle_acc": "Control: no model"}
+NOT_TRUSTED = "Not trusted"
 _NOT_SETTINGS = ("hydra", "sweep.", "resume")
+
+
+def measure_of(config: dict[str, Any]) -> str:
+    """What a run's `puzzle_acc` counts."""
+    task = config.get("task") or {}
+    if task.get("name") in ("table", "records") and not task.get("checker"):
+        return "Answers that match their label"
+    return "Rows accepted, completed and caught" if task.get("name") == "examples" else "Puzzles solved"
 
 
 def wilson_interval(right: int, count: int) -> tuple[float, float]:
@@ -100,6 +110,7 @@ def rank_jobs(jobs: list[RunFolder]) -> list[dict[str, Any]]:
     finished, rows = [job for job in jobs if job.figures() and not job.record().get("exit_status")], []
     curves = [read_curves(job.curves) for job in finished]
     at_equal = {measure: dict(zip(finished, at_equal_compute(curves, measure)[1], strict=True)) for measure in MEASURES}
+    verdicts = {job: stored_verdict(job.weights) for job in finished}
     for setting, members in groups.items():
         done = [job for job in members if job in finished]
         results = [job.figures() for job in done]
@@ -114,6 +125,10 @@ def rank_jobs(jobs: list[RunFolder]) -> list[dict[str, Any]]:
         for name in (f"test/{name}" for name in CONTROLS):
             if any(name in job.figures() for job in finished):
                 row[f"{name}_mean"] = _mean([figures.get(name) for figures in results])
+        if any(verdicts.values()):
+            row["verdict"] = (
+                NOT_TRUSTED if any(getattr(verdicts[job], "doubts", None) for job in done) else "Trusted" * bool(done)
+            )
         rows.append(row | {"jobs": " ".join(job.path.name for job in members)})
     return sorted(
         rows, key=lambda row: (not row["seeds"], -(row["val/puzzle_acc_mean"] or 0), -(row["val/cell_acc_mean"] or 0))

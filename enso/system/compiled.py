@@ -31,7 +31,7 @@ class _Notice(event.Listener):
         module = started.data["dispatcher"].py_func.__module__ or ""  # a jitclass's constructor has none
         if not self.is_given and module.startswith("enso."):
             self.is_given = True
-            log.info("Compiling the solver for this machine. That happens once, and can take half a minute.")
+            log.info("Compiling the solver for this machine. That happens once, and can take a minute.")
 
     def on_end(self, _: Any) -> None:
         pass

@@ -25,6 +25,13 @@ def as_json(value: Any) -> str:
     return json.dumps(value, separators=(",", ":"))
 
 
+def as_block(value: list[Any]) -> str:
+    """A list as a line, or a grid with its columns aligned."""
+    rows = [row if isinstance(row, list) else [row] for row in tokens(value if depth_of(value) > 1 else [value])]
+    width = max((len(word) for row in rows for word in row), default=0) * (len(rows) > 1)
+    return "\n".join(" ".join((word or ".").rjust(width) for word in row) for row in rows)
+
+
 def packed(texts: Sequence[bytes]) -> Grids:  # -> [B, the longest]
     longest = max(map(len, texts), default=0)
     return (
@@ -184,13 +191,7 @@ class RecordQuestion(Instance):
         return joined_cells(answer, self.row.separator or " ") if self.row.items else as_json(answer)
 
     def text(self, answer: Any) -> str:
-        rows = tokens(answer if depth_of(answer) > 1 else [answer])
-        width = max(len(word) for row in rows for word in row) * (len(rows) > 1)
-        return (
-            self.line(answer)
-            if self.row.items
-            else "\n".join(" ".join((word or ".").rjust(width) for word in row) for row in rows)
-        )
+        return self.line(answer) if self.row.items else as_block(answer)
 
     def source(self) -> str:
         return as_json(self.row.question)

@@ -13,7 +13,7 @@ from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.callbacks import Checkpoint, ProgressBar
 from lightning.pytorch.loggers import Logger
 
-from enso.data.module import EnsoData, RowData
+from enso.data.module import EnsoData, RecordData, RowData
 from enso.errors import ConfigError, optional
 from enso.models.base import ReasoningModel
 from enso.runs.folder import MARKS, RunFolder
@@ -83,9 +83,10 @@ def _begin(recipe: Recipe, module: EnsoModule, hardware: Hardware, data: EnsoDat
     """Says what is about to run, compiles it, and gives the facts for the record."""
     schedule = module.schedule
     parameters = sum(parameter.numel() for parameter in recipe.model.parameters() if parameter.requires_grad)
-    log.info(
+    log.log(
+        logging.DEBUG if isinstance(data, RecordData) else logging.INFO,  # whose rules take no updates
         f"Training {parameters:,} parameters on {data.size('train'):,} puzzles: {schedule.total_steps:,} updates "
-        f"of {schedule.batch_size} boards, on {hardware.ranks} {'GPU' if hardware.on_gpu else 'CPU'} rank(s)"
+        f"of {schedule.batch_size} boards, on {hardware.ranks} {'GPU' if hardware.on_gpu else 'CPU'} rank(s)",
     )
     if isinstance(task := recipe.source.task, Table) and task.has_questions:
         has_symmetries = type(task).augment is not Table.augment

@@ -2,18 +2,24 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from lightning import Callback, Trainer
 
 from enso.data.splits import FEWEST_HELD_OUT
+from enso.errors import optional
 from enso.methods.relations.significance import FOLDS
+from enso.runs.folder import RunFolder
+from enso.system.writing import write_json
 from enso.tasks.problem import Array
 from enso.training.ranks import from_all_ranks
 from enso.training.rollout import rows_of
 
 _MOST_ROWS, _HELD_OUT_ROWS, _FOLDS = 20_000, 256, 5
+_EXAMPLES = 4  # that a report shows
 
 
 class Learner(Callback):
@@ -21,6 +27,7 @@ class Learner(Callback):
 
     def __init__(self, **state: Any) -> None:
         self.state: dict[str, Any] = {"finished_at": 0, **state}
+        self._examples = list[dict[str, Any]]()
 
     def state_dict(self) -> dict[str, Any]:
         return dict(self.state)
@@ -50,6 +57,26 @@ class Learner(Callback):
             self.state["finished_at"] = trainer.global_step
 
     on_train_end = on_validation_start
+
+    def example(self, model: Any, question: Array, answer: Any, label: Array) -> dict[str, Any] | None:
+        """A tested question for the report, with whether its answer and its label fit the rules."""
+        return None
+
+    def on_test_batch_end(
+        self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, *_: object, **__: object
+    ) -> None:
+        rows = zip(
+            batch["puzzles"].cpu().numpy(),
+            (outputs or {}).get("answer", ()),
+            batch["solutions"].cpu().numpy(),
+            strict=False,
+        )
+        shown = (self.example(pl_module.model, *row) for row in islice(rows, _EXAMPLES * (not self._examples)))
+        self._examples += list(filter(None, shown))
+
+    def after_run(self, trainer: Trainer, module: Any) -> None:
+        with optional("write the report's examples"):
+            write_json(RunFolder(Path(trainer.default_root_dir)).examples, {"examples": self._examples})
 
     def refit(self, model: Any, training: Sequence[Array], held_out: Sequence[Array], seed: int) -> None:
         """Fits the rules again, to a part of the rows. The network stays as it is."""

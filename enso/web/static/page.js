@@ -94,7 +94,7 @@ $("run").addEventListener("submit", async (event) => {
   reset();
   board.forget();
   $("board").scrollIntoView({ block: "nearest" });
-  say(model().isReady ? "Running…" : "Compiling the solver. The first run can take half a minute…");
+  say(model().isReady ? "Running…" : "Compiling the solver. The first run can take a minute…");
   const puzzle = fixedBoard() ? { puzzle: board.puzzle, alphabet: board.symbols } : { puzzle: $("text").value };
   const asked = { ...puzzle, model: model().name, seed: newSeed() };
   await stoppable(call("solve", { ...asked, steps: $("steps").valueAsNumber, noise: $("noise").valueAsNumber }, watch));

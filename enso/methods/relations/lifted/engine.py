@@ -63,6 +63,8 @@ class LiftedEngine(LearnedEngine):
             except DataError as error:
                 yield Result(1, "", "invalid", reason=str(error))
                 continue
+            if problem.parts and not place:
+                problem.cuts(np.zeros(len(problem.names), bool))  # so that the budget does not pay for compiling that
             left = seconds and max(seconds / 2, seconds - (time.perf_counter() - began))
             found = as_found(request.settings.finder([request.seed, place], left, **changes)(problem))
             yield self._result(one, found, one.nested(found.answer))

@@ -70,8 +70,8 @@ def _scopes(boards: Boards) -> Iterator[tuple[Scope, float]]:
     for at, (layer, tokens) in enumerate(zip(boards.layout.layers, boards.layers, strict=True)):
         if layer.is_regions:
             yield from ((Scope(shape, layer=at), 0) for shape in ("region", "border"))
-            for shape, within in product(("pair", "diagonal pair", "four"), (True, False)):
-                yield Scope(shape, layer=at, within=within), 1
+            for shape, within in product(("pair", "diagonal pair", "three", "four", "eight"), (True, False)):
+                yield from ways(Scope(shape, layer=at, within=within), 1) if within or shape != "three" else ()
         elif layer.extra == (0, 0) and len(kinds := Counter(tokens.kinds[tokens.at[boards.is_inside]].tolist())) > 1:
             usual = kinds.most_common(1)[0][0]
             for open_kinds in dict.fromkeys([(usual,), (usual, *{"#"} & {*kinds} - {usual})]):
@@ -114,11 +114,11 @@ def _reckoning(scope: Scope, layout: Layout) -> Iterator[Choice]:
     shape, reader = scope.shape, Reader("number", "numbers")
     suited = {
         folds.SUM: (0.5, [shape]),
-        folds.PRODUCT: (2, (*_PAIRS, "region", "group")),
+        folds.PRODUCT: (2, (*_PAIRS, "region", "group", "corner")),
         folds.QUOTIENT: (2, (*_PAIRS, "region")),
-        folds.SPAN: (1.5, (*_PAIRS, "region", "group", "line")),
+        folds.SPAN: (1.5, (*_PAIRS, "region", "group", "line", "corner", "linked")),
         folds.DIFFERENCE: (1, ("pair", "link")),
-        folds.LARGEST: (1, ("region", "group", "line")),
+        folds.LARGEST: (1, ("region", "group", "line", "four", "corner", "ray")),
     }
     yield from ((reader, fold, cost) for fold, (cost, shapes) in suited.items() if shape in shapes)
     if shape == "line" and layout.is_flat and not layout.words:
@@ -141,7 +141,7 @@ def _on(scope: Scope, boards: Boards, count: int, weighings: Sequence[tuple[str,
     if (
         count > 1 + (not layout.is_flat)
         and not layout.joins
-        and shape in (*_PAIRS, *_SETS, "block", "eight", "linked", "grid")
+        and shape in (*_PAIRS, *_SETS, "block", "four", "eight", "linked", "grid")
     ):
         for symbols in ["numbers"] if has_numbers else ["all", *(one for one in classes if len(one) > 1)]:
             yield Reader("identity", symbols), folds.REPEATS, -0.2

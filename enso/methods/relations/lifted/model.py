@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from enso.data.splits import FEWEST_HELD_OUT
 from enso.engine import Request
 from enso.errors import DataError, require
+from enso.files.records import depth_of
 from enso.losses.objective import LOSS_TERMS
 from enso.losses.reduction import Reduction
 from enso.methods.relations.answering import AnswerSettings
@@ -32,7 +33,7 @@ from enso.samplers.base import SAMPLERS, Sampler
 from enso.system.settings import Count, Positive
 from enso.tasks.base import Task
 from enso.tasks.problem import Array
-from enso.tasks.records import Records, as_json, packed, unpacked_rows
+from enso.tasks.records import Records, as_block, as_json, packed, unpacked_rows
 from enso.training.rollout import rows_of
 from enso.wording import Verdict, listed
 
@@ -178,6 +179,33 @@ class RuleLearning(Learner):
                 model.folds.append((left_out + questions, learn_rules(model.task, rest, seed, model.unique)))
 
         self.on_first_rank(trainer, pl_module, fit)
+
+    def example(self, model: Any, question: Array, answer: Any, label: Array) -> dict[str, Any] | None:
+        (asked, label), answer = (
+            unpacked_rows(packed([part.astype(np.uint8).tobytes() for part in (question, label)])),
+            json.loads(answer),
+        )
+        if not (one := question_of(model.engine_for([asked, label]), asked)):
+            return None
+        scores, fields = _scores(one, answer, label, False), one.fields.items()
+        shown = "\n".join(
+            f"{name}:\n" * bool(name)
+            + (
+                as_block(value)
+                if isinstance(value, list) and len(value) == one.shape[0] > 1 and depth_of(value) > 1
+                else as_json(value).replace('"', "")
+            )
+            for name, value in fields
+        )
+        texts = {
+            "question": shown,
+            "answer": "None was found." if answer is None else one.text(answer),
+            "label": one.text(label),
+        }
+        return texts | {
+            "answer_fits": None if answer is None else scores["answer_fits"],
+            "label_fits": scores["accepted"],
+        }
 
     def finish(self, trainer: Trainer, module: Any) -> None:
         """There is no network to catch up with."""

@@ -3,24 +3,20 @@
 import logging
 import math
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
 from lightning import Trainer
 
-from enso.errors import optional
+from enso.methods.relations.answers import breaches
 from enso.methods.relations.learner import Learner
 from enso.methods.relations.pairs.calibration import Calibrator
 from enso.models.base import Batch, Outputs
-from enso.runs.folder import RunFolder
-from enso.system.writing import write_json
 from enso.tasks.problem import Array
 from enso.training.rollout import ROLLOUTS, CarryingRollout
 
 log = logging.getLogger(__name__)
 _LEAST_GAIN = 0.02  # of the held-out loss, in `trial_updates`
-_EXAMPLES = 4  # that a report shows
 
 
 @ROLLOUTS.register("pair_episodes")
@@ -46,7 +42,6 @@ class Calibration(Learner):
 
     def __init__(self) -> None:
         super().__init__(loss=math.inf)
-        self._examples = list[dict[str, Any]]()
 
     def _stage(self, trainer: Trainer, module: Any, stage: Callable[[Calibrator], Any]) -> Any:
         return self.on_first_rank(trainer, module, lambda *given: stage(Calibrator(*given)))
@@ -72,16 +67,9 @@ class Calibration(Learner):
         Calibrator(model, training, held_out, seed).fit_rules()
         model.has_network.zero_()  # it has seen every fold
 
-    def on_test_batch_end(
-        self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Batch, *_: object, **__: object
-    ) -> None:
-        model, task = pl_module.model, pl_module.model.task
-        for at in range(min(_EXAMPLES, len(batch["puzzles"])) * (not self._examples)):
-            rows = (batch["puzzles"][at, : model.question_cells], outputs["answer"][at], batch["solutions"][at])
-            question, answer, label = (task.words(row.tolist()) for row in rows)
-            shown = {"question": question, "answer": answer[: model.cells], "label": label[: model.cells]}
-            self._examples.append(shown | {"columns": model.question_encoder.columns})
-
-    def after_run(self, trainer: Trainer, module: Any) -> None:
-        with optional("write the report's examples"):
-            write_json(RunFolder(Path(trainer.default_root_dir)).examples, {"examples": self._examples})
+    def example(self, model: Any, question: Array, answer: Any, label: Array) -> dict[str, Any]:
+        energy, words = model.learned_energy(), model.task.words
+        problem, shown = next(energy.problems(question[None])), {"question": words(question[: model.question_cells])}
+        for name, row in (("answer", answer), ("label", label)):
+            shown |= {name: words(row[: model.cells]), f"{name}_fits": not breaches(problem, energy.places(row))}
+        return shown | {"columns": model.question_encoder.columns}
