@@ -363,3 +363,87 @@ class Shifts:
             for a, b in question["apart"]:
                 cells.add(column[a] + column[b] <= 1)
         return cells
+
+
+@task((6, 12), 30)
+class Cut:
+    """Two sides, with as many edges between them as can be."""
+
+    def ask(random, size):
+        return {"vertices": size, "edges": edges_where(random, size, 3.5)}
+
+    def state(question):
+        cells = Cells((question["vertices"],), "LR")
+        gaps = [cells.model.new_bool_var("") for _ in question["edges"]]
+        for gap, (a, b) in zip(gaps, question["edges"], strict=True):
+            cells.model.add_bool_xor([cells.holds[a]["L"], cells.holds[b]["L"], ~gap])
+        cells.cost = -sum(gaps)
+        return cells
+
+
+@task()
+class Matching:
+    """As many edges as can be, of which no two share an end."""
+
+    def ask(random, size):
+        return {"edges": edges_where(random, size, 3) or [[0, 1]]}
+
+    def state(question):
+        cells = Cells((len(question["edges"]),), ("no", "yes"))
+        for end in set(np.ravel(question["edges"])):
+            cells.add(cells.count(cells.holds[(np.array(question["edges"]) == end).any(1)], "yes") <= 1)
+        cells.cost = -cells.count(cells.holds, "yes")
+        return cells
+
+
+@task()
+class Sets:
+    """The cheapest sets that cover every element."""
+
+    def ask(random, size):
+        sets = [sorted(random.choice(size, count, False).tolist()) for count in numbers(random, 2, 5, size)]
+        return {"sets": sets, "price": numbers(random, 1, 9, size)}
+
+    def state(question):
+        cells = Cells((len(question["sets"]),), (0, 1))
+        for element in {one for own in question["sets"] for one in own}:
+            cells.add(sum(cells.value[[element in own for own in question["sets"]]]) >= 1)
+        cells.cost = cells.count(cells.holds, 1, question["price"])
+        return cells
+
+
+@task((6, 12), 30)
+class Order:
+    """Each task gets a place of its own, after those that it needs."""
+
+    def ask(random, size):
+        order = random.permutation(size) + 1
+        return {"tasks": size, "needs": [order[edge].tolist() for edge in edges_where(random, size, 3)]}
+
+    def state(question):
+        cells = Cells((question["tasks"],), range(1, question["tasks"] + 1))
+        cells.model.add_all_different(cells.value)
+        for a, b in question["needs"]:
+            cells.add(cells.value[a - 1] > cells.value[b - 1])
+        return cells
+
+
+@task((8, 16), 40)
+class Teams:
+    """Friends are together and foes apart, in teams of bounded size."""
+
+    def ask(random, size):
+        planted = random.integers(3, size=size)
+        friends = edges_where(random, size, 0.7, lambda a, b: planted[a] == planted[b])
+        foes = edges_where(random, size, 1.5, lambda a, b: planted[a] != planted[b])
+        return {"people": size, "friends": friends, "foes": foes, "most": int(np.bincount(planted).max())}
+
+    def state(question):
+        cells = Cells((question["people"],), "XYZ")
+        for a, b in question["friends"]:
+            cells.add(cells.value[a] == cells.value[b])
+        for a, b in question["foes"]:
+            cells.add(cells.value[a] != cells.value[b])
+        for name in "XYZ":
+            cells.add(cells.count(cells.holds, name) <= question["most"])
+        return cells

@@ -118,3 +118,24 @@ def only_the_last_picture():
 
     with mock.patch.object(ValidationPicture, "after_run", draw_if_last):
         yield
+
+
+@pytest.fixture(scope="session")
+def lamps(tmp_path_factory):
+    """The run of a model that has learned Akari from records."""
+    from tests.commands import enso_command
+    from tests.records import puzzles, written
+
+    folder = tmp_path_factory.mktemp("lamps")
+    source = written(puzzles(), folder / "solved.jsonl")
+    enso_command("learn", source, "--unique", "--out", folder / "m.safetensors", "--run", folder / "run").succeeded()
+    return folder / "run"
+
+
+@pytest.fixture(scope="session")
+def graph_model(tmp_path_factory):
+    import enso
+    from tests.records import graphs
+
+    enso.learn(graphs()).save(path := tmp_path_factory.mktemp("graphs") / "graphs.safetensors")
+    return path

@@ -222,7 +222,9 @@ class RecordReader:
                 return
             check_document_size(text := decoding.decode(stream).read(MAX_DOCUMENT_BYTES + 1))
         if not is_json(text[:4096]):
-            for sheet in SheetReader(Known(), Decoding()).of_stream(io.BytesIO(text.encode()), MAX_DOCUMENT_BYTES):
+            for sheet in SheetReader(Known(), Decoding()).of_stream(
+                io.BufferedReader(io.BytesIO(text.encode())), MAX_DOCUMENT_BYTES
+            ):
                 yield from self._of_a_sheet(sheet)
             return
         values = list(json_values(text, remarks := list[int](), _whole_number))

@@ -79,7 +79,7 @@ def _flag_ways_out(parts: Parts, symbols: Numbers, cells: Numbers, cut: Flags) -
                 if not can_leave:
                     cut[cell, symbol] |= links[symbol].any()
                 else:
-                    cut[other, symbol] |= links[symbols[cell], symbol]
+                    cut[other, symbol] |= links[symbols[cell], symbol] if can_enter else links[:, symbol].any()
                     cut[cell, symbol] |= can_enter and symbol != symbols[cell]
 
 

@@ -22,7 +22,7 @@ def weighted_sums(boards: Boards, conditions: Sequence[Condition], symbols: Numb
     """Solves for whole weights, by symbol and side, whose sum around a number of the question is that number."""
     layout = boards.layout
     clues = [one for one in conditions if one.kind == "number" and None not in layout.layers[one.layer].extra]
-    if layout.is_flat or not 2 < len(layout.words) <= count <= _MOST_WORDS or not clues:
+    if layout.is_flat or not 2 < len(layout.words) <= _MOST_WORDS or not clues:
         return
     from scipy.optimize import nnls
 
@@ -33,6 +33,7 @@ def weighted_sums(boards: Boards, conditions: Sequence[Condition], symbols: Numb
         rows[sets] = np.arange(len(sets))
         held = np.zeros((len(sets) + 1, NO_SIDE + 1, count))
         np.add.at(held, (rows[owners_of(slots.starts)], slots.sides, symbols[slots.cells]), 1)
+        held[..., count if count <= _MOST_WORDS else len(layout.words) :] = 0  # a few numbers may be mere labels
         held, wanted = held[:-1].reshape(len(sets), -1), boards.layers[clue.layer].number()[slots.anchors[sets]]
         if len(sets) > 2 * held.any(0).sum():
             weights = nnls(held, wanted.astype(float), maxiter=10**4)[0].round()

@@ -165,6 +165,9 @@ def _of_parts(boards: Boards, conditions: Sequence[Condition], count: int) -> It
     else:
         linking = [Reader("count", symbols) for symbols in classes_of(layout, count) if symbols not in ("even", "odd")]
         linking += [Reader("identity", "numbers")] * (count > len(layout.words))
+        linking += [
+            Reader("identity", one.symbols) for one in linking if len(one.symbols) > 1 and one.symbols != "numbers"
+        ]
     clues = [one for one in conditions if one.kind in ("number", "kind") and layout.layers[one.layer].extra == (0, 0)]
     measures = {None: 0, Condition(): 1, Condition("rim"): 2} | dict.fromkeys(clues, 2)
     measures |= {one._replace(kind="total"): 3 for one in clues if one.kind == "number"}

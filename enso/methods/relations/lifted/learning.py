@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from enso.methods.relations.answers import as_answer, as_flags
+from enso.methods.relations.answers import as_answer, as_flags, counterexamples
 from enso.methods.relations.lifted.boards import Boards
+from enso.methods.relations.lifted.folds import PATTERN
 from enso.methods.relations.lifted.grammar import objectives_of
 from enso.methods.relations.lifted.layout import Layout, Question
 from enso.methods.relations.lifted.mining import MOST_BOARDS, MOST_BROKEN
 from enso.methods.relations.lifted.proposals import FOR_A_BREACH, Proposal, Proposer, is_shown
-from enso.methods.relations.lifted.rules import Objective, Rule, broken_at, costs_of
+from enso.methods.relations.lifted.rules import REACH, Objective, Rule, broken_at, costs_of
 from enso.methods.relations.lifted.templates import TooLargeError
 from enso.methods.relations.lifted.writing import Writer
 from enso.search.exact import Exact
@@ -58,6 +59,7 @@ class RuleSearch:
     ) -> None:
         self.layout, self.random, self._is_right = layout, np.random.default_rng(seed), is_right
         self._is_unique, self._are_wrong = is_unique, is_unique or is_right is not None
+        self._least = _LEAST_SCORE * self._are_wrong
         mixed = [examples[at] for at in self.random.permutation(len(examples))]
         kept = max(MOST_BOARDS // 2, int((np.cumsum([one.answer.size for one in mixed]) <= _MOST_CHECKED).sum()))
         self.examples = sorted(mixed[:kept], key=lambda one: one.answer.size)
@@ -94,6 +96,11 @@ class RuleSearch:
             problem = writer.problem(rules, objective)
         except TooLargeError:
             return None
+        if not (self._are_wrong or objective or problem.parts):  # the local search draws about evenly, as labels are
+            for drawn in counterexamples(problem, 1, self.random)[:, : label.size].reshape(-1, *label.shape):
+                if (drawn != label).any():
+                    self._work += _WORK_FOR_A_MEMBER * len(problem.members)
+                    return np.asarray(drawn)
         is_label = as_flags(problem, writer.whole(label.ravel()))[0]
         if (simplified := simplify(problem, keeps_all=True)).impossible is not None:
             return False
@@ -119,7 +126,7 @@ class RuleSearch:
         """With one answer each, the smallest come first, since they are quick. Else they stand for all, with repeats."""
         usable = np.flatnonzero(~self.is_wrong)
         if not self._is_unique:
-            return np.resize(self.random.permutation(usable), MOST_BOARDS - 1).tolist()
+            return np.resize(self.random.permutation(usable), 10 * _WANTED).tolist()
         lots = usable[: 2 * _WANTED], usable[2 * _WANTED : 3 * _MOST_SEARCHED]
         return [at for lot in lots for at in self.random.permutation(lot).tolist()] * (1 + _WANTED // len(usable))
 
@@ -142,9 +149,9 @@ class RuleSearch:
     def _adopt(self, proposal: Proposal, places: Sequence[int]) -> bool:
         """Unless too many of all the examples break it, or it cannot be written."""
         is_broken = self._broken(rule := proposal.rule, self._all, self._labels)
-        share, most = (is_broken & ~self.is_wrong).mean(), max(1.5 * MOST_BROKEN, 1.5 / max(10, len(is_broken)))
+        share, most = (is_broken & ~self.is_wrong).mean(), max(1.2 * MOST_BROKEN, 1.5 / max(10, len(is_broken)))
         try:
-            if (is_broken | self.is_wrong).mean() <= most and proposal.score + FOR_A_BREACH * share >= _LEAST_SCORE:
+            if (is_broken | self.is_wrong).mean() <= most and proposal.score + FOR_A_BREACH * share >= self._least:
                 for at in (max(places), len(self.examples) - 1):
                     self._writer(at).factors(rule)
                 self.rules[rule], self._breakers[rule] = proposal.cost, is_broken
@@ -155,23 +162,33 @@ class RuleSearch:
         self._rejected.add(rule)
         return False
 
-    def _are_beaten(self, places: Sequence[int], rules: Sequence[Rule], objective: Objective, often: int) -> bool:
-        """Whether so many of these labels have a cheaper answer that fits, or may have."""
-        found = (self._other_answer(at, rules, objective, 1) for at in places)
-        return len(list(islice((one for one in found if one is not False), often))) == often
+    def _is_best(self, places: Sequence[int], objective: Objective) -> bool:
+        """Whether hardly a label has a cheaper answer that fits. Labels that pay nothing keep a rule in disguise."""
+        found = (self._other_answer(at, list(self.rules), objective, 1) for at in places)
+        if len(list(islice((one for one in found if one is not False), 3))) == 3:
+            return False
+        paid = []
+        for at in places:
+            prices = (writer := self._writer(at)).prices(objective).reshape(-1, len(writer.symbols))
+            paid.append(
+                (prices[np.arange(len(prices)), writer.whole(self.examples[at].answer.ravel())] > prices.min(1)).any()
+            )
+        return bool(np.mean(paid) > 0.25)
 
     def _adopt_objective(self, places: Sequence[int], boards: Boards, symbols: Array) -> bool:
-        """One by which many answers that fit are dearer than their labels, and only the rules keep cheaper ones out."""
-        labels, rules, tried = self._laid(places)[1], list(self.rules), places[: 2 * _WANTED]
-        read = {rule.feature.reader.symbols for rule in rules}
+        """One by which many answers that fit are dearer than their labels."""
+        labels, read = self._laid(places)[1], {rule.feature.reader.symbols for rule in self.rules}
         objectives = sorted(self._objectives, key=lambda one: one.feature.reader.symbols not in read)
-        for objective in objectives if self.objective is None and rules else ():
+        for objective in objectives if self.objective is None else ():
             theirs, ours = (costs_of(boards, objective, one, self.count) for one in (symbols, labels))
             is_dearer = is_shown((theirs > ours).sum(), len(places), len(self.examples), 4, False)
-            if is_dearer and (theirs < ours).mean() <= MOST_BROKEN and not self._are_beaten(tried, rules, objective, 3):
-                if self._are_beaten(tried, (), objective, len(tried) // 3):
-                    self.objective = objective
-                    return True
+            if (
+                is_dearer
+                and (theirs < ours).mean() <= MOST_BROKEN / 1.5
+                and self._is_best(places[: 2 * _WANTED], objective)
+            ):
+                self.objective = objective
+                return True
         return False
 
     def _add_rules(self, places: Sequence[int], answers: Sequence[Array]) -> bool:
@@ -182,7 +199,7 @@ class RuleSearch:
         self._proposer.face(boards, symbols)
         left, before = 2 ** len(places) - 1, len(self.rules)
         while left.bit_count() >= max(2, len(places) / 2):
-            proposals = self._proposer.proposals(left, self.is_wrong[self._counted], _LEAST_SCORE)
+            proposals = self._proposer.proposals(left, self.is_wrong[self._counted], self._least)
             new = (one for one in proposals if one.rule not in self._rejected)
             if not (best := next((one for one in islice(new, _TRIED) if self._adopt(one, places)), None)):
                 break
@@ -200,17 +217,28 @@ class RuleSearch:
             yield bool(len(broken_at(boards, rule, boards.filled([answer]), boards.counts[0]))) if is_found else answer
 
     def _matters(self, rule: Rule) -> bool:
+        """If other answers may be right, fresh ones must bear the rule out, beyond their own noise."""
         refused = doubts = 0
-        for tried, outcome in enumerate(islice(self._trials(rule), _WANTED * (1 if self._is_unique else 3)), 1):
+        examples = len(self.examples) / (1 + self._breakers[rule].sum())
+        for tried, outcome in enumerate(islice(self._trials(rule), _WANTED * (1 if self._is_unique else 10)), 1):
             refused, doubts = refused + bool(outcome), doubts + (outcome is None)
-            is_plain = refused and (self._are_wrong or self.rules[rule] <= _PLAIN)
-            if (
-                is_plain
-                or doubts > 1
-                or is_shown(refused, max(tried, _WANTED), len(self.examples), self.rules[rule], False)
-            ):
+            surely = refused - refused**0.5 * (self.rules[rule] > _PLAIN)
+            is_borne_out = is_shown(surely, max(tried, _WANTED), examples, self.rules[rule], False)
+            if (refused and self._are_wrong) or doubts > 1 or is_borne_out:
                 return True
         return False
+
+    def _regroup(self) -> None:
+        """A lower and an upper bound must each matter. A rule's patterns stand or fall together."""
+        for rule in _merged(own := [rule for rule in self.rules if rule.feature.fold == PATTERN]):
+            cost = min(self.rules.pop(one) for one in own if one[:-1] == rule[:-1])
+            self.rules[rule], self._breakers[rule] = cost, self._broken(rule, self._all, self._labels)
+        for rule in [rule for rule in self.rules if (bounds := rule.bounds) and -REACH < bounds[0] < bounds[1] < REACH]:
+            cost, low = self.rules.pop(rule), min(set(range(-REACH, REACH)) - set(rule.refused))
+            for is_below in (True, False):
+                half = rule._replace(refused=tuple(one for one in rule.refused if (one < low) == is_below))
+                self._breakers[half] = self._broken(half, self._all, self._labels)
+                self.rules[half] = cost + _PLAIN * self._breakers[half].any()
 
     def _prune(self, rules: Sequence[Rule]) -> None:
         """Drops those that do not matter, the dearest first."""
@@ -222,20 +250,26 @@ class RuleSearch:
 
     def _rounds(self) -> float:
         """Gives the share of the questions tried that still have another answer."""
-        wanted = _WANTED if self._is_unique else 4 * _WANTED
+        wanted, idle = _WANTED if self._is_unique else MOST_BOARDS - 1, 0
         for _ in range(_ROUNDS):
             places, answers = self._counterexamples(list(self.rules), wanted)
-            if len(places) < 2 or not self._add_rules(places, answers):
+            idle = 0 if len(places) > 1 and self._add_rules(places, answers) else idle + 1
+            if idle > (0 if self._is_unique else 2):  # a rule that few answers break may show in another sample
                 break
         return len(places) / (len(places) + len(self._settled) or 1)
 
     def run(self) -> tuple[tuple[Rule, ...], Objective | None]:
         self._rounds()
+        self._regroup()
         self._prune(list(self.rules))
-        self._settled = set()
+        kept, self._settled = set(self.rules), set()
         if self._rounds() > 0.5 and self._is_unique:  # a rule is out of reach, so a broken one only stands in for it
             self.rules = {
                 one: cost for one, cost in self.rules.items() if cost <= _PLAIN or self._breakers[one].mean() < 0.02
             }
             self.is_wrong = np.any([0 * self.is_wrong, *map(self._breakers.get, self.rules)], 0)
+        if not self._are_wrong:  # more patterns for a rule that stands need no trial of their own
+            forms = {rule._replace(refused=()) for rule in kept if rule.feature.fold == PATTERN}
+            self._regroup()
+            self._prune([rule for rule in self.rules if rule not in kept and rule._replace(refused=()) not in forms])
         return _merged(list(self.rules)), self.objective

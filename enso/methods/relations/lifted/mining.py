@@ -32,7 +32,7 @@ from enso.methods.relations.lifted.scopes import GROUPS, Slots
 from enso.system.compiled import compiled, count_bits, linked_in
 from enso.tasks.factors import Array, Numbers, starts_of
 
-MOST_BOARDS, MOST_BROKEN = 64, 0.1  # the latter is the share of the examples that may be wrong
+MOST_BOARDS, MOST_BROKEN = 64, 0.15  # the latter is the share of the examples that may be wrong
 _FEWEST_BOARDS, _LEAST_REACHED = 2, 0.25  # to which a rule applies, and the share of those that reach its bound
 CONDITION, HOLDER, TARGET, REFUSED, BROKEN, APPLIES, REACHED = range(7)  # the columns of a candidate
 _ALL = 2 ** (2 * REACH) - 1

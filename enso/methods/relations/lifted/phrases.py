@@ -138,6 +138,8 @@ class Phrases:
         if layer and condition.kind == "number" and (rule.target == FIRST or not layer.is_on_cells):
             if rule.feature.scope.shape != "cell":
                 return f"each number of {self.field(condition.layer)}{holder}"
+        if condition.kind == "places" and self.layout.is_flat and len(condition.value) == 3 and not holder:
+            return self._places(*condition.value)[0]
         return f"each {self.cell}{holder} {self.condition(condition)}".strip()
 
     def _of_a_link(self, scope: Scope, is_anchored: bool) -> str:
@@ -175,6 +177,11 @@ class Phrases:
             extra = self.layout.layers[condition.layer].extra if condition.layer >= 0 else ()
             if None in extra and shape == "ray" and way in (-1, (2, 1)[extra.index(None)]):
                 text = "its " + ("column", "row")[extra.index(None)]
+        elif shape == "pair" and is_anchored:
+            before = (
+                "before it" if self.layout.is_flat else ("on its left", "above it", "on its left, or above it,")[way]
+            )
+            text = f"the pair of it and the {self.cell} {before}"
         elif shape == "line" and self.layout.is_flat:
             text = "the answer"
         else:

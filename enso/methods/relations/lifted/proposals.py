@@ -125,8 +125,10 @@ class Proposer:
             own, places = keys[is_own], known.searchsorted(keys[is_own]).clip(max=len(known) - 1)
             broken, applies = np.where(known[places] == own, holders[places], 0), np.bitwise_or.reduce(holders[is_ours])
             expected = times[is_own] / times[is_own].sum() * seen[is_ours].sum()
-            is_refused = expected >= evidence_needed(is_own.sum()) + 12 * _ones(broken)
-            if (is_refused := is_refused & (_ones(broken) <= MOST_BROKEN / 2 * _ones(applies))).any():
+            is_refused = expected >= evidence_needed(is_own.sum()) / (1 + (feature.scope.shape == "tile")) + 12 * _ones(
+                broken
+            )
+            if (is_refused := is_refused & (_ones(broken) <= MOST_BROKEN / 3 * _ones(applies))).any():
                 bits = [np.bitwise_or.reduce(part[is_refused]) for part in (boards[is_own], broken)]
                 cost += self.features[feature] + np.log(is_refused.sum()) * (feature.scope.shape != "cell")
                 rule = Rule(feature, condition, "all", ZERO, tuple((own[is_refused] & 2**32 - 1).tolist()))
@@ -145,7 +147,7 @@ class Proposer:
         more = np.array([one[2] for one in self._of_patterns], np.int64).reshape(-1, 4).T
         refused, broken, applies, faults = map(np.append, columns, more)
         costs, caught = np.append(self._costs, [one[1] for one in self._of_patterns]), _ones(refused & left)
-        scores = caught / left.bit_count() + _FOR_A_COST * costs
+        scores = caught / left.bit_count() + _FOR_A_COST * costs * self._are_wrong  # else evidence alone decides
         scores += FOR_A_BREACH * _ones(broken & ~_as_bits(is_wrong)) / _ones(applies)
         is_kept = (scores >= least) & is_shown(
             caught, left.bit_count(), _ones(applies) * self._scale, costs, self._are_wrong
@@ -157,5 +159,6 @@ class Proposer:
             + _FOR_FAULTS * np.log1p(faults / _ones(refused).clip(1))
             + _FOR_ONE_CELL * is_of_one * (scores > 0.5)
         )
+        merits += _FOR_A_COST * costs * (not self._are_wrong)
         for at in np.flatnonzero(is_kept)[np.argsort(-merits[is_kept], kind="stable")].tolist():
             yield Proposal(scores[at], costs[at], self._rule(at), int(refused[at]))
