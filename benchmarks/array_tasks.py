@@ -102,10 +102,12 @@ def records(kind, count, seed, is_large=False):
 
 @task()
 class Colouring:
+    @staticmethod
     def ask(random, size):
         planted = random.integers(3, size=size)
         return {"vertices": size, "edges": edges_where(random, size, 4, lambda a, b: planted[a] != planted[b])}
 
+    @staticmethod
     def state(question):
         cells = Cells((question["vertices"],), COLOURS)
         for a, b in question["edges"]:
@@ -115,9 +117,11 @@ class Colouring:
 
 @task()
 class Guards:
+    @staticmethod
     def ask(random, size):
         return {"vertices": size, "edges": edges_where(random, size, 3)}
 
+    @staticmethod
     def state(question):
         cells = Cells((question["vertices"],), (0, 1))
         for group in around(question):
@@ -128,10 +132,12 @@ class Guards:
 
 @task()
 class Packing:
+    @staticmethod
     def ask(random, size):
         weights = numbers(random, 1, 20, size)
         return {"weights": weights, "capacity": max(*weights, sum(weights) // 4) + int(random.integers(2, 9))}
 
+    @staticmethod
     def state(question):
         cells = Cells((len(question["weights"]),), "ABCD")
         for name in "ABCD":
@@ -141,6 +147,7 @@ class Packing:
 
 @task((4, 8), 20)
 class Roster:
+    @staticmethod
     def ask(random, size):
         days = size + int(random.integers(3, 7))
         staff = {
@@ -148,6 +155,7 @@ class Roster:
         }
         return staff | {"leave": np.where(random.random((size, days)) < 0.08, "L", "-").tolist()}
 
+    @staticmethod
     def state(question):
         cells = Cells(np.shape(question["leave"]), "-DN")
         for column, *wanted in zip(cells.holds.T, question["day_staff"], question["night_staff"], strict=True):
@@ -167,9 +175,11 @@ class Roster:
 class Cover:
     """The lightest vertex cover, with vertices from 1."""
 
+    @staticmethod
     def ask(random, size):
         return {"cost": numbers(random, 1, 9, size), "links": (np.array(edges_where(random, size, 2.5)) + 1).tolist()}
 
+    @staticmethod
     def state(question):
         cells = Cells((len(question["cost"]),), ("out", "in"))
         for a, b in question["links"]:
@@ -182,10 +192,12 @@ class Cover:
 class Independent:
     """The largest independent set, by an adjacency matrix."""
 
+    @staticmethod
     def ask(random, size):
         matrix = np.triu(random.random((size, size)) < 3 / size, 1)
         return {"adjacent": (matrix + matrix.T).astype(int).tolist()}
 
+    @staticmethod
     def state(question):
         cells = Cells((len(question["adjacent"]),), (0, 1))
         for a, b in np.argwhere(question["adjacent"]):
@@ -196,10 +208,12 @@ class Independent:
 
 @task()
 class Knapsack:
+    @staticmethod
     def ask(random, size):
         weights = numbers(random, 1, 30, size)
         return {"weight": weights, "value": numbers(random, 1, 30, size), "limit": int(sum(weights) * 0.4)}
 
+    @staticmethod
     def state(question):
         cells = Cells((len(question["weight"]),), (0, 1))
         cells.add(cells.count(cells.holds, 1, question["weight"]) <= question["limit"])
@@ -211,6 +225,7 @@ class Knapsack:
 class Precedence:
     """Jobs start in order, after their release, and the starts end at a horizon."""
 
+    @staticmethod
     def ask(random, size):
         starts, takes = random.integers(1, 4 + size // 2, size), numbers(random, 1, 3, size)
         order = random.permutation(size)
@@ -219,6 +234,7 @@ class Precedence:
         release = (starts - random.integers(0, 4, size)).clip(1).tolist()
         return {"takes": takes, "release": release, "before": before, "horizon": int(starts.max())}
 
+    @staticmethod
     def state(question):
         cells = Cells((len(question["takes"]),), range(1, question["horizon"] + 1))
         for a, b in question["before"]:
@@ -232,6 +248,7 @@ class Precedence:
 class Frequencies:
     """Each edge ends in the least distance between the channels of its two ends."""
 
+    @staticmethod
     def ask(random, size):
         planted = random.integers(8, size=size)
         edges = edges_where(random, size, 4, lambda a, b: planted[a] != planted[b])
@@ -240,6 +257,7 @@ class Frequencies:
             "apart": [[a, b, int(min(abs(planted[a] - planted[b]), random.integers(1, 4)))] for a, b in edges],
         }
 
+    @staticmethod
     def state(question):
         cells = Cells((question["masts"],), range(8))
         for a, b, least in question["apart"]:
@@ -252,12 +270,14 @@ class Frequencies:
 class Hitting:
     """The fewest items that meet every group."""
 
+    @staticmethod
     def ask(random, size):
         return {
             "items": size,
             "groups": [random.choice(size, count, False).tolist() for count in numbers(random, 2, 4, size - 2)],
         }
 
+    @staticmethod
     def state(question):
         cells = Cells((question["items"],), (False, True))
         for group in question["groups"]:
@@ -270,6 +290,7 @@ class Hitting:
 class Tables:
     """Guests of one firm sit apart, and each table has its own number of seats."""
 
+    @staticmethod
     def ask(random, size):
         planted = random.integers(2 + size // 4, size=size)
         firms = [f"firm {np.count_nonzero(planted[:at] == table)}" for at, table in enumerate(planted)]
@@ -278,6 +299,7 @@ class Tables:
             "seats": (np.bincount(planted, minlength=2 + size // 4) + random.integers(0, 2)).tolist(),
         }
 
+    @staticmethod
     def state(question):
         cells = Cells((len(question["firm"]),), range(1, len(question["seats"]) + 1))
         for firm in set(question["firm"]):
@@ -291,12 +313,14 @@ class Tables:
 class Lists:
     """Colouring from each vertex's own list, on a graph that names its vertices."""
 
+    @staticmethod
     def ask(random, size):
         planted, names = random.integers(4, size=size), [f"v{at}" for at in random.permutation(size)]
         allowed = [["pqrs"[at] for at in sorted({own, *numbers(random, 0, 3, 2)})] for own in planted]
         edges = edges_where(random, size, 4, lambda a, b: planted[a] != planted[b])
         return {"name": names, "allowed": allowed, "edges": [[names[a], names[b]] for a, b in edges]}
 
+    @staticmethod
     def state(question):
         cells = Cells((len(question["name"]),), "pqrs")
         for flags, allowed in zip(cells.holds, question["allowed"], strict=True):
@@ -310,10 +334,12 @@ class Lists:
 class Fewest:
     """Colouring with the fewest colours, by lists of neighbours."""
 
+    @staticmethod
     def ask(random, size):
         graph = {"vertices": size, "edges": edges_where(random, size, random.uniform(2, 5))}
         return {"next_to": [group[1:] for group in around(graph)]}
 
+    @staticmethod
     def state(question):
         cells = Cells((len(question["next_to"]),), range(1, 7))
         for a, b in ((a, b) for a, others in enumerate(question["next_to"]) for b in others):
@@ -327,9 +353,11 @@ class Fewest:
 class Assignment:
     """The cheapest way to give each worker another job."""
 
+    @staticmethod
     def ask(random, size):
         return {"price": numbers(random, 1, 30, (size, size))}
 
+    @staticmethod
     def state(question):
         cells = Cells((size := len(question["price"]),), range(size))
         cells.model.add_all_different(cells.value)
@@ -343,6 +371,7 @@ class Assignment:
 class Shifts:
     """Each person has their own most days, each day its least staff, and some pairs never work together."""
 
+    @staticmethod
     def ask(random, size):
         planted = random.random((size, size + int(random.integers(1, 5)))) < 0.4
         apart = edges_where(random, size, 1)
@@ -354,6 +383,7 @@ class Shifts:
             "apart": apart,
         }
 
+    @staticmethod
     def state(question):
         cells = Cells((len(question["most"]), len(question["least"])), ("off", "on"))
         for row, most in zip(cells.value, question["most"], strict=True):
@@ -369,9 +399,11 @@ class Shifts:
 class Cut:
     """Two sides, with as many edges between them as can be."""
 
+    @staticmethod
     def ask(random, size):
         return {"vertices": size, "edges": edges_where(random, size, 3.5)}
 
+    @staticmethod
     def state(question):
         cells = Cells((question["vertices"],), "LR")
         gaps = [cells.model.new_bool_var("") for _ in question["edges"]]
@@ -385,9 +417,11 @@ class Cut:
 class Matching:
     """As many edges as can be, of which no two share an end."""
 
+    @staticmethod
     def ask(random, size):
         return {"edges": edges_where(random, size, 3) or [[0, 1]]}
 
+    @staticmethod
     def state(question):
         cells = Cells((len(question["edges"]),), ("no", "yes"))
         for end in set(np.ravel(question["edges"])):
@@ -400,10 +434,12 @@ class Matching:
 class Sets:
     """The cheapest sets that cover every element."""
 
+    @staticmethod
     def ask(random, size):
         sets = [sorted(random.choice(size, count, False).tolist()) for count in numbers(random, 2, 5, size)]
         return {"sets": sets, "price": numbers(random, 1, 9, size)}
 
+    @staticmethod
     def state(question):
         cells = Cells((len(question["sets"]),), (0, 1))
         for element in {one for own in question["sets"] for one in own}:
@@ -416,10 +452,12 @@ class Sets:
 class Order:
     """Each task gets a place of its own, after those that it needs."""
 
+    @staticmethod
     def ask(random, size):
         order = random.permutation(size) + 1
         return {"tasks": size, "needs": [order[edge].tolist() for edge in edges_where(random, size, 3)]}
 
+    @staticmethod
     def state(question):
         cells = Cells((question["tasks"],), range(1, question["tasks"] + 1))
         cells.model.add_all_different(cells.value)
@@ -432,12 +470,14 @@ class Order:
 class Teams:
     """Friends are together and foes apart, in teams of bounded size."""
 
+    @staticmethod
     def ask(random, size):
         planted = random.integers(3, size=size)
         friends = edges_where(random, size, 0.7, lambda a, b: planted[a] == planted[b])
         foes = edges_where(random, size, 1.5, lambda a, b: planted[a] != planted[b])
         return {"people": size, "friends": friends, "foes": foes, "most": int(np.bincount(planted).max())}
 
+    @staticmethod
     def state(question):
         cells = Cells((question["people"],), "XYZ")
         for a, b in question["friends"]:

@@ -147,7 +147,7 @@ def recursive(folder, train, tests):
     train, tests = ([row(one) for one in some if np.shape(one["answer"]) == shape] for some in (train, tests))
     with TemporaryDirectory() as scratch:
         Path(scratch, "rows.jsonl").write_text(
-            "".join(json.dumps(dict(question=one, answer=other)) + "\n" for one, other in train)
+            "".join(json.dumps({"question": one, "answer": other}) + "\n" for one, other in train)
         )
         overrides = [
             f"data.path={scratch}/rows.jsonl",

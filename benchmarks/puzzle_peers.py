@@ -1,4 +1,4 @@
-"""CP-SAT models of six families of puzzles, written by hand from their rules. Each takes a question, as a record has it."""
+"""CP-SAT models of six families of puzzles, each written from its rules. They take a record's question."""
 
 from itertools import takewhile
 
@@ -6,6 +6,7 @@ import numpy as np
 from ortools.sat.python import cp_model
 
 STEPS = {"n": (-1, 0), "s": (1, 0), "e": (0, 1), "w": (0, -1)}
+ARMS = tuple(STEPS.values())
 
 
 def by_cell(rows):
@@ -17,7 +18,7 @@ def ray(grid, cell, step, is_open):
     return list(takewhile(lambda other: other in grid and is_open(grid[other]), ahead))
 
 
-def around(held, cell, steps=STEPS.values()):
+def around(held, cell, steps=ARMS):
     return [held[other] for down, right in steps if (other := (cell[0] + down, cell[1] + right)) in held]
 
 

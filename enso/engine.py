@@ -120,7 +120,7 @@ class Engine:
     def check(self, rows: Iterable[Row], task: Table) -> Iterator[Check]:
         raise ConfigError(_NOT_LEARNED)
 
-    def energies(self, questions: Grids, answers: Grids) -> Array:  # [B, C] twice -> [B]
+    def energies(self, questions: Any, answers: Any) -> Array:  # [B, C] twice, or B records' parts -> [B]
         raise ConfigError("This model has no energy of questions and answers. See `enso learn`.")
 
     def ties(self, question: Grids, cell: int) -> Array:  # -> [C]

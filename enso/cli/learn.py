@@ -108,7 +108,8 @@ def learned_run(
         reading, file = reading | named, Path(scratch, "examples")
 
         def run(as_records: bool, path: Path, folder: Path | None) -> RunFolder:
-            config = _configured(path, reading, as_records, is_unique, plugins, overrides) | {"seed": seed}
+            config = _configured(path, reading, as_records, is_unique, plugins, overrides)
+            config["seed"] = seed
             config["data"]["cache_dir"] = None if folder else scratch
             _train(config, done := RunFolder(folder or Path(scratch, f"run{as_records:d}")), stop, is_quiet)
             return done

@@ -36,7 +36,7 @@ def _size(value: Any) -> tuple[int, ...]:
 def route_of(
     rows: Any, reading: dict[str, Any], is_unique: bool, has_checker: bool
 ) -> Literal["records", "table", "either"]:
-    """Answers that are lists or grids make records, if their sizes differ, the questions have fields, or they are few."""
+    """Lists and grids make records, if their sizes differ, the questions have fields, or they are few."""
     if (
         reading.get("blank") is not None
         or reading.get("columns")

@@ -42,7 +42,7 @@ def checked(rows: Iterable[RecordRow], skips_bad_rows: bool = False) -> list[Rec
     lists = Counter(name for own in fields for name, value in own.items() if isinstance(value, list))
     ragged = Counter(name for own in fields for name, value in own.items() if _is_ragged(value))
     usual_depth = Counter(min(2, depth_of(row.answer)) for row in rows).most_common(1)
-    faults = {}
+    faults = dict[int, str]()
     for row, own in zip(rows, fields, strict=True):
         found = [row.fault or why_no_answer(row.answer)]
         found += [
@@ -59,7 +59,8 @@ def checked(rows: Iterable[RecordRow], skips_bad_rows: bool = False) -> list[Rec
             if depth_of(row.answer) > 1 and len(row.answer[0]) in map(len, own[name])
         ]
         found += ["some answers are lists, and some grids"] * (min(2, depth_of(row.answer)) != usual_depth[0][0])
-        faults |= {row.line: fault for fault in [*filter(None, found)][:1]}
+        if fault := next(filter(None, found), ""):
+            faults[row.line] = fault
     if faults and not skips_bad_rows:
         line, fault = next(iter(faults.items()))
         raise DataError(f"line {line}: {fault}. Mend it, or pass data.skip_bad_rows=true.")

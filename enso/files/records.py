@@ -171,7 +171,7 @@ class RecordReader:
             )
             return [items] if is_one and items else items
         if any(
-            str(key).casefold() in self._spellings or QUESTION.fullmatch(str(key)) and not isinstance(one, list)
+            str(key).casefold() in self._spellings or (QUESTION.fullmatch(str(key)) and not isinstance(one, list))
             for key, one in value.items()
         ):
             return [value]

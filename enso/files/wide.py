@@ -18,8 +18,8 @@ _MARKS, _FEWEST_ITEMS = "_ .-:/", 3
 
 def _pattern(names: Sequence[str]) -> str:
     """What the names share, before or after a mark, with `*` for the rest."""
-    before = re.match(rf"(?s)(.*[{re.escape(_MARKS)}])?", os.path.commonprefix(list(names)))
-    after = re.match(rf"(?s)(.*[{re.escape(_MARKS)}])?", os.path.commonprefix([name[::-1] for name in names]))
+    starts = (os.path.commonprefix([name[::way] for name in names]) for way in (1, -1))  # noqa: RUF071
+    before, after = (re.match(rf"(?s)(.*[{re.escape(_MARKS)}])?", start) for start in starts)
     return f"{before[0]}*" if before and before[0] else f"*{after[0][::-1] if after else ''}"
 
 

@@ -140,7 +140,7 @@ class Tables(NamedTuple):
     def refuse(self, options: Array, widths: Numbers) -> Flags:  # for each cell, twice -> [T]
         nodes: Array = np.zeros(len(lengths := np.diff(self.first_layer)), int)
         for depth in range(lengths.max(initial=0)):
-            live = np.flatnonzero((lengths > depth) & (nodes >= 0))
+            live: Array = np.flatnonzero((lengths > depth) & (nodes >= 0))
             layers: Array = self.first_layer[live] + depth
             cells: Array = self.cells[layers]
             nodes[live] = self.arcs[self.first_arc[layers] + nodes[live] * widths[cells] + options[cells]]

@@ -220,8 +220,8 @@ class Problem:
             is_whole = np.minimum.reduceat(counts[tables.cells] == 1, tables.first_layer[:-1])
             parts.append(tables.refuse(options, self.sizes) & is_whole)
         if self.parts:
-            is_whole = is_hidden is None or not is_hidden.any()
-            parts.append([is_whole and len(cuts) for cuts in self.cuts(is_chosen)])
+            hides_none = is_hidden is None or not is_hidden.any()
+            parts.append([hides_none and len(cuts) for cuts in self.cuts(is_chosen)])
         return np.concatenate(parts)
 
     def cuts(self, is_chosen: Flags, is_open: Flags | None = None) -> list[list[Array]]:

@@ -117,8 +117,8 @@ class Records(TableTask):
         rows = [row for row in reader.read(source) if not row.fault]
         fields = dict.fromkeys(name for row in rows for name in fields_of(row.question))
         depth = max((depth_of(row.question) for row in rows if isinstance(row.question, list)), default=0)
-        keys = {"question_keys": tuple(reader.keys[0]), "answer_keys": tuple(reader.keys[1])}
-        return replace(self, fields=tuple(fields), depth=depth, **keys)
+        asked, answered = map(tuple, reader.keys)
+        return replace(self, fields=tuple(fields), depth=depth, question_keys=asked, answer_keys=answered)
 
     def fields_in(self, question: Any) -> dict[str, Any]:
         """A question of one field may come bare, and a bare one under any name."""

@@ -72,10 +72,9 @@ class LearnedPage:
             result.solved_by in FOUND_BY
         )
         more = {True: " No other answer fits.", False: " Another answer fits too.", None: ""}[result.unique]
-        more += (
-            f" Its objective is {result.cost or 0:.12g}, {PROVED_BEST if result.optimal else 'and a better one may exist'}."
-            * (result.cost is not None)
-        )
+        if result.cost is not None:
+            proof = PROVED_BEST if result.optimal else "and a better one may exist"
+            more += f" Its objective is {result.cost:.12g}, {proof}."
         if result.solved:
             return f"Solved {how}, and checked against the {'learned ' * one.is_learned}rules.{more}"
         if why := one.why_unsolvable():
@@ -85,7 +84,8 @@ class LearnedPage:
         if result.impossible or not (has_faults or one.is_checked):
             return f"Unsolved: {result.reason}."
         advice = "Raise the budget." if steps < self._most_steps else "Check the question: it may have no answer."
-        return f"After {counted(result.steps, 'step')}, the best answer is still {'at fault' if has_faults else 'refused'}. {advice}"
+        state = "at fault" if has_faults else "refused"
+        return f"After {counted(result.steps, 'step')}, the best answer is still {state}. {advice}"
 
     def frames(self, one: Any, steps: int, seed: int) -> Iterator[Frame]:
         """The search as it goes, and then the result that `enso solve` gives for the same budget and seed."""

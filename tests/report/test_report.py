@@ -6,7 +6,7 @@ import numpy as np
 import yaml
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-from enso.report.history import History, _as_grid, find_histories
+from enso.report.history import History, _as_text, find_histories
 from enso.report.plots import make_plots
 from enso.runs.comparison import MEASURES, at_equal_compute
 from tests.commands import enso_command, figures
@@ -119,4 +119,5 @@ def test_axes_hold_just_their_points_and_only_an_oracle_is_explained():
 
 
 def test_a_question_begins_with_its_grid():
-    assert _as_grid(list("1..2<>."), 2, 4) == "1 .\n. 2\n\n< > ."
+    example = {"question": list("1..2<>."), "answer": list("1212"), "columns": 2}
+    assert _as_text(example, "question") == "1 .\n. 2\n\n< > ."

@@ -24,3 +24,11 @@ def paste(page, text, into):
 
 def press_solve(page):
     page.get_by_role("button", name="Solve").click()
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def values(page, part="answer"):
+    return page.locator(f"#{part} input").evaluate_all("cells => cells.map(cell => cell.value)")

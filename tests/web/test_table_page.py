@@ -11,7 +11,7 @@ import enso
 from enso.web.table import create_table_app
 from tests.commands import train
 from tests.samples import is_coloured
-from tests.web.browsing import paste, press_solve, served
+from tests.web.browsing import paste, press, press_solve, served, values
 
 pytestmark = pytest.mark.slow
 DAYS, NURSES = ["Monday early", "Tuesday", "Wednesday", "<b>Thu"], ["Annabelle-Louise", "Bo", "Christopher", "Di", "Ed"]
@@ -30,10 +30,6 @@ def roster(tmp_path_factory):
     return learned(tmp_path_factory.mktemp("roster"), list(permutations(NURSES, 4)) * 2)
 
 
-def shown(page, part="answer"):
-    return page.locator(f"#{part} input").evaluate_all("cells => cells.map(cell => cell.value || cell.placeholder)")
-
-
 def test_a_roster_is_drawn_edited_solved_and_checked_in_its_own_words(blank_page, roster):
     page, status = blank_page, blank_page.get_by_role("status")
     with served("--checkpoint", roster, "--blank", "off") as address:
@@ -46,12 +42,12 @@ def test_a_roster_is_drawn_edited_solved_and_checked_in_its_own_words(blank_page
         paste(page, "Bo\toff\tDi\t", cells.first)
         expect(cells.nth(2)).to_have_value("Di")
         paste(page, "annabelle-louise", cells.nth(3))
-        assert shown(page) == ["Bo", "", "Di", "Annabelle-Louise"]
+        assert values(page) == ["Bo", "", "Di", "Annabelle-Louise"]
         assert cells.nth(3).evaluate("cell => cell.scrollWidth <= cell.clientWidth")
         press_solve(page)
         expect(status).to_contain_text("checked against the learned rules")
         expect(status).to_have_class("solved")
-        assert shown(page)[1] in ("Christopher", "Ed")
+        assert values(page)[1] in ("Christopher", "Ed")
         cells.nth(1).fill("Di")
         page.get_by_role("button", name="Check").click()
         expect(status).to_contain_text("broken at cells Tuesday, Wednesday")
@@ -61,7 +57,7 @@ def test_a_roster_is_drawn_edited_solved_and_checked_in_its_own_words(blank_page
         paste(page, "no such row", cells.first)
         expect(status).to_contain_text("Check the row")
         page.keyboard.press("ControlOrMeta+z")
-        assert shown(page) == ["Bo", "", "Di", "Annabelle-Louise"]
+        assert values(page) == ["Bo", "", "Di", "Annabelle-Louise"]
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
@@ -82,7 +78,7 @@ def test_a_question_stands_beside_its_answer_and_a_cell_shows_its_ties(blank_pag
         paste(page, star, page.locator("#question input").first)
         press_solve(page)
         expect(page.get_by_role("status")).to_contain_text("No learned rule is broken")
-        assert ("".join(shown(page, "question")), is_coloured(star, shown(page))) == (star, True)
+        assert ("".join(values(page, "question")), is_coloured(star, values(page))) == (star, True)
         assert page.locator("#question").bounding_box()["y"] == page.locator("#answer").bounding_box()["y"]
         assert page.locator("#curve").get_attribute("points")
         answer = page.locator("#answer input")
@@ -90,7 +86,7 @@ def test_a_question_stands_beside_its_answer_and_a_cell_shows_its_ties(blank_pag
         page.wait_for_function("() => +document.querySelectorAll('#answer input')[1].style.getPropertyValue('--tie')")
         ties = answer.evaluate_all("cells => cells.map(cell => +cell.style.getPropertyValue('--tie') > 0.9)")
         assert np.flatnonzero(ties).tolist() == [1, 3, 6]
-        answer.nth(1).fill(shown(page)[0])
+        answer.nth(1).fill(values(page)[0])
         page.get_by_role("button", name="Check").click()
         expect(page.locator(".clash")).to_have_count(2)
 
@@ -102,3 +98,59 @@ def test_an_untrusted_model_says_so_and_is_never_green(blank_page, tmp_path):
         press_solve(blank_page)
         expect(blank_page.get_by_role("status")).to_contain_text("cannot be trusted")
         expect(blank_page.get_by_role("status")).not_to_have_class("solved")
+
+
+def test_a_found_name_is_text_and_each_change_is_its_own(blank_page, roster):
+    page, cells = blank_page, blank_page.locator("#answer input")
+    with served("--checkpoint", roster) as address:
+        page.goto(address)
+        paste(page, "\t\t\tDi", cells.first)
+        expect(cells.last).to_have_value("Di")
+        cells.first.click()
+        page.keyboard.type("bo?")
+        assert values(page) == ["Bo", "?", "", "Di"]
+        page.keyboard.press("ArrowLeft")
+        expect(cells.nth(1)).to_be_focused()
+        press_solve(page)
+        expect(page.get_by_role("status")).to_have_class("solved")
+        found = values(page)
+        assert len(set(found) & set(NURSES)) == 4
+        cells.nth(1).click()
+        page.keyboard.type("xyz")
+        assert values(page) == [found[0], "xyz", *found[2:]]
+        press(page, "Undo")
+        assert values(page) == found
+        page.reload()
+        expect(cells.nth(1)).to_have_value(found[1])
+
+
+def test_a_pasted_or_edited_answer_leaves_the_question_and_gets_a_true_verdict(blank_page, colouring):
+    page, status, star = blank_page, blank_page.get_by_role("status"), "101001" + "0" * 15
+    with served("--checkpoint", colouring) as address:
+        page.goto(address)
+        paste(page, star, page.locator("#question input").first)
+        press_solve(page)
+        expect(status).to_contain_text("No learned rule is broken")
+        first, answer = values(page)[0], page.locator("#answer input")
+        paste(page, first * 7, answer.first)
+        expect(answer.nth(1)).to_have_value(first)
+        answer.nth(2).fill("?")
+        answer.nth(2).press("Enter")
+        expect(status).to_contain_text("It is broken")
+        assert ("".join(values(page, "question")), "".join(values(page))) == (star, f"{first * 2}?{first * 4}")
+        expect(page.locator("#fault")).to_be_visible()
+        answer.first.fill("?")
+        press(page, "Check")
+        expect(status).to_contain_text("It can be completed")
+        page.locator("#question input").first.fill("?")
+        press(page, "Check")
+        expect(status).to_contain_text("not known")
+
+
+def test_a_grid_of_eight_lines_is_pasted_whole(blank_page):
+    lines = ["12.......", *["." * 9] * 6, "........9"]
+    with served("--checkpoint", "learned") as address:
+        blank_page.goto(address)
+        paste(blank_page, "\n".join(lines), blank_page.locator("#answer input").nth(9))
+        expect(blank_page.locator("#answer input").last).to_have_value("9")
+        assert values(blank_page)[9:12] == ["1", "2", ""]

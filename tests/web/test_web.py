@@ -389,3 +389,57 @@ def test_a_pasted_board_keeps_its_own_alphabet(page):
     page.locator(".cell input").nth(1).press("0")
     press_solve(page)
     expect(page.get_by_role("status")).to_contain_text("clues clash: 0 at row 1 column 1 and at row 1 column 2")
+
+
+def test_undo_keeps_the_focus_on_the_board(page):
+    page.locator(".cell input").first.click()
+    page.keyboard.type("123")
+    page.keyboard.press("ControlOrMeta+z")
+    page.keyboard.type("45")
+    expect_clues(page, "1245" + "0" * 77)
+
+
+def test_a_column_and_a_grid_with_spaces_keep_their_gaps(page):
+    cells = page.locator(".cell input")
+    paste(page, "\n\n7\n8\n", cells.nth(1))
+    expect_clues(page, "0" * 19 + "7" + "0" * 8 + "8" + "0" * 52)
+    paste(page, "\n".join(HARD[at : at + 9] for at in range(0, 81, 9)).replace(".", " ").replace("0", " "), cells.first)
+    expect_clues(page, HARD.replace(".", "0"))
+
+
+def test_a_grid_of_another_size_is_refused_in_sight(page):
+    page.set_viewport_size({"width": 360, "height": 400})
+    paste(page, "1.34\n341.\n2.43\n4.21", page.locator(".cell input").first)
+    expect(page.get_by_role("status")).to_contain_text("4 x 4")
+    expect(page.get_by_role("status")).to_be_in_viewport()
+    expect_clues(page, "0" * 81)
+
+
+def test_a_puzzle_is_pasted_into_the_box_in_parts(page):
+    for at in range(0, 81, 27):
+        paste(page, EASY[at : at + 27], page.locator("#text"))
+        expect(page.locator("#text")).to_have_value(EASY[: at + 27])
+    expect_clues(page, EASY.replace(".", "0"))
+
+
+@pytest.mark.parametrize(("side", "words"), [(4, "2 x 2 box holds 1 to 4"), (16, "1 to 9 and A to G")])
+def test_each_size_of_sudoku_shows_its_rules_symbols_and_format(page, side, words):
+    page.locator("#task").select_option(f"sudoku{side}")
+    expect(page.locator("#about")).to_contain_text(words)
+    expect(page.locator("#about")).to_contain_text(f"{side**2} cells row by row")
+
+
+def test_queens_that_attack_each_other_have_no_solution(page):
+    page.locator("#task").select_option("queens")
+    page.locator("#text").fill("queens 4\nQQ..\n....\n....\n....")
+    press_solve(page)
+    expect(page.get_by_role("status")).to_contain_text("no solution")
+
+
+def test_the_charts_labels_are_whole(page):
+    frames = [{"step": step, "energy": energy} for step, energy in ((0, 12_345_678), (9, 400_000), (262_144, -1234))]
+    page.evaluate("async frames => (await import('/static/chart.js')).drawChart(frames)", frames)
+    chart, labels = page.locator("#energy").bounding_box(), page.locator("#high, #middle, #low, #last").all()
+    assert page.locator("#high").text_content() == "12M"
+    for box in (label.bounding_box() for label in labels):
+        assert chart["x"] <= box["x"] and box["x"] + box["width"] <= chart["x"] + chart["width"] + 1

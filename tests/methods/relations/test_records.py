@@ -151,9 +151,8 @@ def test_a_wide_table_is_lifted_over_its_names():
     enso_command(
         "learn", "wide.csv", "--question", "teacher_*", "--answer", "day_*", "--out", "m.safetensors"
     ).succeeded()
-    assert lines_of(model := enso.load("m.safetensors")) == [
-        "Each group of items with the same teacher has at most 1 of each symbol."
-    ]
+    model = enso.load("m.safetensors")
+    assert lines_of(model) == ["Each group of items with the same teacher has at most 1 of each symbol."]
     (result,) = model.solve("Ann,Ann,Bo,Ann,Bo")
     assert len({result.solution.split(",")[at] for at in (0, 1, 3)}) == 3
     header = ";".join(f"Teacher_{name};Day_{name}" for name in reversed(SUBJECTS))
@@ -165,7 +164,8 @@ def test_a_wide_table_is_lifted_over_its_names():
 def test_a_checker_judges_the_answers():
     Path("my_judge.py").write_text(
         "from enso import plugins\n@plugins.task('my_graphs')\nclass Graphs(plugins.Records):\n"
-        "    def check(self, question, answer):\n        return all(answer[a - 1] != answer[b - 1] for a, b in question['edges'])\n"
+        "    def check(self, question, answer):\n"
+        "        return all(answer[a - 1] != answer[b - 1] for a, b in question['edges'])\n"
     )
     model = enso.learn(graphs(first=1), plugins=["my_judge"])
     assert "20 got an answer that the checker accepts" in model.figures["verdict"]

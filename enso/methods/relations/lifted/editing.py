@@ -46,7 +46,8 @@ def describe(learned: LiftedRules, question: Question) -> dict[str, Any]:
         own: dict[str, Any] = {"blank": blank, "background": background_of([blank])}
         own["symbols"] = (
             [*kinds, *layout.symbols(question)]
-            if "#" not in "".join(kinds) or layout.highest > 0 and set(kinds) <= {"#", blank} and layer.extra == (0, 0)
+            if "#" not in "".join(kinds)
+            or (layout.highest > 0 and set(kinds) <= {"#", blank} and layer.extra == (0, 0))
             else []
         )
         if down is not None and right is not None:

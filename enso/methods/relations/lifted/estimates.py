@@ -12,7 +12,7 @@ from enso.methods.relations.lifted.boards import Boards
 from enso.methods.relations.lifted.readers import Reader, Symbols
 from enso.methods.relations.lifted.rules import Condition, Feature, holds_at, measured
 from enso.methods.relations.lifted.scopes import NO_SIDE, Scope, slots_of
-from enso.tasks.factors import Numbers, owners_of
+from enso.tasks.factors import Array, Numbers, owners_of
 
 _FEWEST_OF_A_SIZE, _MOST_PAIRED = 4, 16  # records; and items of a list, of which any two may be tied
 _MOST_WORDS, _MOST_EQUATIONS, _NEARLY_ALL = 16, 1500, 0.95
@@ -31,7 +31,7 @@ def weighted_sums(boards: Boards, conditions: Sequence[Condition], symbols: Numb
         sets = np.flatnonzero(holds_at(boards, clue)[slots.anchors])[:_MOST_EQUATIONS]
         rows = np.full(len(slots.anchors), len(sets))
         rows[sets] = np.arange(len(sets))
-        held = np.zeros((len(sets) + 1, NO_SIDE + 1, count))
+        held: Array = np.zeros((len(sets) + 1, NO_SIDE + 1, count))
         np.add.at(held, (rows[owners_of(slots.starts)], slots.sides, symbols[slots.cells]), 1)
         held[..., count if count <= _MOST_WORDS else len(layout.words) :] = 0  # a few numbers may be mere labels
         held, wanted = held[:-1].reshape(len(sets), -1), boards.layers[clue.layer].number()[slots.anchors[sets]]

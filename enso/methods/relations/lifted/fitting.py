@@ -167,7 +167,8 @@ def _with_numbers(layout: Layout, questions: Sequence[Question], numbers: Sequen
     layout = replace(layout, lowest=int(np.sort(least)[len(least) // 20]), highest=nearly_all_of(most))
     fields = [field for field in questions[0] if shape_of(questions[0][field])[1:] == ()]
     sizes = [size for _, size in _sizes(fields, questions, most.tolist()) if size.field and size.plus in (0, -1)]
-    best, options = (most <= layout.highest).mean() + (most == layout.highest).mean() / 20 - 0.02, [*MEASURES, *sizes]
+    options: list[str | Size] = [*MEASURES, *sizes]
+    best = (most <= layout.highest).mean() + (most == layout.highest).mean() / 20 - 0.02
     for what in options if layout.highest > 2 or most.max() > 3 else ():
         limits = np.array([layout.measure(what, one) for one in questions])
         score = (most <= limits).mean() + (most == limits).mean() / 20 - ((most == limits).mean() < 0.4)

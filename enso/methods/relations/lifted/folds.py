@@ -50,7 +50,7 @@ def step(fold: int, state: int, value: int, is_new_arm: bool, cap: int, wanted: 
         return (high or value + 1) * _HALF + value + 1
     if fold == REPEATS:
         bit = np.int64(1) << (8 + value % 54)
-        return (state | bit) + (state & bit > 0 and state & 255 < min(cap, 255))
+        return int((state | bit) + (state & bit > 0 and state & 255 < min(cap, 255)))
     return max(high, value + 1) * _HALF + (min(low, value) if state else value)  # the most, and the least
 
 

@@ -16,7 +16,7 @@ from enso.methods.relations.lifted.scopes import GROUPS, WALKS, Scope, slots_of
 _MOST_KINDS, _FEW_TOKENS, _FEW_SYMBOLS, _MOST_PATTERNS = 12, 6, 8, 5000
 _PAIRS, _AROUND = ("pair", "diagonal pair", "link"), ("four", "eight", "nine", "linked", "linked and cell")
 _RAYS, _SETS = ("ray", "slant", "cross"), ("line", "box", "region", "group")
-_SHAPE_COSTS = dict.fromkeys(
+_SHAPE_COSTS: dict[str, float] = dict.fromkeys(
     ("pair", "edge", "line", "region", "four", "group", "link", "linked", "linked and cell"), 1
 )
 _SHAPE_COSTS |= {"cell": 0, "grid": 4, "three": 3, "diagonal three": 3.5, "slant": 3}

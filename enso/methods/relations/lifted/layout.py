@@ -1,4 +1,4 @@
-"""How a question's fields lie over its answer, and what the answer's symbols are. An answer that is a list is one row."""
+"""How a question's fields lie over its answer, and what the answer's symbols are. A list is one row."""
 
 import re
 from collections import Counter, defaultdict
@@ -200,7 +200,8 @@ class Layout:
                 (len(symbols),),
             ):
                 raise DataError(
-                    f"{field or 'the question'} should be a whole number from 0, or one for each of {len(symbols)} symbols"
+                    f"{field or 'the question'} should be a whole number from 0, "
+                    f"or one for each of {len(symbols)} symbols"
                 )
         return symbols
 

@@ -88,7 +88,7 @@ class RuleSearch:
     def _other_answer(
         self, at: int, rules: Sequence[Rule], objective: Objective | None, margin: int = 0, is_near: bool = False
     ) -> Array | bool | None:
-        """One that fits, and is cheaper than the label by the margin; or False if there is none, and None if unknown."""
+        """One that fits, and is cheaper than the label by the margin. False if there is none, and None if unknown."""
         writer, label = self._writer(at), self.examples[at].answer
         if self._work > _MOST_WORK:
             return None
@@ -123,7 +123,7 @@ class RuleSearch:
         return False
 
     def _searched(self) -> list[int]:
-        """With one answer each, the smallest come first, since they are quick. Else they stand for all, with repeats."""
+        """With one answer each, the smallest come first, as they are quick. Else they stand for all, with repeats."""
         usable = np.flatnonzero(~self.is_wrong)
         if not self._is_unique:
             return np.resize(self.random.permutation(usable), 10 * _WANTED).tolist()
@@ -212,9 +212,10 @@ class RuleSearch:
         others = [one for one in self.rules if one != rule]
         for at in self._searched():
             answer = self._other_answer(at, others, self.objective, is_near=at in self._settled)
-            boards = self._writer(at).boards
-            is_found = isinstance(answer, np.ndarray)
-            yield bool(len(broken_at(boards, rule, boards.filled([answer]), boards.counts[0]))) if is_found else answer
+            if isinstance(answer, np.ndarray):
+                boards = self._writer(at).boards
+                answer = bool(len(broken_at(boards, rule, boards.filled([answer]), boards.counts[0])))
+            yield answer
 
     def _matters(self, rule: Rule) -> bool:
         """If other answers may be right, fresh ones must bear the rule out, beyond their own noise."""
@@ -240,12 +241,15 @@ class RuleSearch:
                 self._breakers[half] = self._broken(half, self._all, self._labels)
                 self.rules[half] = cost + _PLAIN * self._breakers[half].any()
 
+    def _recount_wrong(self) -> None:
+        self.is_wrong = np.any([0 * self.is_wrong, *(self._breakers[rule] for rule in self.rules)], 0)
+
     def _prune(self, rules: Sequence[Rule]) -> None:
         """Drops those that do not matter, the dearest first."""
         for rule in sorted(rules, key=lambda one: -self.rules[one]):
             if not (matters := self._matters(rule)):
                 del self.rules[rule]
-                self.is_wrong = np.any([0 * self.is_wrong, *map(self._breakers.get, self.rules)], 0)
+                self._recount_wrong()
             log.debug("%s: %s", matters, rule)
 
     def _rounds(self) -> float:
@@ -267,7 +271,7 @@ class RuleSearch:
             self.rules = {
                 one: cost for one, cost in self.rules.items() if cost <= _PLAIN or self._breakers[one].mean() < 0.02
             }
-            self.is_wrong = np.any([0 * self.is_wrong, *map(self._breakers.get, self.rules)], 0)
+            self._recount_wrong()
         if not self._are_wrong:  # more patterns for a rule that stands need no trial of their own
             forms = {rule._replace(refused=()) for rule in kept if rule.feature.fold == PATTERN}
             self._regroup()

@@ -48,7 +48,7 @@ def _digest(value: Any) -> str:
 
 @MODELS.register("lifted")
 class LiftedModel(ReasoningModel):
-    """`folds` are rules that were learned without some held-out records, with the digests of those and their questions."""
+    """`folds` are rules learned without some held-out records, with the digests of those and their questions."""
 
     sampler, is_dense = "record_search", False
     task: Records

@@ -135,9 +135,9 @@ class Phrases:
     def anchors(self, rule: Rule) -> str:
         condition, holder = rule.condition, f" that holds {self.symbols(rule.holder)}" * (rule.holder != "all")
         layer = self.layout.layers[condition.layer] if condition.layer >= 0 else None
-        if layer and condition.kind == "number" and (rule.target == FIRST or not layer.is_on_cells):
-            if rule.feature.scope.shape != "cell":
-                return f"each number of {self.field(condition.layer)}{holder}"
+        is_a_clue = layer and condition.kind == "number" and (rule.target == FIRST or not layer.is_on_cells)
+        if is_a_clue and rule.feature.scope.shape != "cell":
+            return f"each number of {self.field(condition.layer)}{holder}"
         if condition.kind == "places" and self.layout.is_flat and len(condition.value) == 3 and not holder:
             return self._places(*condition.value)[0]
         return f"each {self.cell}{holder} {self.condition(condition)}".strip()
@@ -184,11 +184,11 @@ class Phrases:
             text = f"the pair of it and the {self.cell} {before}"
         elif shape == "line" and self.layout.is_flat:
             text = "the answer"
+        elif shape in _AROUND:
+            text = _AROUND[shape]
         else:
-            text = (
-                _AROUND.get(shape)
-                or f"{'the' if shape == 'grid' else each} {_SHAPES[shape][0 if self.layout.is_flat else (way + 1) % len(_SHAPES[shape])]}"
-            )
+            name = _SHAPES[shape][0 if self.layout.is_flat else (way + 1) % len(_SHAPES[shape])]
+            text = f"{'the' if shape == 'grid' else each} {name}"
         if scope.ends:
             text = f"the {'first' if scope.ends > 0 else 'last'} {abs(scope.ends)} of {text}"
         if scope.open_kinds:

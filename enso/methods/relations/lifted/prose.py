@@ -188,10 +188,10 @@ class Prose:
             if is_pair and not reader.by and (reader.symbols == "all" or not self.layout.words):
                 return f"the two {self.say.cell}s of {{scope}} " + ("differ" if high == 0 else "are equal")
             return f"{self.say.values(reader)} " + ("all differ" if high == 0 else "are equal") + " in {scope}"
-        if fold == folds.SUM and reader.kind == "count" and not reader.by and scope.shape in _STANDS_ALONE:
-            if rule.target == ZERO and low <= high and (low == high or low <= 0 or high >= REACH):
-                amount = f"exactly {low}" if low == high else f"at least {low}" if low > 0 else f"at most {high}"
-                return f"{{scope}} has {amount} of {symbols}" if high else f"{{scope}} never holds {symbols}"
+        is_count = fold == folds.SUM and reader.kind == "count" and not reader.by and rule.target == ZERO
+        if is_count and scope.shape in _STANDS_ALONE and low <= high and (low == high or low <= 0 or high >= REACH):
+            amount = f"exactly {low}" if low == high else f"at least {low}" if low > 0 else f"at most {high}"
+            return f"{{scope}} has {amount} of {symbols}" if high else f"{{scope}} never holds {symbols}"
         if fold == folds.GAP and (rule.target, low) == (ZERO, 1) and high >= REACH and reader.symbols != "each":
             return f"no two of {symbols} are side by side in {{scope}}"
         if fold == folds.SUM and reader.kind == "joins" and scope.shape == "edge" and rule.refused == (1,):

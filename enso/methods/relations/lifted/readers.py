@@ -1,7 +1,7 @@
 """What a rule reads in each slot of its scope."""
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,7 +52,7 @@ def table_of(layout: Layout, reader: Reader, count: int) -> Array:  # -> [sides,
     if reader.kind == "weights":
         weights = np.array(reader.weights, np.int64).reshape(NO_SIDE + 1, -1)[:, :count]
         return np.pad(weights, ((0, 0), (0, count - weights.shape[1])))
-    own = {"count": 1, "number": numbers_of(layout, count), "identity": np.arange(count)}[reader.kind]
+    own: Any = {"count": 1, "number": numbers_of(layout, count), "identity": np.arange(count)}[reader.kind]
     return np.tile(np.where(flags, own, -(reader.kind != "count")).astype(np.int64), (NO_SIDE + 1, 1))
 
 

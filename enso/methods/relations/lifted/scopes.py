@@ -58,8 +58,8 @@ class Slots(NamedTuple):
     starts: Numbers  # [I + 1]
     cells: Numbers
     sides: Numbers
-    anchors: Numbers  # [P]
-    sets: Numbers  # [P]
+    anchors: Array  # [P]
+    sets: Array  # [P]
     givens: Array = np.zeros(0, np.int64)  # [I], the question's number for each set, if it has any
 
 
@@ -126,7 +126,7 @@ def _grouped(boards: Boards, scope: Scope, way: int, is_open: Flags) -> Slots:
 
 def _linked(boards: Boards, scope: Scope) -> Slots:
     """In a grid, each group of rows is a set in every column, and the other way round."""
-    link, sizes, members, givens = boards.layout.links[scope.layer], [], [], []
+    link, sizes, members, givens = boards.layout.links[scope.layer], list[int](), [], list[int]()
     for question, start, shape in zip(boards.questions, boards.starts, boards.shapes.tolist(), strict=False):
         (groups, numbers), strides = link.groups(question, shape[link.axis]), (shape[1] + 2, 1)
         across = np.arange(1, shape[1 - link.axis] + 1)[:, None] * strides[1 - link.axis]
@@ -135,10 +135,8 @@ def _linked(boards: Boards, scope: Scope) -> Slots:
     cells, starts = joined(members), starts_of(sizes)
     sets, is_filled = owners_of(starts), np.diff(starts) > 0
     if scope.shape in ("group", "link"):
-        anchors = (
-            (cells, sets) if scope.shape == "group" else (cells[starts[:-1][is_filled]], np.flatnonzero(is_filled))
-        )
-        return Slots(starts, cells, np.full(len(cells), NO_SIDE), *anchors, np.array(givens, np.int64))
+        kept = slice(None) if scope.shape == "group" else starts[:-1][is_filled]
+        return Slots(starts, cells, np.full(len(cells), NO_SIDE), cells[kept], sets[kept], np.array(givens, np.int64))
     ends = cells[starts[:-1][np.diff(starts) == 2, None] + np.arange(2)]
     inside = np.flatnonzero(boards.is_inside)
     pairs = [[ends], [ends[:, ::-1]], [ends, ends[:, ::-1]]][scope.way]

@@ -31,7 +31,7 @@ def _plain(value: Any) -> Any:
 
 def _built(value: Any) -> Any:
     if isinstance(value, dict):
-        parts = {name: FOLDS.index(one) if name == "fold" else _built(one) for name, one in value.items()}
+        parts: Any = {name: FOLDS.index(one) if name == "fold" else _built(one) for name, one in value.items()}
         return _KINDS[parts.pop("is")](**parts)
     return tuple(map(_built, value)) if isinstance(value, list) else value
 

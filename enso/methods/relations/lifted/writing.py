@@ -102,7 +102,7 @@ class Writer:
         return slots, values
 
     def _lots(self, rule: Rule, feature: Feature, symbol: int) -> Iterator[tuple[Template, Array, Array]]:
-        """Each template, with its anchors and the cells of their sets. An anchor that matters comes first in its set."""
+        """Each template, with its anchors and the cells of their sets. An anchor that matters leads its set."""
         boards, (slots, values) = self.boards, self._readings(feature)
         targets, owns = (
             targets_of(boards, rule, slots_of(boards, feature.scope), symbol),
@@ -114,7 +114,7 @@ class Writer:
             pairs = pairs[np.unique(targets[pairs] * len(slots.starts) + slots.sets[pairs], return_index=True)[1]]
         lists, owners = run_lengths(boards, feature.runs)
         new_arms = (slots.sides != np.roll(slots.sides, 1)) & (feature.fold == folds.SIGHT)
-        starts, cells, lots = slots.starts.tolist(), slots.cells.tolist(), defaultdict(list)
+        starts, cells, lots = slots.starts.tolist(), slots.cells.tolist(), defaultdict[Any, list[list[int]]](list)
         anchors = slots.anchors[pairs]
         columns = anchors, self._cell_of[anchors], slots.sets[pairs], targets[pairs], owners[anchors]
         for anchor, own, at, target, token in zip(*(one.tolist() for one in columns), strict=True):
@@ -141,7 +141,7 @@ class Writer:
                 for lot in self._lots(rule, *form):
                     written.add(*lot, self._count)
             self._written[rule] = written
-        return self._written[rule]  # type: ignore[no-any-return]
+        return self._written[rule]
 
     def prices(self, objective: Objective) -> Array:  # -> [N]
         if objective not in self._written:
