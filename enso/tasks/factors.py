@@ -143,7 +143,8 @@ class Tables(NamedTuple):
             live: Array = np.flatnonzero((lengths > depth) & (nodes >= 0))
             layers: Array = self.first_layer[live] + depth
             cells: Array = self.cells[layers]
-            nodes[live] = self.arcs[self.first_arc[layers] + nodes[live] * widths[cells] + options[cells]]
+            arcs: Array = self.first_arc[layers] + nodes[live] * widths[cells] + options[cells]
+            nodes[live] = self.arcs[arcs]
         return nodes < 0
 
 

@@ -130,7 +130,7 @@ class Writer:
             template = template_of(
                 rule, target, owns[:-1].tobytes() * has_own, read_bytes, arms, lists[token].tobytes()
             )
-            yield template, (lot := np.array(rows))[:, 0], lot[:, 1:]
+            yield template, (placed := np.array(rows))[:, 0], placed[:, 1:]
 
     def factors(self, rule: Rule) -> Factors:
         if rule not in self._written:
