@@ -16,6 +16,7 @@ import torch
 
 from enso.cli.compose import compose
 from tests.commands import ROOT, TINY, checkpoint, curve, train
+from tests.records import as_lines, puzzles
 from tests.samples import PAIRS, kaggle_csv, pairs_csv
 from tests.stand_in import stand_in_gpu
 
@@ -37,7 +38,7 @@ SCRIPTS = {
     "training_step": (["--batch", "2", "--rounds", "1", *NARROW], {"compile_if_possible": id}, r"Ours is [\d.]+ times"),
 }
 OWN_TESTS = {"families", "jepa_tables", "learn_pairs", "learn_rules", "pair_rules", "real_tables", "resilience"}
-OWN_TESTS |= {"pair_tasks", "run4_curve", "selection"}
+OWN_TESTS |= {"array_tasks", "learn_arrays", "learn_puzzles", "pair_tasks", "puzzle_peers", "run4_curve", "selection"}
 
 
 @pytest.fixture
@@ -100,6 +101,27 @@ def test_each_generated_task_accepts_its_own_labels_and_few_of_the_others(script
             tasks.checker(name),
         )
         assert all(map(is_right, questions, labels)) and sum(map(is_right, questions[1:], labels)) < 8
+
+
+def test_the_puzzles_benchmark_scores_each_search_beside_its_peer_and_draws(script, capsys):
+    Path("Akari").mkdir()
+    for part, records in (("train", puzzles()), ("test", puzzles(2, seed=9))):
+        text = as_lines(records).replace('"#"', '"x"')
+        Path(f"Akari/{part}.jsonl.xz").write_bytes(lzma.compress(text.encode()))
+    script("learn_puzzles", "ours", "peers", "20", "show", ".", "--results", "r.jsonl", "--picture", "p.png").main()
+    ours, peer, few = map(json.loads, Path("r.jsonl").read_text().splitlines())
+    assert (ours["right"], peer["peer_right"], few["right"], ours["is_warned"]) == (2, 2, 2, False)
+    assert "| Akari | 100.0% | 100.0% |" in capsys.readouterr().out and Path("p.png").exists()
+
+
+def test_each_task_on_arrays_accepts_its_label_and_the_benchmark_scores_one(script, capsys):
+    tasks = script("array_tasks")
+    for kind in tasks.TASKS.values():
+        (one,) = tasks.records(kind, 1, 0)
+        assert tasks.is_right(kind, one["question"], one["answer"], one["answer"])
+    assert not tasks.is_right(tasks.Colouring, {"vertices": 2, "edges": [[0, 1]]}, ["red", "red"])
+    script("learn_arrays", ".", "--sets", "colouring", "--seeds", 0, GENERATED_TESTS=2).main()
+    assert json.loads(capsys.readouterr().out)["right"] == 2
 
 
 def test_the_rule_learners_benchmarks_run(script, capsys):

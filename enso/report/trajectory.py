@@ -252,7 +252,7 @@ def draw_energy(
     for x, y in (places[moment.step] for moment in marked):
         draw.ellipse((x - 4, y - 4, x + 4, y + 4), INK)
     for value, y in ((energies.max(), top), (middle, (top + bottom) / 2), (energies.min(), bottom)):
-        draw.text((left - 5, y), f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}", GREY, font(12), "rm")
+        draw.text((left - 5, y), f"{value:.0f}" if 100 <= abs(value) < 1e6 else f"{value:.3g}", GREY, font(12), "rm")
     draw.text((left, bottom + 5), "0", GREY, font(12), "lt")
     draw.text((right, bottom + 5), f"step {moments[-1].step:,}", GREY, font(12), "rt")
     return image

@@ -14,10 +14,12 @@ from enso.models.base import MODELS, build_model
 from enso.runs.trained import load_trained
 from enso.samplers.base import SAMPLERS, Sampler, answers_from
 from enso.search.layout import reduce_problem
+from enso.tasks.records import as_json, packed, unpacked_rows
 from enso.tasks.sudoku import exact
 from enso.tasks.table import Table
 from enso.training.evaluator import Evaluator
 from tests.imports import MODULES, reached_from
+from tests.records import puzzles
 from tests.samples import batch
 from tests.tasks.test_problems import generated
 
@@ -58,7 +60,7 @@ def boards_for(model, mnist_dir):
     return boards
 
 
-@pytest.mark.parametrize("name", built_in(SAMPLERS))
+@pytest.mark.parametrize("name", [name for name in built_in(SAMPLERS) if name != "record_search"])
 def test_no_sampler_sees_the_solution_or_runs_the_exact_solver(name, mnist_dir, monkeypatch):
     kind, tried = SAMPLERS[name], 0
     short = {"steps": 2, "chains": 2, "consistency_weight": 1.0, "constraint_weight": 1.0}
@@ -68,7 +70,7 @@ def test_no_sampler_sees_the_solution_or_runs_the_exact_solver(name, mnist_dir, 
     batch(2, "minimal")
     for solver in ("search_board", "_start"):
         monkeypatch.setattr(exact, solver, lambda *_: pytest.fail("the exact solver ran"))
-    for model in map(model_named, own or built_in(MODELS)):
+    for model in map(model_named, own or [one for one in built_in(MODELS) if one != "lifted"]):
         try:
             sampler.check(model)
             assert not sees_the_solution(boards_for(model, mnist_dir), model, sampler)
@@ -84,6 +86,16 @@ def test_nor_does_the_general_model_on_a_mixtures_problems():
     rows = {"puzzles": reduced.to_row(), "solutions": reduced.restrict(solution)}
     problems = {name: torch.tensor(row)[None] for name, row in rows.items()} | {"families": ["latin"]}
     assert not sees_the_solution(problems, model_named("general"), SAMPLERS.everything()["problem_search"](steps=2))
+
+
+def test_nor_does_the_search_of_records(lamps):
+    model, records = load_trained(lamps).model, puzzles(2, seed=9)
+    rows = {
+        name: torch.from_numpy(packed([as_json(one[part]).encode() for one in some]))
+        for name, part, some in (("puzzles", "question", records), ("solutions", "answer", records[::-1]))
+    }
+    grids, _ = answers_to(rows | {"number": torch.tensor(0)}, model, SAMPLERS["record_search"]())
+    assert unpacked_rows(np.array(grids)) == [one["answer"] for one in records]
 
 
 def test_a_sampler_that_was_shown_the_solution_would_be_caught(monkeypatch):

@@ -53,7 +53,7 @@ def test_a_found_answer_is_text_and_a_broken_rule_is_named_beside_its_cells(page
     assert values(page) == [*label[:lamp], "-", *label[lamp + 1 :]]
     lowest = max(cell.bounding_box()["y"] for cell in page.locator("#answer .clash").all())
     assert 0 < page.locator("#fault").bounding_box()["y"] - lowest < 60
-    assert page.inner_text("#fault") in page.inner_text("#rules")
+    assert page.inner_text("#fault").partition(" (at row")[0] in page.inner_text("#rules")
     cells.nth(lamp).fill("?")
     press(page, "Check")
     expect(page.get_by_role("status")).to_contain_text("It can be completed")
@@ -68,7 +68,7 @@ def test_the_size_can_be_changed_and_undo_and_a_reload_lose_nothing(page):
     expect(page.locator("#answer input")).to_have_count(72)
     assert values(page, "question") == [*before, *[""] * 8]
     page.locator("#question input").nth(64).click()
-    page.keyboard.type("#1")
+    page.keyboard.type("#1 ")
     page.keyboard.press("ArrowUp")
     expect(page.get_by_label("grid row 8, column 3")).to_be_focused()
     page.keyboard.press("ControlOrMeta+z")
@@ -90,7 +90,7 @@ def test_a_paste_lands_where_it_was_aimed(page):
 
 
 def test_choosing_a_rule_shows_where_it_applies(page):
-    page.locator("#rules button", has_text="number").first.click()
+    page.locator("#rules button", has_text="says how many").first.click()
     ties = "() => [...document.querySelectorAll('#answer input')].map(cell => +cell.style.getPropertyValue('--tie'))"
     page.wait_for_function(f"({ties})().some(Boolean)")
     grid, framed = akari.by_cell(PUZZLE["question"]["grid"]), np.reshape(page.evaluate(ties), (8, 8))
@@ -102,8 +102,8 @@ def test_choosing_a_rule_shows_where_it_applies(page):
 def test_a_question_with_no_answer_has_a_cell_at_fault(page):
     ask(page, {"grid": [[4, "-", "-"], ["-", "-", "-"], ["-", "-", "-"]]}, 9)
     press_solve(page)
-    expect(page.get_by_role("status")).to_have_class("error")
-    expect(page.get_by_role("status")).to_contain_text("number")
+    expect(page.get_by_role("status")).to_contain_text("no answer fits the learned rules")
+    expect(page.locator("#answer .clash").first).to_be_visible()
 
 
 def test_a_graph_is_drawn_as_one_and_another_answer_can_be_shown(blank_page, graph_model):
@@ -140,7 +140,7 @@ def test_regions_are_outlined_and_clues_stand_on_their_sides(blank_page):
             for name in ("parts row 2, column 3", "top 3", "left 2")
         )
         assert top["y"] < corner["y"] and abs(top["x"] - corner["x"]) < 8
-        assert left["x"] < corner["x"] and abs(left["y"] - corner["y"]) < 8
+        assert left["x"] < corner["x"] and corner["y"] <= left["y"] < corner["y"] + corner["height"] / 2
 
 
 def test_a_roster_has_its_names(blank_page):

@@ -47,7 +47,8 @@ def test_a_roster_is_drawn_edited_solved_and_checked_in_its_own_words(blank_page
         press_solve(page)
         expect(status).to_contain_text("checked against the learned rules")
         expect(status).to_have_class("solved")
-        assert values(page)[1] in ("Christopher", "Ed")
+        found = values(page)
+        assert found[1] in ("Christopher", "Ed")
         cells.nth(1).fill("Di")
         page.get_by_role("button", name="Check").click()
         expect(status).to_contain_text("broken at cells Tuesday, Wednesday")
@@ -57,7 +58,7 @@ def test_a_roster_is_drawn_edited_solved_and_checked_in_its_own_words(blank_page
         paste(page, "no such row", cells.first)
         expect(status).to_contain_text("Check the row")
         page.keyboard.press("ControlOrMeta+z")
-        assert values(page) == ["Bo", "", "Di", "Annabelle-Louise"]
+        assert values(page) == found
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 

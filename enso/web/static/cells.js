@@ -39,11 +39,13 @@ function across(cells, from, way) {
 }
 
 // A word is whole once it is one of `symbols()` and starts no other. It then takes that one's spelling.
+// In a grid, a space also ends one, since a number may go on.
 export function link(cells, symbols, onEdit) {
   cells.forEach((cell, at) => {
     cell.addEventListener("keydown", (event) => {
       const { selectionStart: start, selectionEnd: end, value } = cell;
       const sideways = { ArrowLeft: start === 0 && cells[at - 1], ArrowRight: end === value.length && cells[at + 1], Backspace: !value && cells[at - 1] };
+      sideways[" "] = cell.closest(".square") && cells[at + 1];
       const way = { ArrowUp: -1, ArrowDown: 1 }[event.key];
       const next = way ? across(cells, cell, way) : sideways[event.key];
       if (way || next) event.preventDefault();

@@ -62,7 +62,7 @@ function layAnswer(parent) {
   if (laid.isFlat) {
     const figure = laid.edges.length && parent.appendChild($("graph").content.firstElementChild.cloneNode(true));
     const cells = layItems(parent, "answer", laid.captions, symbols);
-    const fills = () => wordsIn(cells).map((word) => (/^[a-z]+$/.test(word) && CSS.supports("color", word) ? `color-mix(in srgb, ${word} 45%, white)` : tint(symbols, word)));
+    const fills = () => wordsIn(cells).map((word) => (/^[a-z]+$/.test(word) && CSS.supports("color", word) ? `color-mix(in srgb, ${word} 25%, white)` : tint(symbols, word)));
     painters.push(() => fills().forEach((colour, at) => cells[at].style.setProperty("--tint", colour)));
     if (figure) painters.push(() => drawGraph(figure, laid, fills(), cells.map((cell) => cell.classList.contains("clash"))));
     return cells;

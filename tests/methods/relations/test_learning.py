@@ -204,7 +204,9 @@ def test_the_learner_and_its_sampler_import_no_tasks_rules():
     assert told <= {
         "enso.tasks.base",
         "enso.tasks.factors",
+        "enso.tasks.parts",
         "enso.tasks.problem",
+        "enso.tasks.records",
         "enso.tasks.table",
         "enso.tasks.sudoku.rules",
     }

@@ -44,18 +44,15 @@ def describe(learned: LiftedRules, question: Question) -> dict[str, Any]:
         blank, (down, right) = _blank(learned, layer), layer.extra
         kinds = learned.kinds[layout.layers.index(layer)]
         own: dict[str, Any] = {"blank": blank, "background": background_of([blank])}
-        own["symbols"] = (
-            [*kinds, *layout.symbols(question)]
-            if "#" not in "".join(kinds)
-            or (layout.highest > 0 and set(kinds) <= {"#", blank} and layer.extra == (0, 0))
-            else []
-        )
+        are_clues = layout.highest > 0 and set(kinds) <= {"#", blank} and layer.extra == (0, 0)
+        words = [kind for kind in kinds if not any(other.startswith(f"{kind}#") for other in kinds) and "#" not in kind]
+        own["symbols"] = [word.replace("\uff03", "#") for word in words] + layout.symbols(question) * are_clues
         if down is not None and right is not None:
             own |= {"side": "regions" if layer.is_regions else "between" if down or right else "cells"}
             own |= {"columns": width + right, "start": [(1 - down) / 2, (1 - right) / 2]}
         elif not (down or right):
             own["side"] = "items" if layout.is_flat else "top" if down is None else "left"
-        fields[layer.field] |= own | {"symbols": own["symbols"] * bool(kinds)}
+        fields[layer.field] |= own
     edges = edges_of(learned, question) if width <= _MOST_VERTICES else []
     first = next((link.first for link in layout.links if link.form != "shared"), 1)
     names = (

@@ -176,17 +176,18 @@ class RuleSearch:
         return bool(np.mean(paid) > 0.25)
 
     def _adopt_objective(self, places: Sequence[int], boards: Boards, symbols: Array) -> bool:
-        """One by which many answers that fit are dearer than their labels."""
-        labels, read = self._laid(places)[1], {rule.feature.reader.symbols for rule in self.rules}
-        objectives = sorted(self._objectives, key=lambda one: one.feature.reader.symbols not in read)
-        for objective in objectives if self.objective is None else ():
+        """The one by which most answers that fit are dearer than their labels, if that is many."""
+        labels, read, dearer = self._laid(places)[1], {rule.feature.reader.symbols for rule in self.rules}, {}
+        for objective in self._objectives if self.objective is None else ():
             theirs, ours = (costs_of(boards, objective, one, self.count) for one in (symbols, labels))
-            is_dearer = is_shown((theirs > ours).sum(), len(places), len(self.examples), 4, False)
+            count = (theirs > ours).sum()
             if (
-                is_dearer
+                is_shown(count, len(places), len(self.examples), 4, False)
                 and (theirs < ours).mean() <= MOST_BROKEN / 1.5
-                and self._is_best(places[: 2 * _WANTED], objective)
             ):
+                dearer[objective] = count - (theirs < ours).sum(), objective.feature.reader.symbols in read
+        for objective in sorted(dearer, key=dearer.__getitem__, reverse=True):
+            if self._is_best(places[: 2 * _WANTED], objective):
                 self.objective = objective
                 return True
         return False

@@ -59,7 +59,10 @@ class Sentence(NamedTuple):
     scope: str = ""
 
     def __str__(self) -> str:
-        text = self.form.replace("{where}", self.where).replace("{scope}", self.scope).replace(",,", ",").rstrip(",")
+        form, where = self.form, self.where
+        if form.startswith("{where} never ") and where.startswith("each "):
+            form, where = form.replace(" never ", " ", 1), "no" + where[4:].replace(" and each ", " and no ")
+        text = form.replace("{where}", where).replace("{scope}", self.scope).replace(",,", ",").rstrip(",")
         return f"{text[0].upper()}{text[1:]}."
 
 
@@ -79,7 +82,11 @@ def _joined(parts: list[str]) -> str:
     """The words that all start with are said once."""
     split = [part.split(" ") for part in parts]
     shared = next((at for at, words in enumerate(zip(*split, strict=False)) if len(set(words)) > 1), 0)
+    if "where" in split[0][:shared]:
+        return " ".join([*split[0][:shared], joined_by("or", [" ".join(words[shared:]) for words in split])])
     shared *= shared == 1 or all(len(words) == shared + 1 for words in split)
+    if split[0] == ["each", "row", "and", "column"] and shared == 1:
+        split[:1] = ["each", "row"], ["each", "column"]
     return " ".join([*split[0][:shared], joined_by("and", [" ".join(words[shared:]) for words in split])])
 
 

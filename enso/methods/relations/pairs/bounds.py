@@ -130,6 +130,12 @@ def _new_share(passes: Tensor, is_out: Tensor) -> float:  # [M], [K, M]
     return float((passes & ~is_out).float().mean(1).min() - 0.2 * passes.float().mean())
 
 
+def _reach(bound: Tensor, labels: Tensor, others: Tensor) -> float:  # [D], [B, L], [M, L]
+    """How often labels lie on the face, beside counterexamples, up to 1. A habit has thinned them out already."""
+    ours, theirs = ((bound[part].sum(1).abs() < 10 * EXACT).float().mean() for part in (labels, others))
+    return float(ours / max(ours, theirs))
+
+
 def fit_bounds(examples: Examples, rows: Array, answers: Array, seed: int) -> tuple[Tensor, Array]:  # [M], [M, R, C]
     """Those that rule out these counterexamples, [K, D]. Also which of them are left, [M * R]."""
     labels, others, unseen = examples.labels, examples.pairs(rows, answers), int(_UNSEEN * len(rows))
@@ -154,7 +160,7 @@ def fit_bounds(examples: Examples, rows: Array, answers: Array, seed: int) -> tu
         bound = _face(examples, matters, scores[at], others[past], labels[owners[past.numpy()]])
         if bound is None or not _is_a_rule(examples, bound, matters, float(past.float().mean())):
             wasted += size**2
-        elif _new_share(passes := bound[others].sum(1) > 10 * EXACT, is_out) > fewest:
+        elif _new_share(passes := bound[others].sum(1) > 10 * EXACT, is_out) * _reach(bound, labels, others) > fewest:
             kept = torch.vstack([kept, bound / usual_size(bound[: examples.first_asked])])
             is_out = torch.vstack([is_out, passes])
     return kept, ~is_out.any(0).numpy()

@@ -34,6 +34,7 @@ class Contrast:
     ) -> None:
         self.model, (self._questions, self._labels), self._random = model, pairs, random
         self._examples = Examples(*pairs, model.firm.local.shape, noise)
+        self._count = min(_QUESTIONS, max(_PRICED_QUESTIONS, len(self._labels) // 6))  # few labels show no rare rule
 
     def _of_one(self, problem: Problem, question: Array, label: Array) -> Array:  # -> [R, C]
         """No rule need refuse an answer that the objective does, or that a checker accepts, so the label stands in."""
@@ -70,7 +71,7 @@ class Contrast:
 
     def tighten(self) -> bool:
         """Adds rules, and gives whether they rule out enough for another round."""
-        model, (rows, answers) = self.model, self._found(_QUESTIONS)
+        model, (rows, answers) = self.model, self._found(self._count)
         weights, predictor = in_simplest_form(*map(torch.Tensor.numpy, self._examples.equalities(rows, answers)))
         if len(weights):
             self._add(balance_weights=weights, balance_predictor=predictor)
