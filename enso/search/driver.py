@@ -242,6 +242,8 @@ class _Contest:
         for error in self.errors:
             raise error
         stepped = [one for one in self.runners if one.steps and one is not self.exact]
+        if not (self.is_decided or stepped) and self.exact and self.exact.near_miss is not None:
+            return replace(self.result, is_chosen=self._whole(self.exact.near_miss), steps=self.exact.steps)
         if self.is_decided or not stepped:
             return self.result
         return replace(

@@ -25,6 +25,7 @@ class Exact:
 
     name, fewest_broken = "exact", math.inf
     best_choices: Numbers
+    near_miss: Numbers | None = None  # the last answer that only a cut refused
 
     def __init__(self, reduced: Reduced, cancelled: threading.Event, seed: list[int]) -> None:
         self._seed, self._most = seed, math.inf
@@ -70,7 +71,7 @@ class Exact:
             if not self.add_cuts(choices):
                 self.best_choices, self.fewest_broken = choices, 0
                 return True
-            steps -= _STEPS_FOR_CUTS + (self.work - before) // in_a_step
+            self.near_miss, steps = choices, steps - _STEPS_FOR_CUTS - (self.work - before) // in_a_step
         return None
 
     def add_cuts(self, choices: Array) -> bool:

@@ -79,7 +79,7 @@ def blame(problem: Problem, answer: Array) -> Array:  # -> [C]
         if at < groups and is_over[at]:
             cells, has_excess[holders] = holders, True
         elif at < groups:
-            cells = np.setdiff1d(cells, holders)
+            cells = others if len(others := np.setdiff1d(cells, holders)) else cells
         elif at >= problem.factors - len(problem.parts):
             cells = np.unique(min(problem.cuts(is_chosen)[at - problem.factors], key=len) // symbols)
         elif at - groups < len(problem.sums.low) and len(menders := _menders(problem, at - groups, answer)):

@@ -324,7 +324,7 @@ def test_the_encoder_learns_which_cell_to_copy_where_no_coupling_can():
     pairs = [("".join(map(str, row)), "".join(map(str, np.roll(row[1:], row[0])))) for row in rows]
     Path("pairs.csv").write_text(pairs_csv(pairs))
     longer = ["model.width=32", "model.trial_updates=0", "trainer.steps_per_epoch=100", "optim.lr=0.01"]
-    train(*PAIRS, *longer, "hydra.run.dir=run").succeeded()
+    train(*PAIRS, *longer, "model.contrast_rounds=0", "hydra.run.dir=run").succeeded()
     assert figures("run")["test/puzzle_acc"] > 0.95
 
 
