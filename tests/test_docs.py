@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from enso.cli import learn
 from enso.cli.compose import compose
 from tests.commands import ROOT, code_blocks, enso_command, train
 
@@ -55,26 +54,25 @@ def run_block(block):
 
 
 @pytest.mark.slow
-def test_the_worked_example_of_the_readme_and_of_the_page_on_pairs(monkeypatch, capsys):
-    monkeypatch.setattr(
-        learn,
-        "_FOR_PAIRS",
-        [
-            *learn._FOR_PAIRS,
-            "trainer.max_steps=300",
-            "model.rounds=1",
-            "model.width=8",
-            "eval.val_puzzles=4",
-            "eval.test_puzzles=32",
-        ],
-    )
-    fewer = code_blocks("../README.md", "bash")[1].replace("make 10000", "make 4000")
-    right, count = map(int, re.match(r"(\d+) of (\d+)", run_block(fewer)).groups())
-    assert right >= 0.9 * count
-    Path("mine.safetensors").write_bytes(Path("stars.safetensors").read_bytes())
-    run_block(code_blocks("pairs.md", "bash")[0].split("\n", 2)[2])
-    exec(code_blocks("pairs.md", "python")[0], {})
-    assert "held-out questions" in capsys.readouterr().out
+def test_the_readmes_example_prints_its_rules_and_solves_a_larger_puzzle():
+    assert run_block(code_blocks("../README.md", "bash")[1]).startswith("1 of 1 answers obey")
+    printed = enso_command("rules", "akari.safetensors").succeeded().out.splitlines()[1:]
+    assert sorted(printed) == sorted(code_blocks("../README.md", "text")[0].splitlines())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("page", "last", "printed"),
+    [("pairs.md", "20 of 20", "held-out questions"), ("records.md", "enso-lifted-rules", "['-', 'o', '-']] True 1.0")],
+)
+def test_a_learners_page_runs_as_written(page, last, printed, capsys):
+    assert last in run_block(code_blocks(page, "bash")[0])
+    exec(code_blocks(page, "python")[0], {})
+    assert printed in capsys.readouterr().out
+
+
+def test_the_manual_is_short():
+    assert sum(len(page.read_text().split()) for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]) <= 15_000
 
 
 @pytest.mark.slow
