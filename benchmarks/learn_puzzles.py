@@ -4,8 +4,8 @@ python benchmarks/learn_puzzles.py all DATA                           everything
 python benchmarks/learn_puzzles.py ours 20 DATA --families Akari      some parts, on some families
 python benchmarks/learn_puzzles.py show DATA                          the tables and the plot, from --results
 
-DATA holds FAMILY/{train,test}.jsonl.xz. `ours` runs the whole command. The other parts call its learner, on all the
-records that they name. A number is so many examples.
+DATA holds FAMILY/{train,test}.jsonl.xz. `ours` runs the whole command, beside any peer. The other parts call its
+learner, on all the records that they name. A number is so many examples.
 """
 
 import argparse
@@ -39,7 +39,7 @@ from enso.methods.relations.lifted.rules import broken_at
 from enso.tasks.records import Records
 
 COUNTS = ("5", "10", "20")
-PARTS = ("ours", "apart", *COUNTS, "smallest", "wrong", "no counterexamples", "peers", "recursive", "scale")
+PARTS = ("ours", "apart", *COUNTS, "smallest", "wrong", "no counterexamples", "recursive", "scale")
 FEW, BASELINE_SECONDS, BASELINE_FAMILIES = 10, 20, 10  # tests for the parts that often use their whole second
 SCALES = (20, 200), (10, 32)  # examples, and sides
 
@@ -115,9 +115,9 @@ def corrupted_labels(search, rules, most):
     return places, answers
 
 
-def peers(family, model, tests):
+def peers(family, ours_ms, tests):
     """Both in one run, each on both cores. CP-SAT gets the better of one worker and two."""
-    line = {"ours_ms": scored(model, tests)["median_ms"]}
+    line = {"ours_ms": ours_ms}
     for workers in (1, 2):
         times, right = [], 0
         for one in tests:
@@ -209,12 +209,11 @@ def measure(folder, parts, baseline_families):
             "lines": len(rules.lines()),
             "pieces": pieces_of(rules.rules),
         }
-        yield "ours", scored(model, tests) | facts
-    if "apart" in parts or ("peers" in parts and family in puzzle_peers.MODELS):
-        model = model or learned(train)
-    if "peers" in parts and family in puzzle_peers.MODELS:
-        yield "peers", peers(family, model, tests)
+        yield "ours", (ours := scored(model, tests) | facts)
+        if family in puzzle_peers.MODELS:
+            yield "peers", peers(family, ours["median_ms"], tests)
     if "apart" in parts:
+        model = model or learned(train)
         yield "no exact", scored(model, tests[:FEW], fallback="none")
         with patch.object(model.engine, "settings", replace(model.engine.settings, repair=0)):
             yield "chains", scored(model, tests[:FEW], fallback="none", simplify=False)

@@ -108,7 +108,7 @@ def test_the_puzzles_benchmark_scores_each_search_beside_its_peer_and_draws(scri
     for part, records in (("train", puzzles()), ("test", puzzles(2, seed=9))):
         text = as_lines(records).replace('"#"', '"x"')
         Path(f"Akari/{part}.jsonl.xz").write_bytes(lzma.compress(text.encode()))
-    script("learn_puzzles", "ours", "peers", "20", "show", ".", "--results", "r.jsonl", "--picture", "p.png").main()
+    script("learn_puzzles", "ours", "20", "show", ".", "--results", "r.jsonl", "--picture", "p.png").main()
     ours, peer, few = map(json.loads, Path("r.jsonl").read_text().splitlines())
     assert (ours["right"], peer["peer_right"], few["right"], ours["is_warned"]) == (2, 2, 2, False)
     assert "| Akari | 100.0% | 100.0% |" in capsys.readouterr().out and Path("p.png").exists()

@@ -9,7 +9,10 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from enso.report.history import History, _as_text, find_histories
 from enso.report.plots import make_plots
 from enso.runs.comparison import MEASURES, at_equal_compute
+from enso.report.trajectory import draw_sketch, font
+from enso.tasks.table import Field, Question, Table
 from tests.commands import enso_command, figures
+from tests.records import COLOURS, graphs, written
 
 
 def copy_with(run, folder, **loss):
@@ -121,3 +124,33 @@ def test_axes_hold_just_their_points_and_only_an_oracle_is_explained():
 def test_a_question_begins_with_its_grid():
     example = {"question": list("1..2<>."), "answer": list("1212"), "columns": 2}
     assert _as_text(example, "question") == "1 .\n. 2\n\n< > ."
+
+
+def test_a_learned_run_leads_with_its_verdict_and_rules_and_names_its_figures(colouring, lamps):
+    enso_command("report", colouring, "--out", "pairs.html").succeeded()
+    enso_command("report", lamps, "--out", "records.html").succeeded()
+    for name, rule in (("pairs", "differ"), ("records", "says how many cells hold")):
+        page = Path(f"{name}.html").read_text()
+        assert page.index("Trusted.") < page.index(rule) < page.index("Fits the rules") < page.index("<h2>Settings")
+        assert "Puzzles solved" not in page + Path(f"{name}_table.md").read_text()
+        assert "Answers that match their label" in Path(f"{name}_table.tex").read_text()
+
+
+def test_distrust_reaches_every_export_and_unlike_runs_go_by_name(colouring, lamps):
+    random = np.random.default_rng(0)
+    noise = [one | {"answer": random.choice(COLOURS, len(one["answer"])).tolist()} for one in graphs()]
+    enso_command("learn", written(noise), "--run", "noise").succeeded()
+    enso_command("report", "noise", colouring, lamps, "--out", "all.html").succeeded()
+    for suffix in ("md", "tex", "csv"):
+        marked = [line for line in Path(f"all_table.{suffix}").read_text().splitlines() if "Not trusted" in line]
+        assert len(marked) == 1 and "noise" in marked[0]
+    assert Path("all_table.md").read_text().count("|---") < 20
+    assert "noise (not trusted)" in Path("all.html").read_text()
+
+
+def test_sixteen_named_fields_are_drawn_in_lines_and_not_as_a_square():
+    names = tuple(f"teacher_of_subject_{at}" for at in range(16))
+    task = Table(("Ann", "Bo"), 16, 4, question_fields=tuple(Field(name, 1) for name in names))
+    sketch = Question(np.ones(16, np.uint8), task).sketch([1] * 16, True)
+    assert (sketch.columns != 4, tuple(sketch.notes.values())) == (True, names)
+    assert draw_sketch(sketch).width / sketch.columns > font(11).getlength(names[-1])
