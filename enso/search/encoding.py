@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from itertools import combinations, product
+from itertools import combinations, groupby, product
 from typing import Any
 
 import numpy as np
 
 from enso.search.layout import Reduced
-from enso.tasks.factors import DEAD, Array, Diagram, Flags, diagram_clauses, owners_of, unrolled
+from enso.tasks.diagrams import unrolled
+from enso.tasks.factors import DEAD, Array, Diagram, Flags, diagram_clauses, owners_of
 
 Clauses = Iterator[list[int]]
 _LARGEST_PAIRWISE = 32  # a larger at-most-one group gets a counter
@@ -73,10 +74,11 @@ class Encoding:
             starts.tolist(),
         )
         self._classes, self._definitions = dict[tuple[int, tuple[int, ...]], int](), list[list[int]]()
-        self._cell_of = owners_of(reduced.first_of_cell)
+        cell_of = owners_of(reduced.first_of_cell)
+        self._cell_of, self._of_members = cell_of.tolist(), dict[tuple[int, ...], int]()
         self._members, self._has_twins = problem.members, np.zeros(len(problem.members) + 1, bool)  # by a group's start
         if reduced.factors or reduced.cuts_of_whole:
-            keys = np.sort(problem.group_of_member.astype(np.int64) * reduced.cells + self._cell_of[problem.members])
+            keys = np.sort(problem.group_of_member.astype(np.int64) * reduced.cells + cell_of[problem.members])
             groups = np.unique(keys[1:][keys[1:] == keys[:-1]] // reduced.cells)
             self._has_twins[starts[groups[groups >= reduced.cells]]] = True
 
@@ -95,10 +97,12 @@ class Encoding:
 
     def _merged(self, members: Array) -> list[int]:
         """A literal for each cell that has any of these candidates."""
-        options = defaultdict(list)
-        for member, cell in zip(members.tolist(), self._cell_of[members].tolist(), strict=True):
-            options[cell].append(member - self._starts[cell])
-        return [self._any_of(cell, tuple(sorted(own))) for cell, own in options.items()]
+        lots = (tuple(own) for _, own in groupby(sorted(members.tolist()), self._cell_of.__getitem__))
+        return [self._of_members.get(own) or self._any_member(own) for own in lots]
+
+    def _any_member(self, members: tuple[int, ...]) -> int:
+        first = self._starts[cell := self._cell_of[members[0]]]
+        return self._of_members.setdefault(members, self._any_of(cell, tuple(one - first for one in members)))
 
     def _defined(self) -> Clauses:
         while self._definitions:

@@ -4,7 +4,7 @@ A *cell* is a group of which exactly one is chosen. A table over cells is a deci
 S counts the sums, T the tables, L their layers and A their arcs.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,41 +59,6 @@ class Sums(NamedTuple):
         totals, largest = self.totals(self.weights * is_chosen[self.members]), np.ones_like(self.low)
         np.maximum.at(largest, owners_of(self.starts), abs(self.weights))
         return -(np.minimum(totals - self.low, self.high - totals).clip(max=0) // largest)
-
-
-def unrolled(layers: int, step: Callable[[Array, int], Array], most_arcs: int = NO_LIMIT) -> Diagram | None:
-    """An automaton's runs as a diagram, with equal futures merged, or None if that is too large.
-
-    It starts in the state 0. `step(states, layer)` gives each one's next states, [nodes, options], or `DEAD`.
-    """
-    states, diagram = np.zeros(1, np.int64), list[Array]()
-    for layer in range(layers):
-        following = step(states, layer)
-        if (most_arcs := most_arcs - following.size) < 0:
-            return None
-        states = np.unique(following[following != DEAD])
-        diagram.append(np.where(following == DEAD, -1, states.searchsorted(following)))
-    merged = np.zeros(len(states), int)
-    for layer in reversed(range(layers)):
-        arcs, kept = np.append(merged, -1)[diagram[layer]], dict[tuple[int, ...], int]()
-        rows = map(tuple, arcs.tolist())
-        merged = np.array([kept.setdefault(row, len(kept)) if max(row) >= 0 else -1 for row in rows], int)
-        diagram[layer] = np.array(list(kept) or [(-1,) * arcs.shape[1]], np.int32)
-    return diagram
-
-
-def diagram_of_rows(rows: Array, widths: Sequence[int]) -> Diagram:  # [R, L], each a cell's option
-    """It allows just these rows. A state is the first row that starts as the run has."""
-    first = np.zeros(len(rows), np.int64)
-
-    def step(states: Array, layer: int) -> Array:
-        keys, firsts, places = np.unique(first * widths[layer] + rows[:, layer], return_index=True, return_inverse=True)
-        following = np.full((len(states), widths[layer]), DEAD)
-        following[states.searchsorted(keys // widths[layer]), keys % widths[layer]] = firsts
-        first[:] = firsts[places]
-        return following
-
-    return unrolled(len(widths), step) or []
 
 
 def diagram_clauses(diagram: Diagram, literals: Sequence[Sequence[int]], top: int) -> tuple[list[list[int]], int]:

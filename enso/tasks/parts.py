@@ -11,8 +11,6 @@ import numpy as np
 from enso.system.compiled import compiled
 from enso.tasks.factors import Array, Flags, Numbers
 
-_MOST_STARTS = 4  # cells of one part, each of which gets a cut of its own
-
 
 class Parts(NamedTuple):
     """A link needs one class of symbols at each end, or the same symbol at both."""
@@ -114,12 +112,8 @@ def _cuts(parts: Parts, symbols: Numbers, is_open: Flags) -> list[Array]:  # [C]
             other = largest if part != largest else (part + 1) % (len(starts) - 1)
             far = cells[starts[other] : starts[other + 1]]
             ways_out[far[may_leave[far].argmin()]] |= others
-            for root in own[np.argsort(may_leave[own], kind="mergesort")][:_MOST_STARTS]:
-                cut = ways_out.copy()
-                cut[root] |= others
-                found.append(np.flatnonzero(cut & is_open))
-                if not may_leave[root]:
-                    break
+            ways_out[own[may_leave[own].argmin()]] |= others
+            found.append(np.flatnonzero(ways_out & is_open))
         for root in own[: 0 if parts.is_single else len(own)]:
             low, high = parts.low[root], parts.high[root]
             if not low[symbols[root]] <= total <= high[symbols[root]]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from enso.errors import DataError
-from enso.tasks.factors import NO_LIMIT, Diagram, diagram_of_rows
+from enso.tasks.factors import NO_LIMIT, Diagram
 
 MAX_CANDIDATES = 5_000_000
 MAX_MEMBERSHIPS = 50_000_000
@@ -122,6 +122,8 @@ class Numbering:
             for member in members:
                 holders.setdefault(member, []).append(cell)
         for where, table in listed(tables, "tables"):
+            from enso.tasks.diagrams import diagram_of_rows  # here, since it needs numba
+
             try:
                 columns = [[self.numbers.get(name, -1) for name in column] for column in zip(*table, strict=True)]
             except (TypeError, ValueError):

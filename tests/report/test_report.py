@@ -8,8 +8,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from enso.report.history import History, _as_text, find_histories
 from enso.report.plots import make_plots
-from enso.runs.comparison import MEASURES, at_equal_compute
 from enso.report.trajectory import draw_sketch, font
+from enso.runs.comparison import MEASURES, at_equal_compute
 from enso.tasks.table import Field, Question, Table
 from tests.commands import enso_command, figures
 from tests.records import COLOURS, graphs, written

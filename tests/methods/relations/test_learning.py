@@ -203,6 +203,7 @@ def test_the_learner_and_its_sampler_import_no_tasks_rules():
     told = {name for module in own for name in imports_of(module) if name.startswith("enso.tasks")}
     assert told <= {
         "enso.tasks.base",
+        "enso.tasks.diagrams",
         "enso.tasks.factors",
         "enso.tasks.parts",
         "enso.tasks.problem",

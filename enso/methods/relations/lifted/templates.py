@@ -11,7 +11,8 @@ import numpy as np
 from enso.errors import DataError
 from enso.methods.relations.lifted import folds
 from enso.methods.relations.lifted.rules import REACH, Rule
-from enso.tasks.factors import DEAD, Array, Diagram, unrolled
+from enso.tasks.diagrams import unrolled
+from enso.tasks.factors import DEAD, Array, Diagram
 
 _FREE = -2  # the state of a table whose anchor holds a symbol that the rule is not about
 _OWNS = 1024  # a state is the fold's, times so many, plus the anchor's own number
@@ -31,14 +32,16 @@ class Template(NamedTuple):
 
 def _diagram(rule: Rule, target: int, owns: Array, values: Array, new_arms: bytes, runs: Array) -> Diagram | None:
     """None, if it refuses nothing. With `owns`, the first layer is the anchor's."""
-    is_refused = rule.refuses(np.arange(-REACH, REACH))
+    fold, is_refused = rule.feature.fold, rule.refuses(np.arange(-REACH, REACH))
     last_change = np.flatnonzero(is_refused != is_refused[-1]).max(initial=-1) + 1 - REACH
     cap = max(0, target + int(owns.max(initial=0)) + int(last_change))
 
     def step(states: Array, layer: int) -> Array:
-        inner, added = np.divmod(states.clip(0), _OWNS)
+        if not len(owns) and layer + 1 < len(values):  # the common case, for speed
+            return np.asarray(folds.stepped(fold, states, values[layer], bool(new_arms[layer]), cap, runs, False))
+        inner, added = np.divmod(np.maximum(states, 0), _OWNS if len(owns) else 1)
         added, is_last = owns[None] if len(owns) and not layer else added[:, None], layer + 1 == len(values)
-        following = folds.stepped(rule.feature.fold, inner, values[layer], bool(new_arms[layer]), cap, runs, is_last)
+        following = folds.stepped(fold, inner, values[layer], bool(new_arms[layer]), cap, runs, is_last)
         is_free = (added < 0) | (states[:, None] == _FREE)
         if is_last:
             return np.where(is_free | ~rule.refuses(following - target - added), 0, DEAD)

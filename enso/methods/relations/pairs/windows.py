@@ -10,7 +10,8 @@ from itertools import combinations_with_replacement
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from enso.tasks.factors import DEAD, Diagram, unrolled
+from enso.tasks.diagrams import unrolled
+from enso.tasks.factors import DEAD, Diagram
 from enso.tasks.problem import Array
 
 SIZE, _CENTRE, _EXACT = 9, 4, 1e-6
