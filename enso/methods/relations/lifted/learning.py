@@ -16,7 +16,9 @@ from enso.methods.relations.lifted.grammar import objectives_of
 from enso.methods.relations.lifted.layout import Layout, Question
 from enso.methods.relations.lifted.mining import MOST_BOARDS, MOST_BROKEN
 from enso.methods.relations.lifted.proposals import FOR_A_BREACH, Proposal, Proposer, is_shown
-from enso.methods.relations.lifted.rules import REACH, Objective, Rule, broken_at, costs_of
+from enso.methods.relations.lifted.readers import Reader
+from enso.methods.relations.lifted.rules import REACH, ZERO, Condition, Feature, Objective, Rule, broken_at, costs_of
+from enso.methods.relations.lifted.scopes import Scope
 from enso.methods.relations.lifted.templates import TooLargeError
 from enso.methods.relations.lifted.writing import Writer
 from enso.search.exact import Exact
@@ -30,6 +32,8 @@ _WANTED, _MOST_SEARCHED, _STEPS = 12, 40, 1000  # counterexamples for a round, a
 _MOST_PLACES, _MOST_CHECKED = 10_000, 100_000  # of the boards that are counted, and that a chosen rule is tried on
 _PLAIN = 3.0  # the cost up to which a rule is kept on less evidence
 _MOST_WORK, _WORK_FOR_A_MEMBER = 10**8, 4  # in propagations, after which nothing more is searched
+# It is what makes symbols joins. Other rules may imply it, but a search needs it.
+_JOINS_MEET = Rule(Feature(Scope("edge"), Reader("joins")), Condition("anywhere"), "all", ZERO, (1,))
 
 
 class Example(NamedTuple):
@@ -248,7 +252,7 @@ class RuleSearch:
     def _prune(self, rules: Sequence[Rule]) -> None:
         """Drops those that do not matter, the dearest first."""
         for rule in sorted(rules, key=lambda one: -self.rules[one]):
-            if not (matters := self._matters(rule)):
+            if not (matters := rule == _JOINS_MEET or self._matters(rule)):
                 del self.rules[rule]
                 self._recount_wrong()
             log.debug("%s: %s", matters, rule)
@@ -264,6 +268,8 @@ class RuleSearch:
         return len(places) / (len(places) + len(self._settled) or 1)
 
     def run(self) -> tuple[tuple[Rule, ...], Objective | None]:
+        if self.layout.joins:
+            self._adopt(Proposal(1.0, 0.0, _JOINS_MEET, 0), [0])
         self._rounds()
         self._regroup()
         self._prune(list(self.rules))
