@@ -165,7 +165,9 @@ class _Contest:
                 wait * (1 + reduced.size // _SIZE_FOR_PATIENCE),
                 1 + _WORK_FOR_A_BOUND // (256 + reduced.size),
             )
-        persists, wait = plan.persists or not plan.patience, wait * (1 + 7 * plan.persists)
+        persists = plan.persists or not plan.patience
+        if plan.persists:  # the local search is slow in long tables, so there the exact one need not wait for it
+            wait = wait // 8 if reduced.factors and len(reduced.factors.tables.first_layer) > 1 else wait * 8
         local = self._local_search() if reduced.costs and plan.repairs else None
         exact = self.exact if not self.simplified or self.simplified.keeps_all else None
         while not self.deadline.is_set():
