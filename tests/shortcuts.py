@@ -5,10 +5,51 @@ The processes that the tests start cold still do it all.
 
 import gc
 import os
+import pickle
+from functools import cache
+from pathlib import Path
 
 import yaml
+from hydra._internal import defaults_list
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.config_repository import ConfigRepository
 from hydra._internal.hydra import Hydra
 from hydra.types import RunMode
+
+_SHIPPED = str(Path(__file__).parents[1] / "conf")
+
+
+def _remember(owner, name, key_of):
+    """A call whose key came before gets a copy of that result. A key of None is never kept."""
+    work, known = getattr(owner, name), {}
+
+    def remembered(*given, **named):
+        if (key := key_of(*given, **named)) is None:
+            return work(*given, **named)
+        if key not in known:
+            result = work(*given, **named)
+            try:
+                known[key] = pickle.dumps(result)
+            except pickle.PicklingError:  # in a submitted job, Hydra has loaded its plugins' classes twice
+                return result
+        return pickle.loads(known[key])
+
+    setattr(owner, name, remembered)
+
+
+def _with_sources(repository, key):
+    """A test may rewrite its own configs, and the shipped ones never change."""
+    sources = repository.get_sources()
+    is_shipped = all(one.scheme() != "file" or one.path == _SHIPPED for one in sources)
+    return repr([key, *(one.full_path() for one in sources)]) if is_shipped else None
+
+
+def _read_and_merge_each_config_once():
+    _remember(ConfigRepository, "load_config", lambda self, config_path: _with_sources(self, config_path))
+    _remember(
+        ConfigLoaderImpl, "_compose_config_from_defaults_list", lambda _, defaults, repo: _with_sources(repo, defaults)
+    )
+    _remember(defaults_list, "_create_interpolation_map", lambda own, *rest: repr([own.known_choices, rest]))
 
 
 def _move_no_metric_to_where_it_is():
@@ -26,7 +67,9 @@ def _move_no_metric_to_where_it_is():
     _ResultMetric.to = move_if_needed
 
 
+@cache
 def take_shortcuts():
+    _read_and_merge_each_config_once()
     _move_no_metric_to_where_it_is()
     # Hydra would compose each config once more, only to see whether it asks for a sweep.
     Hydra.get_mode = lambda _, config_name, overrides: RunMode.MULTIRUN if "hydra.mode=MULTIRUN" in overrides else None

@@ -17,7 +17,6 @@ import torch
 import torch._dynamo
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
 
 DEVICE, HOST = torch.device("cuda", 0), torch.device("cpu")
 PEAK_BYTES, TOTAL_BYTES = 123_456_789, 80 * 2**30
@@ -31,13 +30,20 @@ _Generator, _autocast = torch.Generator, torch.autocast.__init__
 _by_device = torch._C._group_tensors_by_device_and_dtype
 
 
+def leaves(value):
+    """Torch's `tree_leaves` would take a third of a run's time."""
+    if isinstance(value, tuple | list | dict):
+        return [leaf for part in (value.values() if isinstance(value, dict) else value) for leaf in leaves(part)]
+    return [value]
+
+
 def is_on_device(value):
     with torch._C.DisableTorchFunction():
         return isinstance(value, Tensor) and hasattr(value.untyped_storage(), "is_on_the_stand_in")
 
 
 def _mark(result):
-    for tensor in tree_leaves(result):
+    for tensor in leaves(result):
         if isinstance(tensor, Tensor):
             if tensor.dtype == torch.float64:
                 raise TypeError("Cannot convert a Tensor to float64 dtype as the stand-in doesn't support float64.")
@@ -93,7 +99,7 @@ class StandIn(TorchFunctionMode):
 
     def _check_mixing(self, name, args, tensors):
         if name in _INDEXING:  # the host may index the device, and not the reverse
-            indices = [one for one in tree_leaves(args[1]) if isinstance(one, Tensor | list)]
+            indices = [one for one in leaves(args[1]) if isinstance(one, Tensor | list)]
             if not is_on_device(args[0]) and any(is_on_device(one) and one.ndim for one in indices):
                 raise RuntimeError("indices should be either on cpu or on the same device as the indexed tensor (cpu)")
             if any(one.dtype == torch.bool or not is_on_device(one) for one in indices):
@@ -132,7 +138,7 @@ class StandIn(TorchFunctionMode):
             return self._to(*args, **kwargs)
         if name in ("cpu", "cuda"):
             return self._move(args[0], name == "cuda")
-        tensors = [one for one in tree_leaves((args, kwargs)) if isinstance(one, Tensor)]
+        tensors = [one for one in leaves((args, kwargs)) if isinstance(one, Tensor)]
         on_device = any(map(is_on_device, tensors))
         if on_device:
             if name in ("numpy", "__array__"):

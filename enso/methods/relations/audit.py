@@ -127,7 +127,7 @@ def with_unseen_pairs(examples: Evidence, rules: list[Count], others: Evidence) 
     by_luck = np.quantile([lone[np.ix_(*[row > 0] * 2)].max(initial=0) for row in held], 1 - _RARELY, method="higher")
     by_chance = others.breaches(Counts.of(examples.cells, symbols, rules))[0].sum(0) * len(held) / len(others.rows)
     least = min(_CLIFF, _MARGIN * by_luck)
-    is_small = [one.high and len({member // symbols for member in one.members}) <= 3 for one in rules]
+    is_small = [one.high and len({*np.intersect1d(one.members, live) // symbols}) <= 3 for one in rules]
     rules = list(compress(rules, (by_chance >= least) | ~np.array(is_small, bool)))
     is_unseen = (together == 0) & is_apart & (expected > (max(least, 4 + 2 * np.log(len(live))) if by_luck else 1))
     for rule in rules:

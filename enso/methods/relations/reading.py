@@ -39,6 +39,8 @@ def _absent(examples: Evidence, noise: float) -> list[Count]:
     # A column of few values, each seen several times, has no tail. Good and Turing expect a new value after lone ones.
     is_rare &= ((seen > 0).sum(1) > symbols / 2)[:, None] | ((seen > 0) & (seen < _SEVERAL)).any(1, keepdims=True)
     is_absent &= ~is_rare.any(1, keepdims=True) & (2 * is_rare.sum() < is_absent.sum())
+    is_held = seen > 0
+    is_absent |= ~(is_held @ is_held.T @ is_held) & is_held.any(1, keepdims=True)  # only unlike columns hold these
     return [
         Count(tuple((cell * symbols + np.flatnonzero(some)).tolist()), 0, 0)
         for cell, some in enumerate(is_absent)

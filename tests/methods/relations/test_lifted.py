@@ -10,6 +10,7 @@ from enso.files.records import fields_of
 from enso.methods.relations.answers import breaches
 from enso.methods.relations.lifted import folds
 from enso.methods.relations.lifted.boards import Boards
+from enso.methods.relations.lifted.fitting import fit_layout
 from enso.methods.relations.lifted.grammar import conditions_of, features_of
 from enso.methods.relations.lifted.layout import Layer, Layout, Link, Size
 from enso.methods.relations.lifted.learned import LiftedRules
@@ -100,3 +101,11 @@ def test_a_rules_factors_break_just_where_it_is_measured_broken_and_it_can_be_sa
     learned = LiftedRules(layout, tuple(rules))
     assert all("{" not in line and line.endswith(".") for line in learned.lines())
     assert from_plain(json.loads(to_json(learned))) == learned
+
+
+@pytest.mark.parametrize("squares", [4, 10])
+def test_one_oblong_record_shows_which_field_gives_which_side(squares):
+    shapes = [*((side, side) for side in range(3, 3 + squares)), (4, 7)]
+    questions = [{"top": ["1"] * width, "left": ["1"] * height} for height, width in shapes]
+    layout = fit_layout(questions, [[["a"] * width] * height for height, width in shapes], False)
+    assert list(map(layout.shape, questions)) == shapes

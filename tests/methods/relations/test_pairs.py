@@ -351,7 +351,8 @@ def test_it_resumes_exactly_and_runs_on_two_ranks_and_on_the_stand_in(monkeypatc
     Path("pairs.csv").write_text(
         pairs_csv([("".join(row), "".join(sorted(other))) for row, other in pairwise(letters)])
     )
-    brief = [*PAIRS, *FEW, "model.contrast_rounds=1"]  # there is no rule that more rounds could find
+    brief = [*PAIRS, *FEW, "model.contrast_rounds=1"]  # there is no rule that more rounds or updates could find
+    monkeypatch.setattr("enso.methods.relations.pairs.bounds._UPDATES", 20)
     train(*brief, "hydra.run.dir=whole").succeeded()
     train_until_signal(monkeypatch, 10, *brief, "hydra.run.dir=cut")
     train("resume=cut").succeeded()

@@ -12,6 +12,7 @@ from enso.methods.relations.audit import shuffled, with_unseen_pairs, without_fa
 from enso.methods.relations.count_search import CountSearch
 from enso.methods.relations.evidence import Evidence
 from enso.methods.relations.export import Prose
+from enso.methods.relations.reading import _absent
 from enso.methods.relations.rules import Count, Counts, Habits
 from tests.commands import ROOT, enso_command
 from tests.samples import graphs
@@ -97,6 +98,14 @@ def test_a_rule_goes_if_pairs_as_unlikely_are_seen_once():
     never = (Count((3 * one, 3 * other + 1), 0, 1) for one, other in combinations(range(16), 2))
     unbroken = [rule for rule in never if Counts.of(23, 3, [rule]).accepts(examples.rows).all()]
     assert unbroken and with_unseen_pairs(examples, unbroken, shuffled(examples, random)) == []
+    padded = [Count(tuple(sorted({*rule.members, *range(2, 48, 3)})), 0, 1) for rule in unbroken]
+    assert with_unseen_pairs(examples, padded, shuffled(examples, random)) == []
+
+
+def test_a_column_with_rare_values_may_hold_others_of_its_kind_but_none_of_an_unlike_column():
+    legs = np.r_[[1] * 30, [2] * 30, [3] * 7, 4, 5]
+    examples = Evidence(np.column_stack([legs, legs.clip(max=3) * 2, np.resize([7, 8], (6, len(legs))).T]), 8)
+    assert [rule.members for rule in _absent(examples, 0) if rule.members[0] < 8] == [(6, 7)]
 
 
 def votes(count, seed):

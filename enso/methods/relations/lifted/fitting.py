@@ -57,12 +57,12 @@ def _size(fields: Sequence[str], questions: Sequence[Question], lengths: Sequenc
     def merit(found: tuple[int, Size]) -> tuple[Any, ...]:
         count, (field, along, plus) = found
         is_grid = len(shape_of(questions[0].get(field or ""))) == 2
-        return count // 2, field is not None and abs(plus) <= 2, -abs(plus) * bool(field), is_grid and along == axis
+        nearness = field is not None and abs(plus) <= 2, -abs(plus) * bool(field)
+        return count // 2, nearness, is_grid and along == axis, count
 
-    count, best = max(_sizes(fields, questions, lengths), key=merit)
-    if count < _NEARLY_ALL * len(lengths):
+    if not (ways := [way for way in _sizes(fields, questions, lengths) if way[0] >= _NEARLY_ALL * len(lengths)]):
         raise DataError(f"no field of the questions gives the size of their answers, along its axis {axis + 1}")
-    return best
+    return max(ways, key=merit)[1]
 
 
 def _are_regions(grids: Sequence[Grid]) -> bool:
