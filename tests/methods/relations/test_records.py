@@ -211,3 +211,13 @@ def test_the_training_command_resumes_and_is_evaluated_reported_and_drawn(lamps)
 )
 def test_rows_of_one_size_stay_with_the_learners_of_tables(rows, is_unique, route):
     assert route_of(rows, {}, is_unique, False) == route
+
+
+def test_side_clues_that_were_learned_on_squares_solve_an_oblong():
+    def record(answer):
+        return {"question": {"top": answer.sum(0).tolist(), "left": answer.sum(1).tolist()}, "answer": answer.tolist()}
+
+    random = np.random.default_rng(0)
+    model = enso.learn([record(random.integers(2, size=(side, side))) for side in [4, 5, 6] * 8])
+    asked = [record(random.integers(2, size=shape))["question"] for shape in ((3, 7), (8, 4))]
+    assert [record(np.array(one.solution))["question"] for one in model.solve(asked)] == asked

@@ -30,7 +30,7 @@ def laid_layers(learned: LiftedRules) -> list[Layer]:
         is_taken = any(other.extra == layer.extra for other in kept.values()) and None in layer.extra
         if not is_taken or sum(other.field == layer.field for other in layers) == 1 or layer == layers[-1]:
             kept.setdefault(layer.field, layer)
-    return [layer for layer in layers if layer in kept.values()]
+    return [layer for layer in dict.fromkeys(layers) if layer in kept.values()]
 
 
 def background_of(tokens: list[str]) -> str | None:

@@ -75,12 +75,13 @@ def _are_regions(grids: Sequence[Grid]) -> bool:
 
 
 def _layers(field: str, questions: Sequence[Question], shapes: Sequence[Any], is_flat: bool) -> Iterator[Layer]:
-    """A list that fits both the rows and the columns is tried on both. A list of words is spread over its cells."""
-    for like in [(None, 0)] if is_flat else [(0, 0), (None, 0), (0, None)]:
-        extras = list(map(Layer(field, like).extra_in, questions, shapes))
-        extra: Any
-        extra, count = Counter(extras).most_common(1)[0]
-        if extra and count >= _NEARLY_ALL * len(shapes) and all(abs(more or 0) <= (not is_flat) for more in extra):
+    """A list that fits the rows as often as the columns is tried on both. A list of words is spread over its cells."""
+    likes = [(None, 0)] if is_flat else [(0, 0), (None, 0), (0, None)]
+    tried = [list(map(Layer(field, like).extra_in, questions, shapes)) for like in likes]
+    usual: list[tuple[Any, int]] = [Counter(extras).most_common(1)[0] for extras in tried]
+    counts = [count * bool(extra and all(abs(more or 0) <= (not is_flat) for more in extra)) for extra, count in usual]
+    for extras, (extra, _), count in zip(tried, usual, counts, strict=True):
+        if count >= _NEARLY_ALL * len(shapes) and (None not in extra or count == max(counts)):
             own = [one for one, its in zip(questions, extras, strict=True) if its == extra]
             if None not in extra:
                 yield Layer(field, extra, extra == (0, 0) and _are_regions([one[field] for one in own]))
@@ -235,3 +236,28 @@ def fit_layout(questions: Sequence[Question], answers: Sequence[Grid], is_flat: 
     laid = {layer.field for layer in layers}
     values = [field for field in fields if field not in laid and _mostly(partial(is_value, field), questions)]
     return replace(layout, links=tuple(links), values=tuple(values))
+
+
+def with_lists_settled(layout: Layout, layers: set[Layer], links: set[Link]) -> Layout:
+    """On squares, a list fits either axis. Where the rules use it on one alone, it lies there and gives that side.
+
+    Its other placing becomes a copy of that one, since rules know a layer or a link by its place in the layout.
+    """
+    used = {(one.field, one.extra.index(None) ^ 1) for one in layers if None in one.extra}
+    used |= {(one.field, one.axis) for one in links}
+    lists = [(one.field, one.extra.index(None) ^ 1, one) for one in layout.layers if None in one.extra]
+    settled = {name: (axis, one) for name, axis, one in lists if (name, axis) in used and (name, 1 - axis) not in used}
+    sizes = list(layout.sizes)
+    for axis, size in enumerate(layout.sizes):
+        givers = [Size(name, 0, -(one.extra[axis] or 0)) for name, (own, one) in settled.items() if own == axis]
+        if givers and size.axis == 0 and size.field in {name for name, *_ in lists}:
+            sizes[axis] = givers[0]
+    return replace(
+        layout,
+        sizes=(sizes[0], sizes[1]),
+        layers=tuple(settled.get(one.field, (0, one))[1] for one in layout.layers),
+        links=tuple(
+            one._replace(axis=settled[one.field][0]) if one.field in settled and one.form == "shared" else one
+            for one in layout.links
+        ),
+    )

@@ -10,7 +10,7 @@ import numpy as np
 
 from enso.errors import DataError
 from enso.files.records import depth_of, token, tokens
-from enso.methods.relations.lifted.layout import Layout, Question, is_number, parsed
+from enso.methods.relations.lifted.layout import Layer, Layout, Link, Question, is_number, parsed
 from enso.methods.relations.lifted.prose import Prose
 from enso.methods.relations.lifted.rules import VALUES, Objective, Rule
 from enso.methods.relations.lifted.scopes import LINKED
@@ -56,21 +56,22 @@ class LiftedRules:
         walls = {rule.feature.scope.layer for rule in self.rules if rule.feature.scope.open_kinds}
         return ({rule.condition.layer for rule in self.rules} | walls) - {-1}
 
-    def used_fields(self) -> set[str | None]:
-        """Those that a rule, the objective or the answer's size depends on."""
+    def used_parts(self) -> tuple[set[Layer], set[Link]]:
+        """Those that a rule or the objective depends on."""
         layout, features = self.layout, [one.feature for one in (*self.rules, self.objective) if one]
         scopes = [one.scope for one in features if one.scope.layer >= 0]
-        links = [layout.links[one.layer] for one in scopes if one.shape in LINKED]
-        layers = {rule.condition.layer for rule in self.rules} | {
-            one.layer for one in scopes if one.shape not in LINKED
-        }
+        layers = {rule.condition.layer for rule in self.rules}
+        layers |= {one.layer for one in scopes if one.shape not in LINKED}
         layers |= {
             at for one in features for at in (one.reader.layer, one.runs, one.measure.layer if one.measure else -1)
         }
-        sizes: list[Any] = [*layout.sizes, layout.follows]
-        used = {layout.layers[at].field for at in layers - {-1}} | {
-            getattr(one, "field", None) for one in sizes + links
-        }
+        links = {layout.links[one.layer] for one in scopes if one.shape in LINKED}
+        return {layout.layers[at] for at in layers - {-1}}, links
+
+    def used_fields(self) -> set[str | None]:
+        """Those that a rule, the objective or the answer's size depends on."""
+        layout, (layers, links) = self.layout, self.used_parts()
+        used = {getattr(one, "field", None) for one in (*layout.sizes, layout.follows, *layers, *links)}
         used |= {layout.values[rule.target - VALUES] for rule in self.rules if rule.target >= VALUES}
         return used | {name for link in links for name in (link.given, str(link.first))}
 
@@ -103,7 +104,10 @@ def _literals(answers: Sequence[Any], is_flat: bool) -> tuple[dict[str, Any], bo
 
 def learn_rules(task: Records, records: Sequence[tuple[Any, Any]], seed: int, is_unique: bool) -> LiftedRules:
     """From questions and their answers, as the file has them."""
-    from enso.methods.relations.lifted.fitting import fit_layout  # here, since answering needs none of them
+    from enso.methods.relations.lifted.fitting import (
+        fit_layout,
+        with_lists_settled,
+    )  # here, since answering needs none of them
     from enso.methods.relations.lifted.learning import Example, RuleSearch
 
     is_flat, questions = depth_of(records[0][1]) < 2, [task.fields_in(question) for question, _ in records]
@@ -127,15 +131,16 @@ def learn_rules(task: Records, records: Sequence[tuple[Any, Any]], seed: int, is
 
     search = RuleSearch(layout, examples, seed, is_unique, is_right if task.judge else None)
     rules, objective = search.run()
-    kinds, learned = [list[str]() for _ in layout.layers], replace(learned, rules=rules)
-    for at in learned.read_layers:
-        held = Counter(parsed(word)[0] for one in examples for word in layout.layers[at].tokens(one.question))
-        kinds[at] = [kind for kind, _ in held.most_common()]
+    learned = replace(learned, rules=rules, objective=objective)
+    layout, kinds = with_lists_settled(layout, *learned.used_parts()), dict[Layer, tuple[str, ...]]()
+    for layer in (layout.layers[at] for at in learned.read_layers):
+        held = Counter(parsed(word)[0] for one in examples for word in layer.tokens(one.question))
+        kinds[layer] = tuple(kind for kind, _ in held.most_common())
     shapes = {one.answer.shape for one in examples}
     return replace(
         learned,
-        objective=objective,
-        kinds=tuple(map(tuple, kinds)),
+        layout=layout,
+        kinds=tuple(kinds.get(layer, ()) for layer in layout.layers),
         only_shape=shapes.pop() if len(shapes) == 1 else (),
         examples=len(records),
         mislabelled=len(records) - len(examples) + round(float(np.mean(search.is_wrong)) * len(examples)),
