@@ -18,7 +18,7 @@ from enso.tasks.sudoku.rules import CLASSIC
 from tests.commands import ROOT, checkpoint, enso_command, evaluate, figures, train
 from tests.samples import made
 
-VERSION_1, VERSION_2, VERSION_3, VERSION_4 = (ROOT / f"tests/released/v{number}" for number in (1, 2, 3, 4))
+VERSION_1, VERSION_2, VERSION_3, VERSION_4, VERSION_5 = (ROOT / f"tests/released/v{number}" for number in range(1, 6))
 # What the fourth release's own models said. Its checkpoints and weights have format version 3.
 SAID = json.loads((VERSION_4 / "expected.json").read_text())
 
@@ -164,3 +164,12 @@ def test_a_run4_that_began_with_the_earlier_defaults_keeps_them():
     ours, theirs = (load_trained(file).model.state_dict() for file in ("run4", "run4_weights.safetensors"))
     torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=1e-3)
     assert "val/no_model_puzzle_acc" in figures("run4")
+
+
+@pytest.mark.parametrize("file", ["lamps.safetensors", "lamps.ckpt", "colours.safetensors"])
+def test_stored_lifted_rules_are_written_as_they_were_and_answer_larger_questions(file):
+    said = json.loads((VERSION_5 / "expected.json").read_text())[Path(file).stem]
+    assert json.loads(enso_command("rules", VERSION_5 / file, "--format", "json").succeeded().out) == said["rules"]
+    model = enso.load(VERSION_5 / file)
+    assert all(model.check(said["records"]))
+    assert [one.status for one in model.solve([one["question"] for one in said["records"]])] == ["answered"] * 2
