@@ -183,7 +183,7 @@ def doubts(figures: dict[str, float]) -> list[str]:
 
 
 def _cautions(figures: dict[str, float]) -> list[str]:
-    if figures["told_apart"] < TOLD_APART:
+    if figures["told_apart"] <= 0.5:  # which `told_apart` gives unless the classifier clearly beats chance
         return []
     limit = f" Past {MOST_CANDIDATES_FOR_COUNTS:,} cells times symbols, no counts are looked for."
     return [
