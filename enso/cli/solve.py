@@ -4,7 +4,7 @@ import argparse
 import csv
 import json
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -133,6 +133,14 @@ def _write(
             print(text, flush=form == "grid")
 
 
+def _summary(tally: Counter[str], details: dict[str, Counter[str]]) -> str:
+    """Such as "3 solved (1 by the exact solver), 2 unsolved"."""
+    return ", ".join(
+        f"{count:,} {name}" + (f" ({_summary(details[name], {})})" if name in details else "")
+        for name, count in tally.items()
+    )
+
+
 def run_solve(options: argparse.Namespace) -> int:
     """Solve Sudokus, other constraint problems and the rows of a table by Langevin dynamics."""
     from enso.engine import InterruptedSearch
@@ -147,7 +155,7 @@ def run_solve(options: argparse.Namespace) -> int:
         from enso.system.machine import tracked
 
         results = tracked(results, len(records), "Solving")
-    tally: Counter[str] = Counter()
+    tally, found_by = Counter[str](), defaultdict[str, Counter[str]](Counter)
 
     def tallied() -> Iterator[tuple["Result", Any]]:
         for record in records:
@@ -155,9 +163,9 @@ def run_solve(options: argparse.Namespace) -> int:
                 result = next(results)
             except InterruptedSearch as stop:
                 result, tally["interrupted"] = stop.result, 1
-            tally[
-                f"{result.status} {FOUND_BY[result.solved_by]}" if result.solved_by in FOUND_BY else result.status
-            ] += 1
+            tally[result.status] += 1
+            if result.solved_by in FOUND_BY:
+                found_by[result.status][FOUND_BY[result.solved_by]] += 1
             yield result, record.instance
             if "interrupted" in tally:
                 return
@@ -167,10 +175,10 @@ def run_solve(options: argparse.Namespace) -> int:
     if "interrupted" in tally:
         raise KeyboardInterrupt
     if len(records) > 1:
-        print(", ".join(f"{count:,} {status}" for status, count in tally.items()), file=sys.stderr)
+        print(_summary(tally, found_by), file=sys.stderr)
     if (
         any(one.instance and one.instance.is_learned for one in records)
-        and any(status.startswith("solved") for status in tally)
+        and tally["solved"]
         and (options.format != "grid" or len(records) > 1)
     ):
         print("Each answer fits the learned rules, which may not be the true ones.", file=sys.stderr)

@@ -221,3 +221,9 @@ def test_side_clues_that_were_learned_on_squares_solve_an_oblong():
     model = enso.learn([record(random.integers(2, size=(side, side))) for side in [4, 5, 6] * 8])
     asked = [record(random.integers(2, size=shape))["question"] for shape in ((3, 7), (8, 4))]
     assert [record(np.array(one.solution))["question"] for one in model.solve(asked)] == asked
+
+
+def test_the_summary_counts_every_answer_and_then_those_of_each_search(lamps):
+    source = written([{"question": {"grid": [["-", clue]]}} for clue in ("1", "#")])
+    said = enso_command("solve", source, "--checkpoint", lamps).succeeded().err
+    assert "2 answered (2 by simplification alone)" in said
