@@ -42,6 +42,7 @@ def test_a_roster_is_drawn_edited_solved_and_checked_in_its_own_words(blank_page
         paste(page, "Bo\toff\tDi\t", cells.first)
         expect(cells.nth(2)).to_have_value("Di")
         paste(page, "annabelle-louise", cells.nth(3))
+        expect(cells.nth(3)).not_to_have_value("")
         assert values(page) == ["Bo", "", "Di", "Annabelle-Louise"]
         assert cells.nth(3).evaluate("cell => cell.scrollWidth <= cell.clientWidth")
         press_solve(page)

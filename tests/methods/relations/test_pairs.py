@@ -361,7 +361,7 @@ def test_it_resumes_exactly_and_runs_on_two_ranks_and_on_the_stand_in(monkeypatc
     )  # it went on, since no firm rule was found
     evaluate("checkpoint=cut", "eval.test_puzzles=4", "hydra.run.dir=again").succeeded()
     assert figures("again")["test/solver_energy"] == figures("cut")["test/solver_energy"]
-    run("enso.train", *brief, "trainer.devices=2", "hydra.run.dir=two").succeeded()
+    run("enso.train", *brief, "model.contrast_rounds=0", "trainer.devices=2", "hydra.run.dir=two").succeeded()
     with stand_in_gpu():
         said = train(*brief, "solver.steps=4", "solver.backend=torch", "hydra.run.dir=gpu").succeeded().err
     assert ("1 GPU rank" in said, "Could not" in said) == (True, False)

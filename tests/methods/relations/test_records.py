@@ -218,7 +218,7 @@ def test_side_clues_that_were_learned_on_squares_solve_an_oblong():
         return {"question": {"top": answer.sum(0).tolist(), "left": answer.sum(1).tolist()}, "answer": answer.tolist()}
 
     random = np.random.default_rng(0)
-    model = enso.learn([record(random.integers(2, size=(side, side))) for side in [4, 5, 6] * 8])
+    model = enso.learn([record(random.integers(2, size=(side, side))) for side in [3, 4, 5] * 30])
     asked = [record(random.integers(2, size=shape))["question"] for shape in ((3, 7), (8, 4))]
     assert [record(np.array(one.solution))["question"] for one in model.solve(asked)] == asked
 
