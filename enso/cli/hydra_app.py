@@ -9,7 +9,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import wraps
+from functools import cache, wraps
 from itertools import product
 from pathlib import Path
 from typing import Any, cast
@@ -59,6 +59,7 @@ def quoted(text: str | Path) -> str:
     return QuotedString(str(text), Quote.single).with_quotes()
 
 
+@cache
 def _parses(argument: str) -> bool:
     try:
         OverridesParser.create().parse_overrides([argument])

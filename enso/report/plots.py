@@ -138,7 +138,9 @@ def _panels(
     colours = {label: palette(place % palette.N) for place, label in enumerate(labels)}
     columns = min(_COLUMNS, len(panels))
     rows, legend_rows = -(-len(panels) // columns), -(-len(labels) // 3)
-    figure = Figure((11, 2.9 * rows + 0.25 * legend_rows), layout="constrained")
+    figure = Figure((11, height := 2.9 * rows + 0.25 * legend_rows))
+    # A layout engine would draw each panel twice.
+    figure.subplots_adjust(0.07, (0.7 + 0.25 * legend_rows) / height, 0.98, 1 - 0.35 / height, 0.27, 0.5)
     for place, (title, series) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(rows, columns, place, xlabel=x_label)
         axes.set_title(title, fontsize=11)
@@ -163,7 +165,7 @@ def _panels(
         if x_label == "update":
             axes.set_xlim(left=0)
     handles = [Line2D([], [], color=colour) for colour in colours.values()]
-    figure.legend(handles, labels, loc="outside lower center", ncols=3, frameon=False, fontsize=9)
+    figure.legend(handles, labels, loc="lower center", ncols=3, frameon=False, fontsize=9)
     return figure
 
 

@@ -15,12 +15,21 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=flags)
 
 
+@pytest.fixture(scope="package")
+def tab(browser):
+    """A new one for each test would take longer than most of them."""
+    return browser.new_page()
+
+
 @pytest.fixture
-def blank_page(browser):
+def blank_page(tab):
     """At a phone's width. A script's error fails the test."""
-    page, errors = browser.new_page(viewport={"width": 360, "height": 740}), []
-    page.on("pageerror", lambda error: errors.append(error))
+    errors = []
+    tab.set_viewport_size({"width": 360, "height": 740})
+    tab.on("pageerror", note := lambda error: errors.append(error))
     expect.set_options(timeout=30_000)
-    yield page
-    page.close()
+    yield tab
+    tab.remove_listener("pageerror", note)
+    tab.unroute_all()
+    tab.goto("about:blank")
     assert not errors

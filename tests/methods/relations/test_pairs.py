@@ -346,7 +346,7 @@ def test_the_torch_search_colours_graphs_too(colouring):
 
 
 @pytest.mark.slow
-def test_it_resumes_exactly_and_runs_on_two_ranks_and_on_the_stand_in(monkeypatch):
+def test_it_resumes_exactly_and_runs_on_two_ranks_and_on_the_stand_in(monkeypatch, pictures):
     letters = np.random.default_rng(0).choice(list("abc"), (300, 9))
     Path("pairs.csv").write_text(
         pairs_csv([("".join(row), "".join(sorted(other))) for row, other in pairwise(letters)])
