@@ -120,26 +120,6 @@ def only_the_last_picture():
         yield
 
 
-@pytest.fixture
-def pictures():
-    """A test's own runs draw theirs only if it asks for this."""
-
-
-@pytest.fixture(autouse=True)
-def no_picture_unless_asked(request, monkeypatch, only_the_last_picture):
-    if "pictures" not in request.fixturenames:
-        monkeypatch.setattr("enso.training.callbacks.ValidationPicture.after_run", lambda *_: None)
-
-
-@pytest.fixture(autouse=True)
-def shorter_fits(request, monkeypatch):
-    """The tests' tables are small. The manual's examples, shared fixtures and other processes keep the full lengths."""
-    if request.path.name != "test_docs.py":
-        monkeypatch.setattr("enso.methods.relations.pairs.bounds._UPDATES", 150)
-        monkeypatch.setattr("enso.methods.relations.pairs.contrast._PRICED_QUESTIONS", 128)
-        monkeypatch.setattr("enso.methods.relations.surprise._UPDATES", 400)
-
-
 @pytest.fixture(scope="session")
 def lamps(tmp_path_factory):
     """The run of a model that has learned Akari from records."""

@@ -66,7 +66,7 @@ def test_constraint_terms_use_the_boards_own_groups(term):
 
 @pytest.mark.parametrize(("recipe", "side"), [(TINY, 6), (TINY, 16), (TINY_JEPA, 6), (TINY_JEPA, 25)], ids=range(4))
 @pytest.mark.slow
-def test_models_train_evaluate_solve_and_draw(recipe, side, pictures):
+def test_models_train_evaluate_solve_and_draw(recipe, side):
     small = [f"task=sudoku{side}", "data.limit=9", "trainer.max_steps=2"]
     train(*recipe, *small, "hydra.run.dir=run").succeeded()
     evaluate("checkpoint=run", "hydra.run.dir=again").succeeded()

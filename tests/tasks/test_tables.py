@@ -114,7 +114,7 @@ def test_a_new_process_loads_the_baseline_and_a_named_plugin(reverser):
 
 @pytest.mark.parametrize("model", ["recursive", "jepa_tiny"])
 @pytest.mark.slow
-def test_it_resumes_exactly_evaluates_and_runs_on_the_stand_in(model, monkeypatch, pictures):
+def test_it_resumes_exactly_evaluates_and_runs_on_the_stand_in(model, monkeypatch):
     Path("pairs.csv").write_text(table([(question, answer[:4]) for question, answer in PAIRS]))
     command = [*TABLE, f"model={model}", *SHORT]
     train(*command, "hydra.run.dir=whole").succeeded()

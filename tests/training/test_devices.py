@@ -96,7 +96,7 @@ def test_the_stand_in_holds_tensors_to_a_gpus_rules(gpu):
 
 @pytest.mark.parametrize("experiment", TRIED)
 @pytest.mark.slow
-def test_every_experiment_goes_from_fit_to_picture(experiment, gpu, mnist_dir, monkeypatch, pictures):
+def test_every_experiment_goes_from_fit_to_picture(experiment, gpu, mnist_dir, monkeypatch):
     train_until_signal(monkeypatch, 1, *cut_down(experiment, mnist_dir), "hydra.run.dir=run")
     said = train("resume=run").succeeded().err
     assert ("1 GPU rank" in said, "Continuing from update 1" in said, "Could not" in said) == (True, True, False)
@@ -127,7 +127,7 @@ def test_run4_finishes_and_its_weights_solve_and_draw(gpu):
 
 
 @pytest.mark.slow
-def test_pairs_are_searched_by_the_kernel_unless_torch_is_asked_for(gpu, pictures):
+def test_pairs_are_searched_by_the_kernel_unless_torch_is_asked_for(gpu):
     """Torch goes from cell to cell, which is slower on a GPU than the kernel is on one core."""
     Path("pairs.csv").write_text(pairs_csv(graphs(1500)))
     with mock.patch.object(pair_sampler, "search_in_torch", wraps=pair_sampler.search_in_torch) as in_torch:
@@ -191,7 +191,7 @@ def test_the_doctor_passes_a_healthy_gpu(gpu, mnist_dir, monkeypatch):
     ["torch.cuda.max_memory_allocated", "enso.training.callbacks.save_strip"],
     ids=["memory", "picture"],
 )
-def test_nothing_optional_costs_a_finished_run(optional, gpu, monkeypatch, pictures):
+def test_nothing_optional_costs_a_finished_run(optional, gpu, monkeypatch):
     def fail(*_):
         found.append(Path("run/metrics.json").exists() and Path("run/weights.safetensors").exists())
         raise ValueError("it broke")

@@ -13,7 +13,7 @@ KEY = "f00d" * 10
 LOGGED = [*TINY, "logger=wandb", "logger.timeout=3", "hydra.run.dir=run"]
 
 
-def test_with_no_key_all_is_logged_offline_and_a_resumed_run_keeps_its_id(pictures):
+def test_with_no_key_all_is_logged_offline_and_a_resumed_run_keeps_its_id():
     Path(".env").write_text("WANDB_PROJECT=from-dotenv\n")
     assert "no WANDB_API_KEY" in run("enso.train", *LOGGED).succeeded().err
     (log,) = Path("run/wandb").glob("offline-*/*.wandb")

@@ -346,13 +346,12 @@ def test_the_torch_search_colours_graphs_too(colouring):
 
 
 @pytest.mark.slow
-def test_it_resumes_exactly_and_runs_on_two_ranks_and_on_the_stand_in(monkeypatch, pictures):
+def test_it_resumes_exactly_and_runs_on_two_ranks_and_on_the_stand_in(monkeypatch):
     letters = np.random.default_rng(0).choice(list("abc"), (300, 9))
     Path("pairs.csv").write_text(
         pairs_csv([("".join(row), "".join(sorted(other))) for row, other in pairwise(letters)])
     )
-    brief = [*PAIRS, *FEW, "model.contrast_rounds=1"]  # there is no rule that more rounds or updates could find
-    monkeypatch.setattr("enso.methods.relations.pairs.bounds._UPDATES", 20)
+    brief = [*PAIRS, *FEW, "model.contrast_rounds=1"]  # there is no rule that more rounds could find
     train(*brief, "hydra.run.dir=whole").succeeded()
     train_until_signal(monkeypatch, 10, *brief, "hydra.run.dir=cut")
     train("resume=cut").succeeded()
@@ -361,7 +360,7 @@ def test_it_resumes_exactly_and_runs_on_two_ranks_and_on_the_stand_in(monkeypatc
     )  # it went on, since no firm rule was found
     evaluate("checkpoint=cut", "eval.test_puzzles=4", "hydra.run.dir=again").succeeded()
     assert figures("again")["test/solver_energy"] == figures("cut")["test/solver_energy"]
-    run("enso.train", *brief, "model.contrast_rounds=0", "trainer.devices=2", "hydra.run.dir=two").succeeded()
+    run("enso.train", *brief, "trainer.devices=2", "hydra.run.dir=two").succeeded()
     with stand_in_gpu():
         said = train(*brief, "solver.steps=4", "solver.backend=torch", "hydra.run.dir=gpu").succeeded().err
     assert ("1 GPU rank" in said, "Could not" in said) == (True, False)

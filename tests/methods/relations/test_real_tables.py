@@ -175,7 +175,7 @@ def test_implied_rules_and_terms_that_always_hold_are_left_out():
 
 def test_a_count_is_found_beside_a_long_permutation():
     random = np.random.default_rng(0)
-    rows = np.array([[*random.permutation(40) + 1, *random.permutation([1, 2] * 5)] for _ in range(1000)])
+    rows = np.array([[*random.permutation(40) + 1, *random.permutation([1, 2] * 5)] for _ in range(2000)])
     given = [Count(tuple(range(symbol, 1600, 40)), 1, 1) for symbol in range(40)]
     given += [Count(tuple(range(40 * cell + 2, 40 * cell + 40)), 0, 0) for cell in range(40, 50)]
     rules = Counts.of(50, 40, CountSearch(Evidence(rows, 40), given, 0, random).run(None))
