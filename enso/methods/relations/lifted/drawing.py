@@ -24,9 +24,8 @@ def edges_of(learned: LiftedRules, question: Question) -> list[tuple[int, int]]:
 
 def laid_layers(learned: LiftedRules) -> list[Layer]:
     """A list that fits both axes is drawn on the one where a rule reads it, or else on the first that is free."""
-    layers, kept = learned.layout.layers, dict[str, Layer]()
-    read = {at for rule in learned.rules for at in (rule.condition.layer, rule.feature.reader.layer, rule.feature.runs)}
-    for _, layer in sorted(enumerate(layers), key=lambda one: one[0] not in read):
+    layers, used, kept = learned.layout.layers, learned.used_parts()[0], dict[str, Layer]()
+    for layer in sorted(layers, key=lambda one: one not in used):
         is_taken = any(other.extra == layer.extra for other in kept.values()) and None in layer.extra
         if not is_taken or sum(other.field == layer.field for other in layers) == 1 or layer == layers[-1]:
             kept.setdefault(layer.field, layer)
