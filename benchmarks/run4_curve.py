@@ -114,7 +114,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=500, help="after which the piece saves and ends")
     parser.add_argument("--last-epoch", type=int, default=5)
     parser.add_argument("--rows", type=int, default=9_000_000, help="to generate; eight ninths are trained on")
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     deadline, path = time.time() + options.seconds, options.folder / "run4_curve.json"
     rows, data = choose_data(options.data, options.rows)
     if str(options.last_epoch) not in read_results(path, rows)["epochs"]:

@@ -136,6 +136,8 @@ class StandIn(TorchFunctionMode):
             return function(*args, **kwargs)
         if name == "to":
             return self._to(*args, **kwargs)
+        if name == "pin_memory":  # which a CUDA build of torch would ask the driver for
+            return args[0]
         if name in ("cpu", "cuda"):
             return self._move(args[0], name == "cuda")
         tensors = [one for one in leaves((args, kwargs)) if isinstance(one, Tensor)]
