@@ -11,6 +11,7 @@ import signal
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -21,12 +22,13 @@ from lightning import Callback
 
 import enso.train
 from enso.cli.hydra_app import quoted
-from enso.system.machine import default_cache_folder, usable_cores
+from enso.data.sources import SOURCES, FileSource
+from enso.data.store import Blocks, PackedStore, cached_store
+from enso.system.machine import usable_cores
 from enso.system.signals import STOPPED_STATUS
-from enso.system.writing import atomic_writer, write_json, write_text
-from enso.tasks.sudoku.generator import generate_with_clues
-from enso.tasks.sudoku.reader import read_text
-from enso.tasks.sudoku.rules import CLASSIC
+from enso.system.writing import write_json, write_text
+from enso.tasks.sudoku.generator import GENERATOR_VERSION, generate_with_clues
+from enso.tasks.sudoku.rules import CLASSIC, Grids
 
 # Oracle cells and puzzles after each epoch, from training-log.md of MVPandey/Enso.
 PUBLISHED = {0: (0.648, 0.002), 5: (0.950, 0.631), 10: (0.967, 0.759), 19: (0.976, 0.825)}
@@ -35,19 +37,26 @@ LIGHT = ["eval.val_puzzles=64", "eval.oracle_puzzles=10000", "eval.batch_size=64
 BLOCK, TOLERANCE = 2**14, 0.03
 
 
-def write_rows(path: Path, sample: Path, count: int) -> None:
-    """Writes generated puzzles in Kaggle's layout. Each has as many clues as a random row of the sample."""
-    clues = [CLASSIC.cells - entry.puzzle.count("0") for entry in read_text(sample.read_text()) if not entry.fault]
-    wanted = np.random.default_rng(0).choice(clues, count)
+@SOURCES.register("like_a_sample")
+@dataclass(frozen=True, kw_only=True)
+class LikeASample(FileSource):
+    """Generates `limit` puzzles. Each has as many clues as a random row of the file."""
 
-    def block(first: int) -> bytes:
-        puzzles, solutions = generate_with_clues(wanted[first : first + BLOCK], first, CLASSIC)
-        comma, end = (np.full((len(puzzles), 1), ord(mark), np.uint8) for mark in ",\n")
-        return np.hstack([puzzles + ord("0"), comma, solutions + ord("0"), end]).tobytes()
+    def open(self, cache: Path) -> PackedStore:
+        sample = super().open(cache)
+        clues = np.count_nonzero(sample.gather(np.arange(len(sample)))[0], axis=1)
+        wanted = np.random.default_rng(0).choice(clues, self.limit)
 
-    with atomic_writer(path) as stream, ThreadPoolExecutor(usable_cores()) as pool:
-        stream.write(b"puzzle,solution\n")
-        stream.writelines(pool.map(block, range(0, count, BLOCK)))
+        def block(first: int) -> tuple[Grids, Grids]:
+            return generate_with_clues(wanted[first : first + BLOCK], first, CLASSIC)
+
+        def blocks(_: dict[str, Any]) -> Blocks:
+            print(f"There is no Kaggle account, so {self.limit:,} rows are generated, with the sample's clue counts.")
+            with ThreadPoolExecutor(usable_cores()) as pool:
+                yield from pool.map(block, range(0, len(wanted), BLOCK))
+
+        identity = {"like": sample.header["fingerprint"], "rows": self.limit, "generator": GENERATOR_VERSION}
+        return cached_store(cache, identity, [], blocks, CLASSIC.digits)
 
 
 def choose_data(data: Path, count: int) -> tuple[str, list[str]]:
@@ -58,10 +67,8 @@ def choose_data(data: Path, count: int) -> tuple[str, list[str]]:
     account = Path(os.environ.get("KAGGLE_CONFIG_DIR", "~/.kaggle"), "kaggle.json").expanduser()
     if account.exists() or os.environ.get("KAGGLE_API_TOKEN") or os.environ.get("KAGGLE_KEY"):
         return "Kaggle's rows", []
-    if not (path := default_cache_folder() / "run4_curve" / f"{count}.csv").exists():
-        print(f"There is no Kaggle account, so {count:,} rows are generated, with the sample's spread of clues.")
-        write_rows(path, data / "kaggle9m_10k.csv", count)
-    return "generated rows, and not Kaggle's", ["data=file", f"data.path={quoted(path)}"]
+    sample = ["data=file", f"data.path={quoted(data / 'kaggle9m_10k.csv')}"]
+    return "generated rows, and not Kaggle's", [*sample, "data.name=like_a_sample", f"data.limit={count}"]
 
 
 def as_table(results: dict[str, Any]) -> str:
@@ -118,7 +125,7 @@ def main() -> None:
     deadline, path = time.time() + options.seconds, options.folder / "run4_curve.json"
     rows, data = choose_data(options.data, options.rows)
     if str(options.last_epoch) not in read_results(path, rows)["epochs"]:
-        piece = {"_target_": "run4_curve.Piece", "path": quoted(path), "rows": quoted(rows)}
+        piece = {"_target_": f"{__name__}.Piece", "path": quoted(path), "rows": quoted(rows)}
         piece |= {"last_epoch": options.last_epoch, "deadline": deadline}
         command = ["+experiment=run4", *data, *LIGHT, "trainer.checkpoint_every_n_steps=2000", *options.overrides]
         command += [f"+callbacks.piece.{key}={value}" for key, value in piece.items()]

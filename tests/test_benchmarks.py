@@ -11,10 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
 from enso.cli.compose import compose
+from enso.data.store import PackedStore
+from enso.tasks.sudoku.rules import CLASSIC
 from tests.commands import ROOT, TINY, checkpoint, curve, train
 from tests.records import as_lines, puzzles
 from tests.samples import PAIRS, kaggle_csv, pairs_csv
@@ -158,9 +161,11 @@ def test_the_curve_of_run4_goes_on_in_pieces_on_the_full_schedule(device, script
         with device():
             script("run4_curve", "out", ".", *small, "--rows", 36, "--seconds", seconds, BLOCK=10).main()
         assert capsys.readouterr().out.strip().endswith(ending)
-    rows = [line.split(",") for line in Path("cache/run4_curve/36.csv").read_text().split()[1:]]
+    (store,) = (one for one in map(PackedStore, Path("cache").rglob("*.enso")) if "like" in one.header["source"])
+    puzzles, solutions = store.gather(np.arange(len(store)))
     blanks = {line.split(",")[0].count("0") for line in kaggle_csv().split()[1:]}
-    assert len({solution for _, solution in rows}) == 36 and {puzzle.count("0") for puzzle, _ in rows} <= blanks
+    assert len(np.unique(solutions, axis=0)) == 36 and {*(puzzles == 0).sum(1)} <= blanks
+    assert CLASSIC.is_solution(solutions, puzzles).all()
     heading, _, _, _, *epochs = Path("out/run4_curve.md").read_text().splitlines()
     cells = curve("out/run4_curve", "val/oracle_cell_acc")
     assert [line.split(" | ")[1] for line in epochs] == [f"{share:.1%}" for share in cells] and len(cells) == 6
