@@ -3,19 +3,23 @@
 The processes that the tests start cold still do it all.
 """
 
+import copy
 import gc
 import os
 import pickle
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import yaml
-from hydra._internal import defaults_list
+from hydra._internal import config_loader_impl, config_repository, defaults_list
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.config_repository import ConfigRepository
 from hydra._internal.hydra import Hydra
 from hydra.types import RunMode
 
+gc.disable()  # until `take_shortcuts`: importing makes many objects, and no garbage
 _SHIPPED = str(Path(__file__).parents[1] / "conf")
 
 
@@ -50,6 +54,16 @@ def _read_and_merge_each_config_once():
         ConfigLoaderImpl, "_compose_config_from_defaults_list", lambda _, defaults, repo: _with_sources(repo, defaults)
     )
     _remember(defaults_list, "_create_interpolation_map", lambda own, *rest: repr([own.known_choices, rest]))
+    config_repository.copy = SimpleNamespace(deepcopy=copy.copy)  # of the repository, whose sources are only replaced
+    _remember(defaults_list, "create_defaults_list", lambda repo, **rest: _with_sources(repo, rest))
+
+    def by_groups_alone(repo, overrides_list, **rest):
+        values = defaults_list.Overrides(repo, overrides_list).config_overrides
+        groups = [one for one in overrides_list if not any(one is value for value in values)]
+        found = defaults_list.create_defaults_list(repo, overrides_list=groups, **rest)
+        return replace(found, config_overrides=values)
+
+    config_loader_impl.create_defaults_list = by_groups_alone
 
 
 def _move_no_metric_to_where_it_is():
@@ -77,3 +91,4 @@ def take_shortcuts():
     os.fsync = lambda _: None
     gc.freeze()  # torch's objects are many, and none is garbage
     gc.set_threshold(50_000)
+    gc.enable()

@@ -19,7 +19,7 @@ ColdPopen = subprocess.Popen
 _SERVER = multiprocessing.get_context("forkserver")
 _LIBRARIES = "lightning torch._dynamo numba matplotlib.figure pydantic hydra wandb pandas requests rich.progress flask"
 _LIBRARIES += " scipy.optimize scipy.sparse.csgraph matplotlib.backends.backend_agg PIL.ImageDraw wandb.apis.public"
-_SERVER.set_forkserver_preload([*_LIBRARIES.split(), "tests.warm_libraries", __name__])
+_SERVER.set_forkserver_preload(["tests.shortcuts", *_LIBRARIES.split(), "tests.warm_libraries", __name__])
 _preparation = spawn.get_preparation_data
 
 

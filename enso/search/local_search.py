@@ -8,7 +8,7 @@ F counts the groups, and K the sums and tables. A small table is listed pattern 
 A large one is walked, and has a weight for each arc at which that can end.
 """
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -485,7 +485,8 @@ class LocalSearch:
         self, reduced: Reduced, tactics: tuple[Tactic, ...], seed: list[int], first_tactic: int = 0, moves: int = 1
     ) -> None:
         random, self._factors, self.moves = np.random.default_rng(seed), reduced.factors or _NO_FACTORS, moves
-        self._tactics, self._restarts, self._first, self._restart_ends = tactics, 0, first_tactic, _TURN
+        self._tactics = np.array([list(vars(one).values()) for one in tactics], float)
+        self._restarts, self._first, self._restart_ends = 0, first_tactic, _TURN
         self._wiring = wiring = _wiring(reduced, self._factors)
         cells, groups, others = reduced.cells, len(wiring.least), len(self._factors.first_layer) - 1
         slots, candidates = groups + others + len(wiring.refuses) + len(self._factors.arcs), len(wiring.costs)
@@ -494,7 +495,7 @@ class LocalSearch:
         sums = np.zeros(5, np.int64), np.zeros(others, np.int64), *map(np.zeros, (others, candidates, cells))
         self._walk = Walk(*numbers, *sums, np.ones((3, slots)), random.integers(2**63, size=1, dtype=np.uint64))  # type: ignore[call-arg]
         self.steps, self.is_done, self._clock = 0, False, 0
-        self._tactic = np.array(astuple(tactics[first_tactic % len(tactics)]), float)
+        self._tactic = self._tactics[first_tactic % len(tactics)].copy()
         self.go_to(np.lexsort((random.random(candidates), wiring.costs, wiring.cell_of))[wiring.first_of_cell[:-1]])
 
     def go_to(self, choices: Array) -> None:
@@ -507,7 +508,7 @@ class LocalSearch:
         if self._clock >= self._restart_ends and len(self._tactics) > 1:
             self._restarts += 1
             self._restart_ends += _TURN * (1 + self._restarts // len(self._tactics))
-            self._tactic[:] = astuple(self._tactics[(self._first + self._restarts) % len(self._tactics)])
+            self._tactic[:] = self._tactics[(self._first + self._restarts) % len(self._tactics)]
             _settle(self._wiring, self._factors, self._walk, self._tactic[CREDIT])
         self._clock += _move(self._tactic, self._wiring, self._factors, self._walk, self._clock, steps * self.moves)
         self.steps, self.is_done = -(-self._clock // self.moves), not self.fewest_broken

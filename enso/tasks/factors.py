@@ -25,7 +25,7 @@ def starts_of(sizes: Sequence[int] | NDArray[np.integer]) -> Numbers:  # [F] -> 
 
 
 def owners_of(starts: Numbers) -> Numbers:  # [F + 1] -> [E]
-    return np.arange(len(starts) - 1, dtype=np.int32).repeat(np.diff(starts))
+    return np.arange(len(starts) - 1, dtype=np.int32).repeat(starts[1:] - starts[:-1])
 
 
 def joined(parts: Sequence[Any], kind: Any = np.int32) -> Array:

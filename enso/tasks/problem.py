@@ -210,7 +210,7 @@ class Problem:
         """How far each hard factor is from holding. Hidden candidates get the benefit of the doubt."""
         (least, most), counts, sums, tables = self.bounds, self.counts(is_chosen), self.sums, self.tables
         reach = counts if is_hidden is None else counts + self.counts(is_hidden)
-        parts = [(counts - most).clip(0) + (least - reach).clip(0)]
+        parts = [np.maximum(counts - most, 0) + np.maximum(least - reach, 0)]
         if len(sums.low):
             is_open = is_hidden is not None and sums.totals(is_hidden[sums.members]) > 0
             parts.append(np.where(is_open, 0, sums.distances(is_chosen)))

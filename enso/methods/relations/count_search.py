@@ -69,22 +69,40 @@ def standardised(affinity: Array) -> Array:
 
 
 @compiled
+def _least(values: Array, most: int) -> int:
+    least = np.int16(most)
+    for at in range(len(values)):  # numba's own `min` uses no vector instructions
+        least = min(least, values[at])
+    return int(least)
+
+
+@compiled
+def _tallies(held: Array, shown: Array, cells: int) -> Array:  # [B] twice -> [2, 2, cells + 1]
+    """By the members that rows hold, and by their other shown cells: the rows, and their cells of the other kind."""
+    width = cells + 1 - _least(shown, cells)
+    table, tallies = np.zeros(4 * (cells + 1) * width, np.int32), np.zeros((2, 2, cells + 1))
+    for row in range(len(held)):  # four counters for each, or one addition would wait for the last
+        table[np.uint64(4 * (held[row] * width + cells - shown[row]) + (row & 3))] += 1
+    for at in np.flatnonzero(table):
+        ours, hidden = divmod(at // 4, width)
+        for side, own, other in ((0, ours, cells - hidden - ours), (1, cells - hidden - ours, ours)):
+            tallies[side, 0, own] += table[at]
+            tallies[side, 1, own] += table[at] * other
+    return tallies
+
+
+@compiled
 def _best_bound(
-    held: Array, shown: Array, examples: int, cells: int, entering: float, noise: float, few: float
+    of_examples: Array, theirs: Array, entering: float, noise: float, few: float
 ) -> tuple[int, float, float]:
-    """The upper bound with most evidence, that evidence, and its implied noise. Examples come before samples."""
-    ours, theirs, exposed = np.zeros(cells + 1), np.zeros(cells + 1), np.zeros(cells + 1)
-    for row in range(examples):
-        ours[held[row]] += 1
-        exposed[held[row]] += shown[row] - held[row]
-    for row in range(examples, len(held)):
-        theirs[held[row]] += 1
-    best, breaches, others, share = (cells, 0.0, 0.0), 0.0, 0.0, examples / len(held)
+    """From tallies, the upper bound with most evidence, that evidence, and its implied noise."""
+    ours, exposed, cells, samples = of_examples[0], of_examples[1], len(theirs) - 1, theirs.sum()
+    best, breaches, others, share = (cells, 0.0, 0.0), 0.0, 0.0, ours.sum() / (ours.sum() + samples)
     for bound in range(cells - 1, -1, -1):
         breaches, others = breaches + ours[bound + 1], others + theirs[bound + 1]
         expected, both = noise * entering * exposed[bound], breaches + others
         allowed = 1.3 * expected + 3.5 * np.sqrt(expected) + (expected > 0.02)
-        allowed += few * others * share / (1 - share) * (others > 0.1 * (len(held) - examples))
+        allowed += few * others * share / (1 - share) * (others > 0.1 * samples)
         if breaches <= allowed and breaches < 0.7 * share * both:
             evidence = others * np.log(others / both / (1 - share)) + breaches * np.log(
                 max(breaches, 1e-9) / both / share
@@ -103,11 +121,13 @@ def _best_bound(
 def _bounds(
     held: Array, shown: Array, examples: int, cells: int, inside: float, symbols: int, noise: float, few: float
 ) -> Any:
-    """Low, high, their evidence and its noise, for a set with `inside` members in each of its cells."""
-    high, above, noise_above = _best_bound(held, shown, examples, cells, inside / (symbols - 1), noise, few)
-    rest, below, noise_below = _best_bound(
-        shown - held, shown, examples, cells, (symbols - inside) / (symbols - 1), noise, few
+    """Low, high, their evidence and its noise, for a set with `inside` members in each cell. Examples come first."""
+    ours, theirs = (
+        _tallies(held[:examples], shown[:examples], cells),
+        _tallies(held[examples:], shown[examples:], cells),
     )
+    high, above, noise_above = _best_bound(ours[0], theirs[0, 0], inside / (symbols - 1), noise, few)
+    rest, below, noise_below = _best_bound(ours[1], theirs[1, 0], (symbols - inside) / (symbols - 1), noise, few)
     return float(cells - rest), float(high), above + below, noise_above if above > below else noise_below
 
 
@@ -121,10 +141,11 @@ def _grow(
     totals, in_cell = np.zeros(len(affinity), np.float32), np.zeros(len(columns), np.int64)
     new, cells, inner, ties, key = start[0], 0, 0.0, 0, np.uint64(0)
     for size in range(1, LARGEST_SET + 1):
-        cell, column = new // symbols, columns[new // symbols]
+        cell, column, symbol = new // symbols, columns[new // symbols], np.int16(new % symbols + 1)
         for row in range(len(held)):
-            held[row] += column[row] == new % symbols + 1
-            shown[row] += column[row] > 0 and in_cell[cell] == 0
+            held[row] += column[row] == symbol
+        for row in range(0 if in_cell[cell] else len(held)):
+            shown[row] += column[row] > 0
         members[size - 1], cells, inner, ties = (
             new,
             cells + (in_cell[cell] == 0),

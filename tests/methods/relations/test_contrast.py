@@ -9,6 +9,7 @@ import torch
 
 import enso
 from enso.methods.relations.pairs.bounds import _steady_sums, fit_bounds
+from enso.methods.relations.pairs.half_spaces import gradient_of
 from enso.methods.relations.pairs.linear import Examples
 from enso.methods.relations.pairs.nogoods import candidates_for, fit_nogoods
 from enso.tasks.problem import HARD_WEIGHT
@@ -173,3 +174,19 @@ def test_nogoods_are_the_sets_that_no_label_holds_and_one_exception_casts_doubt_
 def test_a_nogood_holds_only_for_the_questions_that_have_its_symbols():
     sets = np.array([[*some, 6, 9] for some in combinations(range(6), 2) if some[0] < 3 <= some[1]])
     assert candidates_for(sets, np.array([2, 0]), 3).tolist() == [[-1, -1, 0, 3]]
+
+
+def test_the_half_spaces_gradient_equals_autograds():
+    random = np.random.default_rng(0)
+    weights, usual = random.normal(0, 0.25, (20, 48)).astype(np.float32), random.random(20, np.float32)
+    contests, labels = (
+        random.integers(20, size=(6, 4, 5), dtype=np.int32),
+        random.integers(20, size=(7, 5), dtype=np.int32),
+    )
+    leaf = torch.tensor(weights, requires_grad=True)
+    of_contests, of_labels = (
+        torch.nn.functional.softplus(leaf[pairs].sum(-2) - torch.tensor(usual) @ leaf).sum(-1)
+        for pairs in (contests, labels)
+    )
+    (0.3 * of_labels.mean() - (-of_contests).log_softmax(1)[:, 0].mean()).backward()
+    np.testing.assert_allclose(gradient_of(weights, usual, contests, labels, 0.3), leaf.grad, atol=1e-5)

@@ -10,14 +10,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from enso.methods.relations.pairs.half_spaces import fit_half_spaces
 from enso.methods.relations.pairs.linear import EXACT, Examples, counted, hull_face, usual_size
 from enso.methods.relations.significance import evidence_needed
 from enso.tasks.problem import Array
 
 # These were chosen on generated rosters, seatings, packings and Binairos.
-_HALF_SPACES, _UPDATES, _BATCH, _RATE = 48, 400, 64, 0.1
-_SPARSITY = (3e-4, 9e-4, 6e-4)  # of the cells, the planes and the question
-_FIRST_COST = 0.01  # of a label outside a half-space. It grows to 1
 _STEADY = 0.5  # a sum's variance in labels, beside that in counterexamples
 _UNSEEN = 0.25  # of the questions. They judge the half-spaces, which learn the other counterexamples by heart
 _OUTSIDE = 0.002  # of the labels, may lie outside a guess
@@ -26,31 +24,6 @@ _MOST_WASTE = 3 * _MOST_WEIGHTS**2  # the summed squares of the sizes of guesses
 _ON_THE_FACE, _FOR_EACH_WEIGHT = 30, 4  # labels
 _GUESSES = 2**30  # that gradients are taken to try
 _WORTH = 30  # counterexamples that a bound rules out, for each new label that it may refuse
-
-
-@torch.enable_grad()
-def _half_spaces(examples: Examples, contests: Tensor, seed: int) -> Tensor:  # [M, 1 + R, L] -> [H, D]
-    """A product of soft ones, by which the label, which comes first, wins its contest."""
-    random, first, cells = torch.Generator().manual_seed(seed), examples.first_asked, examples.shapes[2][0]
-    weights, offsets = torch.zeros(len(examples.usual), _HALF_SPACES), -torch.ones(_HALF_SPACES)
-    weights[: examples.sizes[0]].normal_(std=0.1, generator=random)
-    optimizer = torch.optim.Adam([weights.requires_grad_(), offsets.requires_grad_()], betas=(0.9, 0.95))
-    costs = torch.tensor(_SPARSITY).repeat_interleave(torch.tensor(examples.sizes))
-
-    def energy(pairs: Tensor) -> Tensor:  # [B, R, L], with one question in a row -> [B, R]
-        asked = counted(pairs[:, :1, -cells:] - first, examples.sizes[2]) @ weights[first:]
-        held = counted(pairs[..., :-cells], first) @ weights[:first]
-        return F.softplus(held + (asked + offsets - examples.usual @ weights)).sum(-1)
-
-    for done in np.arange(_UPDATES) / _UPDATES:
-        some = contests[torch.randint(len(contests), (_BATCH,), generator=random)]
-        labels = examples.labels[torch.randint(len(examples.labels), (4 * _BATCH, 1), generator=random)]
-        loss = _FIRST_COST ** (1 - done) * energy(labels).mean() - (-energy(some)).log_softmax(1)[:, 0].mean()
-        optimizer.param_groups[0]["lr"] = _RATE * min(1, 4 * (1.02 - done))
-        optimizer.zero_grad()
-        (loss + costs @ weights.abs().sum(1)).backward()
-        optimizer.step()
-    return weights.detach().T
 
 
 def _steady_sums(examples: Examples, others: Tensor) -> Tensor:  # [M, R, L] -> [H, D]
@@ -139,7 +112,7 @@ def _reach(bound: Tensor, labels: Tensor, others: Tensor) -> float:  # [D], [B, 
 def fit_bounds(examples: Examples, rows: Array, answers: Array, seed: int) -> tuple[Tensor, Array]:  # [M], [M, R, C]
     """Those that rule out these counterexamples, [K, D]. Also which of them are left, [M * R]."""
     labels, others, unseen = examples.labels, examples.pairs(rows, answers), int(_UNSEEN * len(rows))
-    learned = _half_spaces(examples, torch.cat([labels[rows, None], others], 1)[unseen:], seed)
+    learned = fit_half_spaces(examples, torch.cat([labels[rows, None], others], 1)[unseen:], seed)
     guesses, owners = torch.vstack([learned, _steady_sums(examples, others)]), rows.repeat(answers.shape[1])
     others, unseen = others.flatten(0, 1), 1 + unseen * answers.shape[1]
     scores, theirs = (F.embedding_bag(part, guesses.T.contiguous(), mode="sum").T for part in (labels, others))

@@ -49,20 +49,29 @@ class Contrast:
             found[task.is_right(numbers[found], np.tile(question, (len(found), 1)), None)] = label
         return found
 
+    def _start_afresh(self) -> None:
+        """Counterexamples serve every step until the energy changes."""
+        self._rows, self._searched = self._random.permutation(len(self._labels)), list[Array]()
+
     def _found(self, count: int) -> tuple[Array, Array]:  # -> [M], [M, R, C]
         """Of so many rows at random, those for which the search finds any, and their counterexamples."""
-        rows, shape = self._random.permutation(len(self._labels))[:count], (_EACH, self.model.cells)
-        problems = self.model.learned_energy(has_network=False).problems(asked := self._questions[rows])
-        found = list(map(self._of_one, problems, asked, self._labels[rows]))
-        answers = [np.resize(some, shape) for some in found if len(some)]
-        return rows[[len(some) > 0 for some in found]], np.array(answers, int).reshape(-1, *shape)
+        new, shape = self._rows[len(self._searched) : count], (_EACH, self.model.cells)
+        problems = self.model.learned_energy(has_network=False).problems(asked := self._questions[new])
+        self._searched += map(self._of_one, problems, asked, self._labels[new])
+        has_any = np.flatnonzero(list(map(len, self._searched[:count])))
+        answers = [np.resize(self._searched[at], shape) for at in has_any]
+        return self._rows[has_any], np.array(answers, int).reshape(-1, *shape)
 
     def _add(self, **parts: Any) -> None:
         for name, part in parts.items():
             known = getattr(self.model, name)
             setattr(self.model, name, torch.cat([known, torch.as_tensor(part).to(known)]))
+        if any(map(len, parts.values())):
+            self._start_afresh()
 
     def has_counterexamples(self) -> bool:
+        """It opens a round."""
+        self._start_afresh()
         rows, answers = self._found(_FIRST_QUESTIONS)
         return bool(
             (answers != self._labels[rows, None]).any(-1).sum()
@@ -105,13 +114,16 @@ class Contrast:
     def price(self) -> bool:
         """Seeks prices by which no counterexample is cheaper than its label, even from a search that follows them."""
         model, (rows, answers) = self.model, self._found(_PRICED_QUESTIONS)
+        unpriced = self._rows, self._searched
         for left in reversed(range(_PRICINGS)):
             if (prices := self._examples.prices(rows, answers)) is None:
                 break
             model.prices.copy_(prices)
+            self._start_afresh()
             more = self._found(_PRICED_QUESTIONS)
             if self._examples.share_undercut(prices, *more) <= self._examples.noise + (0 if left else _FEW):
                 return True
             rows, answers = np.append(rows, more[0]), np.concatenate([answers, more[1]])
         model.prices.zero_()
+        self._rows, self._searched = unpriced
         return False

@@ -29,6 +29,8 @@ class PairEnergy:
         self.around = cells_around(self.cells, columns) if columns and len(arrays["window_weights"]) else None
         self._fixed_ends = np.array(np.divmod(np.flatnonzero(arrays["fixed"]), self.cells * self.symbols))
         self._fixed_ends = self._fixed_ends[:, self._fixed_ends[0] < self._fixed_ends[1]]
+        self._has_ties = arrays["tie"].any()
+        self._alike = [(at, alike) for at, alike in enumerate(arrays["alike"]) if alike.any()]
         self._weights = np.concatenate([arrays["balance_weights"], arrays["bound_weights"]], dtype=float)
         self._totals = np.concatenate([arrays["balance_predictor"], arrays["bound_limits"]], dtype=float)
 
@@ -56,12 +58,13 @@ class PairEnergy:
     def _clashes(self, question: Array, is_open: Array) -> Array:  # [C, V] -> [P, 2]
         """Pairs that never stand together. One with a closed candidate is left out, as it would blame a right cell."""
         flags, symbols, found = is_open.ravel(), self.symbols, [self._fixed_ends]
-        for plane, alike in zip(self._planes(question), self.arrays["alike"], strict=True):
-            kinds = (plane[:, None] * symbols + np.arange(symbols)).ravel()
+        for at, alike in self._alike:
+            kinds = (self._planes(question)[at, :, None] * symbols + np.arange(symbols)).ravel()
             some = np.flatnonzero(flags & alike[:, np.unique(kinds[flags])].any(1)[kinds])
             found.append(some[np.array(np.nonzero(alike[kinds[some]][:, kinds[some]]))])
-        tie, cell, *held = np.nonzero(self.arrays["tie"][:, self.alphabet * np.arange(self.asked) + question])
-        found.append(self.arrays["ends"][:, tie, cell] * symbols + held)
+        if self._has_ties:
+            tie, cell, *held = np.nonzero(self.arrays["tie"][:, self.alphabet * np.arange(self.asked) + question])
+            found.append(self.arrays["ends"][:, tie, cell] * symbols + held)
         one, other = (ends := np.hstack(found))[
             :, flags[ends[0]] & flags[ends[1]] & (ends[0] // symbols != ends[1] // symbols)
         ]
@@ -76,6 +79,8 @@ class PairEnergy:
 
     def _sums(self, question: Array, is_open: Array, is_padding: Array) -> tuple[Array, Array, Array]:
         """Their whole weights, [K, N], and their bounds. One over padding says nothing."""
+        if not len(self._weights):
+            return np.zeros((0, is_open.size), np.int64), np.zeros(0, np.int64), np.zeros(0, np.int64)
         weights = self._given(self._weights, question)
         is_void = np.ptp(weights[:, is_padding], axis=2).any(1)
         totals, equalities = (
@@ -86,11 +91,14 @@ class PairEnergy:
         return weights, low * ~is_void, np.where(is_void, NO_LIMIT, high)
 
     def _problem(self, question: Array, soft: SoftCosts | None) -> Problem:
-        arrays, is_out, is_padding = self.arrays, self._ruled_out(question), self.is_padding(question)
+        arrays, is_out = self.arrays, self._ruled_out(question)
+        is_padding = self.is_padding(question) if self.task.padding else np.zeros(self.cells, bool)
         is_open, is_out[is_padding, 0] = ~is_out, False
-        sets = [candidates_for(arrays["nogoods"], question, self.alphabet)]
-        sets += [nogoods_for(arrays["parity_asked"], arrays["parity_nogoods"], question)]
-        sets += [self._clashes(question, is_open)] * bool(arrays["has_couplings"])
+        sets = [candidates_for(arrays["nogoods"], question, self.alphabet)] if len(arrays["nogoods"]) else []
+        if len(arrays["parity_nogoods"]):
+            sets.append(nogoods_for(arrays["parity_asked"], arrays["parity_nogoods"], question))
+        if arrays["has_couplings"] and (self._fixed_ends.size or self._alike or self._has_ties):
+            sets.append(self._clashes(question, is_open))
         sets = [some[np.append(is_open, True)[some].all(1)] for some in sets]
         sizes = joined([(some >= 0).sum(1) for some in sets])
         weights, low, high = self._sums(question, is_open, is_padding)

@@ -226,7 +226,7 @@ class WholeSums(NamedTuple):
 def in_whole_units(weights: Array, is_open: Array) -> WholeSums:  # [K, C, V], [C, V]
     """Candidates that are not open get no weight."""
     least = np.where(is_open, weights, np.inf).min(2, keepdims=True, initial=np.inf)
-    is_whole, least = (weights % 1 == 0).all((1, 2)), np.nan_to_num(least, posinf=0)
+    is_whole, least = (weights % 1 == 0).all((1, 2)), np.where(least < np.inf, least, 0)
     flat = ((weights - least) * is_open).reshape(len(weights), is_open.size)
     largest = flat.max(1, initial=0)
     flat[~is_whole[:, None] & (flat < _FAINT * abs(weights).max((1, 2), initial=0)[:, None])] = 0
@@ -248,6 +248,6 @@ def whole_sums(weights: Array, totals: Array, is_open: Array, equalities: int) -
     """Of [K, C, V], the whole weights, [K, C * V], and the bounds. Past the first `equalities`, totals are limits."""
     weights, offsets, units, slack = in_whole_units(weights, is_open)
     totals = (totals - offsets) / units
-    low, high = np.ceil(totals - slack - 0.05).clip(0), np.floor(totals + slack + 0.05)
+    low, high = np.maximum(np.ceil(totals - slack - 0.05), 0), np.floor(totals + slack + 0.05)
     low[equalities:] = 0
     return weights.reshape(len(weights), is_open.size), low.astype(np.int64), high.astype(np.int64)
