@@ -20,22 +20,17 @@ Grid = dict[Cell, str | int]
 STEPS, WALLS = ((0, 1), (1, 0), (0, -1), (-1, 0)), 0.22
 
 
-def arms(grid: Grid, cell: Cell) -> list[list[Cell]]:
-    """The cells that it sees in each direction."""
-    found = []
-    for down, right in STEPS:
-        found.append(arm := [])
-        while grid.get(ahead := (cell[0] + down * (len(arm) + 1), cell[1] + right * (len(arm) + 1))) == "-":
-            arm.append(ahead)
-    return found
-
-
 def beside(grid: Grid, cell: Cell) -> list[Cell]:
-    return [arm[0] for arm in arms(grid, cell) if arm]
+    return [near for down, right in STEPS if grid.get(near := (cell[0] + down, cell[1] + right)) == "-"]
 
 
 def seen(grid: Grid, cell: Cell) -> set[Cell]:
-    return {other for arm in arms(grid, cell) for other in arm}
+    found = set()
+    for down, right in STEPS:
+        ahead = cell
+        while grid.get(ahead := (ahead[0] + down, ahead[1] + right)) == "-":
+            found.add(ahead)
+    return found
 
 
 def is_right(grid: Grid, lamps: set[Cell]) -> bool:

@@ -84,13 +84,14 @@ def enso_command(*arguments, stdin=b""):
     return _call(main, arguments, stdin)
 
 
-def start(*arguments, env=None, before=(), is_cold=False):
+def start(*arguments, env=None, is_cold=False, is_session=False):
     """A cold process starts from nothing, and is this one's own child."""
     return (ColdPopen if is_cold else subprocess.Popen)(
-        [*before, sys.executable, "-m", *map(str, arguments)],
+        [sys.executable, "-m", *map(str, arguments)],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
+        start_new_session=is_session,
         env=os.environ | (env or {}),
     )
 

@@ -3,26 +3,23 @@
 import importlib.util
 import json
 import random
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from tests.commands import ROOT
+from tests.shortcuts import once_for_all
 
 _spec = importlib.util.spec_from_file_location("akari", ROOT / "examples/akari.py")
 _spec.loader.exec_module(akari := importlib.util.module_from_spec(_spec))
 COLOURS, SUBJECTS, DAYS = ["red", "green", "blue"], ["Art", "Maths", "Music", "Physics", "Sport"], ["Mon", "Tue", "Wed"]
 
 
-@cache
-def _puzzles(count, least, most, seed):
-    chance = random.Random(seed)
-    return json.dumps([akari.record(chance, least, most) for _ in range(count)])
-
-
 def puzzles(count=90, least=5, most=8, seed=0):
-    return json.loads(_puzzles(count, least, most, seed))
+    chance = random.Random(seed)
+    return once_for_all(
+        f"akari {count} {least} {most} {seed}", lambda: [akari.record(chance, least, most) for _ in range(count)]
+    )
 
 
 def graphs(count=90, sizes=(6, 12), seed=0, first=0):

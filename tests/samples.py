@@ -13,11 +13,12 @@ from PIL import Image, ImageDraw, ImageFont
 
 from enso.tasks.sudoku.generator import DIFFICULTIES, generate
 from enso.tasks.sudoku.rules import CLASSIC, to_text
+from tests.shortcuts import once_for_all
 
 
 @cache
 def made(count=8, level="easy"):
-    return list(generate(count, DIFFICULTIES[level], seed=99, rules=CLASSIC))
+    return once_for_all(f"{count} {level}", lambda: list(generate(count, DIFFICULTIES[level], seed=99, rules=CLASSIC)))
 
 
 def texts(count=8, level="easy"):

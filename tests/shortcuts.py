@@ -5,8 +5,11 @@ The processes that the tests start cold still do it all.
 
 import copy
 import gc
+import hashlib
 import os
 import pickle
+import tempfile
+import threading
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -20,23 +23,32 @@ from hydra._internal.hydra import Hydra
 from hydra.types import RunMode
 
 gc.disable()  # until `take_shortcuts`: importing makes many objects, and no garbage
+if "ENSO_TESTS_SHARE" not in os.environ:  # in the first process
+    os.environ["ENSO_TESTS_SHARE"] = (_folder := tempfile.TemporaryDirectory(prefix="enso-tests-")).name
+_SHARED = os.environ["ENSO_TESTS_SHARE"]
 _SHIPPED = str(Path(__file__).parents[1] / "conf")
 
 
+def once_for_all(key, work):
+    """A copy of what `work` gave for this key, in whichever of the tests' processes came first."""
+    path = Path(_SHARED, hashlib.sha256(key.encode()).hexdigest())
+    if not path.exists():
+        result, partial = work(), path.with_suffix(f".{os.getpid()}.{threading.get_ident()}")
+        try:
+            partial.write_bytes(pickle.dumps(result))
+        except pickle.PicklingError:  # in a submitted job, Hydra has loaded its plugins' classes twice
+            return result
+        partial.replace(path)
+    return pickle.loads(path.read_bytes())
+
+
 def _remember(owner, name, key_of):
-    """A call whose key came before gets a copy of that result. A key of None is never kept."""
-    work, known = getattr(owner, name), {}
+    """A key of None is never kept."""
+    work = getattr(owner, name)
 
     def remembered(*given, **named):
-        if (key := key_of(*given, **named)) is None:
-            return work(*given, **named)
-        if key not in known:
-            result = work(*given, **named)
-            try:
-                known[key] = pickle.dumps(result)
-            except pickle.PicklingError:  # in a submitted job, Hydra has loaded its plugins' classes twice
-                return result
-        return pickle.loads(known[key])
+        key = key_of(*given, **named)
+        return work(*given, **named) if key is None else once_for_all(name + key, lambda: work(*given, **named))
 
     setattr(owner, name, remembered)
 

@@ -5,6 +5,7 @@ environment, folder and signals, and the ranks and jobs that it starts are forke
 """
 
 import atexit
+import inspect
 import multiprocessing.connection
 import os
 import runpy
@@ -32,10 +33,12 @@ def _received(duplicate):
     return duplicate.detach()
 
 
-def _run_module(server, arguments, environment, folder, outputs):
+def _run_module(server, arguments, environment, folder, outputs, is_session):
     from lightning.fabric.utilities import rank_zero
 
     take_shortcuts()
+    if is_session:
+        os.setsid()
     # Its own children come from the same server. A new one would import everything again.
     forkserver._forkserver._forkserver_address, forkserver._forkserver.ensure_running = server, lambda: None
     for target, descriptor in enumerate(outputs, 1):
@@ -68,6 +71,7 @@ class WarmPopen(ColdPopen):
             return super()._execute_child(*given)
         outputs = [_Descriptor(own if pipe == -1 else pipe) for own, pipe in ((1, pipes[3]), (2, pipes[5]))]
         how = list(map(str, arguments[2:])), dict(environment or os.environ), os.path.abspath(folder or "."), outputs
+        how += (inspect.signature(super()._execute_child).bind(*given).arguments["start_new_session"],)
         forkserver._forkserver.ensure_running()
         self._forked = _SERVER.Process(target=_run_module, args=(forkserver._forkserver._forkserver_address, *how))
         with mock.patch.object(spawn, "get_preparation_data", _without_main):

@@ -89,7 +89,9 @@ class Sample:
     def is_array(self, at: int) -> bool:
         """Whether the values are lists, in the file's own terms or as printed."""
         values = self.shown(at)
-        return any(isinstance(one, list | tuple) for one in values) or Splitter(values).are_printed
+        if any(isinstance(one, list | tuple) for one in values):
+            return True
+        return any(mark in str(one) for one in values for mark in "[(") and Splitter(values).are_printed
 
     def is_id(self, at: int) -> bool:
         """Whether a column is an id by its name, holds dates, or counts the rows."""

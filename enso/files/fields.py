@@ -45,19 +45,22 @@ def _split(text: str, separator: str, convert: Callable[[str], str] = symbol) ->
 
 
 def _length(text: str, separator: str) -> int:
-    return sum(len(_split(line, separator, str)) for line in _LINES.findall(text))
+    lines = _LINES.findall(text) if "\n" in text or "\r" in text else [text]
+    return sum([len(_split(line, separator, str)) for line in lines])
 
 
 def _best_separator(texts: Words, cells: int) -> tuple[str, bool]:
     """The separator that makes the texts most alike in length, and whether their outer spaces are no cells."""
     stripped = [text.strip() for text in texts]
 
-    def fit(separator: str, texts: Words = stripped) -> int:
+    def fit(separator: str, texts: Words) -> int:
         sizes = Counter(_length(text, separator) for text in texts if separator in text)
         return max([0, *sizes.values(), 2 * sizes[cells or -1]])
 
-    best, unsplit = max([*DELIMITERS, " "], key=fit), max(fit(""), fit("", texts))
-    return best if fit(best) and fit(best) >= 0.9 * unsplit else "", fit("") == unsplit  # a maze's spaces are cells
+    fits = {separator: fit(separator, stripped) for separator in ("", *DELIMITERS, " ")}
+    best = max([*DELIMITERS, " "], key=fits.__getitem__)
+    unsplit = fits[""] if stripped == texts else max(fits[""], fit("", texts))  # a maze's spaces are cells
+    return best if fits[best] and fits[best] >= 0.9 * unsplit else "", fits[""] == unsplit
 
 
 def _common_start(texts: Words) -> str:

@@ -23,7 +23,7 @@ from tests.commands import enso_command
 from tests.samples import AMBIGUOUS, CLASHING, IMPOSSIBLE, made, texts
 
 EASY, EASY_SOLVED = texts()[0]
-HARD, HARD_SOLVED = texts(2, "extreme")[0]
+HARD, HARD_SOLVED = texts(1, "extreme")[0]
 
 
 def solve(text, *flags):

@@ -157,7 +157,7 @@ def test_repeats_are_counted_and_share_a_split(caplog):
 
 @pytest.mark.slow
 def test_sigterm_to_loader_workers_too_still_saves():
-    process = start("enso.train", *ENDLESS, "data.num_workers=2", before=["setsid"])
+    process = start("enso.train", *ENDLESS, "data.num_workers=2", is_session=True)
     wait_for("run/checkpoints/last.ckpt", process)
     os.killpg(process.pid, signal.SIGTERM)
     outcome = finish(process)
@@ -244,7 +244,9 @@ def test_loader_workers_under_forkserver_train_obey_the_run_and_survive_a_schedu
         "if __name__ == '__main__':\n    multiprocessing.set_start_method('forkserver')\n"
         "    multiprocessing.set_forkserver_preload(['enso.data.batches'])\n    train.main()\n"
     )
-    process = start("served", *ENDLESS, "data.num_workers=2", "trainer.steps_per_epoch=2", before=["setsid"])
+    process = start(
+        "served", *ENDLESS, "data.num_workers=2", "trainer.steps_per_epoch=2", is_cold=True, is_session=True
+    )
     wait_for("run/checkpoints/last.ckpt", process)
     os.killpg(process.pid, signal.SIGTERM)
     outcome = finish(process)
@@ -260,7 +262,7 @@ def test_a_program_ends_while_its_loader_workers_live_under_forkserver():
         "    multiprocessing.resource_tracker.ensure_running()\n"
         "    batches = iter(BatchLoader(range(100), num_workers=1))\n    print(int(next(batches)))\n"
     )
-    process = start("live", before=["setsid"])
+    process = start("live", is_cold=True, is_session=True)
     try:
         assert process.communicate(timeout=60)[0] == "0\n"
     finally:

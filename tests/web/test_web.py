@@ -20,7 +20,7 @@ from tests.web.browsing import paste, press_solve, served
 pytestmark = pytest.mark.slow
 
 EASY, EASY_SOLVED = texts()[0]
-HARD = texts(2, "extreme")[0][0]
+HARD = texts(1, "extreme")[0][0]
 
 
 @pytest.fixture
