@@ -16,13 +16,15 @@ from enso.methods.relations.lifted.readers import Reader
 from enso.methods.relations.lifted.rules import Condition, Feature, Rule
 from enso.methods.relations.lifted.scopes import Scope
 from enso.methods.relations.pairs.couplings import Couplings
+from enso.methods.relations.pairs.half_spaces import gradient_of
 from enso.methods.relations.pairs.nogoods import fit_nogoods
 from enso.methods.relations.reading import read_rules
 from enso.search.driver import compile_search
 from enso.tasks.records import Records
+from enso.tasks.sat import model_by_walking
 from enso.tasks.sudoku.cells import Entry
 from enso.tasks.sudoku.exact import count_ambiguous, tables_of
-from enso.tasks.sudoku.generator import DIFFICULTIES, generate_one
+from enso.tasks.sudoku.generator import DIFFICULTIES, generate_one, generate_with_clues, harden, random_full_grid
 from enso.tasks.sudoku.rules import CLASSIC, to_text
 
 print("Compiling the solvers for this machine. It takes a minute or two.", file=sys.stderr)
@@ -36,6 +38,10 @@ read_rules(rows, 4, (np.ones((1, 6, 6), np.float32), -np.eye(4, dtype=np.float32
 generate_one(DIFFICULTIES["hard"], 0, index=0, rules=CLASSIC)
 check_block([Entry(1, to_text(puzzle))], CLASSIC)
 count_ambiguous(tables_of(CLASSIC), puzzle[None], 1)
+puzzles, solutions = generate_with_clues(np.array([40]), 0, CLASSIC)
+harden(tables_of(CLASSIC), puzzles[0], solutions[0], np.arange(CLASSIC.cells)[None], 0)
+random_full_grid(2, 2, np.random.default_rng(0))
+model_by_walking(3, [[1, 2, 3]])
 
 grids = np.random.default_rng(0).integers(2, size=(8, 4, 5))
 records = [(one.sum(0).tolist(), one.tolist()) for one in grids]
@@ -48,3 +54,9 @@ random = np.random.default_rng(0)
 pairs = random.integers(2, size=(200, 2)), random.integers(2, size=(200, 2))
 fit_nogoods(pairs, pairs, (2, 2), 3)
 Couplings(1, 1, 2, 2).fit(torch.zeros(2, 1, dtype=torch.long), torch.eye(2).expand(2, 2, 2))
+gradient_of(
+    np.zeros((1, 48), np.float32),
+    np.zeros(1, np.float32),
+    *[np.zeros(shape, np.int32) for shape in ((1, 2, 1), (1, 1))],
+    1,
+)

@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 from hypothesis import settings
 
-from tests.shortcuts import take_shortcuts
+from tests.shortcuts import once_for_all, take_shortcuts
 from tests.warm_start import WarmPopen
 
 # Set before torch is imported, and inherited by every process that a test starts.
@@ -93,13 +93,11 @@ def flops_counted_once():
 
     from enso.training import recipe
 
-    count, known = recipe.count_flops, {}
+    count = recipe.count_flops
 
     def count_once(own, sample):
         key = str([own.config[part] for part in ("model", "task", "episode", "solver")]), torch.cuda.is_available()
-        if key not in known:
-            known[key] = count(own, sample)
-        return known[key]
+        return once_for_all(str(key), lambda: count(own, sample))
 
     with mock.patch.object(recipe, "count_flops", count_once):
         yield

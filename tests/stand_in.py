@@ -26,15 +26,17 @@ _SHAPED_BY_VALUES = {"nonzero", "unique", "bincount", "masked_select", "argwhere
 _INDEXING = {"__getitem__", "__setitem__", "index_put", "index_put_"}
 _MAY_MIX = {"copy_", "__set__", "_has_compatible_shallow_copy_type", "backward", "grad", "expand_as", "view_as"}
 _FROM_DATA = {"tensor", "as_tensor", "asarray", "new_tensor"}
+_NESTED = (tuple, list, dict)
 _Generator, _autocast = torch.Generator, torch.autocast.__init__
 _by_device = torch._C._group_tensors_by_device_and_dtype
 
 
 def leaves(value):
     """Torch's `tree_leaves` would take a third of a run's time."""
-    if isinstance(value, tuple | list | dict):
-        return [leaf for part in (value.values() if isinstance(value, dict) else value) for leaf in leaves(part)]
-    return [value]
+    found = []
+    for part in value.values() if isinstance(value, dict) else value if isinstance(value, _NESTED) else (value,):
+        found += leaves(part) if isinstance(part, _NESTED) else (part,)
+    return found
 
 
 def is_on_device(value):
@@ -81,8 +83,8 @@ class StandIn(TorchFunctionMode):
         self.generator = _DeviceGenerator().manual_seed(0)
 
     def _wait(self, why):
-        frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(None)]
-        file, line = next((at for at in frames if "/enso/" in at[0]), frames[0])
+        frames = ((frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(sys._getframe()))
+        file, line = next((at for at in frames if "/enso/" in at[0]), ("a library", 0))
         self.waits[f"{why} at {file.rpartition('/enso/')[2]}:{line}"] += 1
 
     def _move(self, tensor, to_device, dtype=None, non_blocking=False, copy=False):

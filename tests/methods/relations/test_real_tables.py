@@ -178,7 +178,7 @@ def test_a_count_is_found_beside_a_long_permutation():
     rows = np.array([[*random.permutation(40) + 1, *random.permutation([1, 2] * 5)] for _ in range(2000)])
     given = [Count(tuple(range(symbol, 1600, 40)), 1, 1) for symbol in range(40)]
     given += [Count(tuple(range(40 * cell + 2, 40 * cell + 40)), 0, 0) for cell in range(40, 50)]
-    rules = Counts.of(50, 40, CountSearch(Evidence(rows, 40), given, 0, random).run(None))
+    rules = Counts.of(50, 40, CountSearch(Evidence(rows, 40), given, 0.0, random).run(None))
     endings = np.array(list(product([1, 2], repeat=10)))
     assert (rules.accepts(np.hstack([np.tile(rows[0, :40], (1024, 1)), endings])) == (endings.sum(1) == 15)).all()
 

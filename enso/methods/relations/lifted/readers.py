@@ -97,4 +97,5 @@ def links_of(layout: Layout, reader: Reader, count: int) -> tuple[Flags, Flags]:
     if reader.kind == "identity":
         return np.tile(np.diag(values[0] >= 0), (4, 1, 1)), values[0] >= 0
     sides = values[:4] > 0
-    return sides[:, :, None] & np.roll(sides, 2, 0)[:, None], flags_of(layout, reader.symbols, count).copy()
+    links = sides[:, :, None] & np.roll(sides, 2, 0)[:, None]
+    return links.copy(), flags_of(layout, reader.symbols, count).copy()  # numba compiles anew for each memory layout
