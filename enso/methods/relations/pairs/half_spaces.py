@@ -52,7 +52,7 @@ def fit_half_spaces(examples: Examples, contests: Tensor, seed: int) -> Tensor: 
     """Those by which the label, which comes first, wins its contest."""
     random, labels, contested = np.random.default_rng(seed), examples.labels.int().numpy(), contests.int().numpy()
     usual = np.append(examples.usual.numpy(), np.float32(-1))  # the last row of the weights holds the offsets
-    costs = np.repeat(np.float32([*_SPARSITY, 0]), [*examples.sizes, 1])[:, None]
+    costs = np.repeat(np.array([*_SPARSITY, 0], np.float32), [*examples.sizes, 1])[:, None]
     weights = np.zeros((len(usual), _HALF_SPACES), np.float32)
     weights[: examples.sizes[0]], weights[-1] = random.normal(0, 0.1, (examples.sizes[0], _HALF_SPACES)), -1
     optimizer = torch.optim.Adam([trained := torch.from_numpy(weights)], betas=(0.9, 0.95), fused=True)
