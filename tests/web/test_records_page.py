@@ -92,7 +92,7 @@ def test_a_paste_lands_where_it_was_aimed(page):
 def test_choosing_a_rule_shows_where_it_applies(page):
     page.locator("#rules button", has_text="says how many").first.click()
     ties = "() => [...document.querySelectorAll('#answer input')].map(cell => +cell.style.getPropertyValue('--tie'))"
-    page.wait_for_function(f"({ties})().some(Boolean)")
+    page.wait_for_function(f"() => ({ties})().some(Boolean)")  # the page forbids the eval that a bare one needs
     grid, framed = akari.by_cell(PUZZLE["question"]["grid"]), np.reshape(page.evaluate(ties), (8, 8))
     numbers = [cell for cell, clue in grid.items() if isinstance(clue, int)]
     near = {(row + down, column + right) for row, column in numbers for down, right in (*akari.STEPS, (0, 0))}
