@@ -50,6 +50,12 @@ def _credible_noise(examples: Evidence, rules: Counts, is_wary: bool) -> float:
     return through / max(1, possible)
 
 
+def is_a_clause(rule: Count, symbols: int) -> bool:
+    """Whether it forbids just one combination: that all of its cells hold members, or that none does."""
+    cells = len({member // symbols for member in rule.members})
+    return rule[1:] in ((0, cells - 1), (1, cells))
+
+
 def _is_a_cliff(examples: Evidence, rule: Count) -> bool:
     """Whether a forbidden combination of three cells or more would have been seen, going by its parts.
 
@@ -57,7 +63,7 @@ def _is_a_cliff(examples: Evidence, rule: Count) -> bool:
     """
     cells, symbols = np.divmod(rule.members, examples.symbols)
     own = np.unique(cells)
-    if len(own) < 3 or rule[1:] not in ((0, len(own) - 1), (1, len(own))):
+    if len(own) < 3 or not is_a_clause(rule, examples.symbols):
         return True
     holds = np.stack([np.isin(examples.rows[:, cell], symbols[cells == cell] + 1) for cell in own])
     is_known = examples.rows[:, own].T > 0

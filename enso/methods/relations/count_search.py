@@ -13,6 +13,7 @@ import numpy as np
 from numba import typed, types
 
 from enso.methods.relations.answers import counterexamples
+from enso.methods.relations.audit import is_a_clause, told_apart
 from enso.methods.relations.evidence import (
     LARGEST_SET,
     MOST_NOISE,
@@ -32,6 +33,7 @@ Shape = tuple[int, int, int]
 _MOST_FOR_AN_INVERSE = 1500  # candidates
 _ROUNDS, _SAMPLES, _MOST_PROPOSALS, _SUREST = 10, 3072, 8000, 9
 _EFFORT = 4
+_LOPSIDED = 0.25**2  # a usual candidate's share is off by a quarter
 _LITTLE_NOISE = 0.003
 _MANY = 10  # rules of one shape, which make it familiar
 _FEW = 0.02  # of the samples' breaches: the odd wrong example may break a rule of a familiar shape as often
@@ -412,26 +414,26 @@ class CountSearch:
                 dict.fromkeys([*self.found, *(one.rule for one in proposals if shape_of(one.rule) in familiar)])
             )
 
-    def _are_lopsided(self) -> bool:
-        """Whether the examples favour some candidates far more than the rules explain."""
-        if not (samples := self._samples(self.found, _SAMPLES // 2)):
-            return False
-        return bool(
-            abs(self.examples.shares - samples.shares).sum(1).mean() / 2
-            > 0.1 + np.sqrt(samples.symbols / self.examples.seen.sum(1).mean()) / 2
-        )
-
     def _confirm(self, apart: Evidence) -> None:
-        """Where the examples are lopsided, or those that the search never saw break a rule, a rare shape needs more."""
+        """A rare shape needs more, where rows that the search never saw break a rule, or the examples have habits.
+
+        A habit of single cells can pass for any rule. One that ties cells can pass for a count, and the audit has a
+        test of its own for a forbidden combination.
+        """
         broken, exposed = apart.breaches(self._counts(self.found))
         is_false = (broken > tolerated(self.noise * exposed)).any(0)
-        if self.found and (is_false.any() or self._are_lopsided()):
-            shapes = Counter(map(shape_of, compress(self.found, ~is_false)))
-            is_sure = self._evidence(self.found, self._shuffled) > 3 * self._needed_by(self.found)
-            is_sure &= [_is_even(rule, apart.symbols) for rule in self.found]
-            self.found = list(
-                compress(self.found, ~is_false & (is_sure | [shapes[shape_of(rule)] > 4 for rule in self.found]))
-            )
+        shapes = Counter(map(shape_of, compress(self.found, ~is_false)))
+        is_sure = self._evidence(self.found, self._shuffled) > 3 * self._needed_by(self.found)
+        is_sure &= [_is_even(rule, apart.symbols) for rule in self.found]
+        is_sure |= [shapes[shape_of(rule)] > 4 for rule in self.found]
+        if not is_false.any():
+            samples = self._samples(self.found, _SAMPLES // 2)
+            if not samples or is_sure.all():
+                return
+            if self.examples.divergence_from(samples) < _LOPSIDED:
+                is_sure |= [is_a_clause(rule, apart.symbols) for rule in self.found]
+                is_sure |= told_apart(self.examples, samples, 0) == 0.5
+        self.found = list(compress(self.found, is_sure & ~is_false))
 
     def run(self, coupling: Any) -> list[Count]:  # [C * V, C * V] or None: how much the JEPA holds pairs apart
         self._drop_the_nearly_implied()
@@ -441,7 +443,8 @@ class CountSearch:
             if not self._add_some(None if at else coupling):
                 break
         self._keep_the_plainest()
-        self._confirm(Evidence(apart, whole.symbols))
+        if self.found:
+            self._confirm(Evidence(apart, whole.symbols))
         self.examples = whole
         for _ in range(_ROUNDS // 2):  # only for more of the same shapes
             if not (self.found and self._add_some(few=_FEW)):

@@ -68,6 +68,14 @@ class Evidence:
         together = (self.is_known.T @ self.is_known).clip(1).repeat(self.symbols, 0).repeat(self.symbols, 1)
         return centred.T @ centred / together, together
 
+    def divergence_from(self, others: "Evidence") -> float:
+        """The chi-squared divergence between the shares of a cell's symbols, less what chance may explain."""
+        ours, theirs = (one.seen.sum(1).clip(1) for one in (self, others))
+        pooled, variance = (self.seen + others.seen) / (ours + theirs)[:, None], 1 / ours + 1 / theirs
+        found = ((self.shares - others.shares) ** 2 / pooled.clip(1e-9)).sum()
+        freedom = (np.count_nonzero(pooled, axis=1) - 1).clip(0)
+        return float(found - freedom @ variance - _DEVIATIONS * np.sqrt(2 * freedom @ variance**2)) / self.cells
+
     def breaches(self, rules: Counts) -> tuple[Any, Any]:  # -> [2, F] twice, for the high bounds and the low
         """The rows that break each bound, and how many would if every cell had a chance of 1 of being wrong alone."""
         found = np.zeros((2, 2, len(rules)))

@@ -197,3 +197,33 @@ def test_missing_rules_are_noticed_and_every_use_repeats_it(monkeypatch):
 def test_an_older_file_says_that_it_has_no_verdict():
     older = ROOT / "tests/released/v3/learn_weights.safetensors"
     assert "has no verdict" in enso_command("rules", older).succeeded().err
+
+
+def with_a_habit(habit, random):
+    """Rows of 12 cells and 20 symbols, or of 2 where columns go together."""
+    if habit == "ties":
+        rows = random.integers(0, 2, (4000, 12))
+        rows[:, 5:] = rows[:, 5:6] ^ (random.random((4000, 7)) < 0.1)
+        return rows + 1
+    return 1 + np.where(
+        random.random((4000, 12)) < 0.2 * bool(habit), np.arange(12), random.integers(0, 20, (4000, 12))
+    )
+
+
+@pytest.mark.parametrize(
+    ("habit", "rule", "stays"),
+    [
+        (None, Count((0, 21, 42, 63, 84), 1, 2), True),
+        ("favourites", Count((0, 21, 42, 63, 84), 1, 2), False),
+        ("ties", Count((0, 3, 4, 7, 8), 1, 3), False),
+        ("ties", Count((0, 3, 4), 0, 2), True),
+    ],
+)
+def test_a_lone_count_of_unlike_symbols_stays_only_where_the_examples_have_no_habits(habit, rule, stays):
+    rows = with_a_habit(habit, random := np.random.default_rng(0))
+    symbols = int(rows.max())
+    rows = rows[Counts.of(12, symbols, [rule]).accepts(rows)][: 240 if habit == "ties" else 100]
+    search = CountSearch(Evidence(rows[25:], symbols), [], 0.0, random)
+    search.found = [rule]
+    search._confirm(Evidence(rows[:25], symbols))
+    assert search.found == [rule] * stays
