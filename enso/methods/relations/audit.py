@@ -35,7 +35,7 @@ def _credible_noise(examples: Evidence, rules: Counts, is_wary: bool) -> float:
     Only shapes of three cells or more count, spread over several: among a few, a tendency looks like a rule with noise.
     """
     (broken, exposed), families = examples.breaches(rules), defaultdict(list)
-    cells_of = [{member // rules.symbols for member in rule.members} for rule in rules]
+    cells_of = [rule.cells(rules.symbols) for rule in rules]
     for at, (rule, cells) in enumerate(zip(rules, cells_of, strict=True)):
         if len(cells) > 2 and not (is_wary and rule.high > max(1, rule.low)):
             families[len(cells), rule.low, rule.high].append(at)
@@ -52,7 +52,7 @@ def _credible_noise(examples: Evidence, rules: Counts, is_wary: bool) -> float:
 
 def is_a_clause(rule: Count, symbols: int) -> bool:
     """Whether it forbids just one combination: that all of its cells hold members, or that none does."""
-    cells = len({member // symbols for member in rule.members})
+    cells = len(rule.cells(symbols))
     return rule[1:] in ((0, cells - 1), (1, cells))
 
 
@@ -104,7 +104,7 @@ def without_false_rules(
     is_excused |= broken.sum(0) <= np.minimum(max(1, _RARELY * size), by_chance / _CLIFF)
     kept = []
     for rule, stays in zip(rules, is_excused, strict=True):
-        if not stays and len({member // examples.symbols for member in rule.members}) > 1:
+        if not stays and len(rule.cells(examples.symbols)) > 1:
             held, hidden = Counts.of(examples.cells, examples.symbols, [rule]).held_and_hidden(examples.rows)
             rule = Count(rule.members, min(rule.low, int((held + hidden).min())), max(rule.high, int(held.max())))
             refused = others.breaches(Counts.of(examples.cells, examples.symbols, [rule]))[0].sum() / len(others.rows)

@@ -175,7 +175,7 @@ def _grow(
 
 def _plainest(rule: Count, symbols: int) -> Count:
     """A count of some symbols in some cells is also one of the other symbols there."""
-    cells = sorted({member // symbols for member in rule.members})
+    cells = sorted(rule.cells(symbols))
     others = tuple(sorted({cell * symbols + at for cell in cells for at in range(symbols)} - set(rule.members)))
     flipped = Count(others, len(cells) - rule.high, len(cells) - rule.low)
     return min(rule, flipped, key=lambda one: (len(one.members), -one.members[0]))
@@ -318,13 +318,18 @@ class CountSearch:
         is_shown = self._evidence(rules, self._shuffled) > 0.8 * self._needed_by(rules)
         return list(compress(rules, is_shown))
 
+    def _are_beyond_doubt(self, rules: list[Count]) -> Array:  # -> [F]
+        """The same symbols in all cells, with far more evidence than is needed."""
+        is_even = np.array([_is_even(rule, self.examples.symbols) for rule in rules], bool)
+        return is_even & (self._evidence(rules, self._shuffled) > 3 * self._needed_by(rules))
+
     def _unexplained(self, proposals: list[Proposal], samples: Evidence) -> list[Count]:
         """A set waits for new samples if the better sets on its cells account for most of its breaches."""
         rules = self._beyond_habit([one.rule for one in proposals[:_MOST_PROPOSALS]])
         is_broken = np.ascontiguousarray(self._counts(rules).energies(samples.rows).T > 0)
         taken, taken_at = list[Count](), defaultdict[int, list[int]](list)
         for place, rule in enumerate(rules):
-            cells = {member // samples.symbols for member in rule.members}
+            cells = rule.cells(samples.symbols)
             near = [
                 other for other, shared in Counter(at for cell in cells for at in taken_at[cell]).items() if shared > 1
             ]
@@ -372,7 +377,9 @@ class CountSearch:
             if not self.noise and np.mean(implied) < _LITTLE_NOISE:
                 self.noise = float(np.mean(implied))
             proposals = propose(examples, samples, guides, self.noise, few) if self.noise else proposals
-        proposals = [one for one in proposals if not few or shapes[shape_of(one.rule)] > 1]
+        if few and proposals:
+            is_familiar = [shapes[shape_of(one.rule)] > 1 for one in proposals]
+            proposals = list(compress(proposals, self._are_beyond_doubt([one.rule for one in proposals]) | is_familiar))
         merged: dict[tuple[int, ...], Count] = {}
         for members, low, high in examples.tightened(
             [*self._extended(samples), *self._unexplained(proposals, samples)], self.noise
@@ -417,16 +424,15 @@ class CountSearch:
     def _confirm(self, apart: Evidence) -> None:
         """A rare shape needs more, where rows that the search never saw break a rule, or the examples have habits.
 
-        A habit of single cells can pass for any rule. One that ties cells can pass for a count, and the audit has a
-        test of its own for a forbidden combination.
+        A habit of single cells can pass for a forbidden combination or a count, and one that ties cells for a count.
+        The audit has a test of its own for pairs.
         """
         broken, exposed = apart.breaches(self._counts(self.found))
         is_false = (broken > tolerated(self.noise * exposed)).any(0)
         shapes = Counter(map(shape_of, compress(self.found, ~is_false)))
-        is_sure = self._evidence(self.found, self._shuffled) > 3 * self._needed_by(self.found)
-        is_sure &= [_is_even(rule, apart.symbols) for rule in self.found]
-        is_sure |= [shapes[shape_of(rule)] > 4 for rule in self.found]
+        is_sure = self._are_beyond_doubt(self.found) | [shapes[shape_of(rule)] > 4 for rule in self.found]
         if not is_false.any():
+            is_sure |= [len(rule.cells(apart.symbols)) == 2 for rule in self.found]
             samples = self._samples(self.found, _SAMPLES // 2)
             if not samples or is_sure.all():
                 return
@@ -443,11 +449,12 @@ class CountSearch:
             if not self._add_some(None if at else coupling):
                 break
         self._keep_the_plainest()
-        if self.found:
-            self._confirm(Evidence(apart, whole.symbols))
+        if not self.found:
+            return self.given
+        self._confirm(Evidence(apart, whole.symbols))
         self.examples = whole
-        for _ in range(_ROUNDS // 2):  # only for more of the same shapes
-            if not (self.found and self._add_some(few=_FEW)):
+        for _ in range(_ROUNDS // 2):  # only for more of the same shapes, and sure rules that false ones stood in for
+            if not self._add_some(few=_FEW):
                 break
         self._complete_the_shapes()
         self._keep_the_plainest()

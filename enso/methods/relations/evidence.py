@@ -79,7 +79,7 @@ class Evidence:
     def breaches(self, rules: Counts) -> tuple[Any, Any]:  # -> [2, F] twice, for the high bounds and the low
         """The rows that break each bound, and how many would if every cell had a chance of 1 of being wrong alone."""
         found = np.zeros((2, 2, len(rules)))
-        cells = np.array([len({member // self.symbols for member in rule.members}) for rule in rules], int)
+        cells = np.array([len(rule.cells(self.symbols)) for rule in rules], int)
         inside = rules.sizes / cells.clip(1)
         for block in np.array_split(self.rows, 1 + len(self.rows) * len(rules) // 2**23):
             held, hidden = rules.held_and_hidden(block)

@@ -94,7 +94,7 @@ def read_rules(rows: Rows, symbols: int, couplings: tuple[Any, Any], seed: int) 
 
 
 def _backing(examples: Evidence, others: Evidence, rules: Counts) -> dict[str, Any]:
-    cells, support = np.array([len({one // rules.symbols for one in rule.members}) for rule in rules]), 0
+    cells, support = np.array([len(rule.cells(rules.symbols)) for rule in rules]), 0
     for block in np.array_split(examples.rows, 1 + len(examples.rows) * len(rules) // 2**23):
         held, hidden = rules.held_and_hidden(block)
         support += (((held == rules.high) & (held < cells)) | ((held + hidden == rules.low) & (rules.low > 0))).sum(0)

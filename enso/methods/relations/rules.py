@@ -27,6 +27,9 @@ class Count(NamedTuple):
     low: int
     high: int
 
+    def cells(self, symbols: int) -> set[int]:
+        return {member // symbols for member in self.members}
+
 
 class Trust(NamedTuple):
     noise: float = 0.0  # the share of the examples' cells that seem to be wrong

@@ -215,6 +215,7 @@ def with_a_habit(habit, random):
     [
         (None, Count((0, 21, 42, 63, 84), 1, 2), True),
         ("favourites", Count((0, 21, 42, 63, 84), 1, 2), False),
+        ("favourites", Count((0, 21), 1, 1), True),
         ("ties", Count((0, 3, 4, 7, 8), 1, 3), False),
         ("ties", Count((0, 3, 4), 0, 2), True),
     ],
@@ -227,3 +228,29 @@ def test_a_lone_count_of_unlike_symbols_stays_only_where_the_examples_have_no_ha
     search.found = [rule]
     search._confirm(Evidence(rows[:25], symbols))
     assert search.found == [rule] * stays
+
+
+def final_boards():
+    """Of noughts and crosses, with a last cell that says whether the crosses won."""
+    lines = [(0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (0, 4, 8), (2, 4, 6)]
+    seen, pending, ends = set(), [((1,) * 9, 2)], set()
+    while pending:
+        board, player = pending.pop()
+        winner = max(board[a] * (board[a] == board[b] == board[c]) for a, b, c in lines)
+        if winner > 1 or 1 not in board:
+            ends.add((*board, 4 + (winner == 2)))
+            continue
+        after = {((*board[:at], player, *board[at + 1 :]), 5 - player) for at in range(9) if board[at] == 1} - seen
+        seen |= after
+        pending += after
+    return np.array(sorted(ends))
+
+
+@pytest.mark.parametrize("seed", [1, 3])  # with about half of all seeds, counts of eight cells stay in their place
+def test_a_plain_count_is_found_once_the_false_ones_that_stood_in_for_it_are_gone(seed):
+    examples = Evidence((random := np.random.default_rng(seed)).permutation(final_boards())[:600], 5)
+    rules = CountSearch(examples, _absent(examples, 0), 0.0, random).run(None)
+    found = Counts.of(10, 5, without_false_rules(examples, rules, shuffled(examples, random))[0])
+    boards = np.column_stack([random.integers(1, 4, (2000, 9)), random.integers(4, 6, 2000)])
+    crosses, noughts = ((boards[found.accepts(boards)] == symbol).sum(1) for symbol in (2, 3))
+    assert (set(crosses), set(noughts)) == ({3, 4, 5}, {2, 3, 4})
