@@ -34,7 +34,8 @@ for name in ("shipped", "general"):
 enso.load("learned").solve("".join(map(str, puzzle)).replace("0", "."))
 
 rows = np.random.default_rng(0).permuted(np.tile([1, 1, 2, 2, 3, 4], (200, 1)), axis=1)
-read_rules(rows, 4, (np.ones((1, 6, 6), np.float32), -np.eye(4, dtype=np.float32)[None]), 0)
+counts = read_rules(rows, 4, (np.ones((1, 6, 6), np.float32), -np.eye(4, dtype=np.float32)[None]), 0)[0]
+counts.descended(rows[0], np.arange(6), np.zeros((6, 4)))
 generate_one(DIFFICULTIES["hard"], 0, index=0, rules=CLASSIC)
 check_block([Entry(1, to_text(puzzle))], CLASSIC)
 count_ambiguous(tables_of(CLASSIC), puzzle[None], 1)

@@ -151,11 +151,15 @@ def _rows_for_a_model(sample: Sample) -> Choice | None:
     known, usable = sample.known, [at for at in range(sample.width) if not sample.is_id(at)]
     question, answer = _named(sample, QUESTION), _remembered(sample, known.answer) or _named(sample, ANSWER)
     sizes, named = {known.cells, known.answer_cells} - {0, 1}, question + answer
-    fitting = [at for at in {*usable, *named} if any(sample.length(at, size) == size for size in sizes)]
-    fitting = sorted(at for at in fitting if not known.are_symbols(sample.words[at]) or not all(sample.words[at]))
+
+    def fits(at: int) -> bool:
+        is_whole = any(sample.length(at, size) == size for size in sizes)
+        return is_whole and not (known.are_symbols(sample.words[at]) and all(sample.words[at]))
+
     is_wide = sample.width - len(sample.labels) >= known.cells
-    if is_wide and not (known.needs_pairs and question and answer) and not {*named} & {*fitting}:
+    if is_wide and not (known.needs_pairs and question and answer) and not any(map(fits, named)):
         return None
+    fitting = sorted(filter(fits, {*usable, *named}))
     question, answer = ([_only(sample, one, fitting)] if one else [] for one in (question, answer))
     rest = [at for at in fitting if at not in named]
     if len(rest) + len(question + answer) < 2 and (rest or answer):  # a damaged question is still the question

@@ -73,6 +73,35 @@ def _accepts(rows: Rows, symbols: int, starts: Numbers, members: Numbers, low: N
     return flags
 
 
+@compiled
+def _descend(row: Rows, cells: Array, energies: Array, rooms: Numbers, first: Numbers, rules: Numbers) -> None:
+    """`rooms` is [2, F], by how much each count may rise and fall. Candidate n is in `rules[first[n]:first[n + 1]]`."""
+    symbols, change = energies.shape[1], np.zeros(rooms.shape[1], np.int32)
+    for _ in range(_POLISHING_ROUNDS):
+        most, best = 1e-3, (0, 0)
+        for at, cell in enumerate(cells):
+            old = cell * symbols + row[cell] - 1
+            left = rules[first[old] : first[old + 1]]
+            for new in range(cell * symbols, (cell + 1) * symbols):
+                gain = energies[at, old % symbols] - energies[at, new % symbols]
+                if gain > most:
+                    entered, fits = rules[first[new] : first[new + 1]], True
+                    for sign, some in ((1, entered), (-1, left)):
+                        for rule in some:
+                            change[rule] += sign
+                    for some in (entered, left):
+                        for rule in some:
+                            fits, change[rule] = fits and -rooms[1, rule] <= change[rule] <= rooms[0, rule], 0
+                    if fits:
+                        most, best = gain, (old, new)
+        if best[0] == best[1]:
+            break
+        for sign, candidate in ((-1, best[0]), (1, best[1])):
+            for rule in rules[first[candidate] : first[candidate + 1]]:
+                rooms[0, rule], rooms[1, rule] = rooms[0, rule] - sign, rooms[1, rule] + sign
+        row[best[1] // symbols] = best[1] % symbols + 1
+
+
 @dataclass(frozen=True, eq=False)
 class Counts:
     shape: Numbers  # C and V
@@ -149,6 +178,18 @@ class Counts:
             np.ascontiguousarray(rows, np.int32), self.symbols, self.starts, self.members, self.low, self.high
         )
 
+    @cached_property
+    def _by_candidate(self) -> tuple[Numbers, Numbers]:  # -> [C * V + 1], [E]
+        first = starts_of(np.bincount(self.members, minlength=self.cells * self.symbols))
+        return first, self.rule_of_member[self.members.argsort()]
+
+    def descended(self, row: Rows, cells: Array, energies: Array) -> Rows:  # [C], [H], [H, V] -> [C]
+        """Changes one of these cells at a time in a row that fits, by the best change after which it still does."""
+        (held,), (hidden,) = self.held_and_hidden(row[None])
+        rooms, row = np.stack([self.high - held, held + hidden - self.low]), row.astype(np.int32)
+        _descend(row, cells, energies.astype(float), rooms, *self._by_candidate)
+        return row
+
     def problem(self, sentence: Callable[[Count], str] = str) -> Problem:
         """With a group for each cell before the rules."""
         ones, candidates = np.ones(self.cells, int), self.cells * self.symbols
@@ -223,19 +264,6 @@ class Habits:
         logits = np.where((self.seen > 0) | ~self.seen.any(1, keepdims=True), logits, logits - 30)
         return logits.max(1, keepdims=True) - logits
 
-    def _polished(self, rules: Counts, rows: Rows, hidden: Array, energies: Array) -> Rows:  # [B, C] -> [C]
-        """The lowest of the rows that fit, of which the first does, and then of its neighbours."""
-        each = np.arange(len(hidden))
-        for turn in range(_POLISHING_ROUNDS):
-            rows = np.vstack([rows[0], rows[1:][rules.accepts(rows[1:])]])
-            found = rows[best := int(energies[each, rows[:, hidden] - 1].sum(1).argmin())]
-            if turn and not best:
-                break
-            cells, symbols = np.nonzero(energies < energies[each, found[hidden] - 1, None] - 1e-3)
-            rows = np.tile(found, (1 + len(cells), 1))
-            rows[1 + np.arange(len(cells)), hidden[cells]] = symbols + 1
-        return found
-
     def likeliest(self, rules: Counts, row: Rows, found: Rows, random: np.random.Generator) -> Rows:
         """The completion of lowest energy that obeys the rules: of `found`, the JEPA's draws, and their neighbours.
 
@@ -249,7 +277,9 @@ class Habits:
             energies = np.where(self.seen[hidden] > 0, 0.0, 30.0)
         noise = random.gumbel(size=(_DRAWS, *energies.shape)) * ((np.arange(_DRAWS) > 0) | ~row.any())[:, None, None]
         rows[1:, hidden] = (energies - noise).argmin(-1) + 1
-        rows[0] = found = self._polished(rules, rows, hidden, energies)
+        fitting = rows[rules.accepts(rows)]
+        lowest = fitting[energies[np.arange(len(hidden)), fitting[:, hidden] - 1].sum(1).argmin()]
+        rows[0] = found = rules.descended(lowest, hidden, energies)
         for _ in range(_MENDING_ROUNDS if self.excess(found[None]).any() else 0):
             if len(usual := rows[rules.accepts(rows) & ~self.excess(rows).any(1)]):
                 return usual[energies[np.arange(len(hidden)), usual[:, hidden] - 1].sum(1).argmin()]

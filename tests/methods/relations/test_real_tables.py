@@ -254,3 +254,17 @@ def test_a_plain_count_is_found_once_the_false_ones_that_stood_in_for_it_are_gon
     boards = np.column_stack([random.integers(1, 4, (2000, 9)), random.integers(4, 6, 2000)])
     crosses, noughts = ((boards[found.accepts(boards)] == symbol).sum(1) for symbol in (2, 3))
     assert (set(crosses), set(noughts)) == ({3, 4, 5}, {2, 3, 4})
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_descent_ends_where_no_one_change_that_fits_is_likelier(seed):
+    random = np.random.default_rng(seed)
+    row, cells, energies = np.append(random.integers(1, 5, 9), 0), np.arange(2, 9), random.random((7, 4))
+    sets = [Count(tuple(sorted(random.choice(40, 8, replace=False).tolist())), 0, 0) for _ in range(6)]
+    held = Counts.of(10, 4, sets).held_and_hidden(row[None])[0][0]
+    rules = Counts.of(10, 4, [Count(one.members, at, at + seed % 2) for one, at in zip(sets, held, strict=True)])
+    expected = row
+    for _ in range(32):
+        tried = np.array([np.where(np.arange(10) == cell, new, expected) for cell in cells for new in range(1, 5)])
+        expected = min(tried[rules.accepts(tried)], key=lambda one: energies[np.arange(7), one[cells] - 1].sum())
+    assert rules.descended(row, cells, energies).tolist() == expected.tolist() != row.tolist()
