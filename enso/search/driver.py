@@ -1,7 +1,7 @@
 """Solves a problem within a deadline: simplifies it, races the searches, lowers its cost and seeks a second answer.
 
-The search that needs the fewest steps wins. The work is done in a thread, and the caller only waits, so that neither
-a deadline nor Ctrl-C has to wait for a phase.
+The search that needs the fewest steps wins. Unless the problem is small, the work is done in a thread, and the caller
+only waits, so that neither a deadline nor Ctrl-C has to wait for a phase.
 """
 
 import threading
@@ -25,6 +25,7 @@ from enso.system.machine import usable_cores
 from enso.tasks.problem import Array, Flags, Problem
 
 _LAST_STEP = 0.5  # seconds past the deadline for which a step under way is awaited
+_SMALL = 2**15  # members and arcs. No phase is then long, and a thread would add a fifth to the usual time
 _HEAD_START = 32  # steps of the chains alone, on learned rules, in which most easy questions end
 _STEPS_FOR_A_SECOND_ANSWER = 4096, 8  # so many, and so many times those that the first took
 _MOVES_FOR_COSTS = 16  # more in each step, or a small problem would get hardly any
@@ -234,12 +235,10 @@ class _Contest:
             self.errors.append(error)
         over.set()
 
-    def end(self, thread: threading.Thread) -> Outcome:
+    def end(self, thread: threading.Thread | None = None) -> Outcome:
         """A phase before the first step is left to finish on its own, and its result is dropped."""
         self.deadline.set()
-        if self.exact:
-            self.exact.interrupt()
-        if self.runners:
+        if thread and self.runners:
             thread.join(_LAST_STEP)
         for error in self.errors:
             raise error
@@ -262,6 +261,16 @@ def solve_within(pose: Callable[[], Problem], plan: Plan, seed: list[int], secon
     except KeyboardInterrupt:
         return replace(contest.end(thread), is_interrupted=True)
     return contest.end(thread)
+
+
+def solve(problem: Problem, plan: Plan, seed: list[int], seconds: float | None) -> Outcome:
+    """For a problem that is already posed. Ctrl-C is raised."""
+    if len(problem.members) + len(problem.sums.members) + len(problem.tables.arcs) <= _SMALL:
+        (contest := _Contest(plan, seed, seconds)).run(lambda: problem)
+        return contest.end()
+    if (outcome := solve_within(lambda: problem, plan, seed, seconds)).is_interrupted:
+        raise KeyboardInterrupt
+    return outcome
 
 
 @cache

@@ -6,6 +6,7 @@ Its work is counted in propagations, and never by the clock, so that a seed fixe
 import math
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import islice
 from typing import Any
 
@@ -17,6 +18,7 @@ from enso.tasks.factors import Array, Numbers
 
 _MEMBERS_FOR_A_PROPAGATION, _FEWEST_PROPAGATIONS = 12, 20  # in a step, so that one costs about what the chains' does
 _STEPS_FOR_CUTS = 4
+_BRIEF, _BETWEEN_LOOKS = 2**20, 0.01  # propagations, which take about a tenth of a second; and seconds
 _SET_UP_STEPS, _GROWTH = 64, 1.3  # of its turns, each of which starts from what the earlier ones learned
 
 
@@ -55,17 +57,27 @@ class Exact:
         """In propagations."""
         return int(self._solver.accum_stats()["propagations"]) if self._solver else 0
 
-    def interrupt(self) -> None:
-        if solver := self._solver:
-            solver.interrupt()
+    def _solve(self, propagations: int) -> Any:
+        """Unless it is brief, a thread does the work, since the solver heeds neither the clock nor Ctrl-C."""
+        (solver := self._loaded()).prop_budget(min(2**62, propagations))
+        if propagations <= _BRIEF:
+            return solver.solve_limited(expect_interrupt=True)
+        with ThreadPoolExecutor(1) as pool:
+            work = pool.submit(solver.solve_limited, expect_interrupt=True)
+            try:
+                while wait([work], _BETWEEN_LOOKS).not_done and not self._cancelled.is_set():
+                    pass
+            finally:
+                if not work.done():
+                    solver.interrupt()
+            return work.result()
 
     def decide(self, steps: int) -> bool | None:
         """Whether there is a solution, which becomes `best_choices`, or None if so many steps cannot tell."""
         solver, in_a_step = self._loaded(), _FEWEST_PROPAGATIONS + self._reduced.size // _MEMBERS_FOR_A_PROPAGATION
         while steps > 0 and not self._cancelled.is_set():
             before = self.work
-            solver.prop_budget(min(2**62, steps * in_a_step))
-            if not (is_solved := solver.solve_limited(expect_interrupt=True)):
+            if not (is_solved := self._solve(steps * in_a_step)):
                 return is_solved
             choices = np.flatnonzero(self._encoding.flags(solver.get_model())).astype(np.int32)
             if not self.add_cuts(choices):

@@ -13,6 +13,7 @@ import pytest
 
 import enso
 from enso.errors import DataError
+from enso.samplers.race import Deadline
 from enso.search import driver
 from enso.search.chains import ChainBatch, _RepairedBatch
 from enso.search.exact import Exact
@@ -245,9 +246,8 @@ def test_a_seed_fixes_which_search_answers_however_their_threads_are_timed(monke
 def test_the_fallback_stops_as_soon_as_it_is_cancelled():
     exact = Exact(reduce_problem(pigeons(12, 11)), cancelled := threading.Event(), [0])
     exact.decide(1)
-    threading.Timer(0.05, exact.interrupt).start()
+    threading.Timer(0.05, cancelled.set).start()
     assert exact.decide(2**40) is None
-    cancelled.set()
     before = exact._solver.accum_stats()["conflicts"]
     assert (exact.decide(2**40), exact._solver.accum_stats()["conflicts"]) == (None, before)
 
@@ -297,6 +297,25 @@ def test_ctrl_c_prints_the_best_assignment(monkeypatch, request):
     )
     (result,) = json.loads(outcome.out)
     assert (outcome.status, len(result["best"].split()), len(result["broken"])) == (130, 12, result["broken_groups"])
+
+
+def test_a_long_exact_search_heeds_the_deadline_and_ctrl_c_with_no_thread_of_the_callers(request):
+    """It would take years."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+    reduced = reduce_problem(pigeons(21, 20))
+    assert (exact := Exact(reduced, Deadline(0.2), [0])).decide(2**50) is None and exact.work
+    threading.Timer(0.2, signal.pthread_kill, [threading.main_thread().ident, signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        Exact(reduced, Deadline(None), [0]).decide(2**50)
+
+
+def test_a_posed_problem_gets_a_thread_only_if_it_is_large(monkeypatch):
+    threads, real = [], driver.reduce_problem
+    monkeypatch.setattr(driver, "reduce_problem", lambda one: threads.append(threading.current_thread()) or real(one))
+    for holes in (4, 6000):
+        assert driver.solve(pigeons(3, holes), driver.Plan(None, False, "beside"), [0], None).is_chosen.sum() == 3
+    assert [one is threading.current_thread() for one in threads] == [True, False]
 
 
 def test_slips_in_building_a_problem():

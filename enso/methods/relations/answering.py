@@ -11,7 +11,7 @@ from enso.engine import NO_STEP_LIMIT, open_engine
 from enso.methods.relations.answers import as_answer, as_flags, blame, energy_of, is_only_answer
 from enso.samplers.answers import RULED_OUT, Moment
 from enso.search.chains import Search
-from enso.search.driver import Outcome, Plan, compile_search, solve_within
+from enso.search.driver import Outcome, Plan, compile_search, solve
 from enso.search.kernel import CHAINS
 from enso.search.watching import watch
 from enso.system.settings import Count, Weight, Whole
@@ -77,12 +77,10 @@ class AnswerSettings:
 
         def find(problem: Problem) -> Outcome:
             compile_search(self.search().weights.units, True, problem.has_factors)
-            outcome = solve_within(lambda: problem, plan, seed, seconds)
+            outcome = solve(problem, plan, seed, seconds)
             if outcome.is_impossible:
                 near = Plan(self.search(_STEPS_FOR_A_NEAR_MISS), False, "none", plan.repairs, 1)
-                outcome = replace(outcome, is_chosen=solve_within(lambda: problem, near, seed, seconds).is_chosen)
-            if outcome.is_interrupted:
-                raise KeyboardInterrupt
+                outcome = replace(outcome, is_chosen=solve(problem, near, seed, seconds).is_chosen)
             return replace(outcome, problem=problem)
 
         return find
