@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields, replace
 from numbers import Integral, Real
@@ -142,6 +143,8 @@ class Solver:
         """Reads a table. What the reader left out is logged as a warning."""
         found = list((reader := self.table.reader(**reading)).read(rows))
         log.log(logging.WARNING if reader.notes else logging.INFO, reader.account())
+        if isinstance(rows, str) and os.path.isfile(rows):
+            log.warning("%r was read as text. To read the file of that name, pass a Path.", rows)
         return found
 
     def _records(self, puzzles: Any, **reading: Unpack[Reading]) -> list[Record]:

@@ -268,3 +268,11 @@ def test_a_descent_ends_where_no_one_change_that_fits_is_likelier(seed):
         tried = np.array([np.where(np.arange(10) == cell, new, expected) for cell in cells for new in range(1, 5)])
         expected = min(tried[rules.accepts(tried)], key=lambda one: energies[np.arange(7), one[cells] - 1].sum())
     assert rules.descended(row, cells, energies).tolist() == expected.tolist() != row.tolist()
+
+
+def test_a_files_name_that_is_read_as_text_is_pointed_out(model, caplog):
+    Path("people.csv").touch()
+    for use in (model.solve, model.check):
+        assert use("nobody.csv")[0].status == "invalid" and "pass a Path" not in caplog.text
+        assert use("people.csv")[0].status == "invalid" and "pass a Path" in caplog.text
+        caplog.clear()
