@@ -9,6 +9,7 @@ import torch
 
 import enso
 from enso.methods.relations.pairs.bounds import _steady_sums, fit_bounds
+from enso.methods.relations.pairs.calibration import Calibrator
 from enso.methods.relations.pairs.half_spaces import gradient_of
 from enso.methods.relations.pairs.linear import Examples
 from enso.methods.relations.pairs.nogoods import candidates_for, fit_nogoods
@@ -190,3 +191,14 @@ def test_the_half_spaces_gradient_equals_autograds():
     )
     (0.3 * of_labels.mean() - (-of_contests).log_softmax(1)[:, 0].mean()).backward()
     np.testing.assert_allclose(gradient_of(weights, usual, contests, labels, 0.3), leaf.grad, atol=1e-5)
+
+
+@pytest.mark.parametrize(("never", "share"), [([1, 3], 0), ([0, 2], 1)])
+def test_a_doubtful_rule_is_judged_by_the_best_answers_where_short_searches_reach_none(never, share, monkeypatch):
+    """Each of two cells costs 1 with its second symbol. The label pays once."""
+    cells, label = [[0, 1], [2, 3]], np.array([0, 1])
+    lesser, problem = (enso.Problem(cells, rules, minimise={1: 1, 3: 1}) for rules in ([], [never]))
+    monkeypatch.setattr(Calibrator, "_cases", lambda _: [(problem, label)])
+    monkeypatch.setattr(Calibrator, "_counterexamples", lambda *_: np.zeros((0, 2), int))
+    (calibrator := object.__new__(Calibrator)).random = np.random.default_rng(0)
+    assert calibrator._ruled_out([(lesser, label)], if_none=not share) == share

@@ -82,9 +82,11 @@ class Calibrator:
         kept, is_broken = [], list[bool]()
         for (problem, label), (lesser, _) in zip(self._cases(), without, strict=True):
             kept.append(not breaches(problem, label) or breaches(lesser, label) > 0)
-            is_broken += (
-                [breaches(problem, one) > 0 for one in self._counterexamples(lesser, label)] if kept[-1] else []
-            )
+            if kept[-1]:
+                found = self._counterexamples(lesser, label)
+                if not len(found) and lesser.objective is not None:  # so short a search may reach none that is as cheap
+                    (found,) = self._best([(lesser, label)])
+                is_broken += [breaches(problem, one) > 0 for one in found]
         return float(np.mean(is_broken or [if_none]) * (np.mean(kept) > 0.9))
 
     def _drop_idle_equalities(self) -> None:
