@@ -18,7 +18,7 @@ from enso.search.factors import Factors
 from enso.search.layout import Reduced
 from enso.system.compiled import compiled, linked_in, without_allocating
 from enso.system.settings import Positive
-from enso.tasks.factors import Array, Flags, Numbers, SoftCosts, owners_of, starts_of
+from enso.tasks.factors import Array, Flags, Numbers, SoftCosts, listed_by, owners_of
 
 WEIGHT, TO_LOSE, TO_GAIN = range(3)  # a group's weight, and what it costs to lose a chosen member and to gain one
 BROKEN, FEWEST, INCREMENTS, HEAVY, IMPROVED_AT = range(5)
@@ -450,12 +450,6 @@ def _patterns(factors: Factors) -> tuple[Array, Numbers, Flags]:
     return strides, first_pattern, refuses
 
 
-def _listed_by(keys: Array, count: int, *values: Array) -> list[Array]:
-    """Where each key's list starts, and the values in the order of their keys."""
-    order = keys.argsort(kind="stable")
-    return [starts_of(np.bincount(keys, minlength=count)), *(part[order] for part in values)]
-
-
 def _wiring(reduced: Reduced, factors: Factors) -> Wiring:
     problem, candidates, cells = reduced.problem, len(reduced.origin), max(1, reduced.cells)
     cell_of, groups = np.split(problem.group_of_member, [candidates])
@@ -464,11 +458,11 @@ def _wiring(reduced: Reduced, factors: Factors) -> Wiring:
     ends = costs.pairs.astype(np.int32)
     parts: Any = (
         *(reduced.first_of_cell, cell_of, problem.starts, problem.members),
-        *(*_listed_by(members, candidates, groups), *problem.bounds),
+        *(*listed_by(members, candidates, groups), *problem.bounds),
         np.bincount(pairs[1:][pairs[1:] == pairs[:-1]] % cells, minlength=cells) > 0,
-        *_listed_by(factors.cells, cells, np.arange(len(factors.cells), dtype=np.int32)),
+        *listed_by(factors.cells, cells, np.arange(len(factors.cells), dtype=np.int32)),
         *(owners_of(factors.first_layer), *_patterns(factors), costs.own),
-        *_listed_by(ends.ravel(), candidates, ends[:, ::-1].ravel(), costs.of_pairs.astype(float).repeat(2)),
+        *listed_by(ends.ravel(), candidates, ends[:, ::-1].ravel(), costs.of_pairs.astype(float).repeat(2)),
     )
     return Wiring(*parts, has_costs=reduced.costs is not None)  # type: ignore[misc]
 

@@ -28,6 +28,12 @@ def owners_of(starts: Numbers) -> Numbers:  # [F + 1] -> [E]
     return np.arange(len(starts) - 1, dtype=np.int32).repeat(starts[1:] - starts[:-1])
 
 
+def listed_by(keys: Array, count: int, *values: Array) -> list[Array]:
+    """Where each key's list starts, and the values in the order of their keys."""
+    order = keys.argsort(kind="stable")
+    return [starts_of(np.bincount(keys, minlength=count)), *(part[order] for part in values)]
+
+
 def joined(parts: Sequence[Any], kind: Any = np.int32) -> Array:
     return np.concatenate([np.zeros(0, kind), *parts], axis=None, dtype=kind, casting="unsafe")
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from enso.methods.relations.surprise import STORED, Surprise
 from enso.system.compiled import compiled, inlined
+from enso.tasks.factors import listed_by
 from enso.tasks.problem import Array, Flags, Numbers, Problem, as_groups, starts_of
 
 MOST_CANDIDATES_FOR_COUNTS = 4096  # with more, only pairs of cells are tied
@@ -179,9 +180,8 @@ class Counts:
         )
 
     @cached_property
-    def _by_candidate(self) -> tuple[Numbers, Numbers]:  # -> [C * V + 1], [E]
-        first = starts_of(np.bincount(self.members, minlength=self.cells * self.symbols))
-        return first, self.rule_of_member[self.members.argsort()]
+    def _by_candidate(self) -> list[Array]:  # -> [C * V + 1], [E]
+        return listed_by(self.members, self.cells * self.symbols, self.rule_of_member)
 
     def descended(self, row: Rows, cells: Array, energies: Array) -> Rows:  # [C], [H], [H, V] -> [C]
         """Changes one of these cells at a time in a row that fits, by the best change after which it still does."""
@@ -277,11 +277,13 @@ class Habits:
             energies = np.where(self.seen[hidden] > 0, 0.0, 30.0)
         noise = random.gumbel(size=(_DRAWS, *energies.shape)) * ((np.arange(_DRAWS) > 0) | ~row.any())[:, None, None]
         rows[1:, hidden] = (energies - noise).argmin(-1) + 1
-        fitting = rows[rules.accepts(rows)]
-        lowest = fitting[energies[np.arange(len(hidden)), fitting[:, hidden] - 1].sum(1).argmin()]
-        rows[0] = found = rules.descended(lowest, hidden, energies)
+
+        def lowest_of(some: Rows) -> Rows:  # [B, C] -> [C]
+            return some[energies[np.arange(len(hidden)), some[:, hidden] - 1].sum(1).argmin()]
+
+        rows[0] = found = rules.descended(lowest_of(rows[rules.accepts(rows)]), hidden, energies)
         for _ in range(_MENDING_ROUNDS if self.excess(found[None]).any() else 0):
             if len(usual := rows[rules.accepts(rows) & ~self.excess(rows).any(1)]):
-                return usual[energies[np.arange(len(hidden)), usual[:, hidden] - 1].sum(1).argmin()]
+                return lowest_of(usual)
             rows = cast(Surprise, self.surprise).mended(rows, hidden)
         return found

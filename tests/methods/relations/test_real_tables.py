@@ -256,7 +256,7 @@ def test_a_plain_count_is_found_once_the_false_ones_that_stood_in_for_it_are_gon
     assert (set(crosses), set(noughts)) == ({3, 4, 5}, {2, 3, 4})
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(7))
 def test_a_descent_ends_where_no_one_change_that_fits_is_likelier(seed):
     random = np.random.default_rng(seed)
     row, cells, energies = np.append(random.integers(1, 5, 9), 0), np.arange(2, 9), random.random((7, 4))
