@@ -34,6 +34,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes():
+    compileall.compile_dir(Path(__file__).parents[1] / "enso", quiet=2)
+    subprocess.Popen = WarmPopen
+
+
 @pytest.fixture(autouse=True)
 def loopback_only(monkeypatch):
     connect = socket.socket.connect

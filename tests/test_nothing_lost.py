@@ -5,8 +5,6 @@ import json
 import pickle
 import re
 import shutil
-import subprocess
-import sys
 import tomllib
 from itertools import permutations
 from pathlib import Path
@@ -23,7 +21,7 @@ from enso.runs.folder import SHIPPED
 from enso.system.writing import as_text_cell, from_text_cell
 from enso.training.hardware import Hardware
 from enso.training.settings import HardwareSettings
-from tests.commands import ROOT, TINY, _call, enso_command, evaluate, figures, train
+from tests.commands import ROOT, TINY, _call, enso_command, evaluate, figures, run, train
 from tests.samples import kaggle_csv, texts
 
 
@@ -71,8 +69,9 @@ def test_a_kernel_is_compiled_anew_if_a_callee_changes_or_its_cache_is_unreadabl
 
     def result(number, before=""):
         Path("enso/inner.py").write_text(f"{head}@compiled\ndef inner():\n    return {number}")
-        code = before + "from enso.outer import outer; print(outer(), sum(outer.stats.cache_hits.values()))"
-        return subprocess.check_output([sys.executable, "-Bc", code], text=True).split()
+        code = "from enso.outer import outer; print(outer(), sum(outer.stats.cache_hits.values()))"
+        Path("probe.py").write_text(f"import sys; sys.dont_write_bytecode = True; {before}{code}")
+        return run("probe").succeeded().out.split()
 
     assert [result(1), result(2)] == [["1", "0"], ["2", "0"]]
     for index in Path().rglob("*.nbi"):

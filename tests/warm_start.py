@@ -1,7 +1,8 @@
 """`python -m MODULE`, forked from a process that has already imported torch and Lightning, and nothing of Enso's.
 
 Those imports are three quarters of a short run. The child is still a process of its own, with its own arguments,
-environment, folder and signals, and the ranks and jobs that it starts are forked in the same way.
+environment, folder and signals, and the ranks and jobs that it starts are forked in the same way. So are
+pytest's workers.
 """
 
 import atexit
@@ -22,6 +23,7 @@ _LIBRARIES = "lightning torch._dynamo numba matplotlib.figure pydantic hydra wan
 _LIBRARIES += " scipy.optimize scipy.sparse.csgraph matplotlib.backends.backend_agg PIL.ImageDraw wandb.apis.public"
 _SERVER.set_forkserver_preload(["tests.shortcuts", *_LIBRARIES.split(), "tests.warm_libraries", __name__])
 _preparation = spawn.get_preparation_data
+_PYTEST_WORKER = ["-c", "import sys;exec(eval(sys.stdin.readline()))"]
 
 
 class _Descriptor(int):
@@ -33,7 +35,7 @@ def _received(duplicate):
     return duplicate.detach()
 
 
-def _run_module(server, arguments, environment, folder, outputs, is_session):
+def _run_module(server, arguments, environment, folder, streams, is_session):
     from lightning.fabric.utilities import rank_zero
 
     take_shortcuts()
@@ -41,18 +43,23 @@ def _run_module(server, arguments, environment, folder, outputs, is_session):
         os.setsid()
     # Its own children come from the same server. A new one would import everything again.
     forkserver._forkserver._forkserver_address, forkserver._forkserver.ensure_running = server, lambda: None
-    for target, descriptor in enumerate(outputs, 1):
+    for target, descriptor in streams.items():
         os.dup2(descriptor, target)
         os.close(descriptor)
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
-    sys.path[:0] = [folder, *map(os.path.abspath, filter(None, environment.get("PYTHONPATH", "").split(os.pathsep)))]
-    sys.argv, subprocess.Popen = arguments, WarmPopen
+    sys.path[:0] = map(os.path.abspath, filter(None, environment.get("PYTHONPATH", "").split(os.pathsep)))
+    sys.path[:0] = [] if arguments[0] == "-P" else [folder]
+    sys.argv, subprocess.Popen = arguments[1 + (arguments[0] == "-P") :], WarmPopen
     rank_zero.rank_zero_only.rank = rank_zero._get_rank() or 0  # Lightning reads it as it is imported
     multiprocessing.set_start_method(None, force=True)
     try:
-        runpy.run_module(arguments[0], run_name="__main__", alter_sys=True)
+        if arguments == _PYTEST_WORKER:
+            sys.stdin = open(0, closefd=False)  # noqa: SIM115
+            exec(arguments[1], {"__name__": "__main__"})
+        else:
+            runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
     finally:
         atexit._run_exitfuncs()
 
@@ -61,16 +68,22 @@ def _without_main(name):
     return {key: value for key, value in _preparation(name).items() if not key.startswith("init_main")}
 
 
+def _can_be_forked(arguments):
+    program, *rest = arguments
+    return program == sys.executable and (rest == _PYTEST_WORKER or rest[:1] == ["-m"] or rest[:2] == ["-P", "-m"])
+
+
 class WarmPopen(ColdPopen):
     _forked = None
 
     def _execute_child(self, *given):
         arguments, folder, environment, pipes = given[0], given[5], given[6], given[10:16]
-        arguments = arguments if isinstance(arguments, str) else [one for one in arguments if one != "-u"]
-        if isinstance(arguments, str) or list(arguments[:2]) != [sys.executable, "-m"]:
+        arguments = [arguments] if isinstance(arguments, str) else [one for one in arguments if one not in ("-u", "-B")]
+        if not _can_be_forked(arguments):
             return super()._execute_child(*given)
-        outputs = [_Descriptor(own if pipe == -1 else pipe) for own, pipe in ((1, pipes[3]), (2, pipes[5]))]
-        how = list(map(str, arguments[2:])), dict(environment or os.environ), os.path.abspath(folder or "."), outputs
+        streams = {own: _Descriptor(own if pipe == -1 else pipe) for own, pipe in ((1, pipes[3]), (2, pipes[5]))}
+        streams |= {} if pipes[0] == -1 else {0: _Descriptor(pipes[0])}
+        how = list(map(str, arguments[1:])), dict(environment or os.environ), os.path.abspath(folder or "."), streams
         how += (inspect.signature(super()._execute_child).bind(*given).arguments["start_new_session"],)
         forkserver._forkserver.ensure_running()
         self._forked = _SERVER.Process(target=_run_module, args=(forkserver._forkserver._forkserver_address, *how))

@@ -7,7 +7,8 @@ from playwright.sync_api import expect, sync_playwright
 
 @pytest.fixture(scope="package")
 def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    names = "chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"  # the first is the quickest
+    chromium = next(filter(None, map(shutil.which, names)), None)
     if not chromium:
         (pytest.fail if os.environ.get("ENSO_REQUIRE_BROWSER") else pytest.skip)("needs chromium on PATH")
     with sync_playwright() as playwright:
