@@ -18,6 +18,7 @@ from enso.methods.relations.lifted.scopes import Scope
 from enso.methods.relations.pairs.couplings import Couplings
 from enso.methods.relations.pairs.half_spaces import gradient_of
 from enso.methods.relations.pairs.nogoods import fit_nogoods
+from enso.methods.relations.pairs.sums import in_whole_units
 from enso.methods.relations.reading import read_rules
 from enso.search.driver import compile_search
 from enso.tasks.records import Records
@@ -55,6 +56,7 @@ random = np.random.default_rng(0)
 pairs = random.integers(2, size=(200, 2)), random.integers(2, size=(200, 2))
 fit_nogoods(pairs, pairs, (2, 2), 3)
 Couplings(1, 1, 2, 2).fit(torch.zeros(2, 1, dtype=torch.long), torch.eye(2).expand(2, 2, 2))
+in_whole_units(np.ones((1, 1, 2)), np.ones((1, 2), bool))
 gradient_of(
     np.zeros((1, 48), np.float32),
     np.zeros(1, np.float32),

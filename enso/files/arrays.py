@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from enso.errors import DataError
-from enso.files.cells import symbol
+from enso.files.cells import holds, symbol
 
 _PRINTED = re.compile(
     r"""\s*(?=.*[\w'".][\])]*[\s,])((array|tensor|list)\()?\[.*\](.*\))?[\s,]*|\s*\(.*[\w'"],.*\)[\s,]*""", re.DOTALL
@@ -52,7 +52,7 @@ def flatten(array: Sequence[Any], depth: int = 0) -> tuple[list[str], str]:
     """The cells in reading order, and the shape in words: "6", "2 x 3", or for rows that differ, "(3, 2)"."""
     if depth > _DEEPEST:
         raise DataError(f"is nested more than {_DEEPEST} deep")
-    if not any(isinstance(one, list | tuple | Mapping) for one in array):
+    if not holds(array, list | tuple | Mapping):
         return list(map(symbol, array)), str(len(array))
     if any(isinstance(one, Mapping) for one in array):
         raise DataError("holds named parts; give each part a column of its own")

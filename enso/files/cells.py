@@ -3,9 +3,10 @@
 import datetime
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -41,6 +42,11 @@ def symbol(value: object) -> str:
     if value is None or str(value) in ("nan", "<NA>", "NaT"):
         return ""
     return str(value).removesuffix(" 00:00:00") if isinstance(value, datetime.date) else _symbol_in(str(value))
+
+
+def holds(values: Iterable[object], kind: Any) -> bool:
+    """Whether any value is of that type."""
+    return any(issubclass(one, kind) for one in set(map(type, values)))
 
 
 def filled(words: Words) -> list[str]:

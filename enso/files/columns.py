@@ -1,26 +1,29 @@
 """What a sample of a sheet's columns shows: which are ids or empty, and which hold whole rows."""
 
+import math
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from functools import cache, cached_property
-from itertools import pairwise
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache, cached_property, partial
+from itertools import islice, pairwise
 from statistics import median_high
 from typing import Any
 
-from enso.files.cells import Words, filled, symbol
+from enso.files.cells import Words, filled, holds, symbol
 from enso.files.fields import Field, Known, Splitter
 from enso.files.names import hinted_role
 
 SAMPLE = 200  # rows that are split into cells
 _INDEX = re.compile(r"(?i)|#|id|index|unnamed: \d+(\.\d+)?|__index_level_\d+__")
 _DATE_OR_UUID = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T].*)?|\w{8}(-\w{4}){3}-\w{12}")
+_BEFORE_A_NUMBER = re.compile(r"^(?:.*\D)?0*(?=\d+$)")
 _ENOUGH_ROWS, _NEARLY_ALL = 10, 0.9
 
 
-def _counts_up(column: Words) -> bool:
-    steps = [a.isdecimal() and b == str(int(a) + 1) for a, b in pairwise(column)]
-    return bool(steps) and sum(steps) >= _NEARLY_ALL * len(steps)
+def _counts_up(column: Words, number_in: Callable[[str], str] = str) -> bool:
+    steps = len(column) - 1
+    misses = (1 for a, b in pairwise(map(number_in, column)) if not (a.isdecimal() and b == str(int(a) + 1)))
+    return steps > 0 and not any(islice(misses, steps - math.ceil(_NEARLY_ALL * steps), None))
 
 
 def differs(column: Words) -> bool:
@@ -89,19 +92,19 @@ class Sample:
     def is_array(self, at: int) -> bool:
         """Whether the values are lists, in the file's own terms or as printed."""
         values = self.shown(at)
-        if any(isinstance(one, list | tuple) for one in values):
+        if holds(values, list | tuple):
             return True
         return any(mark in str(one) for one in values for mark in "[(") and Splitter(values).are_printed
 
     def is_id(self, at: int) -> bool:
         """Whether a column is an id by its name, holds dates, or counts the rows."""
         words = filled(self.words[at][:SAMPLE])
-        if self.name(at) in self.index or any(isinstance(one, Mapping) for one in self.shown(at)):
+        if self.name(at) in self.index or holds(self.shown(at), Mapping):
             return self.name(at) in self.index or hinted_role(self.name(at)) not in ("question", "answer")
         is_named = hinted_role(self.name(at)) == "id" or (at < len(self.names) and _INDEX.fullmatch(self.name(at)))
         if (is_named and not self.is_array(at)) or (words and all(map(_DATE_OR_UUID.fullmatch, words))):
             return True
-        return len(words) > 2 and _counts_up([re.sub(r"^(?:.*\D)?0*(?=\d+$)", "", word) for word in words])
+        return len(words) > 2 and _counts_up(words, partial(_BEFORE_A_NUMBER.sub, ""))
 
     @cached_property
     def columns_with(self) -> Counter[str]:

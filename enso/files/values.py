@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from enso.files.cells import HIDDEN
+from enso.files.cells import HIDDEN, holds
 from enso.files.fields import Known
 from enso.files.names import names_a_whole_row, words_in
 from enso.files.structured import Broken
@@ -25,7 +25,7 @@ class Sheet(NamedTuple):
 def plain(value: Any) -> Any:
     """The value with lists in place of arrays and tensors, at any depth."""
     value = value.tolist() if hasattr(value, "tolist") else value
-    if not isinstance(value, list | tuple) or all(isinstance(one, str | int | float) for one in value):
+    if not isinstance(value, list | tuple) or set(map(type, value)) <= {str, int, float}:
         return value
     return tuple(map(plain, value)) if isinstance(value, tuple) else list(map(plain, value))
 
@@ -38,7 +38,7 @@ def _fields_of(value: Any, known: Known, splits_in_two: bool) -> Any:
     """The fields of a record that has no names. Nested lists are one grid, unless they are a question and an answer."""
     if not _is_list(value):
         return [value]
-    if not any(map(_is_list, value)):
+    if not holds(value, list | tuple):
         is_grid = known.cells and len(value) != known.cells and not (len(value) == 2 and isinstance(value, tuple))
         return [value] if is_grid and not splits_in_two and known.is_row(value, known.cells) else list(value)
     if len(value) != 2 or (known.is_row(value, known.cells) and not splits_in_two):

@@ -272,6 +272,12 @@ class ChainBatch:
             )
             self.steps += ran
 
+    def run_again(self, steps: int) -> None:
+        """From a new start, with the same hyperparameters. What it had found is forgotten."""
+        self.state.tally[1], self.is_done = np.inf, False
+        self._begin_restart(self._restart_ends - self._restart_starts, self.state.params.T.copy())
+        self.advance(steps)
+
     @property
     def fewest_faults(self) -> Floats:  # [R]
         return self.state.tally[1, : self._chains]

@@ -15,7 +15,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from enso.samplers.race import Deadline, race
-from enso.search.chains import Search, SearchSettings, best_of, moves_in_a_step, stride_on
+from enso.search.chains import ChainBatch, Search, SearchSettings, best_of, moves_in_a_step, stride_on
+from enso.search.encoding import Encoding
 from enso.search.exact import Exact
 from enso.search.layout import reduce_problem
 from enso.search.local_search import FOR_COSTS, LocalSearch, Tactic
@@ -28,6 +29,7 @@ _LAST_STEP = 0.5  # seconds past the deadline for which a step under way is awai
 _SMALL = 2**15  # members and arcs. No phase is then long, and a thread would add a fifth to the usual time
 _HEAD_START = 32  # steps of the chains alone, on learned rules, in which most easy questions end
 _STEPS_FOR_A_SECOND_ANSWER = 4096, 8  # so many, and so many times those that the first took
+_EASY = 16  # steps. Where the chains need no more, they find a second answer sooner than the exact search is set up
 _MOVES_FOR_COSTS = 16  # more in each step, or a small problem would get hardly any
 _SIZE_FOR_PATIENCE = 512  # with an objective, the wait grows by one share for each so many. It was chosen on mazes
 _FOR_SUMS = replace(FOR_COSTS, increment=0.1)  # a sum's weight must settle near its price. Chosen on knapsacks
@@ -62,6 +64,8 @@ class Outcome:
 
 
 class _Contest:
+    _best: Array  # [C]
+
     def __init__(self, plan: Plan, seed: list[int], seconds: float | None) -> None:
         self.plan, self.seed, self.deadline = plan, seed, Deadline(seconds)
         self.result, self.runners, self.errors = Outcome(), list[Any](), list[BaseException]()
@@ -82,6 +86,8 @@ class _Contest:
         may_prove = self.plan.exact != "none" or (self.simplified and problem and problem.has_factors)
         if problem and may_prove and problem.broken_groups(is_chosen).any():
             return self._decide(by="simplification" if self.simplified else "exact", is_impossible=True)
+        if self.is_decided:  # an earlier answer that is as cheap is another, and a dearer says nothing
+            self._decide(is_unique=None if self._cost(choices) != self._cost(self._best) else False)
         self._best = choices.copy()
         return self._decide(is_chosen=is_chosen, by=by, steps=steps)
 
@@ -147,38 +153,52 @@ class _Contest:
                 break
             if is_found and self._cost(exact.best_choices) < self._cost(self._best):
                 self._accept(exact.best_choices, "exact", self.result.steps)
-                self._decide(is_unique=None)
                 return True
-            self._decide(is_unique=not (is_found or margin), is_optimal=not is_found or self.reduced.objective is None)
+            self._decide(is_unique=not (is_found or margin), is_optimal=self.result.is_optimal or not is_found)
             if self.result.is_optimal:
                 break
         return False
 
-    def _improve(self, budget: int) -> None:
-        """The local and the exact search take turns. A stated objective gets ever longer ones, up to the budget."""
+    def _chains_find_another(self, winner: Any) -> bool:
+        if not isinstance(winner, ChainBatch) or winner.steps > _EASY:
+            return False
+        winner.run_again(2 * winner.steps)
+        problem: Any = self.result.problem
+        is_new = winner.is_done and (winner.best_choices != self._best).any()
+        return bool(is_new and not problem.distances(self._whole(winner.best_choices)).any())
+
+    def _waits(self, budget: int, has_both: bool) -> list[int]:
+        """The local search's patience in each turn. A stated objective gets ever longer ones, up to the budget."""
         plan, reduced = self.plan, self.reduced
-        wait, effort = (
-            plan.patience or 256,
-            _STEPS_FOR_A_SECOND_ANSWER[0] + _STEPS_FOR_A_SECOND_ANSWER[1] * self.result.steps,
-        )
-        if reduced.objective is not None:
-            wait, effort = (
-                wait * (1 + reduced.size // _SIZE_FOR_PATIENCE),
-                1 + _WORK_FOR_A_BOUND // (256 + reduced.size),
-            )
-        persists = plan.persists or not plan.patience
+        wait = (plan.patience or 256) * (1 + (reduced.objective is not None) * reduced.size // _SIZE_FOR_PATIENCE)
         if plan.persists:  # the local search is slow in long tables, so there the exact one need not wait for it
             wait = wait // 8 if reduced.factors and len(reduced.factors.tables.first_layer) > 1 else wait * 8
+        if reduced.objective is None:
+            return [wait]
+        if plan.persists or not plan.patience:
+            return [wait << times for times in range(max(1, (budget // max(1, wait)).bit_length()))]
+        return [wait // 8] * has_both + [wait]  # an early proof spares the long wait
+
+    def _improve(self, winner: Any, budget: int) -> None:
+        """The local and the exact search take turns."""
+        plan, reduced, persists = self.plan, self.reduced, self.plan.persists or not self.plan.patience
+        problem: Any = self.result.problem
+        effort = _STEPS_FOR_A_SECOND_ANSWER[0] + _STEPS_FOR_A_SECOND_ANSWER[1] * self.result.steps
+        effort = effort if reduced.objective is None else 1 + _WORK_FOR_A_BOUND // (256 + reduced.size)
         local = self._local_search() if reduced.costs and plan.repairs else None
         exact = self.exact if not self.simplified or self.simplified.keeps_all else None
-        while not self.deadline.is_set():
-            if local:
-                self._descend(local, wait, budget)
-            if reduced.objective is not None and self._cost(self._best) == self._least:
-                self._decide(is_optimal=True)
-            if exact and self._compare(exact, max(effort, wait) if persists else effort):
-                continue
-            if not persists or self.result.is_optimal or reduced.objective is None or (wait := 2 * wait) > budget:
+        if exact and reduced.objective is None and self._chains_find_another(winner):
+            self._decide(is_unique=False)
+        for wait in self._waits(budget, bool(local and exact)):
+            while not self.deadline.is_set():
+                if local:
+                    self._descend(local, wait, budget)
+                if reduced.objective is None or self._cost(self._best) == self._least:
+                    self._decide(is_optimal=True)
+                is_settled = self.result.is_optimal and self.result.is_unique is not None
+                if is_settled or not (exact and self._compare(exact, max(effort, wait) if persists else effort)):
+                    break
+            if self.result.is_unique or (self.result.is_optimal and (persists or not problem.soft)):
                 break
 
     @property
@@ -225,7 +245,7 @@ class _Contest:
         if winner.is_done:
             self._accept(winner.best_choices, winner.name, winner.steps)
             if not self.result.is_impossible:
-                self._improve(budget)
+                self._improve(winner, budget)
         return None
 
     def guarded(self, pose: Callable[[], Problem], over: threading.Event) -> None:
@@ -277,10 +297,11 @@ def solve(problem: Problem, plan: Plan, seed: list[int], seconds: float | None) 
 def compile_search(units: int, simplifies: bool, has_factors: bool) -> None:
     """So that no budget pays for that."""
     blank = MessageWeights(np.zeros((3, UNITS + UNIT * units), np.float32), np.zeros((3, COUNTS), np.float32))
-    cells, rows = [[0, 1], [2, 3]], [[(0, 2), (1, 3)]]
+    cells, rows, sums = [[0, 1], [2, 3]], [[(0, 2), (1, 3)]], [({0: 1, 2: 2}, 0, 2)]
     plain = Problem(cells, at_least_one=[[0, 2], [1, 3, 4]])
-    for problem in [plain] + [Problem(cells, [[0, 3], [1, 2], [1, 2]], tables=rows)] * has_factors:
+    for problem in [plain] + [Problem(cells, [[0, 3], [1, 2], [1, 2]], sums=sums, tables=rows)] * has_factors:
         Search(blank, SearchSettings(steps=1)).run(reduced := reduce_problem(problem), [0])
         LocalSearch(reduced, (Tactic(),), [0]).advance(1)
+        list(Encoding(reduced, lambda *_: None).clauses())
         if simplifies:
             simplify(problem).expand(np.zeros(len(simplify(problem).literals), bool))

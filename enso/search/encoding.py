@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from itertools import combinations, groupby, product
+from itertools import accumulate, combinations, groupby, product
 from typing import Any
 
 import numpy as np
 
 from enso.search.layout import Reduced
+from enso.system.compiled import compiled
 from enso.tasks.diagrams import unrolled
 from enso.tasks.factors import DEAD, Array, Diagram, Flags, diagram_clauses, owners_of
 
@@ -54,6 +55,17 @@ def _by_classes(
     clauses, top = diagram_clauses(diagram, literals, len(classes))
     direct = _dead_ends(diagram, literals, len(clauses))
     return (classes, clauses, top - len(classes)) if direct is None else (classes, direct, 0)
+
+
+@compiled
+def _totals(before: Array, weights: Array, rest: int, low: int, high: int) -> Array:  # -> [nodes, options]
+    """A sum's next states, with at most `rest` to come. Those that are sure to keep its bounds are one."""
+    totals = np.empty((len(before), len(weights)), np.int64)
+    for node, option in np.ndindex(totals.shape):
+        least = before[node] + weights[option]
+        is_lost, is_safe = least > high or least + rest < low, least >= low and least + rest <= high
+        totals[node, option] = DEAD if is_lost else low if is_safe else least
+    return totals
 
 
 class Encoding:
@@ -186,7 +198,8 @@ class Encoding:
 
     def of_sum(self, cells: Sequence[int], weights: Sequence[Array], low: int, high: int) -> Clauses:
         """The weights are from 0 in each cell. It becomes a count, or else a diagram, or else adders."""
-        order = sorted((at for at, some in enumerate(weights) if some.any()), key=lambda at: -weights[at].max())
+        largest = [max(some.tolist()) for some in weights]
+        order = sorted(filter(largest.__getitem__, range(len(cells))), key=lambda at: -largest[at])
         options, weights = [self.of_cell(cells[at]) for at in order], [weights[at] for at in order]
         terms = [
             term
@@ -194,12 +207,10 @@ class Encoding:
             for term in zip(*own, strict=True)
             if term[1]
         ]
-        low, high, rest = int(low), int(high), np.cumsum([0, *(some.max() for some in reversed(weights))])[::-1]
+        low, high, rest = int(low), int(high), [0, *accumulate(largest[at] for at in reversed(order))][::-1]
 
         def step(states: Array, layer: int) -> Array:
-            least = states[:, None] + weights[layer]
-            most = least + rest[layer + 1]
-            return np.where((least > high) | (most < low), DEAD, np.where((least >= low) & (most <= high), low, least))
+            return _totals(states, weights[layer], rest[layer + 1], low, high)
 
         if len(units := {weight for _, weight in terms}) < 2 or low > high:
             unit = min(units, default=1)

@@ -33,11 +33,11 @@ class Reduced:
     costs: SoftCosts | None = None  # the objective and the soft costs together, scaled so that a usual one is 1
     cuts_of_whole: Callable[[Flags, Flags], list[list[Array]]] | None = None
 
-    @property
+    @cached_property
     def first_of_cell(self) -> Numbers:  # [C + 1]
         return starts_of(self.problem.sizes[: self.cells])
 
-    @property
+    @cached_property
     def size(self) -> int:
         """In members of groups, or what costs a step as much."""
         factors = self.factors

@@ -12,7 +12,7 @@ import torch
 
 import enso
 from enso.errors import DataError
-from enso.search import encoding, messages, twin
+from enso.search import driver, encoding, messages, twin
 from enso.search.chains import COST_GAINS, ChainBatch, Search
 from enso.search.driver import Plan, solve_within
 from enso.search.exact import Exact
@@ -144,6 +144,25 @@ def test_unique_optimal_and_impossible_are_true(kind, simplifies):
             )
         seen.add(outcome.is_unique)
     assert seen >= {True, False}
+
+
+def test_a_tie_with_a_dearer_answer_is_forgotten_once_the_local_search_finds_the_cheapest(monkeypatch):
+    """The local search sits out its first turn, and the exact search cannot tell whether anything is cheaper."""
+    descend, decide, keep_below, turns, margins = driver._Contest._descend, Exact.decide, Exact.keep_below, [], [0]
+    monkeypatch.setattr(driver._Contest, "_descend", lambda *given: descend(*given) if turns else turns.append(1))
+    monkeypatch.setattr(Exact, "keep_below", lambda *given: margins.append(given[-1]) or keep_below(*given))
+    monkeypatch.setattr(Exact, "decide", lambda *given: None if margins[-1] else decide(*given))
+    for given, problem, valid in cases("objective", 200):
+        del turns[:], margins[1:]
+        outcome = driver.solve(problem, Plan(chains(), True, "beside"), [0], None)
+        if costs := [cost(given, one) for one in valid]:
+            assert outcome.is_unique == (costs.count(min(costs)) == 1)
+
+
+def test_the_chains_show_that_an_easy_problem_has_many_answers_with_no_encoding(monkeypatch):
+    monkeypatch.setattr("enso.search.exact.Encoding", None)
+    problem = enso.Problem(CELLS, sums=[({name: name[1] for name in NAMES}, 2, 6)])
+    assert driver.solve(problem, Plan(chains(), True, "beside", patience=4), [0], None).is_unique is False
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -275,8 +275,10 @@ class Habits:
         energies, rows = self.energies(row)[hidden], np.tile(found, (1 + _DRAWS, 1))
         if not row.any():  # a blank row is to get a new answer for each seed
             energies = np.where(self.seen[hidden] > 0, 0.0, 30.0)
-        noise = random.gumbel(size=(_DRAWS, *energies.shape)) * ((np.arange(_DRAWS) > 0) | ~row.any())[:, None, None]
-        rows[1:, hidden] = (energies - noise).argmin(-1) + 1
+        ends = np.exp(energies.min(1) - energies.T).cumsum(0)  # [V, H], of each symbol's share
+        rows[1:, hidden] = 1 + (ends[:-1, None] < ends[-1] * random.random((_DRAWS, len(hidden)))).sum(0)
+        if row.any():
+            rows[1, hidden] = energies.argmin(1) + 1
 
         def lowest_of(some: Rows) -> Rows:  # [B, C] -> [C]
             return some[energies[np.arange(len(hidden)), some[:, hidden] - 1].sum(1).argmin()]

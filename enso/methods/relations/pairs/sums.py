@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from enso.system.compiled import compiled
 from enso.tasks.problem import Array
 
 _MOST_FEATURES = 2500  # candidates of the answer and of the question. The work grows with their cube
@@ -223,25 +224,48 @@ class WholeSums(NamedTuple):
     slack: Array  # [K], by which rounding may have moved a total
 
 
+@compiled
+def _unit_of(weights: Array) -> float:  # [N], from 0
+    """One of which all are nearly multiples, or 0."""
+    finest, largest = np.inf, 0.0
+    for weight in weights:
+        finest, largest = min(finest, weight) if weight else finest, max(largest, weight)
+    for divisor in _DIVISORS:
+        for weight in weights:
+            if abs(weight * divisor / finest - np.rint(weight * divisor / finest)) >= _WHOLE:
+                break
+        else:
+            return largest / np.rint(largest * divisor / finest) if largest else 1.0
+    return 0.0
+
+
+@compiled
+def _make_whole(weights: Array, is_open: Array, offsets: Array, units: Array, slack: Array) -> None:  # [K, C * V]
+    cells, symbols = is_open.shape
+    for at, own in enumerate(weights):
+        faint = largest = 0.0
+        is_whole = True
+        for weight in own:
+            faint, is_whole = max(faint, _FAINT * abs(weight)), is_whole and weight == np.rint(weight)
+        for cell in range(cells):
+            least, first = np.inf, cell * symbols
+            for symbol in range(symbols):
+                least = min(least, own[first + symbol]) if is_open[cell, symbol] else least
+            for symbol in range(symbols):
+                above = own[first + symbol] - least if is_open[cell, symbol] else 0.0
+                own[first + symbol], largest = above if is_whole or above >= faint else 0.0, max(largest, above)
+            offsets[at] += least if least < np.inf else 0.0
+        units[at] = 1.0 if is_whole else _unit_of(own)
+        if not units[at]:
+            slack[at], units[at] = 1 + cells, largest / _FINE_UNITS
+
+
 def in_whole_units(weights: Array, is_open: Array) -> WholeSums:  # [K, C, V], [C, V]
     """Candidates that are not open get no weight."""
-    least = np.where(is_open, weights, np.inf).min(2, keepdims=True, initial=np.inf)
-    is_whole, least = (weights % 1 == 0).all((1, 2)), np.where(least < np.inf, least, 0)
-    flat = ((weights - least) * is_open).reshape(len(weights), is_open.size)
-    largest = flat.max(1, initial=0)
-    flat[~is_whole[:, None] & (flat < _FAINT * abs(weights).max((1, 2), initial=0)[:, None])] = 0
-    finest = np.where(flat > 0, flat, np.inf).min(1)
-    units, slack = np.where(is_whole | np.isinf(finest), 1, 0.0), np.zeros(len(flat))
-    for divisor in _DIVISORS:
-        if not len(left := np.flatnonzero(units == 0)):
-            break
-        scaled = flat[left] * divisor / finest[left, None]
-        is_met = (abs(scaled - scaled.round()) < _WHOLE).all(1)
-        units[left[is_met]] = (largest[left] / scaled.max(1).round())[is_met]
-    slack[units == 0], units[units == 0] = 1 + len(is_open), largest[units == 0] / _FINE_UNITS
-    return WholeSums(
-        (flat / units[:, None]).round().astype(np.int64).reshape(weights.shape), least.sum((1, 2)), units, slack
-    )
+    flat = np.array(weights, float, order="C").reshape(len(weights), is_open.size)
+    offsets, units, slack = np.zeros((3, len(weights)))
+    _make_whole(flat, is_open, offsets, units, slack)
+    return WholeSums(np.rint(flat / units[:, None]).astype(np.int64).reshape(weights.shape), offsets, units, slack)
 
 
 def whole_sums(weights: Array, totals: Array, is_open: Array, equalities: int) -> tuple[Array, Array, Array]:
