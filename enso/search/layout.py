@@ -15,7 +15,7 @@ from enso.samplers.answers import Floats
 from enso.search.factors import Factors, over_cells, restricted
 from enso.system.compiled import compiled
 from enso.tasks.factors import Array, SoftCosts
-from enso.tasks.problem import AT_MOST_ONE, EXACTLY_ONE, KINDS, OBJECTIVE_WEIGHT, Flags, Numbers, Problem, starts_of
+from enso.tasks.problem import EXACTLY_ONE, KINDS, OBJECTIVE_WEIGHT, Flags, Numbers, Problem, starts_of
 
 SHAPES = 4
 _FIRST_FIT_LAYERS = 62  # as many as a mask holds
@@ -124,16 +124,34 @@ def _costs(whole: Problem, origin: Numbers, numbers: Numbers, is_clue: Flags, st
     return SoftCosts(own / sizes.mean(), pairs[is_open], soft.of_pairs[is_open] / OBJECTIVE_WEIGHT / sizes.mean())
 
 
+@compiled
+def _open_part(starts: Numbers, members: Numbers, low: Numbers, high: Numbers, candidates: int) -> tuple[Array, ...]:
+    """The clues and the open candidates. Then each group's clues, its size if it is kept, and the members of those."""
+    is_clue, is_open = np.zeros(candidates, np.bool_), np.ones(candidates, np.bool_)
+    given, sizes, kept, end = np.zeros_like(low), np.zeros_like(low), np.empty_like(members), 0
+    for group in range(len(low)):
+        for at in range(starts[group], starts[group + 1] * (starts[group + 1] - starts[group] == low[group])):
+            is_clue[members[at]], is_open[members[at]] = True, False
+    for group in range(len(low)):
+        for at in range(starts[group], starts[group + 1]):
+            given[group] += is_clue[members[at]]
+        for at in range(starts[group], starts[group + 1] * (given[group] >= high[group])):
+            is_open[members[at]] = False
+    for group in range(len(low)):
+        size, quota = 0, (low[group] or high[group]) - given[group]
+        for at in range(starts[group], starts[group + 1]):
+            kept[end + size], size = members[at], size + is_open[members[at]]
+        if quota > 0 and size > quota * (low[group] == 0):
+            sizes[group], end = size, end + size
+    return is_clue, is_open, given, sizes, kept[:end]
+
+
 def reduce_problem(problem: Problem) -> Reduced:
-    kinds, members, group, (low, high) = problem.kinds, problem.members, problem.group_of_member, problem.bounds
-    is_clue = np.zeros(len(problem.names), bool)
-    is_clue[members[(problem.sizes == low)[group]]] = True
-    given, is_open = problem.counts(is_clue), ~is_clue
-    is_open[members[(given >= high)[group]]] = False
-    sizes, quotas = problem.counts(is_open), problem.quotas - given
-    is_kept = (quotas > 0) & (sizes > quotas * (kinds == AT_MOST_ONE))
-    kinds, sizes, quotas = kinds[is_kept], sizes[is_kept], quotas[is_kept]
-    members = members[is_kept[group] & is_open[members]]
+    is_clue, is_open, given, sizes, members = _open_part(
+        problem.starts, problem.members, *problem.bounds, len(problem.names)
+    )
+    is_kept = sizes > 0
+    kinds, sizes, quotas = problem.kinds[is_kept], sizes[is_kept], (problem.quotas - given)[is_kept]
 
     is_single = (kinds == EXACTLY_ONE) & (quotas == 1)
     singles = members if is_single.all() else members[is_single.repeat(sizes)]

@@ -204,11 +204,12 @@ class Problem:
         return low.astype(np.int32), np.where(self.kinds == AT_LEAST_ONE, 2**30, self.quotas).astype(np.int32)
 
     def counts(self, is_chosen: Flags) -> NDArray[np.int64]:  # [N] -> [F]
-        return np.bincount(self.group_of_member[is_chosen[self.members]], minlength=len(self.sizes))
+        return np.bincount(self.group_of_member.compress(is_chosen.take(self.members)), minlength=len(self.sizes))
 
     def distances(self, is_chosen: Flags, is_hidden: Flags | None = None) -> Array:  # [N] twice -> [F + S + T]
         """How far each hard factor is from holding. Hidden candidates get the benefit of the doubt."""
         (least, most), counts, sums, tables = self.bounds, self.counts(is_chosen), self.sums, self.tables
+        is_hidden = is_hidden if is_hidden is not None and is_hidden.any() else None
         reach = counts if is_hidden is None else counts + self.counts(is_hidden)
         parts = [np.maximum(counts - most, 0) + np.maximum(least - reach, 0)]
         if len(sums.low):
@@ -220,8 +221,7 @@ class Problem:
             is_whole = np.minimum.reduceat(counts[tables.cells] == 1, tables.first_layer[:-1])
             parts.append(tables.refuse(options, self.sizes) & is_whole)
         if self.parts:
-            hides_none = is_hidden is None or not is_hidden.any()
-            parts.append([hides_none and len(cuts) for cuts in self.cuts(is_chosen)])
+            parts.append([is_hidden is None and len(cuts) for cuts in self.cuts(is_chosen)])
         return np.concatenate(parts)
 
     def cuts(self, is_chosen: Flags, is_open: Flags | None = None) -> list[list[Array]]:

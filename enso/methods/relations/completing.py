@@ -35,7 +35,12 @@ class RowEnergy:
         def completed(rules: Counts, row: Array) -> tuple[Array, Outcome]:
             return (found := as_found(find(keeping(rules.problem(), self.places(row))))).answer + 1, found.outcome
 
-        rules, row, last = self.rules, as_found(outcome).answer + 1, outcome
+        def likeliest(rules: Counts, row: Array, last: Outcome) -> Array:
+            return row if last.is_unique else self.habits.likeliest(rules, question, row, np.random.default_rng(seed))
+
+        rules, row, last = self.rules, (first := as_found(outcome)).answer + 1, outcome
+        if not first.energy:
+            return first._replace(answer=likeliest(rules, row, outcome) - 1)
         if (is_broken := rules.energies(question[None])[0] > 0).any():
             rules = Counts.of(rules.cells, rules.symbols, compress(rules, ~is_broken))
             row, last = completed(rules, question)
@@ -46,7 +51,6 @@ class RowEnergy:
             row = filled if rules.accepts((filled := completed(rules, row)[0])[None]) else row
             last = replace(last, is_unique=None)
         row = np.where(question > 0, question, row)
-        if not last.is_unique and rules.accepts(row[None]):
-            row = self.habits.likeliest(rules, question, row, np.random.default_rng(seed))
+        row = likeliest(rules, row, last) if rules.accepts(row[None]) else row
         outcome = replace(last, problem=outcome.problem, is_impossible=outcome.is_impossible)
         return Found(row - 1, outcome, float(self.rules.energies(row[None]).sum()))
