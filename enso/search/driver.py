@@ -119,7 +119,7 @@ class _Contest:
                     )
                 ).is_done:
                     return first
-                self.runners, others = self.runners + ([self._local_search()] if joins else []) + others, []
+                self.runners, others = others + self.runners + ([self._local_search()] if joins else []), []
         self.runners = self.runners + others
         with ThreadPoolExecutor(max(1, len(self.runners) - 1)) as pool:
             return race(

@@ -19,11 +19,11 @@ from enso.tasks.factors import Array, Numbers
 _MEMBERS_FOR_A_PROPAGATION, _FEWEST_PROPAGATIONS = 12, 20  # in a step, so that one costs about what the chains' does
 _STEPS_FOR_CUTS = 4
 _BRIEF, _BETWEEN_LOOKS = 2**20, 0.01  # propagations, which take about a tenth of a second; and seconds
-_SET_UP_STEPS, _GROWTH = 64, 1.3  # of its turns, each of which starts from what the earlier ones learned
+_FIRST_TURN, _GROWTH = 40, 1.3  # steps. Set-up is not charged, since `unique` needs it whichever search wins
 
 
 class Exact:
-    """It races as a `ChainBatch` does. A turn counts only once it is over."""
+    """It races as a `ChainBatch` does. A turn counts only once it is over, and builds on what earlier ones learned."""
 
     name, fewest_broken = "exact", math.inf
     best_choices: Numbers
@@ -32,7 +32,7 @@ class Exact:
     def __init__(self, reduced: Reduced, cancelled: threading.Event, seed: list[int]) -> None:
         self._seed, self._most = seed, math.inf
         self._reduced, self._cancelled, self._solver = reduced, cancelled, None
-        self.steps, self.is_done, self._turn = 0, False, range(_SET_UP_STEPS, round(_GROWTH * _SET_UP_STEPS))
+        self.steps, self.is_done, self._turn = 0, False, range(_FIRST_TURN)
 
     def _add(self, clauses: Iterator[list[int]]) -> None:
         solver: Any = self._solver
