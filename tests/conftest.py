@@ -64,6 +64,16 @@ def in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+def shared(make):
+    """A fixture for the session, made by whichever worker needs it first."""
+
+    @pytest.fixture(scope="session", name=make.__name__)
+    def made(tmp_path_factory):
+        return once_for_all(make.__name__, lambda: make(tmp_path_factory))
+
+    return made
+
+
 @pytest.fixture(scope="session")
 def finished_run(tmp_path_factory):
     from tests.commands import TINY, train
@@ -80,7 +90,7 @@ def mnist_dir(tmp_path_factory):
     return write_drawn_digits(tmp_path_factory.mktemp("digits"))
 
 
-@pytest.fixture(scope="session")
+@shared
 def colouring(tmp_path_factory):
     """The run of a model that has learned to colour graphs."""
     from tests.commands import train
@@ -124,7 +134,7 @@ def only_the_last_picture():
         yield
 
 
-@pytest.fixture(scope="session")
+@shared
 def lamps(tmp_path_factory):
     """The run of a model that has learned Akari from records."""
     from tests.commands import enso_command
@@ -136,7 +146,7 @@ def lamps(tmp_path_factory):
     return folder / "run"
 
 
-@pytest.fixture(scope="session")
+@shared
 def graph_model(tmp_path_factory):
     import enso
     from tests.records import graphs

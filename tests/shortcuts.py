@@ -11,7 +11,7 @@ import pickle
 import tempfile
 import threading
 from dataclasses import replace
-from functools import cache
+from functools import cache, partialmethod
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -21,6 +21,7 @@ from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.config_repository import ConfigRepository
 from hydra._internal.hydra import Hydra
 from hydra.types import RunMode
+from omegaconf.base import Metadata
 
 gc.disable()  # until `take_shortcuts`: importing makes many objects, and no garbage
 if "ENSO_TESTS_SHARE" not in os.environ:  # in the first process
@@ -93,8 +94,21 @@ def _move_no_metric_to_where_it_is():
     _ResultMetric.to = move_if_needed
 
 
+def _copied(one):
+    vars(twin := object.__new__(type(one))).update(vars(one))
+    return twin
+
+
+def _compress_pictures_lightly():
+    from PIL import Image
+
+    Image.Image.save = partialmethod(Image.Image.save, compress_level=1)
+
+
 @cache
 def take_shortcuts():
+    Metadata.__copy__ = _copied  # Hydra copies each node of a config many times
+    _compress_pictures_lightly()
     _read_and_merge_each_config_once()
     _move_no_metric_to_where_it_is()
     # Hydra would compose each config once more, only to see whether it asks for a sweep.

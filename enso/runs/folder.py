@@ -61,13 +61,23 @@ def _read_json(path: Path) -> dict[str, Any]:
         raise ConfigError(f"{path} is damaged.") from None
 
 
+def _source_in(folder: Path) -> bytes:
+    return b"".join(file.read_bytes() for file in sorted(folder.rglob("*.py")))
+
+
+@cache
+def _own_digest() -> Any:
+    """Once, since a process goes on running the code that it imported."""
+    return hashlib.sha256(_source_in(Path(__file__).parents[1]))
+
+
 def code_fingerprint(plugins: list[str]) -> str:
     """Of Enso's source, and of those plugins that are imported."""
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    digest = _own_digest().copy()
     for name in sorted(plugins):
         if file := getattr(sys.modules.get(name), "__file__", None):
-            files += sorted(Path(file).parent.rglob("*.py")) if Path(file).stem == "__init__" else [Path(file)]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
+            digest.update(_source_in(Path(file).parent) if Path(file).stem == "__init__" else Path(file).read_bytes())
+    return str(digest.hexdigest()[:16])
 
 
 @cache

@@ -233,7 +233,8 @@ def test_the_benchmark_runs_the_controls_and_every_peer():
 
 
 @pytest.mark.slow
-def test_tuning_writes_what_each_search_was_fitted_to():
+def test_tuning_writes_what_each_search_was_fitted_to(monkeypatch):
+    monkeypatch.setattr("enso.methods.general.tuning._GIBBS_STEPS", 2048)
     few = ["data=problems", "+data.mix.own.task={name:sudoku}", "data.limit=3", "minutes=0.004", "heat=0.002"]
     _call(enso.tune.main, [*few, "traps=1", "trap_neighbours=5", "out=tuned.safetensors"]).succeeded()
     before, after = (enso.load(source).engine for source in ("general", "tuned.safetensors"))

@@ -31,8 +31,8 @@ def test_a_graph_that_cannot_be_coloured_is_not_answered():
     assert result["reason"].startswith(
         "no answer fits the learned rules; the best answer breaks a learned rule: never cell"
     )
-    drawn = enso_command("explain", *command, "--steps", "64", "--out", "a.png")
-    assert (drawn.status, "Unsolved after 64 steps: the best answer breaks" in drawn.err) == (1, True)
+    drawn = enso_command("explain", *command, "--steps", "32", "--out", "a.png")  # too few for the exact search
+    assert (drawn.status, "Unsolved after 32 steps: the best answer breaks" in drawn.err) == (1, True)
     assert enso.load(command[2]).solve("1" * 21)[0].impossible
 
 
