@@ -85,11 +85,8 @@ def _move_no_metric_to_where_it_is():
     move = _ResultMetric.to
 
     def move_if_needed(self, *given, **named):
-        return (
-            self
-            if str(self.value.device) == "cpu" == str(named.get("device", *given[:1]))
-            else move(self, *given, **named)
-        )
+        is_there = str(self.value.device) == str(named.get("device", *given[:1]))
+        return self if is_there else move(self, *given, **named)
 
     _ResultMetric.to = move_if_needed
 

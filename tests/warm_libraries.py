@@ -2,12 +2,12 @@
 
 import weakref
 
-import torch
 from numba.core.registry import cpu_target
-from torch.utils.flop_counter import FlopCounterMode
+
+from enso.engine import open_engine
+from enso.search.driver import compile_search
 
 cpu_target.target_context.refresh()  # or the first kernel that is loaded does it
-with FlopCounterMode(display=False):
-    torch.ones(1, 1) @ torch.ones(1, 1)
+compile_search(open_engine("general").weights.units, True, True)
 for finalizer in list(weakref.finalize._registry):  # torch would take its operators apart at each exit
     finalizer.atexit = False

@@ -1,4 +1,4 @@
-"""`python -m MODULE`, forked from a process that has already imported torch and Lightning, and nothing of Enso's.
+"""`python -m MODULE`, forked from a process that has already imported torch, Lightning and Enso's core.
 
 Those imports are three quarters of a short run. The child is still a process of its own, with its own arguments,
 environment, folder and signals, and the ranks and jobs that it starts are forked in the same way. So are
@@ -12,6 +12,7 @@ import os
 import runpy
 import subprocess
 import sys
+from importlib.machinery import PathFinder
 from multiprocessing import forkserver, reduction, spawn
 from unittest import mock
 
@@ -21,6 +22,7 @@ ColdPopen = subprocess.Popen
 _SERVER = multiprocessing.get_context("forkserver")
 _LIBRARIES = "lightning torch._dynamo numba matplotlib.figure pydantic hydra wandb pandas requests rich.progress flask"
 _LIBRARIES += " scipy.optimize scipy.sparse.csgraph matplotlib.backends.backend_agg PIL.ImageDraw wandb.apis.public"
+_LIBRARIES += " enso.training.run enso.api"  # but no model, which a process must find by its name
 _SERVER.set_forkserver_preload(["tests.shortcuts", *_LIBRARIES.split(), "tests.warm_libraries", __name__])
 _preparation = spawn.get_preparation_data
 _PYTEST_WORKER = ["-c", "import sys;exec(eval(sys.stdin.readline()))"]
@@ -51,6 +53,9 @@ def _run_module(server, arguments, environment, folder, streams, is_session):
     os.environ.update(environment)
     sys.path[:0] = map(os.path.abspath, filter(None, environment.get("PYTHONPATH", "").split(os.pathsep)))
     sys.path[:0] = [] if arguments[0] == "-P" else [folder]
+    if PathFinder.find_spec("enso").origin != sys.modules["enso"].__file__:  # a test's own copy
+        for name in [name for name in sys.modules if name.split(".")[0] == "enso"]:
+            del sys.modules[name]
     sys.argv, subprocess.Popen = arguments[1 + (arguments[0] == "-P") :], WarmPopen
     rank_zero.rank_zero_only.rank = rank_zero._get_rank() or 0  # Lightning reads it as it is imported
     multiprocessing.set_start_method(None, force=True)

@@ -143,7 +143,7 @@ def _panels(
     figure.subplots_adjust(0.07, (0.7 + 0.25 * legend_rows) / height, 0.98, 1 - 0.35 / height, 0.27, 0.5)
     for place, (title, series) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(rows, columns, place, xlabel=x_label)
-        axes.set_title(title, fontsize=11)
+        axes.set_title(title, fontsize=11, y=1)  # or it measures every tick to place it
         curves = [tuple(map(tuple, series(history))) for history in histories]
         for at, (history, (x, y)) in enumerate(zip(histories, curves, strict=True)):
             # Identical curves take turns in one dashed line, so that none hides another.

@@ -121,7 +121,7 @@ def test_a_graph_is_drawn_as_one_and_another_answer_can_be_shown(blank_page, gra
 
 def test_regions_are_outlined_and_clues_stand_on_their_sides(blank_page):
     generator, records = np.random.default_rng(0), []
-    for height, width in generator.integers(3, 6, (12, 2)).tolist():
+    for height, width in generator.integers(3, 7, (40, 2)).tolist():
         answer = generator.integers(2, size=(height, width))
         regions = np.add.outer(np.arange(height) // 2 * 4, np.arange(width) // 2) + 1
         question = {"parts": regions.tolist(), "top": answer.sum(0).tolist(), "left": answer.sum(1).tolist()}

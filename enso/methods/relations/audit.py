@@ -158,7 +158,7 @@ def told_apart(examples: Evidence, samples: Evidence, seed: int) -> float:
     with torch.random.fork_rng([]), torch.inference_mode(False), torch.enable_grad():
         torch.default_generator.manual_seed(seed)
         rows, network = rows.clone(), nn.Sequential(nn.Linear(rows.shape[-1], 64), nn.ReLU(), nn.Linear(64, 1))
-        optimiser = torch.optim.AdamW(network.parameters(), 0.01, weight_decay=0.3)
+        optimiser = torch.optim.AdamW(network.parameters(), 0.01, weight_decay=0.3, fused=True)
         for batch in torch.randint(learned, (_CLASSIFIER_STEPS, 64)):
             optimiser.zero_grad()
             F.binary_cross_entropy_with_logits(network(rows[batch])[..., 0], labels[batch].clone()).backward()

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from enso.methods.relations.pairs.linear import Examples
-from enso.samplers.simd import makers, store
+from enso.samplers.simd import aligned_zeros, makers, store
 from enso.system.compiled import without_allocating
 from enso.tasks.problem import Array
 
@@ -37,7 +37,7 @@ def gradient_of(weights: Array, usual: Array, contests: Array, labels: Array, co
 
     By hand, since a pair has few of the D features, and autograd would go through them all.
     """
-    pairs, gradient = np.vstack([labels, contests.reshape(-1, labels.shape[1])]), np.zeros_like(weights)
+    pairs, gradient = np.vstack([labels, contests.reshape(-1, labels.shape[1])]), aligned_zeros(*weights.shape)
     _gather(weights, pairs, outside := np.tile(-usual @ weights, (len(pairs), 1)), False)
     odds = np.exp(outside.clip(-30, 30))
     energies = np.einsum("nh->n", np.maximum(np.log(1 + odds), outside))
@@ -53,7 +53,7 @@ def fit_half_spaces(examples: Examples, contests: Tensor, seed: int) -> Tensor: 
     random, labels, contested = np.random.default_rng(seed), examples.labels.int().numpy(), contests.int().numpy()
     usual = np.append(examples.usual.numpy(), np.float32(-1))  # the last row of the weights holds the offsets
     costs = np.repeat(np.array([*_SPARSITY, 0], np.float32), [*examples.sizes, 1])[:, None]
-    weights = np.zeros((len(usual), _HALF_SPACES), np.float32)
+    weights = aligned_zeros(len(usual), _HALF_SPACES)
     weights[: examples.sizes[0]], weights[-1] = random.normal(0, 0.1, (examples.sizes[0], _HALF_SPACES)), -1
     optimizer = torch.optim.Adam([trained := torch.from_numpy(weights)], betas=(0.9, 0.95), fused=True)
     for done in np.arange(_UPDATES) / _UPDATES:
