@@ -1,5 +1,6 @@
-"""What a pair model learns from its own mistakes: bounds, nogoods, parities, prices, and balances over planes."""
+"""What a pair model learns from its own mistakes: bounds, nogoods, parities, covers, prices and sums over planes."""
 
+import json
 from itertools import combinations, pairwise, product
 from pathlib import Path
 
@@ -98,6 +99,23 @@ def test_it_fills_a_knapsack_with_the_most_value_and_check_refuses_less():
 
 
 @pytest.mark.slow
+def test_it_learns_that_the_fewest_sets_cover_each_item_and_names_the_item_that_is_left_out():
+    holds = (random := np.random.default_rng(0)).random((4000, 4, 7)) < 0.35
+    holds = holds[holds.any(2).all(1)]
+    sizes = SUBSETS.sum(1) + 99 * (holds @ SUBSETS.T == 0).any(1)
+    model, found = learned(1 * holds.reshape(-1, 28), SUBSETS[(sizes + random.random(sizes.shape) / 2).argmin(1)])
+    assert (sizes[np.arange(30), found @ 2 ** np.arange(7)[::-1]] == sizes[:30].min(1)).all()
+    rules = json.loads(model.engine.write_rules("json"))["rules"]
+    assert sorted([term["if"][0] for term in rule["any"]] for rule in rules if rule["kind"] == "cover") == [
+        [[7 * item + at, "1"] for at in range(1, 8)] for item in range(4)
+    ]
+    last_in_the_second, last_in_none = ("1 0 0 0 0 0 0 " * 3 + f"0 {held} 0 0 0 0 0" for held in (1, 0))
+    (check,) = model.check([{"question": last_in_the_second, "answer": "1 0 0 0 0 0 0"}])
+    assert (check.cells, "cell 2 is 1 and question cell 23 is 1" in check.reason) == ((2,), True)
+    (result,) = model.solve([last_in_none])
+    assert (result.impossible, "question cell 23 is 1" in result.reason) == (True, True)
+
+
 def test_it_learns_that_a_road_joins_each_stop_to_the_next():
     random, (one, other) = np.random.default_rng(0), np.triu_indices(6, 1)
     orders, roads = random.random((3030, 6)).argsort(1), random.random((3030, 6, 6)) < 0.1

@@ -1,4 +1,4 @@
-"""The rules that are learned from counterexamples: bounds, nogoods, parities, prices and some equalities.
+"""The rules that are learned from counterexamples: bounds, nogoods, parities, covers, prices and some equalities.
 
 A counterexample is an answer to a training question that fits the rules so far, and that a short search finds.
 Each round sets the labels against new ones, so it learns only what the energy still lacks.
@@ -11,6 +11,7 @@ import torch
 
 from enso.methods.relations.answers import cost_of, counterexamples
 from enso.methods.relations.pairs.bounds import fit_bounds, fit_counts
+from enso.methods.relations.pairs.covers import fit_covers
 from enso.methods.relations.pairs.linear import Examples
 from enso.methods.relations.pairs.nogoods import LARGEST, fit_nogoods
 from enso.methods.relations.pairs.parities import fit_parities
@@ -35,6 +36,7 @@ class Contrast:
         self.model, (self._questions, self._labels), self._random = model, pairs, random
         self._examples = Examples(*pairs, model.firm.local.shape, noise)
         self._count = min(_QUESTIONS, max(_PRICED_QUESTIONS, len(self._labels) // 6))  # few labels show no rare rule
+        self._may_have_covers = True
 
     def _of_one(self, problem: Problem, question: Array, label: Array) -> Array:  # -> [R, C]
         """No rule need refuse an answer that the objective does, or that a checker accepts, so the label stands in."""
@@ -92,6 +94,10 @@ class Contrast:
             self._add(parity_asked=wanted, parity_nogoods=patterns)
             if len(wanted):
                 return True
+        if self._may_have_covers and len(covers := fit_covers(labels, (asked, held), sizes)):
+            self._add(covers=covers)
+            return True
+        self._may_have_covers = False
         bounds, is_left = fit_bounds(self._examples, rows, answers, int(self._random.integers(2**63)))
         sums, limits = self._examples.as_tables(bounds)
         # Large nogoods would take the common cases of a bound that is still to come, and hide it.

@@ -44,9 +44,11 @@ class PairEnergy:
     def _planes(self, question: Array) -> Array:  # -> [planes, C]
         return question[: len(self.arrays["local"]) * self.cells].reshape(-1, self.cells)
 
+    def _features(self, question: Array) -> Array:  # -> [Q]
+        return self.alphabet * np.arange(self.asked) + question[: self.asked]
+
     def _ruled_out(self, question: Array) -> Array:  # -> [C, V]
-        features = self.alphabet * np.arange(self.asked) + question[: self.asked]
-        is_out = (self.arrays["bias"] | self.arrays["clue"][features].any(0)).reshape(self.cells, -1)
+        is_out = (self.arrays["bias"] | self.arrays["clue"][self._features(question)].any(0)).reshape(self.cells, -1)
         for plane, local in zip(self._planes(question), self.arrays["local"], strict=True):
             is_out |= local[plane]
         return is_out
@@ -63,7 +65,7 @@ class PairEnergy:
             some = np.flatnonzero(flags & alike[:, np.unique(kinds[flags])].any(1)[kinds])
             found.append(some[np.array(np.nonzero(alike[kinds[some]][:, kinds[some]]))])
         if self._has_ties:
-            tie, cell, *held = np.nonzero(self.arrays["tie"][:, self.alphabet * np.arange(self.asked) + question])
+            tie, cell, *held = np.nonzero(self.arrays["tie"][:, self._features(question)])
             found.append(self.arrays["ends"][:, tie, cell] * symbols + held)
         one, other = (ends := np.hstack(found))[
             :, flags[ends[0]] & flags[ends[1]] & (ends[0] // symbols != ends[1] // symbols)
@@ -90,6 +92,12 @@ class PairEnergy:
         weights, low, high = whole_sums(weights, totals, is_open, equalities)
         return weights, low * ~is_void, np.where(is_void, NO_LIMIT, high)
 
+    def _covers(self, question: Array, is_padding: Array) -> tuple[Array, Array, Array]:
+        """As sums."""
+        covers = self.arrays["covers"]
+        low = ~covers[..., is_padding.repeat(self.symbols)].any((1, 2))
+        return covers[:, np.append(self._features(question), -1)].any(1), low, np.full(len(low), NO_LIMIT)
+
     def _problem(self, question: Array, soft: SoftCosts | None) -> Problem:
         arrays, is_out = self.arrays, self._ruled_out(question)
         is_padding = self.is_padding(question) if self.task.padding else np.zeros(self.cells, bool)
@@ -102,6 +110,10 @@ class PairEnergy:
         sets = [some[np.append(is_open, True)[some].all(1)] for some in sets]
         sizes = joined([(some >= 0).sum(1) for some in sets])
         weights, low, high = self._sums(question, is_open, is_padding)
+        if len(arrays["covers"]):
+            weights, low, high = map(
+                np.concatenate, zip((weights, low, high), self._covers(question, is_padding), strict=True)
+            )
         is_count = (weights.max(1) == 1) & (low <= high)
         nothing, counted = np.zeros(self.cells, int), weights[is_count] > 0
         counts = (

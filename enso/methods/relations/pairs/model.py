@@ -31,7 +31,7 @@ from enso.wording import Verdict
 
 MAX_COUPLINGS = 2**25  # in each of the tables of couplings
 EPISODE = 4  # updates that a grid's state is carried for
-_FROM_COUNTEREXAMPLES = ("bound_weights", "bound_limits", "nogoods", "parity_asked", "parity_nogoods")
+_FROM_COUNTEREXAMPLES = ("bound_weights", "bound_limits", "nogoods", "parity_asked", "parity_nogoods", "covers")
 _FAINTEST = 0.1  # of a soft coupling that is kept
 _ENCODED_TOGETHER = 32
 _TOLERANCE = 1e-3
@@ -58,6 +58,7 @@ class PairJepa(JointEmbeddingModel):
     nogoods: Tensor  # [G, 4]
     parity_asked: Tensor  # [K, Q, S]
     parity_nogoods: Tensor  # [G, 2 + 8]
+    covers: Tensor  # [G, Q * S + 1, C * V]
     loses_digits: Tensor  # whether an equality is past what floats hold
     window_kinds: Tensor  # [S, V]
     window_weights: Tensor  # [M, 9, M, 3]
@@ -119,6 +120,7 @@ class PairJepa(JointEmbeddingModel):
         self.register_buffer("nogoods", torch.zeros(0, LARGEST, dtype=torch.long))
         self.register_buffer("parity_asked", torch.zeros(0, question_cells, alphabet + 1, dtype=torch.bool))
         self.register_buffer("parity_nogoods", torch.zeros(0, 2 + MOST_CELLS, dtype=torch.long))
+        self.register_buffer("covers", torch.zeros(0, features + 1, candidates, dtype=torch.bool))
         self.register_buffer("loses_digits", torch.tensor(False))
         self.register_buffer("window_kinds", torch.zeros(alphabet + 1, symbols, dtype=torch.long))
         self.register_buffer("window_weights", torch.tensor(NO_WINDOWS))
@@ -176,6 +178,7 @@ class PairJepa(JointEmbeddingModel):
         """How many rules there are of each kind is learned."""
         if state.pop(prefix + "hyperparameters", None) is not None:
             self._upgrade(state, prefix)
+        state.setdefault(prefix + "covers", self.covers[:0])  # earlier models have none
         for name in ("balance_weights", "balance_predictor", "window_weights", *_FROM_COUNTEREXAMPLES):
             setattr(self, name, getattr(self, name).new_zeros(state[prefix + name].shape))
         super()._load_from_state_dict(state, prefix, *given, **named)
@@ -196,6 +199,7 @@ class PairJepa(JointEmbeddingModel):
         spreads = totals.masked_fill(~seen, -math.inf).amax(2) - totals.masked_fill(~seen, math.inf).amin(2)
         is_coupled = firm.clue.view(self.question_cells, -1).any(1)
         is_coupled |= firm.tie.any(0).view(self.question_cells, -1).any(1)
+        is_coupled |= self.covers[:, :-1].any(2).any(0).view(self.question_cells, -1).any(1)
         is_covered = torch.zeros_like(seen)
         for plane, local, alike in zip(is_covered.split(self.cells), firm.local, firm.alike, strict=False):
             plane[:] = local.any(1) | alike.view(len(local), -1).any(1)

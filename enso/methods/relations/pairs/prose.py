@@ -28,6 +28,7 @@ _KINDS = (
     "clue",
     "nogood",
     "parity",
+    "cover",
     "windows",
     "objective",
 )
@@ -202,8 +203,24 @@ class Prose(Names):
             facts |= {"never_if_even": patterns[0], "never_if_odd": patterns[1]}
             yield Rule("parity", ["a count over ", self.cell(*cells), " is odd or even, as ", by, " says"], facts)
 
+    def _covers(self) -> Iterator[Rule]:
+        for cover in self._arrays["covers"]:
+            parts, terms = ["at least one of these holds: "], []
+            for feature, candidate in sorted(np.argwhere(cover).tolist(), key=lambda term: term[::-1]):
+                (cell, symbol), asked = divmod(candidate, self._width), [feature] * (feature < len(cover) - 1)
+                parts += ["; " * bool(terms), self.cell(cell), f" is {quoted([self._symbols[symbol]])}"]
+                parts += [" and ", *self._feature(feature)] if asked else []
+                terms.append(
+                    {"if": list(map(self._named, asked)), "cell": self._answer[cell], "is": self._symbols[symbol]}
+                )
+            yield Rule("cover", parts, {"any": terms})
+
     def sum(self, number: int) -> str:
-        return str(self._sums.rules(slice(number, number + 1))[0])
+        """Covers come after the sums."""
+        sums = len(self._arrays["balance_weights"]) + len(self._arrays["bound_weights"])
+        return str(
+            self._sums.rules(slice(number, number + 1))[0] if number < sums else [*self._covers()][number - sums]
+        )
 
     def _of_the_rest(self) -> Iterator[Rule]:
         arrays = self._arrays
@@ -227,6 +244,7 @@ class Prose(Names):
             *self._of_two_cells(),
             *self._sums.rules(),
             *self._of_sets(),
+            *self._covers(),
             *self._of_the_rest(),
         ]
 
