@@ -94,7 +94,7 @@ class PairEnergy:
 
     def _covers(self, question: Array, is_padding: Array) -> tuple[Array, Array, Array]:
         """As sums."""
-        covers = self.arrays["covers"]
+        covers: Any = self.arrays["covers"]
         low = ~covers[..., is_padding.repeat(self.symbols)].any((1, 2))
         return covers[:, np.append(self._features(question), -1)].any(1), low, np.full(len(low), NO_LIMIT)
 

@@ -205,7 +205,7 @@ class Prose(Names):
 
     def _covers(self) -> Iterator[Rule]:
         for cover in self._arrays["covers"]:
-            parts, terms = ["at least one of these holds: "], []
+            parts, terms = ["at least one of these holds: "], list[Any]()
             for feature, candidate in sorted(np.argwhere(cover).tolist(), key=lambda term: term[::-1]):
                 (cell, symbol), asked = divmod(candidate, self._width), [feature] * (feature < len(cover) - 1)
                 parts += ["; " * bool(terms), self.cell(cell), f" is {quoted([self._symbols[symbol]])}"]
