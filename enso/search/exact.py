@@ -39,19 +39,16 @@ class Exact:
         while not self._cancelled.is_set() and list(map(solver.add_clause, islice(clauses, 2**12))):
             pass
 
-    def _loaded(self, near: Array | None = None) -> Any:
+    def _loaded(self, starts_at_random: bool = True) -> Any:
         if self._solver is None:
             from pysat.solvers import Minicard
 
             self._solver = solver = Minicard()  # Glucose heeds an interrupt only when it restarts
             self._encoding = Encoding(self._reduced, solver.add_atmost)
             self._add(self._encoding.clauses())
-            starts = (
-                self._reduced.first_of_cell
-            )  # at random, so that each seed has its own answer, where there are many
-            self.start_from(
-                np.random.default_rng(self._seed).integers(starts[:-1], starts[1:]) if near is None else near
-            )
+            if starts_at_random:  # so that each seed has its own answer, where there are many
+                starts = self._reduced.first_of_cell
+                self.start_from(np.random.default_rng(self._seed).integers(starts[:-1], starts[1:]))
         return self._solver
 
     @property
@@ -96,7 +93,7 @@ class Exact:
         return bool(cuts)
 
     def start_from(self, choices: Array) -> None:
-        self._loaded(choices).set_phases(self._encoding.literals[choices].tolist())
+        self._loaded(starts_at_random=False).set_phases(self._encoding.literals[choices].tolist())
 
     def advance(self, steps: int, check_every: int = 1) -> None:
         end = self.steps + steps
