@@ -147,10 +147,14 @@ def _out_of_fold(surprise: Surprise, rows: Array, folds: Array) -> Array:  # [B,
 
 
 def _threshold(surprises: Array) -> float:
-    """From an exponential tail through the highest twentieth. The very highest alone vary too much with the seed."""
+    """Extrapolates an exponential tail through the highest twentieth, since the very highest vary with the seed.
+
+    It is a prediction bound, which allows for the error in the tail's scale. Taking that as known gives more alarms.
+    """
     start, *tail = np.sort(surprises)[-1 - max(8, len(surprises) // 20) :]
-    estimate = start + (np.mean(tail) - start) * np.log(len(tail) / len(surprises) / _FALSE_ALARMS)
-    return float(max(_LEAST_THRESHOLD, estimate, np.quantile(surprises, 1 - _MOST_ALARMS)))
+    past_start = (len(tail) + 1) / (len(surprises) + 1)
+    bound = start + np.sum(tail - start) * ((past_start / _FALSE_ALARMS) ** (1 / len(tail)) - 1)
+    return float(max(_LEAST_THRESHOLD, bound, np.quantile(surprises, 1 - _MOST_ALARMS)))
 
 
 def fit_surprise(rows: Array, is_seen: Flags, random: np.random.Generator) -> Surprise | None:  # [B, C], [C, V]

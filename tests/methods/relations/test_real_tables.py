@@ -14,6 +14,7 @@ from enso.methods.relations.evidence import Evidence
 from enso.methods.relations.export import Prose
 from enso.methods.relations.reading import _absent
 from enso.methods.relations.rules import Count, Counts, Habits
+from enso.methods.relations.surprise import _threshold
 from tests.commands import ROOT, enso_command
 from tests.samples import graphs
 
@@ -276,3 +277,10 @@ def test_a_files_name_that_is_read_as_text_is_pointed_out(model, caplog):
         assert use("nobody.csv")[0].status == "invalid" and "pass a Path" not in caplog.text
         assert use("people.csv")[0].status == "invalid" and "pass a Path" in caplog.text
         caplog.clear()
+
+
+@pytest.mark.parametrize("examples", [100, 300, 2000])
+def test_one_true_row_in_500_is_surprising_however_few_examples_set_the_threshold(examples):
+    surprises = 3 + np.random.default_rng(0).exponential(size=(2000, examples))
+    false_alarms = np.exp(3 - np.array(list(map(_threshold, surprises))))
+    assert false_alarms.mean() == pytest.approx(1 / 500, rel=0.12)
