@@ -9,7 +9,7 @@ from itertools import product
 
 import numpy as np
 
-from enso.methods.relations.rules import Count, Counts
+from enso.methods.relations.rows.rules import Count, Counts
 from enso.tasks.grid import Sudoku
 
 

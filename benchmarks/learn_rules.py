@@ -25,9 +25,9 @@ import enso
 from enso.cli.learn import learned_run
 from enso.methods.relations.answering import AnswerSettings, as_found
 from enso.methods.relations.answers import keeping
-from enso.methods.relations.clashes import SCALE, _cover
-from enso.methods.relations.evidence import Evidence
-from enso.methods.relations.rules import Count, Counts
+from enso.methods.relations.rows.clashes import SCALE, _cover
+from enso.methods.relations.rows.evidence import Evidence
+from enso.methods.relations.rows.rules import Count, Counts
 from enso.system.machine import default_cache_folder
 from enso.tasks.sudoku.generator import random_full_grid
 from enso.tasks.sudoku.reader import read_text

@@ -19,7 +19,7 @@ from enso.methods.relations.pairs.couplings import Couplings
 from enso.methods.relations.pairs.half_spaces import gradient_of
 from enso.methods.relations.pairs.nogoods import fit_nogoods
 from enso.methods.relations.pairs.sums import in_whole_units
-from enso.methods.relations.reading import read_rules
+from enso.methods.relations.rows.reading import read_rules
 from enso.search.driver import compile_search
 from enso.tasks.records import Records
 from enso.tasks.sat import model_by_walking

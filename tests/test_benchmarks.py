@@ -56,7 +56,7 @@ def script(monkeypatch):
 
     Path("few.csv").write_text(kaggle_csv())
     monkeypatch.setattr(torch, "compile", lambda function, **_: function)
-    for fit in ("surprise", "pairs.half_spaces"):
+    for fit in ("rows.surprise", "pairs.half_spaces"):
         monkeypatch.setattr(f"enso.methods.relations.{fit}._UPDATES", 20)
     return load
 

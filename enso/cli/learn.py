@@ -134,9 +134,9 @@ def learned_run(
                 message.replace("Mend it, or pass data.skip_bad_rows=true.", "Mend or remove it.")
             ) from None
         except Interrupted:
-            raise (Interrupted if kept_in else KeyboardInterrupt)(
-                f"Continue with python -m enso.train resume={kept_in}"
-            ) from None
+            if not kept_in:
+                raise KeyboardInterrupt from None
+            raise Interrupted(f"Continue with python -m enso.train resume={kept_in}") from None
         yield folder
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from enso.errors import ConfigError, DataError
 from enso.files.tables import TableReader
-from enso.methods.relations.task import Examples
+from enso.methods.relations.rows.task import Examples
 from enso.tasks.table import Table
 from tests.files.test_table_reader import WRITERS, saved_by, text
 

@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 
 from enso.errors import ConfigError, DataError
 from enso.files.tables import TableReader
-from enso.methods.relations.task import Examples
+from enso.methods.relations.rows.task import Examples
 
 DAYS, STAFF = ["Mon", "Tue", "Wed", "Thu", "Fri"], ["Ann", "Bo", "Cy", "Di", "Zoë"]
 ROTAS = np.random.default_rng(0).permutation(list(permutations(STAFF)))[:60].tolist()

@@ -1,30 +1,25 @@
 """Solves, checks and prints by a learned energy, whichever learner wrote it."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from enso.engine import DEFAULT_SECONDS, ENGINES, NO_STEP_LIMIT, Engine, Request, Result
+from enso.engine import DEFAULT_SECONDS, NO_STEP_LIMIT, Engine, Request, Result
 from enso.errors import ConfigError, DataError, require
-from enso.files.layout import Row
-from enso.methods.relations.answering import AnswerSettings, Found, as_found, as_row, ties_of
+from enso.methods.relations.answering import Found, as_found, as_row, ties_of
 from enso.methods.relations.answers import (
     as_flags,
     blame,
     breaches,
     broken_rule,
     cost_of,
-    energy_of,
     keeping,
     worst_first,
 )
-from enso.methods.relations.export import WRITERS, by_kind
-from enso.methods.relations.rules import Counts, Habits
-from enso.methods.relations.task import Examples, LearnedRules
 from enso.samplers.answers import Moment
-from enso.tasks.problem import HARD_WEIGHT, Array, Flags, Problem
+from enso.tasks.problem import Array, Flags, Problem
 from enso.tasks.sudoku.rules import Grids
 from enso.tasks.table import Check, Table
 from enso.wording import counted
@@ -87,18 +82,16 @@ class LearnedEngine(Engine):
     def solve(self, questions: Sequence[Any], request: Request) -> Iterator[Result]:
         """The number of cores does not change an answer."""
         asked, (seconds, changes) = np.array([one.clues for one in questions]), self._budget(request)
-        for one, found in zip(
-            questions, request.settings.answer(self.energy, asked, request.seed, seconds, **changes), strict=True
-        ):
+        answers = request.settings.answer(self.energy, asked, request.seed, seconds, **changes)
+        for one, found in zip(questions, answers, strict=True):
             yield self._result(one, found, as_row(self.energy, found.answer).tolist())
 
     def _another(self, problem: Problem, answer: Array, seed: int) -> Array | None:  # [C] -> [C]
         if len(answer) * problem.sizes[0] != len(problem.names):
             raise DataError("the answer is of the wrong size")
         size = np.array([len(chosen := np.flatnonzero(as_flags(problem, answer)[0]))])
-        other = as_found(
-            self.settings.finder([seed], self.default_seconds)(problem.with_counts(size, chosen, 0 * size, size - 1))
-        ).answer
+        others = problem.with_counts(size, chosen, 0 * size, size - 1)
+        other = as_found(self.settings.finder([seed], self.default_seconds)(others)).answer
         is_good = not breaches(problem, other) and cost_of(problem, other) <= cost_of(problem, answer)
         return other if is_good and (other != answer).any() else None
 
@@ -113,11 +106,10 @@ class LearnedEngine(Engine):
     def _faults(self, problem: Problem, answer: Array, is_hidden: Flags) -> tuple[Array, str]:  # [C] twice
         """The cells at fault, and why. With no reason, the answer fits, or can be completed."""
         if is_hidden.any() and not breaches(problem, answer):
-            found = as_found(
-                self.settings.finder([0], self.default_seconds)(keeping(problem.but(objective=None, soft=None), answer))
-            )
+            completions = keeping(problem.but(objective=None, soft=None), answer)
+            found = as_found(self.settings.finder([0], self.default_seconds)(completions))
             rule = broken_rule(problem, np.where(is_hidden, found.answer, answer))
-            return np.flatnonzero(is_hidden), f"{_why_incomplete(found)}; {rule}" * bool(rule)
+            return np.flatnonzero(is_hidden), f"{why_incomplete(found)}; {rule}" * bool(rule)
         if rule := broken_rule(problem, answer):
             return worst_first(blame(problem, answer)), rule
         if len(cells := worst_first(self._surprises(problem, answer))):
@@ -127,6 +119,16 @@ class LearnedEngine(Engine):
             if not breaches(problem, best) and cost_of(problem, best) < cost_of(problem, answer):
                 return np.flatnonzero(best != answer), "a better answer differs there"
         return cells, ""
+
+    def _check(self, row: Any, task: Any) -> Check:
+        raise NotImplementedError
+
+    def check(self, rows: Iterable[Any], task: Any) -> Iterator[Check]:
+        for row in rows:
+            try:
+                yield Check(row.line, "invalid", reason=row.fault) if row.fault else self._check(row, task)
+            except DataError as error:
+                yield Check(row.line, "invalid", reason=str(error))
 
     def rules(self) -> Problem:
         raise ConfigError("This model's rules depend on the question. For one question's, use problem(question).")
@@ -141,94 +143,5 @@ class LearnedEngine(Engine):
         return ties_of(self._problem(question), cell)
 
 
-def _why_incomplete(found: Found) -> str:
-    is_sure = found.outcome.is_impossible
-    return "no completion fits" if is_sure else "no completion was found that fits"
-
-
-def _from_arrays(**arrays: Any) -> tuple[Counts, Habits]:
-    rules = Counts.from_arrays(**{one.name: arrays.pop(one.name) for one in fields(Counts)})
-    habits = Habits.from_arrays(**arrays) if arrays else Habits.unknown(rules)
-    habits.check(rules)
-    return rules, habits
-
-
-@ENGINES.register("rules")
-class RulesEngine(LearnedEngine):
-    """For valid rows. It needs no torch."""
-
-    weights_type, settings_type = staticmethod(_from_arrays), AnswerSettings
-    task: LearnedRules
-
-    def __init__(self, weights: tuple[Counts, Habits], settings: AnswerSettings, task: Table) -> None:
-        if not isinstance(task, Examples) or weights[0].shape.tolist() != [task.rules.cells, task.rules.digits]:
-            raise ValueError("they do not fit their task")
-        super().__init__(weights[0], settings, learned := task.with_rules(*weights), learned.energy)
-
-    def check(self, rows: Iterable[Row], task: Any) -> Iterator[Check]:
-        def why_incomplete(row: Array) -> str:
-            (found,) = self.settings.answer(self.energy, row[None], 0, self.default_seconds)
-            return _why_incomplete(found) * bool(found.energy)
-
-        return task.check_rows(rows, why_incomplete)
-
-    def rules(self) -> Problem:
-        return Problem(**by_kind(self.task.prose))
-
-    def write_rules(self, form: str) -> str:
-        return WRITERS[form](self.task.prose)
-
-
-@ENGINES.register("pairs")
-class PairEngine(LearnedEngine):
-    """For questions and answers. Its `weights` are the model, which stays on the CPU beside the search."""
-
-    default_seconds = 1.0
-
-    def __init__(self, weights: Any, settings: Any, task: Table) -> None:
-        super().__init__(weights, settings, task, weights.learned_energy())
-
-    def why_unseen(self, question: Grids) -> str:
-        return self.energy.prose.why_unseen(question)
-
-    def energies(self, questions: Grids, answers: Grids) -> Array:
-        """A symbol that no training answer held costs as much as a broken rule."""
-        places = self.energy.places(answers)
-        strange = ((places < 0) & (answers[:, : places.shape[1]] > 0)).sum(1)
-        return np.array(list(map(energy_of, self.energy.problems(questions), places))) + HARD_WEIGHT * strange
-
-    def _check(self, line: int, problem: Problem, question: Array, words: Sequence[str], task: Table) -> Check:
-        numbers = [task.number_of(word) for word in words]
-        answer = self.energy.places(np.array([number or 0 for number in numbers]))
-        if strange := [at for at, number in enumerate(numbers) if number != 0 and answer[at] < 0]:
-            return task.broken(line, strange, f": no answer has the symbol {words[strange[0]][:30]!r}")
-        is_hidden = (answer < 0) & ~self.energy.is_padding(question) & [word not in task.padding for word in words]
-        cells, why = self._faults(problem, answer, is_hidden)
-        return task.broken(line, cells, f": {why}") if why else Check(line, "valid")
-
-    def _surprises(self, problem: Problem, answer: Array) -> Array:
-        return self.energy.surprises(problem, answer)
-
-    def check(self, rows: Iterable[Row], task: Table) -> Iterator[Check]:
-        for row in rows:
-            try:
-                if row.fault or row.answer is None:
-                    raise DataError(row.fault or "there is no answer to check. Name its column with --answer")
-                if len(row.answer) != task.answer_cells:
-                    raise DataError(f"the answer has {len(row.answer):,} cells, not {task.answer_cells:,}")
-                if not any(row.answer):
-                    raise DataError("the answer is empty")
-                asked = np.array(task.encode(row.question, task.question_cells, 0, "question", row.padding))
-            except DataError as error:
-                yield Check(row.line, "invalid", reason=str(error))
-                continue
-            why = self.why_unseen(asked)
-            yield (
-                Check(row.line, "unknown", reason=why)
-                if why
-                else self._check(row.line, self._problem(asked), asked, row.answer, task)
-            )
-
-    def write_rules(self, form: str) -> str:
-        self._refuse_opb(form)
-        return self.energy.prose.as_json() if form == "json" else self.energy.prose.text()
+def why_incomplete(found: Found) -> str:
+    return "no completion fits" if found.outcome.is_impossible else "no completion was found that fits"

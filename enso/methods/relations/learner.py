@@ -11,7 +11,7 @@ from lightning import Callback, Trainer
 
 from enso.data.splits import FEWEST_HELD_OUT
 from enso.errors import optional
-from enso.methods.relations.significance import FOLDS
+from enso.methods.relations.verdict import FOLDS
 from enso.runs.folder import RunFolder
 from enso.system.writing import write_json
 from enso.tasks.problem import Array
@@ -65,12 +65,8 @@ class Learner(Callback):
     def on_test_batch_end(
         self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, *_: object, **__: object
     ) -> None:
-        rows = zip(
-            batch["puzzles"].cpu().numpy(),
-            (outputs or {}).get("answer", ()),
-            batch["solutions"].cpu().numpy(),
-            strict=False,
-        )
+        questions, labels = (batch[name].cpu().numpy() for name in ("puzzles", "solutions"))
+        rows = zip(questions, (outputs or {}).get("answer", ()), labels, strict=False)
         shown = (self.example(pl_module.model, *row) for row in islice(rows, _EXAMPLES * (not self._examples)))
         self._examples += list(filter(None, shown))
 
@@ -84,13 +80,8 @@ class Learner(Callback):
 
     def on_test_batch_start(self, trainer: Any, pl_module: Any, batch: Any, batch_idx: int, *_: object) -> None:
         """Cross-validates the rules, where the test has few rows. It takes only as many folds as give enough."""
-        data = trainer.datamodule
-        if (
-            batch_idx
-            or not trainer.is_global_zero
-            or not hasattr(data, "split")
-            or data.size("test") >= FEWEST_HELD_OUT
-        ):
+        has_few = hasattr(data := trainer.datamodule, "split") and data.size("test") < FEWEST_HELD_OUT
+        if batch_idx or not trainer.is_global_zero or not has_few:
             return
         rows = np.unique(np.stack(rows_of(trainer, "train", _MOST_ROWS), 1), axis=0)
         folds, tested = np.random.default_rng(pl_module.seed).permutation(len(rows)) % _FOLDS, 0

@@ -1,10 +1,22 @@
-"""What a model of questions and answers says of its held-out figures, and when it cannot be trusted."""
+"""What a learned model says of its held-out figures, and when it cannot be trusted."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 
 from enso.data.splits import FEWEST_HELD_OUT
-from enso.methods.relations.significance import FOLDS, held_out_shares
 from enso.wording import Verdict, counted
+
+FOLDS = "folds/"  # what the figures of cross-validation start with
+
+
+def held_out_shares(figures: dict[str, float], own: Collection[str] = ()) -> defaultdict[str, float]:
+    """A test's figures by their short names. With cross-validation, its rows count too, but for the model's `own`."""
+    shares = defaultdict(float, {name.removeprefix("test/"): value for name, value in figures.items()})
+    tested, more = shares["puzzles"], shares[f"{FOLDS}puzzles"]
+    for name in [name for name in shares if FOLDS + name in shares and name not in own]:
+        shares[name] = (tested * shares[name] + more * shares[FOLDS + name]) / (tested + more)
+    shares["puzzles"] = tested + more
+    return shares
 
 
 def mislabelled_caution(count: int, noun: str) -> list[str]:
@@ -25,16 +37,14 @@ def answers_verdict(
     """A share below `enough` is a doubt. `mismatches` says what `mismatch_caught` was tried on."""
     shares = held_out_shares(figures, ["step_budget"])
     count, right = round(shares["puzzles"]), shares["puzzle_acc"]
-    accepted, only, fitting = (
-        f"{round(count * shares[name]):,}" for name in ("accepted", "only_answer", "answer_fits")
-    )
+    accepted, only, fitting = (round(count * shares[name]) for name in ("accepted", "only_answer", "answer_fits"))
     right_answer = "an answer that the checker accepts" if is_checked else "exactly their label"
     how = ", by cross-validation" if has_folds else ", most by cross-validation" * bool(shares[f"{FOLDS}puzzles"])
     lines = [
         f"Of {count:,} held-out questions{how},",
-        f"  the rules accept the label of {accepted},",
-        *[f"  the label is the only answer that fits for {only},"] * ("test/only_answer" in figures),
-        f"  {fitting} got an answer that fits, and",
+        f"  the rules accept the label of {accepted:,},",
+        *[f"  the label is the only answer that fits for {only:,},"] * ("test/only_answer" in figures),
+        f"  {fitting:,} got an answer that fits, and",
         f"  {round(count * right):,} got {right_answer}.",
         f"It rejects {shares['mismatch_caught']:.0%} of {mismatches}.",
         *remarks,

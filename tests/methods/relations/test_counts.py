@@ -9,8 +9,8 @@ import torch
 
 import enso
 from enso.errors import CheckpointError, DataError
-from enso.methods.relations.completing import RowEnergy
-from enso.methods.relations.rules import Count, Counts, Habits
+from enso.methods.relations.rows.energy import RowEnergy
+from enso.methods.relations.rows.rules import Count, Counts, Habits
 from enso.methods.relations.sampler import LearnedSearch
 from enso.runs.folder import SHIPPED
 

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 import enso
-from enso.methods.relations.audit import shuffled, with_unseen_pairs, without_false_rules
-from enso.methods.relations.count_search import CountSearch
-from enso.methods.relations.evidence import Evidence
-from enso.methods.relations.export import Prose
-from enso.methods.relations.reading import _absent
-from enso.methods.relations.rules import Count, Counts, Habits
-from enso.methods.relations.surprise import _threshold
+from enso.methods.relations.rows.audit import shuffled, with_unseen_pairs, without_false_rules
+from enso.methods.relations.rows.count_search import CountSearch
+from enso.methods.relations.rows.evidence import Evidence
+from enso.methods.relations.rows.prose import Prose
+from enso.methods.relations.rows.reading import _absent
+from enso.methods.relations.rows.rules import Count, Counts, Habits
+from enso.methods.relations.rows.surprise import _threshold
 from tests.commands import ROOT, enso_command
 from tests.samples import graphs
 
@@ -186,7 +186,7 @@ def test_a_count_is_found_beside_a_long_permutation():
 
 @pytest.mark.slow
 def test_missing_rules_are_noticed_and_every_use_repeats_it(monkeypatch):
-    monkeypatch.setattr("enso.methods.relations.surprise._UPDATES", 20)  # its networks have a test of their own
+    monkeypatch.setattr("enso.methods.relations.rows.surprise._UPDATES", 20)  # its networks have a test of their own
     Path("rows.txt").write_text("".join(f"{edges}{colours}\n" for edges, colours in graphs(1500)))
     assert "Rules or habits are missing" in enso_command("learn", "rows.txt").succeeded().out
     for command in (["solve", "." * 28, "--checkpoint"], ["check", "." * 28, "--checkpoint"], ["rules"]):

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -96,23 +96,13 @@ class LiftedEngine(LearnedEngine):
         cells, why = self._faults(posed.problem, whole, whole < 0)
         return posed.writer.own_cells(cells), why
 
-    def check(self, rows: Iterable[Any], task: Any) -> Iterator[Check]:
-        for row in rows:
-            try:
-                if row.fault:
-                    raise DataError(row.fault)
-                (question := task.instance(row)).places(row.answer)
-                if question.why_unseen:
-                    yield Check(row.line, "unknown", reason=question.why_unseen)
-                    continue
-                cells, why = self.faults(question, row.answer)
-                yield (
-                    Check.broken(row.line, [question.cell_names[at] for at in cells], f": {why}")
-                    if why
-                    else Check(row.line, "valid")
-                )
-            except DataError as error:
-                yield Check(row.line, "invalid", reason=str(error))
+    def _check(self, row: RecordRow, task: Any) -> Check:
+        (question := task.instance(row)).places(row.answer)
+        if question.why_unseen:
+            return Check(row.line, "unknown", reason=question.why_unseen)
+        cells, why = self.faults(question, row.answer)
+        names = [question.cell_names[at] for at in cells]
+        return Check.broken(row.line, names, f": {why}") if why else Check(row.line, "valid")
 
     def another(self, question: Any, words: Sequence[str], seed: int) -> Any:
         posed = Posed(question)

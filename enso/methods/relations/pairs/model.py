@@ -13,7 +13,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from enso.errors import require
-from enso.methods.relations.model import Symbols
 from enso.methods.relations.pairs.couplings import Couplings
 from enso.methods.relations.pairs.energy import PairEnergy
 from enso.methods.relations.pairs.network import Predictor, QuestionEncoder, both_ways
@@ -22,6 +21,7 @@ from enso.methods.relations.pairs.parities import MOST_CELLS
 from enso.methods.relations.pairs.sums import in_simplest_form
 from enso.methods.relations.pairs.verdict import scores, verdict
 from enso.methods.relations.pairs.windows import NO_WINDOWS
+from enso.methods.relations.rows.model import Symbols
 from enso.models.base import MODELS, Batch, JointEmbeddingModel, Outputs, frozen_copy
 from enso.system.settings import Count, Fraction, Whole, build
 from enso.tasks.base import Task

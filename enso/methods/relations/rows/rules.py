@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from enso.methods.relations.surprise import STORED, Surprise
+from enso.methods.relations.rows.surprise import STORED, Surprise
 from enso.system.compiled import compiled, inlined
 from enso.tasks.factors import listed_by
 from enso.tasks.problem import Array, Flags, Numbers, Problem, as_groups, starts_of

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from enso.methods.relations.rules import Count, Counts, Rows
+from enso.methods.relations.rows.rules import Count, Counts, Rows
 from enso.methods.relations.significance import evidence_needed
 from enso.tasks.problem import Array
 

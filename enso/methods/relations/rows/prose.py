@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from enso.methods.relations.rules import Count, Counts, Habits
+from enso.methods.relations.rows.rules import Count, Counts, Habits
 from enso.tasks.problem import KINDS, opb_text
 from enso.wording import counted, quoted
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from enso.methods.relations.answering import Find, Found, as_found
 from enso.methods.relations.answers import keeping
-from enso.methods.relations.rules import Count, Counts, Habits
+from enso.methods.relations.rows.rules import Count, Counts, Habits
 from enso.search.driver import Outcome
 from enso.tasks.problem import Array, Problem
 

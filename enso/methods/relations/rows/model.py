@@ -19,9 +19,9 @@ from enso.errors import require
 from enso.losses.objective import LOSS_TERMS
 from enso.losses.reduction import Reduction, cell_cross_entropy, reduce
 from enso.methods.relations.answering import label_scores
-from enso.methods.relations.audit import verdict
-from enso.methods.relations.rules import Counts, Habits, Trust
-from enso.methods.relations.surprise import STORED
+from enso.methods.relations.rows.rules import Counts, Habits, Trust
+from enso.methods.relations.rows.surprise import STORED
+from enso.methods.relations.rows.verdict import verdict
 from enso.models.base import MODELS, Batch, JointEmbeddingModel, Outputs, frozen_copy
 from enso.system.settings import BelowOne, Count, Whole, build
 from enso.tasks.base import Task
@@ -113,7 +113,7 @@ class RelationJepa(JointEmbeddingModel):
         return label_scores(list(energy.problems(puzzles)), energy.places(answers), energy.places(labels))
 
     def callbacks(self) -> list[Any]:
-        from enso.methods.relations.reading import RuleReading
+        from enso.methods.relations.rows.reading import RuleReading
 
         return [RuleReading()]
 

@@ -1,4 +1,4 @@
-"""Tests the rules against the examples, for false rules and missing ones, and says whether they can be trusted."""
+"""Tests the rules against the examples, for false rules and missing ones."""
 
 from collections import defaultdict
 from itertools import compress
@@ -9,10 +9,8 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from enso.methods.relations.evidence import Evidence, tolerated
-from enso.methods.relations.rules import MOST_CANDIDATES_FOR_COUNTS, Count, Counts, Trust
-from enso.methods.relations.significance import FOLDS, held_out_shares
-from enso.wording import Verdict, counted
+from enso.methods.relations.rows.evidence import Evidence, tolerated
+from enso.methods.relations.rows.rules import Count, Counts
 
 _FAMILY, _SPREAD, _SHUFFLED = 4, 8, 4096
 _RARELY = 0.004  # of the examples, which a rule or an unseen pair may refuse
@@ -20,7 +18,6 @@ _CLIFF = 60  # times as many shuffled rows as examples must break a rule that st
 _MARGIN = 1.3  # over what luck has been seen to do
 _FORESEEN = 6  # examples that must have been expected to break a rule
 _MOST_FOR_PAIRS, _CLASSIFIER_STEPS, _FEWEST_TO_CLASSIFY = 1024, 200, 100
-_ENOUGH, _FEWEST_CAUGHT, _MOST_DOUBT, _SOME_NOISE = 0.9, 0.05, 0.5, 0.002
 TOLD_APART = 0.7
 
 
@@ -165,57 +162,3 @@ def told_apart(examples: Evidence, samples: Evidence, seed: int) -> float:
             optimiser.step()
         share = float(((network(rows[learned:])[..., 0] > 0) == labels[learned:]).float().mean())
     return share if share > 0.5 + 3 * (0.125 / (count - learned)) ** 0.5 else 0.5
-
-
-def _clean_share(figures: dict[str, float]) -> float:
-    """Of the held-out rows, those that should have no wrong cell."""
-    return float((1 - figures["noise"]) ** figures["known_cells"])
-
-
-def doubts(figures: dict[str, float]) -> list[str]:
-    """The reasons not to trust the rules."""
-    expected = _clean_share(figures)
-    least = _ENOUGH * expected - 2 * (expected * (1 - expected) / figures["puzzles"]) ** 0.5
-    reasons = {
-        "there are too few examples": figures["plenty"] < 1,
-        "no rule was found, as with random rows": not figures["rules"],
-        "many more rules are hinted at than the examples can confirm": figures["rules"]
-        and figures["doubt"] > _MOST_DOUBT,
-        "the rules refuse held-out examples": figures["accepted"] < least,
-        "held-out examples could not be completed": figures["completed"] < least,
-        "nearly all corrupted rows pass": figures["rules"] and figures["caught"] < _FEWEST_CAUGHT,
-    }
-    return [reason for reason, holds in reasons.items() if holds]
-
-
-def _cautions(figures: dict[str, float]) -> list[str]:
-    if figures["told_apart"] <= 0.5:  # which `told_apart` gives unless the classifier clearly beats chance
-        return []
-    limit = f" Past {MOST_CANDIDATES_FOR_COUNTS:,} cells times symbols, no counts are looked for."
-    return [
-        f"Rules or habits are missing: a classifier tells the rules' own rows from the examples "
-        f"{figures['told_apart']:.0%} of the time. So a row that fits them may still be wrong."
-        + (limit if figures["past_limit"] else " Only counts of symbols can be learned as rules.")
-    ]
-
-
-def verdict(tested: dict[str, float]) -> Verdict:
-    figures = held_out_shares(tested, ["rules", *Trust._fields])
-    count = round(figures["puzzles"])
-    accepted, completed, caught = (
-        f"{round(count * figures[f'{name}']):,} of {count:,}" for name in ("accepted", "completed", "caught")
-    )
-    lines = [
-        f"Learned {counted(round(figures['rules']), 'rule')}, besides one symbol in each cell.",
-        "Of the held-out examples" + ", most by cross-validation" * bool(figures[f"{FOLDS}puzzles"]) + ", it",
-        f"  accepts {accepted},",
-        f"  completes {completed} with half of their cells hidden,",
-        f"  catches {caught} with one cell changed to another value of its column, and",
-        f"  catches {figures['swaps_caught']:.0%} with two cells swapped. Such a change may leave a row valid.",
-    ]
-    if figures["noise"] > _SOME_NOISE:
-        lines.append(
-            f"About {figures['noise']:.1%} of the examples' cells seem to be wrong, "
-            f"so only {_clean_share(figures):.0%} should be accepted."
-        )
-    return Verdict("\n".join(lines), doubts(figures), _cautions(figures))

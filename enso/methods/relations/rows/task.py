@@ -1,7 +1,7 @@
 """Valid rows of anything, with no questions and no rules; and the same task once rules have been learned from them."""
 
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,13 +9,13 @@ from typing import Any, Self
 import numpy as np
 
 from enso.errors import DataError
-from enso.files.cells import HIDDEN, USUAL_BLANKS
+from enso.files.cells import HIDDEN
 from enso.files.layout import Row
 from enso.files.tables import TableReader
 from enso.methods.relations.answers import blame, broken_rule, worst_first
-from enso.methods.relations.completing import RowEnergy
-from enso.methods.relations.export import Prose
-from enso.methods.relations.rules import Counts, Habits
+from enso.methods.relations.rows.energy import RowEnergy
+from enso.methods.relations.rows.prose import Prose
+from enso.methods.relations.rows.rules import Counts, Habits
 from enso.tasks.base import TASKS, Sketch
 from enso.tasks.problem import Array, Flags, Problem
 from enso.tasks.sudoku.rules import Grids
@@ -71,13 +71,12 @@ class Examples(Table):
     def asked(self, questions: Grids) -> Flags:
         return np.asarray(questions == 0)
 
+    @property
+    def _settings(self) -> dict[str, Any]:
+        return {one.name: getattr(self, one.name) for one in fields(Examples)}
+
     def with_rules(self, learned: Counts, habits: Habits) -> "LearnedRules":
-        return LearnedRules(
-            **{one.name: getattr(self, one.name) for one in fields(Examples)},
-            learned=learned,
-            habits=habits,
-            checker=self.check,
-        )
+        return LearnedRules(**self._settings, learned=learned, habits=habits, checker=self.check)
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +123,7 @@ class LearnedRules(Examples):
 
     @property
     def spec(self) -> dict[str, Any]:
-        return Examples(**{one.name: getattr(self, one.name) for one in fields(Examples)}).spec
+        return Examples(**self._settings).spec
 
     def instance(self, clues: Grids, separator: str = "", is_ignored: Sequence[bool] = ()) -> Question:
         return PartialRow(clues, self, separator)
@@ -156,11 +155,8 @@ class LearnedRules(Examples):
         before, *after = (
             self.learned.energies(rows).sum(1) + self.habits.excess(rows).any(1) for rows in (labels, changed, swapped)
         )
-        shares = {
-            "accepted": before == 0,
-            "completed": self.is_right(answers, questions, None),
-            "caught": after[0] > before,
-        }
+        completed = self.is_right(answers, questions, None)
+        shares = {"accepted": before == 0, "completed": completed, "caught": after[0] > before}
         judged = (self.checker(*map(self.words, pair)) for pair in zip(questions, answers, strict=True))
         return shares | {
             "puzzle_acc": np.fromiter(judged, bool) if self.checker else np.all(list(shares.values()), 0),
@@ -169,48 +165,11 @@ class LearnedRules(Examples):
             "known_cells": (labels > 0).sum(1),
         }
 
-    def check_row(self, line: int, row: Any) -> Check:
-        problem, answer = self.energy.problem, self.energy.places(np.asarray(row))
-        if not self.learned.accepts(np.asarray(row)[None]):
-            return self.broken(
-                line, worst_first(blame(problem, answer)), f", against the rule: {broken_rule(problem, answer)}"
-            )
-        if (excess := self.habits.excess(np.asarray(row)[None])[0]).any():
-            return self.broken(
-                line, worst_first(excess), ": no rule is broken, but the examples make another value far likelier"
-            )
+    def check_row(self, line: int, row: Array) -> Check:  # [C]
+        if not self.learned.accepts(row[None]):
+            problem, answer = self.energy.problem, self.energy.places(row)
+            cells, rule = worst_first(blame(problem, answer)), broken_rule(problem, answer)
+            return self.broken(line, cells, f", against the rule: {rule}")
+        if len(cells := worst_first(self.habits.excess(row[None])[0])):
+            return self.broken(line, cells, ": no rule is broken, but the examples make another value far likelier")
         return Check(line, "valid")
-
-    def _clues(self, row: Row) -> Array:  # -> [C]
-        """The cells that a pair's question gives. Any usual mark that is no symbol hides one."""
-        words = ["" if word in USUAL_BLANKS and self.number_of(word) is None else word for word in row.question]
-        try:
-            return np.array(self.encode(words, self.question_cells, 0, "question"))
-        except DataError as error:
-            raise DataError(f"{error}. To check the answers alone, name their column with --columns") from None
-
-    def _check(self, row: Row, why_no_completion: Callable[[Grids], str]) -> Check:
-        if row.fault:
-            raise DataError(row.fault)
-        words = self._parts(row)[1]
-        unknown = [cell for cell, word in enumerate(words) if self.number_of(word) is None]
-        if unknown and len(words) == self.question_cells:
-            return self.broken(row.line, unknown, f": no example has the symbol {words[unknown[0]][:30]!r}")
-        cells = np.array(self.encode(words, self.question_cells, 0, "row" if row.answer is None else "answer"))
-        if row.answer is not None:
-            if not cells.any():
-                raise DataError("the answer is empty")
-            clues = self._clues(row)
-            if len(changed := np.flatnonzero((clues > 0) & (cells > 0) & (clues != cells))):
-                return self.broken(row.line, changed, ": the answer differs from its question")
-            cells = np.maximum(clues, cells)
-        if (check := self.check_row(row.line, cells)) and not cells.all() and (why := why_no_completion(cells)):
-            return self.broken(row.line, np.flatnonzero(cells == 0), f": {why}")
-        return check
-
-    def check_rows(self, rows: Iterable[Row], why_no_completion: Callable[[Grids], str]) -> Iterator[Check]:
-        for row in rows:
-            try:
-                yield self._check(row, why_no_completion)
-            except DataError as error:
-                yield Check(row.line, "invalid", reason=str(error))

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from enso.methods.relations.evidence import LEAST_RATIO, MOST_NOISE, Evidence, clash_likelihood, needed_by_size
-from enso.methods.relations.rules import Count
+from enso.methods.relations.rows.evidence import LEAST_RATIO, MOST_NOISE, Evidence, clash_likelihood, needed_by_size
+from enso.methods.relations.rows.rules import Count
 from enso.system.compiled import compiled
 from enso.tasks.problem import Array
 

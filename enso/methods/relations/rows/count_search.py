@@ -13,8 +13,8 @@ import numpy as np
 from numba import typed, types
 
 from enso.methods.relations.answers import counterexamples
-from enso.methods.relations.audit import is_a_clause, told_apart
-from enso.methods.relations.evidence import (
+from enso.methods.relations.rows.audit import is_a_clause, told_apart
+from enso.methods.relations.rows.evidence import (
     LARGEST_SET,
     MOST_NOISE,
     Evidence,
@@ -22,7 +22,7 @@ from enso.methods.relations.evidence import (
     needed_by_size,
     tolerated,
 )
-from enso.methods.relations.rules import Count, Counts
+from enso.methods.relations.rows.rules import Count, Counts
 from enso.system.compiled import compiled
 from enso.tasks.problem import Array
 

@@ -9,13 +9,13 @@ import numpy as np
 from lightning import Trainer
 
 from enso.errors import optional
-from enso.methods.relations.audit import TOLD_APART, shuffled, told_apart, with_unseen_pairs, without_false_rules
-from enso.methods.relations.clashes import find_clashes, gather
-from enso.methods.relations.count_search import CountSearch, own_rows
-from enso.methods.relations.evidence import Evidence, tolerated
 from enso.methods.relations.learner import Learner
-from enso.methods.relations.rules import MOST_CANDIDATES_FOR_COUNTS, Count, Counts, Rows, Trust
-from enso.methods.relations.surprise import STORED, fit_surprise
+from enso.methods.relations.rows.audit import TOLD_APART, shuffled, told_apart, with_unseen_pairs, without_false_rules
+from enso.methods.relations.rows.clashes import find_clashes, gather
+from enso.methods.relations.rows.count_search import CountSearch, own_rows
+from enso.methods.relations.rows.evidence import Evidence, tolerated
+from enso.methods.relations.rows.rules import MOST_CANDIDATES_FOR_COUNTS, Count, Counts, Rows, Trust
+from enso.methods.relations.rows.surprise import STORED, fit_surprise
 from enso.runs.folder import RunFolder
 from enso.system.writing import write_json
 
