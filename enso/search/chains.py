@@ -56,7 +56,7 @@ def stride_on(reduced: Reduced) -> int:
 
 
 def moves_in_a_step(reduced: Reduced) -> int:
-    """A move reads each table of its cell, so long tables make it dear."""
+    """The local search's moves that cost as much as a step. A move reads each table of its cell."""
     dearer = 0
     if (factors := reduced.factors) and not reduced.costs:
         arcs = np.diff(factors.first_arc[factors.first_layer]).astype(np.int64)
@@ -74,12 +74,12 @@ def _grown(restart: int, growth: int) -> int:
 
 
 def restart_length(restart: int, growth: int) -> int:
-    """In shortest restarts."""
+    """How many times as long as the shortest this restart is."""
     return max(luby(restart), _grown(restart, growth))
 
 
 def _normals(random: np.random.Generator, shape: tuple[int, int], kind: Any = np.float64) -> Array:
-    """The lasting weights and the boost move with the penalty, so where they are 0 they change no draw."""
+    """Draws shifts. The lasting weights and the boost share the penalty's, so at 0 they change no draw."""
     added = ENERGIES - LASTING
     drawn = random.standard_normal((shape[0], shape[1] - added), kind)
     return np.concatenate([drawn[:, :LASTING], drawn[:, PENALTY : PENALTY + added], drawn[:, LASTING:]], 1)
@@ -98,10 +98,10 @@ def restarts(
     random: np.random.Generator,
     growth: int = 1,
 ) -> Restarts:
-    """Every second restart explores: its regimes lie `reach` around a point that follows the chains with fewest faults.
+    """Draws restarts near `centre`. Every second explores, by `reach` around a point that follows the best chains.
 
-    So the search fits itself to a problem unlike any that it was tuned on. The other restarts stay near `centre`.
-    They grow to at least `growth` times the `shortest`, and draw as many times nearer: a long restart is too dear to
+    So the search fits itself to a problem unlike any that it was tuned on.
+    Restarts grow to at least `growth` times the `shortest`, and draw as many times nearer: a long one is too dear to
     spend on worse hyperparameters. Exploring ones grow only while they come nearer a solution.
     """
     drift, count, explorers_lead = np.zeros(ENERGIES), 0, False
@@ -184,9 +184,8 @@ class Search:
     def restarts(self, members: int, chains: int, random: np.random.Generator) -> Restarts:
         settings, spreads = self.settings, self._spreads
         reach, shortest = settings.exploration * spreads[:ENERGIES], self.shortest_restart(members)
-        return restarts(
-            self.centre, settings.variety * spreads, reach, shortest, chains, random, self.growth_for(shortest)
-        )
+        variety = settings.variety * spreads
+        return restarts(self.centre, variety, reach, shortest, chains, random, self.growth_for(shortest))
 
     def run(
         self, reduced: Reduced, seed: list[int], side_by_side: bool = False, cancelled: threading.Event | None = None
@@ -273,7 +272,7 @@ class ChainBatch:
             self.steps += ran
 
     def run_again(self, steps: int) -> None:
-        """From a new start, with the same hyperparameters. What it had found is forgotten."""
+        """Runs from a new start, with the same hyperparameters. What it had found is forgotten."""
         self.state.tally[1], self.is_done = np.inf, False
         self._begin_restart(self._restart_ends - self._restart_starts, self.state.params.T.copy())
         self.advance(steps)
@@ -307,9 +306,8 @@ class _RepairedBatch(ChainBatch):
     @cached_property
     def _repair(self) -> LocalSearch:
         tactics: Any = (self._search.settings.repair,)
-        return LocalSearch(
-            self._reduced, tactics, [int(self._random.integers(2**32))], moves=moves_in_a_step(self._reduced)
-        )
+        seed = [int(self._random.integers(2**32))]
+        return LocalSearch(self._reduced, tactics, seed, moves=moves_in_a_step(self._reduced))
 
     def _repair_until(self, end: int) -> None:
         repair, fewest = self._repair, self.fewest_broken

@@ -177,7 +177,7 @@ def _stand_ins(label: Numbers, is_frozen: Flags) -> Numbers:
 
 @compiled
 def _tidy(variables: int, starts: Numbers, literals: Numbers) -> tuple[Numbers, Numbers, Numbers]:
-    """With no literal twice, and no clause that always holds or stands twice. The last array has the rules kept."""
+    """Drops repeated literals, and clauses that always hold or stand twice. The last array has the rules kept."""
     sizes, kept, written = np.empty(len(starts) - 1, np.int32), np.empty(len(starts) - 1, np.int32), literals.copy()
     marks, slots = np.full(2 * variables, -1, np.int32), np.full(4 * len(starts) + 1, -1, np.int32)
     begins, count, end = np.empty_like(sizes), 0, 0
@@ -207,15 +207,12 @@ def tidied(variables: int, clauses: Rules) -> Rules:
 
 
 def merge_equivalents(clauses: Rules, is_frozen: Flags) -> tuple[Rules, Listed, int]:
-    """Of tidy clauses. The last is a given group by which some literal implies its own negation and back, or -1."""
+    """Merges the equivalent literals of tidy clauses. The last is a group by which one equals its negation, or -1."""
     label = _components(*exclusions(len(is_frozen), clauses.starts, clauses.literals))
     if (is_circular := label[::2] == label[1::2]).any():
         pairs = clauses.where(clauses.sizes == 2)
-        return (
-            clauses,
-            (label[:0], label[:0]),
-            int(pairs.source[is_circular[pairs.literals >> 1].reshape(-1, 2).all(1)][0]),
-        )
+        culprits = pairs.source[is_circular[pairs.literals >> 1].reshape(-1, 2).all(1)]
+        return clauses, (label[:0], label[:0]), int(culprits[0])
     stand_in = _stand_ins(label, is_frozen)
     merged = np.flatnonzero(stand_in != np.arange(len(stand_in)))
     taken = np.full(len(merged), 2, np.int32), np.column_stack([merged, stand_in[merged] ^ 1]).ravel().astype(np.int32)
@@ -252,11 +249,8 @@ def _resolve(
                     always_holds |= literal >> 1 != variable and marks[literal ^ 1] == one
                 if always_holds:
                     continue
-                fits = (
-                    longest <= _LONGEST_RESOLVENT
-                    and tail + longest <= len(new)
-                    and last - count < len(own) + len(others)
-                )
+                has_room = tail + longest <= len(new) and last - count < len(own) + len(others)
+                fits = has_room and longest <= _LONGEST_RESOLVENT
                 if fits:
                     for rule in (one, other):
                         for literal in literals[starts[rule] : starts[rule + 1]]:
@@ -303,7 +297,7 @@ def restore(sizes: Numbers, literals: Numbers, values: Flags) -> None:
 
 @compiled
 def _sorted_within(first: Numbers, excluded: Numbers) -> Numbers:
-    """Exclusion is mutual, so writing each literal into its neighbours' lists, in turn, sorts them."""
+    """Sorts each literal's list. Exclusion is mutual, so writing each into its neighbours' lists in turn does."""
     ordered, filled = np.empty_like(excluded), first.copy()
     for literal in range(len(first) - 1):
         for other in excluded[first[literal] : first[literal + 1]]:
@@ -350,7 +344,7 @@ def _whole_clauses(starts: Numbers, literals: Numbers, first: Numbers, excluded:
 def _cliques(
     smallest: int, order: Numbers, first: Numbers, excluded: Numbers, is_covered: Flags
 ) -> tuple[Numbers, Numbers]:
-    """Greedily. A clique grows by the literal that covers most new pairs, while half are new."""
+    """Covers the exclusions greedily. A clique grows by the literal that covers most new pairs, while half are new."""
     sizes, found = np.empty(len(excluded) + 1, np.int32), np.empty(2 * len(excluded) + 2, np.int32)
     near, gains = np.empty(len(first), np.int32), np.empty(len(first), np.int32)
     count, end, work = 0, 0, _WORK_FOR_AN_EDGE * len(excluded)
@@ -359,9 +353,8 @@ def _cliques(
             if is_covered[edge] or work < 0:
                 continue
             other = excluded[edge]
-            scanned, new = (
-                (one, other) if first[one + 1] - first[one] <= first[other + 1] - first[other] else (other, one)
-            )
+            is_shorter = first[one + 1] - first[one] <= first[other + 1] - first[other]
+            scanned, new = (one, other) if is_shorter else (other, one)
             left, tail, found[end] = first[scanned + 1] - first[scanned], end + 1, scanned
             for place in range(left):
                 near[place], gains[place] = excluded[first[scanned] + place], not is_covered[first[scanned] + place]

@@ -18,13 +18,14 @@ from enso.samplers.race import Deadline, race
 from enso.search.chains import ChainBatch, Search, SearchSettings, best_of, moves_in_a_step, stride_on
 from enso.search.encoding import Encoding
 from enso.search.exact import Exact
-from enso.search.layout import reduce_problem
+from enso.search.layout import Reduced, reduce_problem
 from enso.search.local_search import FOR_COSTS, LocalSearch, Tactic
 from enso.search.simplify import NO_CULPRIT, Simplified, simplify
 from enso.search.weights import COUNTS, UNIT, UNITS, MessageWeights
 from enso.system.machine import usable_cores
 from enso.tasks.problem import Array, Flags, Problem
 
+_NO_BUDGET = 2**61
 _LAST_STEP = 0.5  # seconds past the deadline for which a step under way is awaited
 _SMALL = 2**15  # members and arcs. No phase is then long, and a thread would add a fifth to the usual time
 _HEAD_START = 32  # steps of the chains alone, on learned rules, in which most easy questions end
@@ -49,7 +50,7 @@ class Plan(NamedTuple):
 
 @dataclass(frozen=True)
 class Outcome:
-    """More than an `Attempt`: a problem may also be shown impossible, or be cut short before any assignment."""
+    """How a search ended: with an assignment, with a proof that there is none, or cut short before any."""
 
     problem: Problem | None = None  # None if the time ran out while it was being encoded
     is_chosen: Flags | None = None  # None if no step was run, or there is no solution
@@ -64,6 +65,7 @@ class Outcome:
 
 
 class _Contest:
+    reduced: Reduced
     _best: Array  # [C]
 
     def __init__(self, plan: Plan, seed: list[int], seconds: float | None) -> None:
@@ -81,7 +83,7 @@ class _Contest:
         self.result, self.is_decided = replace(self.result, **facts), True
 
     def _accept(self, choices: Array, by: str, steps: int) -> None:
-        """The reduction drops only factors that no choice affects. If one of those is broken, it always is."""
+        """Takes an answer. If it breaks a factor that the reduction dropped, which no choice affects, none fits."""
         is_chosen, problem = self._whole(choices), self.result.problem
         may_prove = self.plan.exact != "none" or (self.simplified and problem and problem.has_factors)
         if problem and may_prove and problem.broken_groups(is_chosen).any():
@@ -94,54 +96,46 @@ class _Contest:
     def _local_search(self) -> LocalSearch:
         has_sums = self.reduced.factors and len(self.reduced.factors.low) and self.reduced.objective is not None
         tactic = _FOR_SUMS if has_sums else FOR_COSTS if self.reduced.costs else Tactic()
-        return LocalSearch(
-            self.reduced,
-            (tactic,),
-            self.seed,
-            moves=moves_in_a_step(self.reduced) + _MOVES_FOR_COSTS * bool(self.reduced.costs),
-        )
+        moves = moves_in_a_step(self.reduced) + _MOVES_FOR_COSTS * bool(self.reduced.costs)
+        return LocalSearch(self.reduced, (tactic,), self.seed, moves=moves)
+
+    def _alone(self, exact: Exact, budget: int) -> Any:
+        return race([exact], budget, 1, 1024, None, self.deadline)
 
     def _race(self, budget: int) -> Any:
-        """Formulas and graphs have a repair of their own, which follows each restart of the chains."""
-        plan, reduced = self.plan, self.reduced
+        """Gives the search that ends first. On formulas and graphs, each restart of the chains has its own repair."""
+        plan, reduced, stride = self.plan, self.reduced, stride_on(self.reduced)
         is_plain = plan.patience is None and not reduced.factors and not reduced.costs
         if self.exact and reduced.cuts_of_whole:  # the chains do not feel connection, and it keeps its cuts
-            return race([self.exact], budget, 1, 1024, None, self.deadline)
+            return self._alone(self.exact, budget)
         if plan.chains:
             self.runners = plan.chains.make_batches(reduced, self.seed, repairs=is_plain)
         self.result = replace(self.result, set_up_seconds=time.perf_counter() - self._began)
         others = [self.exact] if self.exact else []
         if plan.chains and not is_plain:  # most such problems end before threads would have started
             for steps, joins in ((_HEAD_START * (not reduced.costs), plan.repairs), (8 * _HEAD_START, False)):
-                if (
-                    first := race(
-                        self.runners, min(budget, steps), 1, min(_HEAD_START, stride_on(reduced)), None, self.deadline
-                    )
-                ).is_done:
+                first = race(self.runners, min(budget, steps), 1, min(_HEAD_START, stride), None, self.deadline)
+                if first.is_done:
                     return first
                 self.runners, others = others + self.runners + ([self._local_search()] if joins else []), []
         self.runners = self.runners + others
         with ThreadPoolExecutor(max(1, len(self.runners) - 1)) as pool:
-            return race(
-                self.runners, budget, 1, stride_on(reduced), pool if usable_cores() > 1 else None, self.deadline
-            )
+            return race(self.runners, budget, 1, stride, pool if usable_cores() > 1 else None, self.deadline)
 
     def _cost(self, choices: Array) -> int:
         return 0 if self.reduced.objective is None else int(self.reduced.objective[choices].sum())
 
     def _descend(self, local: LocalSearch, patience: int, budget: int) -> None:
-        """By the local search, until it has found nothing cheaper for so many steps."""
+        """Lowers the cost by the local search, until it has found nothing cheaper for so many steps."""
         costs, size = self.reduced.costs, len(self.reduced.origin)
         local.go_to(self._best)
         start = local.steps - self.result.steps
         while costs and (left := min(patience - local.idle_steps, start + budget - local.steps)) > 0:
             if self.deadline.is_set():
-                break
+                return
             local.advance(min(left, 8 * stride_on(self.reduced)))
-            before, after = (
-                costs.paid(np.bincount(one, minlength=size) > 0) for one in (self._best, local.best_choices)
-            )
-            if after < before and not self.reduced.cuts(local.best_choices):
+            best, found = (np.bincount(one, minlength=size) > 0 for one in (self._best, local.best_choices))
+            if costs.paid(found) < costs.paid(best) and not self.reduced.cuts(local.best_choices):
                 self._accept(local.best_choices, "repair", local.steps - local.idle_steps - start)
 
     def _compare(self, exact: Exact, steps: int) -> bool:
@@ -180,7 +174,7 @@ class _Contest:
         return [wait // 8] * has_both + [wait]  # an early proof spares the long wait
 
     def _improve(self, winner: Any, budget: int) -> None:
-        """The local and the exact search take turns."""
+        """Seeks a cheaper answer and a second one, by the local and the exact search in turns."""
         plan, reduced, persists = self.plan, self.reduced, self.plan.persists or not self.plan.patience
         problem: Any = self.result.problem
         effort = _STEPS_FOR_A_SECOND_ANSWER[0] + _STEPS_FOR_A_SECOND_ANSWER[1] * self.result.steps
@@ -206,47 +200,43 @@ class _Contest:
         objective: Any = self.reduced.objective
         return int(np.minimum.reduceat(objective, self.reduced.first_of_cell[:-1]).sum())
 
-    def run(self, pose: Callable[[], Problem]) -> None:
-        self.result, plan = Outcome(problem := pose()), self.plan
-        if plan.simplifies and not self.deadline.is_set():
-            self.simplified = simplify(problem, self.deadline, keeps_all=plan.patience is not None)
-            if (culprit := self.simplified.impossible) is not None:
-                return self._decide(
-                    by="simplification", is_impossible=True, culprit=None if culprit == NO_CULPRIT else culprit
-                )
-            problem = self.simplified.problem
-        if self.deadline.is_set():
-            return None
-        self._began, self.reduced = time.perf_counter(), reduce_problem(problem)
-        if (self.simplified or plan.exact != "none") and not self.reduced.cells:
-            self._accept(np.zeros(0, int), "simplification" if self.simplified else "exact", 0)
-            is_known = not self.result.is_impossible and (
-                not self.simplified or self.simplified.keeps_all or self.simplified.is_whole
-            )
-            return self._decide(is_unique=is_known or None, is_optimal=is_known)
-        self.exact = Exact(self.reduced, self.deadline, self.seed) if plan.exact != "none" else None
-        if self.deadline.is_set():
-            return None
-        winner = self._race(budget := plan.chains.settings.steps if plan.chains else 2**61)
+    def _search(self, problem: Problem) -> None:
+        """Races the searches. Where an answer is wrongly connected, they race again with the cuts that it breaks."""
+        winner = self._race(budget := self.plan.chains.settings.steps if self.plan.chains else _NO_BUDGET)
         while winner.is_done and winner is not self.exact and (cuts := self.reduced.cuts(winner.best_choices)):
-            if (budget := budget - winner.steps) > 0 and not self.deadline.is_set():
-                ones = np.ones(len(cuts), int)
-                members = self.reduced.origin[np.concatenate(cuts)]
-                problem = problem.with_counts(np.array(list(map(len, cuts))), members, ones, ones << 30)
-                self.runners, self.seed = [], [*self.seed[:2], budget]
-                self.reduced = reduce_problem(problem)
-                winner = self._race(budget)
-            else:
-                return None
-        if self.exact and plan.exact == "to the deadline" and not winner.is_done:
-            winner = race([self.exact], 2**61, 1, 1024, None, self.deadline)
+            if (budget := budget - winner.steps) <= 0 or self.deadline.is_set():
+                return
+            ones, members = np.ones(len(cuts), int), self.reduced.origin[np.concatenate(cuts)]
+            problem = problem.with_counts(np.array(list(map(len, cuts))), members, ones, ones << 30)
+            self.runners, self.seed, self.reduced = [], [*self.seed[:2], budget], reduce_problem(problem)
+            winner = self._race(budget)
+        if self.exact and self.plan.exact == "to the deadline" and not winner.is_done:
+            winner = self._alone(self.exact, _NO_BUDGET)
         if winner.is_done and winner.fewest_broken:
-            return self._decide(by="exact", is_impossible=True)
-        if winner.is_done:
+            self._decide(by="exact", is_impossible=True)
+        elif winner.is_done:
             self._accept(winner.best_choices, winner.name, winner.steps)
             if not self.result.is_impossible:
                 self._improve(winner, budget)
-        return None
+
+    def run(self, pose: Callable[[], Problem]) -> None:
+        self.result, plan, simplified = Outcome(problem := pose()), self.plan, None
+        if plan.simplifies and not self.deadline.is_set():
+            self.simplified = simplified = simplify(problem, self.deadline, keeps_all=plan.patience is not None)
+            if simplified.impossible is not None:
+                culprit = None if simplified.impossible == NO_CULPRIT else simplified.impossible
+                self._decide(by="simplification", is_impossible=True, culprit=culprit)
+            problem = simplified.problem
+        if self.is_decided or self.deadline.is_set():
+            return
+        self._began, self.reduced = time.perf_counter(), reduce_problem(problem)
+        if (simplified or plan.exact != "none") and not self.reduced.cells:
+            self._accept(np.zeros(0, int), "simplification" if simplified else "exact", 0)
+            is_known = not self.result.is_impossible and (not simplified or simplified.keeps_all or simplified.is_whole)
+            self._decide(is_unique=is_known or None, is_optimal=is_known)
+        elif not self.deadline.is_set():
+            self.exact = Exact(self.reduced, self.deadline, self.seed) if plan.exact != "none" else None
+            self._search(problem)
 
     def guarded(self, pose: Callable[[], Problem], over: threading.Event) -> None:
         try:
@@ -256,7 +246,7 @@ class _Contest:
         over.set()
 
     def end(self, thread: threading.Thread | None = None) -> Outcome:
-        """A phase before the first step is left to finish on its own, and its result is dropped."""
+        """Stops the searches, and gives the best so far. A phase before the first step finishes unheeded."""
         self.deadline.set()
         if thread and self.runners:
             thread.join(_LAST_STEP)
@@ -267,9 +257,8 @@ class _Contest:
             return replace(self.result, is_chosen=self._whole(self.exact.near_miss), steps=self.exact.steps)
         if self.is_decided or not stepped:
             return self.result
-        return replace(
-            self.result, is_chosen=self._whole(best_of(stepped).best_choices), steps=max(one.steps for one in stepped)
-        )
+        is_chosen = self._whole(best_of(stepped).best_choices)
+        return replace(self.result, is_chosen=is_chosen, steps=max(one.steps for one in stepped))
 
 
 def solve_within(pose: Callable[[], Problem], plan: Plan, seed: list[int], seconds: float | None) -> Outcome:
@@ -284,7 +273,7 @@ def solve_within(pose: Callable[[], Problem], plan: Plan, seed: list[int], secon
 
 
 def solve(problem: Problem, plan: Plan, seed: list[int], seconds: float | None) -> Outcome:
-    """For a problem that is already posed. Ctrl-C is raised."""
+    """Solves a problem that is already posed. Ctrl-C is raised."""
     if len(problem.members) + len(problem.sums.members) + len(problem.tables.arcs) <= _SMALL:
         (contest := _Contest(plan, seed, seconds)).run(lambda: problem)
         return contest.end()
@@ -295,7 +284,7 @@ def solve(problem: Problem, plan: Plan, seed: list[int], seconds: float | None) 
 
 @cache
 def compile_search(units: int, simplifies: bool, has_factors: bool) -> None:
-    """So that no budget pays for that."""
+    """Runs every kernel once, so that no budget pays for compiling it."""
     blank = MessageWeights(np.zeros((3, UNITS + UNIT * units), np.float32), np.zeros((3, COUNTS), np.float32))
     cells, rows, sums = [[0, 1], [2, 3]], [[(0, 2), (1, 3)]], [({0: 1, 2: 2}, 0, 2)]
     plain = Problem(cells, at_least_one=[[0, 2], [1, 3, 4]])

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from itertools import accumulate, combinations, groupby, product
+from itertools import accumulate, chain, combinations, groupby, product
 from typing import Any
 
 import numpy as np
@@ -24,12 +24,10 @@ def _dead_ends(diagram: Diagram, literals: Sequence[Sequence[int]], most: int) -
     for arcs, options in zip(diagram, literals, strict=True):
         rows, before, paths = arcs.tolist(), paths, []
         for node, taken in before:
-            steps = (
-                [(rows[node][0], [])]
-                if len(set(rows[node])) == 1
-                else zip(rows[node], ([-one] for one in options), strict=True)
-            )
-            paths += [(to, taken + more) for to, more in steps]
+            if len(set(rows[node])) == 1:
+                paths.append((rows[node][0], taken))
+            else:
+                paths += [(to, [*taken, -literal]) for to, literal in zip(rows[node], options, strict=True)]
         clauses += [taken for to, taken in paths if to < 0]
         if len(clauses) + len(paths := [path for path in paths if path[0] >= 0]) > 4 * most:
             return None
@@ -69,7 +67,7 @@ def _totals(before: Array, weights: Array, rest: int, low: int, high: int) -> Ar
 
 
 class Encoding:
-    """A solver with counts of its own takes each "at most so many" through `natively`.
+    """Writes the clauses. A solver with counts of its own takes each "at most so many" through `natively`.
 
     Lists are made one at a time, since the garbage collector would take longer over all of them than a solver.
     """
@@ -80,11 +78,8 @@ class Encoding:
         is_pair, starts = (np.arange(len(problem.kinds)) < reduced.cells) & (problem.sizes == 2), problem.starts
         self.literals[starts[:-1][is_pair] + 1] = -self.literals[starts[:-1][is_pair]]
         self.spans = np.column_stack([starts[:-1], starts[1:], *problem.bounds])[~is_pair]  # [F, 4], in `_held`
-        self._held, self._top, self._starts = (
-            self.literals[problem.members].tolist(),
-            len(self.literals),
-            starts.tolist(),
-        )
+        self._held, self._starts = self.literals[problem.members].tolist(), starts.tolist()
+        self._top = len(self.literals)
         self._classes, self._definitions = dict[tuple[int, tuple[int, ...]], int](), list[list[int]]()
         cell_of = owners_of(reduced.first_of_cell)
         self._cell_of, self._of_members = cell_of.tolist(), dict[tuple[int, ...], int]()
@@ -144,12 +139,8 @@ class Encoding:
         factors: Any = self._factors
         for at in range(len(factors.low) if factors else 0):
             layers = factors.layers_of(at)
-            yield (
-                factors.cells[layers].tolist(),
-                list(map(factors.weights_of, layers)),
-                factors.low[at],
-                factors.high[at],
-            )
+            weights = list(map(factors.weights_of, layers))
+            yield factors.cells[layers].tolist(), weights, factors.low[at], factors.high[at]
 
     def _at_most(self, held: list[int], most: int) -> Clauses:
         if most < 0:
@@ -190,23 +181,16 @@ class Encoding:
             bits.append(column[0] if column else never)
         for bound, sign, wrong in ((high, -1, 0), (low, 1, 1)):
             for at in (at for at in range(len(bits)) if bound >> at & 1 == wrong):
-                yield [
-                    sign * bit
-                    for place, bit in enumerate(bits)
-                    if place == at or (place > at and bound >> place & 1 != wrong)
-                ]
+                higher = [place for place in range(at + 1, len(bits)) if bound >> place & 1 != wrong]
+                yield [sign * bits[place] for place in (at, *higher)]
 
     def of_sum(self, cells: Sequence[int], weights: Sequence[Array], low: int, high: int) -> Clauses:
-        """The weights are from 0 in each cell. It becomes a count, or else a diagram, or else adders."""
+        """Encodes a sum as a count, or else a diagram, or else adders. Its weights are from 0 in each cell."""
         largest = [max(some.tolist()) for some in weights]
         order = sorted(filter(largest.__getitem__, range(len(cells))), key=lambda at: -largest[at])
         options, weights = [self.of_cell(cells[at]) for at in order], [weights[at] for at in order]
-        terms = [
-            term
-            for own in zip(options, map(np.ndarray.tolist, weights), strict=True)
-            for term in zip(*own, strict=True)
-            if term[1]
-        ]
+        weighed = zip(chain(*options), chain(*map(np.ndarray.tolist, weights)), strict=True)
+        terms = [(literal, weight) for literal, weight in weighed if weight]
         low, high, rest = int(low), int(high), [0, *accumulate(largest[at] for at in reversed(order))][::-1]
 
         def step(states: Array, layer: int) -> Array:
@@ -214,9 +198,8 @@ class Encoding:
 
         if len(units := {weight for _, weight in terms}) < 2 or low > high:
             unit = min(units, default=1)
-            yield from self._count(
-                [literal for literal, _ in terms], -(-low // unit), high // unit if low <= high else -1
-            )
+            most = high // unit if low <= high else -1
+            yield from self._count([literal for literal, _ in terms], -(-low // unit), most)
         elif diagram := unrolled(len(order), step, _MOST_ARCS):
             clauses, self._top = diagram_clauses(diagram, options, self._top)
             yield from clauses

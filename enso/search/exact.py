@@ -53,11 +53,11 @@ class Exact:
 
     @property
     def work(self) -> int:
-        """In propagations."""
+        """The propagations so far."""
         return int(self._solver.accum_stats()["propagations"]) if self._solver else 0
 
     def _solve(self, propagations: int) -> Any:
-        """Unless it is brief, a thread does the work, since the solver heeds neither the clock nor Ctrl-C."""
+        """Runs the solver, in a thread unless that is brief, since it heeds neither the clock nor Ctrl-C."""
         (solver := self._loaded()).prop_budget(min(2**62, propagations))
         if propagations <= _BRIEF:
             return solver.solve_limited(expect_interrupt=True)
@@ -86,7 +86,7 @@ class Exact:
         return None
 
     def add_cuts(self, choices: Array) -> bool:
-        """Gives whether these choices needed any."""
+        """Adds the cuts that these choices break, and gives whether there were any."""
         if cuts := self._reduced.cuts(choices):
             self._loaded()
             self._add(self._encoding.of_cuts(cuts))
@@ -111,12 +111,10 @@ class Exact:
 
     def keep_below(self, choices: Array, margin: int) -> None:
         """Rules out what is not cheaper by the objective than these choices, by the `margin`."""
-        if self._reduced.objective is not None:
+        if (objective := self._reduced.objective) is not None:
             self._loaded()
             starts = self._reduced.first_of_cell
-            weights = self._reduced.objective - np.minimum.reduceat(self._reduced.objective, starts[:-1]).repeat(
-                np.diff(starts)
-            )
+            weights = objective - np.minimum.reduceat(objective, starts[:-1]).repeat(np.diff(starts))
             most = int(weights[choices].sum()) - margin
             if most < self._most:
                 self._add(self._encoding.of_sum(range(len(choices)), np.split(weights, starts[1:-1]), 0, most))

@@ -69,7 +69,7 @@ def _live_head(tables: Tables, starts: Numbers, marks: Numbers, layer: int, end:
 def _restricted(
     tables: Tables, starts: Numbers, members: Numbers, is_open: Flags, cell_of: Numbers
 ) -> tuple[Numbers, ...]:
-    """With only open options and live nodes, and without the cells at -1, which have one option.
+    """Keeps only open options and live nodes, and drops the cells at -1, which have one option.
 
     A table that no choice can break, or none can keep, is left out.
     """
@@ -84,10 +84,9 @@ def _restricted(
         for is_writing in (False, True):  # first the nodes get their numbers, from the last layer back
             for layer in range(first, end, 1) if is_writing else range(end - 1, first - 1, -1):
                 cell, nodes, written = tables.cells[layer], 0, first_arc[kept]
-                for node in range(
-                    tables.first_arc[layer], tables.first_arc[layer + 1], starts[cell + 1] - starts[cell]
-                ):
-                    for option in range(starts[cell + 1] - starts[cell] if marks[node] == _LIVE else 0):
+                width = starts[cell + 1] - starts[cell]
+                for node in range(tables.first_arc[layer], tables.first_arc[layer + 1], width):
+                    for option in range(width if marks[node] == _LIVE else 0):
                         if is_open[members[starts[cell] + option]]:
                             head = _live_head(tables, starts, marks, layer, end, node + option)
                             to = head if head <= 0 else numbers[head]
@@ -108,7 +107,7 @@ def restricted(tables: Tables, starts: Numbers, members: Numbers, is_open: Flags
 
 
 def over_cells(sums: Sums, tables: Tables, numbers: Numbers, is_clue: Flags, first_of_cell: Numbers) -> Factors | None:
-    """`numbers` has each candidate's in the reduced problem, or -1. A sum that no choice affects is left out."""
+    """Lays out the factors that a choice affects. `numbers` has each candidate's in the reduced problem, or -1."""
     if not len(sums.low) and not len(tables.cells):
         return None
     widths, is_open = np.diff(first_of_cell), numbers[sums.members] >= 0
@@ -159,12 +158,8 @@ def narrow(factors: Factors, starts: Numbers, is_open: Flags) -> None:
     tables = Tables(factors.first_layer, factors.cells, factors.first_arc, factors.arcs)
     members, marks = np.arange(len(is_open), dtype=np.int32), np.zeros_like(factors.arcs)
     is_held = np.zeros(factors.first_edge[-1], np.bool_)
-    changed_at, seen_at, clock, swept = (
-        np.ones(len(starts), np.int64),
-        np.zeros(len(tables.first_layer), np.int64),
-        1,
-        0,
-    )
+    changed_at, seen_at = np.ones(len(starts), np.int64), np.zeros(len(tables.first_layer), np.int64)
+    clock, swept = 1, 0
     while swept < clock:
         swept = clock
         for factor in range(len(tables.first_layer) - 1):

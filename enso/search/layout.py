@@ -64,7 +64,7 @@ class Reduced:
 
     @classmethod
     def from_row(cls, row: Numbers) -> "Reduced":
-        """The row may be padded."""
+        """Reads what `to_row` gave, which may be padded."""
         candidates, groups, members, cells = row[:4].tolist()
         _, kinds, sizes, held, rest = np.split(row, np.cumsum([4, groups, groups, members]))
         problem = Problem.from_arrays(candidates, kinds, sizes, held)
@@ -77,7 +77,7 @@ class Reduced:
         return is_chosen
 
     def restrict(self, is_chosen: Flags) -> Flags:  # the whole problem's flags -> [N]
-        """A complement follows its candidate."""
+        """Flags its own candidates. A complement follows its candidate."""
         kept = is_chosen[self.origin]
         return np.where(self.origin >= 0, kept, ~np.roll(kept, 1))
 
@@ -100,7 +100,7 @@ def _take_in_order(order: Numbers, starts: Numbers, members: Numbers, candidates
 
 
 def _disjoint_groups(sizes: Numbers, members: Numbers, candidates: int, is_needed: Flags) -> tuple[Numbers, Numbers]:
-    """Greedily, with those that are needed first, in the order that leaves the fewest candidates out."""
+    """Takes disjoint groups greedily, the needed ones first, in the order that leaves the fewest candidates out."""
     starts, best = starts_of(sizes), None
     for keys in (np.zeros_like(sizes), -np.arange(len(sizes)), -sizes):
         taken = _take_in_order(np.lexsort((keys, ~is_needed)).astype(np.int32), starts, members, candidates)
@@ -115,9 +115,8 @@ def _costs(whole: Problem, origin: Numbers, numbers: Numbers, is_clue: Flags, st
     own = np.append(own + (0 if whole.objective is None else whole.objective * float(whole.objective_unit)), 0)[origin]
     own -= np.minimum.reduceat(own, starts[:-1]).repeat(np.diff(starts))
     is_open = (pairs >= 0).all(1)
-    sizes = own + np.bincount(
-        pairs[is_open].ravel(), abs(soft.of_pairs[is_open]).repeat(2) / OBJECTIVE_WEIGHT / 4, len(own)
-    )
+    shares = abs(soft.of_pairs[is_open]).repeat(2) / OBJECTIVE_WEIGHT / 4
+    sizes = own + np.bincount(pairs[is_open].ravel(), shares, len(own))
     sizes = sizes[sizes > 0]
     if not len(sizes):
         return None
@@ -147,9 +146,8 @@ def _open_part(starts: Numbers, members: Numbers, low: Numbers, high: Numbers, c
 
 
 def reduce_problem(problem: Problem) -> Reduced:
-    is_clue, is_open, given, sizes, members = _open_part(
-        problem.starts, problem.members, *problem.bounds, len(problem.names)
-    )
+    groups = problem.starts, problem.members, *problem.bounds
+    is_clue, is_open, given, sizes, members = _open_part(*groups, len(problem.names))
     is_kept = sizes > 0
     kinds, sizes, quotas = problem.kinds[is_kept], sizes[is_kept], (problem.quotas - given)[is_kept]
 
@@ -178,16 +176,8 @@ def reduce_problem(problem: Problem) -> Reduced:
     factors = over_cells(problem.sums, tables, renumbered, is_clue, starts)
     objective = None if problem.objective is None else np.append(problem.objective, 0)[origin]
     costs = _costs(problem, origin, renumbered, is_clue, starts) if problem.has_costs else None
-    return Reduced(
-        reduced,
-        len(cell_sizes),
-        origin.astype(np.int32),
-        is_clue,
-        factors,
-        objective,
-        costs,
-        problem.cuts if problem.parts else None,
-    )
+    cuts = problem.cuts if problem.parts else None
+    return Reduced(reduced, len(cell_sizes), origin.astype(np.int32), is_clue, factors, objective, costs, cuts)
 
 
 class Layout(NamedTuple):

@@ -29,9 +29,8 @@ _WALK = 0.2  # the chance of a random change, in a sum that no change helps, or 
 _KICK = 6  # moves for which a change that no fault called for may stay
 _MOST_PATTERNS = 512  # of a small table
 _CELLS_FOR_A_MOVE = 8  # a fusion is charged as one move for each so many
-_NO_FACTORS = Factors(
-    *(np.zeros(size, np.int32) for size in (1, 0, 1, 1, 0)), *[np.zeros(0, np.int64)] * 3, np.zeros(0)
-)  # type: ignore[call-arg]
+_NO_LAYERS: Any = [np.zeros(size, np.int32) for size in (1, 0, 1, 1, 0)] + [np.zeros(0, np.int64)] * 3 + [np.zeros(0)]
+_NO_FACTORS = Factors(*_NO_LAYERS)
 
 
 @dataclass(frozen=True)
@@ -270,10 +269,8 @@ def _best_change(
         leaving = _in_groups(wiring, walk, TO_LOSE, old) - walk.prices[old]
         if wiring.overlaps[cell]:
             _shift(wiring, walk, old, -1, tactic[CREDIT], False)
-        for new in range(
-            member if is_short else wiring.first_of_cell[cell],
-            member + 1 if is_short else wiring.first_of_cell[cell + 1],
-        ):
+        start = member if is_short else wiring.first_of_cell[cell]
+        for new in range(start, member + 1 if is_short else wiring.first_of_cell[cell + 1]):
             if new != old and not 0 < walk.barred_until[new] - now < 2**20:
                 change = leaving + _in_groups(wiring, walk, TO_GAIN, new) + walk.prices[new]
                 if len(walk.faults):
@@ -302,7 +299,7 @@ def _join(walk: Walk, cell: int, other: int) -> None:
 
 @linked_in
 def _join_if_needed(wiring: Wiring, walk: Walk, cell: int, group: int) -> None:
-    """If some mix of the two solutions could break the group."""
+    """Joins a group's cells into one part, if some mix of the two solutions could break it."""
     members, in_either, in_both = wiring.members[wiring.first_member[group] : wiring.first_member[group + 1]], 0, 0
     for member in members:
         ours, theirs = walk.choices[wiring.cell_of[member]] == member, walk.best[wiring.cell_of[member]] == member
@@ -314,7 +311,7 @@ def _join_if_needed(wiring: Wiring, walk: Walk, cell: int, group: int) -> None:
 
 @without_allocating
 def fuse(wiring: Wiring, factors: Factors, walk: Walk) -> bool:
-    """Gives whether the best solution got cheaper."""
+    """Takes each part from the cheaper of the two solutions, and gives whether the best one got cheaper."""
     choices, best, savings, is_cheaper = walk.choices, walk.best, walk.savings, False
     for cell in range(len(best)):
         walk.parents[cell], savings[cell] = cell, 0
@@ -361,7 +358,7 @@ def _cheaper(wiring: Wiring, walk: Walk) -> int:
 
 @without_allocating
 def _move(tactic: Array, wiring: Wiring, factors: Factors, walk: Walk, clock: int, moves: int) -> int:
-    """Gives the moves made. With no costs, it ends at the first solution."""
+    """Makes up to so many moves, and gives their number. With no costs, it ends at the first solution."""
     tally, move = walk.tally, 0
     while True:
         if tally[BROKEN] < tally[FEWEST]:
@@ -397,7 +394,7 @@ def _move(tactic: Array, wiring: Wiring, factors: Factors, walk: Walk, clock: in
 
 @without_allocating
 def _sample(tactic: Array, wiring: Wiring, factors: Factors, walk: Walk, moves: int, found: Numbers) -> int:
-    """Each row of `found` starts afresh. Gives how many are filled. It gives up once most starts fail.
+    """Fills `found` with solutions from fresh starts, and gives how many. It gives up once most starts fail.
 
     A solution lies at the edge of the others, where it was reached. So it then takes random changes that break nothing.
     """
@@ -493,7 +490,7 @@ class LocalSearch:
         self.go_to(np.lexsort((random.random(candidates), wiring.costs, wiring.cell_of))[wiring.first_of_cell[:-1]])
 
     def go_to(self, choices: Array) -> None:
-        """They become the best. The weights stay."""
+        """Makes these choices the current and the best. The weights stay."""
         self._walk.choices[:] = self._walk.best[:] = choices
         _settle(self._wiring, self._factors, self._walk, self._tactic[CREDIT])
         self._walk.tally[[FEWEST, IMPROVED_AT]] = self._walk.tally[BROKEN], self._clock
@@ -514,7 +511,7 @@ class LocalSearch:
 
     @property
     def idle_steps(self) -> int:
-        """Since the best assignment last changed."""
+        """The steps since the best assignment last changed."""
         return int(self._clock - self._walk.tally[IMPROVED_AT]) // self.moves
 
     @property

@@ -60,11 +60,8 @@ def _listen(talk: Talk, outer: Floats, own: Floats, first: int, own_edge: int, e
         put(talk.shares, edge + option, cavity)
         top, choice = larger(top, cavity), choice + spread(option) * row(outer, 2 * (first + option) + 1)
     for at in range(edge, edge + width):
-        put(
-            talk.shares,
-            at,
-            rough_exp2(larger(row(talk.manner, FOCUS) * (row(talk.shares, at) - top), spread(FAINTEST))),
-        )
+        power = row(talk.manner, FOCUS) * (row(talk.shares, at) - top)
+        put(talk.shares, at, rough_exp2(larger(power, spread(FAINTEST))))
         mass = mass + row(talk.shares, at)
     for at in range(edge, edge + width):
         put(talk.shares, at, row(talk.shares, at) / mass)
@@ -85,10 +82,8 @@ def _score_sum(factors: Factors, talk: Talk, factor: int) -> None:
         total, variance = total + mean, variance + square - mean * mean
     low, high = spread(scale * factors.low[factor]), spread(scale * factors.high[factor])
     for layer in layers:
-        others, steepness = (
-            total - row(talk.moments, 3 * layer),
-            spread(-BITS) / (variance - row(talk.moments, 3 * layer + 1)),
-        )
+        others = total - row(talk.moments, 3 * layer)
+        steepness = spread(-BITS) / (variance - row(talk.moments, 3 * layer + 1))
         for edge in range(factors.first_edge[layer], factors.first_edge[layer + 1]):
             reached = others + spread(scale * factors.weights[edge])
             gap = larger(larger(low - reached, reached - high), zero)
@@ -102,15 +97,10 @@ def _score_sum(factors: Factors, talk: Talk, factor: int) -> None:
 
 @linked_in
 def _score_table(factors: Factors, talk: Talk, factor: int) -> None:
-    """Flows are scaled in each layer, or a long table's would vanish."""
+    """Scores each option by the flow through it. Flows are scaled in each layer, or a long table's would vanish."""
     first, end, flows = factors.first_layer[factor], factors.first_layer[factor + 1], talk.flows
-    first_edge, first_arc, arcs, zero, tiny = (
-        factors.first_edge,
-        factors.first_arc,
-        factors.arcs,
-        spread(0.0),
-        spread(1e-18),
-    )
+    first_edge, first_arc, arcs = factors.first_edge, factors.first_arc, factors.arcs
+    zero, tiny = spread(0.0), spread(1e-18)
     mass = spread(1.0)
     put(flows, 2 * first_arc[first], mass)
     for layer in range(first, end - 1):
@@ -156,7 +146,7 @@ def _score_table(factors: Factors, talk: Talk, factor: int) -> None:
 
 @linked_in
 def _tell(talk: Talk, outer: Floats, first: int, edge: int, width: int) -> None:
-    """A layer's messages are bounded, and have a mean of 0 under its shares."""
+    """Sends a layer's messages, which are bounded, and have a mean of 0 under its shares."""
     top, mean, manner = spread(-np.inf), spread(0.0), talk.manner
     for at in range(edge, edge + width):
         top = larger(top, row(talk.scores, at))
@@ -181,9 +171,8 @@ def sweep_factors(
         layers = range(factors.first_layer[factor], factors.first_layer[factor + 1])
         for layer in layers:
             cell, edge = factors.cells[layer], factors.first_edge[layer]
-            choice = _listen(
-                talk, outer, own, first_of_cell[cell], own_edges[cell], edge, factors.first_edge[layer + 1] - edge
-            )
+            width = factors.first_edge[layer + 1] - edge
+            choice = _listen(talk, outer, own, first_of_cell[cell], own_edges[cell], edge, width)
             put(talk.moments, 3 * layer + 2, choice)
         if factor < len(factors.low):
             _score_sum(factors, talk, factor)

@@ -50,9 +50,8 @@ class ProblemGraph(NamedTuple):
 
     def best_in_cell(self, values: Tensor) -> Tensor:  # [N, R] -> [N, R]
         cells = values.new_zeros(len(self.board_of_cell), values.shape[1])
-        return cells.scatter_reduce(0, self.cell[:, None].expand_as(values), values, "amax", include_self=False)[
-            self.cell
-        ]
+        cells = cells.scatter_reduce(0, self.cell[:, None].expand_as(values), values, "amax", include_self=False)
+        return cells[self.cell]
 
     def choose(self, beliefs: Tensor) -> Tensor:  # [N, R] -> [N, R], 1 for each cell's first best candidate
         rows = -torch.arange(len(beliefs), device=beliefs.device)[:, None]
@@ -61,7 +60,7 @@ class ProblemGraph(NamedTuple):
 
 
 def pack_problems(problems: Sequence[Reduced], device: torch.device) -> ProblemGraph:
-    """Each problem's groups keep the order of its `Layout`."""
+    """Joins problems into one graph. Each one's groups keep the order of its `Layout`."""
     layouts, boards = list(map(lay_out, problems)), np.arange(len(problems))
     counts = np.array([len(reduced.origin) for reduced in problems])
     members = np.concatenate([one.members + start for one, start in zip(layouts, starts_of(counts), strict=False)])
@@ -81,16 +80,8 @@ def pack_problems(problems: Sequence[Reduced], device: torch.device) -> ProblemG
     layers = []
     for a, b in pairwise([*np.unique(ranks[order], return_index=True)[1].tolist(), len(order)]):
         own = slice(first[a], first[b])
-        layers.append(
-            Layer(
-                int(kinds[order[a]]),
-                slice(a, b),
-                held[own],
-                groups[own] - a,
-                shapes[a:b],
-                tensor(quotas[a:b]) if (quotas[a:b] > 1).any() else None,
-            )
-        )
+        counted = tensor(quotas[a:b]) if (quotas[a:b] > 1).any() else None
+        layers.append(Layer(int(kinds[order[a]]), slice(a, b), held[own], groups[own] - a, shapes[a:b], counted))
     cell_sizes = np.concatenate([np.diff(one.first_of_cell) for one in layouts])
     board_of_group = boards.repeat([len(one.layers) for one in layouts])[order]
     cell, board_of_cell = np.arange(len(cell_sizes)).repeat(cell_sizes), boards.repeat([one.cells for one in problems])
@@ -125,9 +116,8 @@ def _ranked_rivals(cavity: Tensor, groups: Tensor, quotas: Tensor) -> Tensor:  #
     sizes = torch.zeros_like(quotas).index_add(0, groups, torch.ones_like(groups))
     places = (sizes.cumsum(0) - sizes + quotas)[groups]
     last_in, first_out = (ranked[(places - back).clamp(max=len(ranked) - 1)] for back in (1, 0))
-    return torch.where(
-        (sizes <= quotas)[groups, None], -net.LARGEST_POWER, torch.where(cavity < last_in, last_in, first_out)
-    )
+    rivals = torch.where(cavity < last_in, last_in, first_out)
+    return torch.where((sizes <= quotas)[groups, None], -net.LARGEST_POWER, rivals)
 
 
 def reply(

@@ -1,7 +1,7 @@
 """What can be concluded before searching, with no branching, in a bounded number of linear passes."""
 
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -77,7 +77,7 @@ def _split(rules: Rules, is_pair: Flags) -> tuple[Rules, Rules]:
 
 
 def _on_clauses(clauses: Rules, groups: Rules, result: Simplified, cancelled: threading.Event) -> Rules:
-    """Variables of `groups` are frozen: only propagation takes them out."""
+    """Runs the passes over clauses until they gain little. Only propagation takes out a variable of `groups`."""
     variables, is_recovered = len(result.values), False
     clauses, left = tidied(variables, clauses), _variables_in(clauses, variables).sum()
     for _ in range(_MOST_ROUNDS):
@@ -103,8 +103,13 @@ def _on_clauses(clauses: Rules, groups: Rules, result: Simplified, cancelled: th
     return _with_few_negations(clauses, groups.joined(found), variables)
 
 
+def _negated_pairs(clauses: Rules) -> Rules:
+    """Writes clauses of two as at-most-one of their negations."""
+    return Rules.of(clauses.sizes, clauses.literals ^ 1, 0, 1, clauses.source)
+
+
 def _with_few_negations(clauses: Rules, groups: Rules, variables: int) -> Rules:
-    """A clause of two is at-most-one of its negations. It is written so if groups hold those already."""
+    """Joins clauses and groups. A clause of two becomes a group, if others hold its negations already."""
     is_held = np.zeros(2 * variables, bool)
     is_held[groups.literals] = True
     is_turned, firsts = clauses.sizes == 2, clauses.starts[:-1]
@@ -112,9 +117,7 @@ def _with_few_negations(clauses: Rules, groups: Rules, variables: int) -> Rules:
         is_held[clauses.literals[firsts[is_turned]] ^ 1] & is_held[clauses.literals[firsts[is_turned] + 1] ^ 1]
     )
     turned = clauses.where(is_turned)
-    return groups.joined(Rules.of(turned.sizes, turned.literals ^ 1, 0, 1, turned.source)).joined(
-        clauses.where(~is_turned)
-    )
+    return groups.joined(_negated_pairs(turned)).joined(clauses.where(~is_turned))
 
 
 def _as_problem(rules: Rules, variables: int) -> tuple[Problem, Numbers]:
@@ -129,10 +132,8 @@ def _as_problem(rules: Rules, variables: int) -> tuple[Problem, Numbers]:
     sizes = rules.sizes
     members = (is_used.cumsum() - 1)[rules.literals]
     if (np.diff(kinds) < 0).any():
-        order, members = (
-            kinds.argsort(kind="stable"),
-            members[kinds.astype(np.int8).repeat(sizes).argsort(kind="stable")],
-        )
+        order = kinds.argsort(kind="stable")
+        members = members[kinds.astype(np.int8).repeat(sizes).argsort(kind="stable")]
         kinds, sizes, quotas = kinds[order], sizes[order], quotas[order]
     literals = np.flatnonzero(is_used).astype(np.int32)
     return Problem.from_arrays(len(literals), kinds, sizes, members, quotas), literals
@@ -155,7 +156,7 @@ def _rules_of(problem: Problem) -> Rules:
 
 
 def _as_counts(values: Numbers) -> tuple[Array, ...]:
-    """Two: all of the candidates that are true, and none of those that are false."""
+    """Two counts: all of the candidates that are true, and none of those that are false."""
     sizes = np.array(list(map(len, members := (np.flatnonzero(values == 1), np.flatnonzero(values == 0)))))
     return sizes, np.concatenate(members), sizes * [1, 0], sizes * [1, 0]
 
@@ -171,46 +172,37 @@ def _narrow_by_factors(problem: Problem, values: Numbers) -> None:
             break
         if (own[closed] == 1).any():
             raise _Impossible(NO_CULPRIT)
-        rules = _propagated(
-            rules.joined(Rules.of(np.array([len(closed)]), 2 * closed, 0, 0, closed[:1])), own, NO_CULPRIT
-        )
+        none_of_them = Rules.of(np.array([len(closed)]), 2 * closed, 0, 0, closed[:1])
+        rules = _propagated(rules.joined(none_of_them), own, NO_CULPRIT)
     values[reduced.origin[reduced.origin >= 0]] = own[reduced.origin >= 0]
 
 
 def _propagated_alone(problem: Problem, values: Numbers) -> Problem:
-    """It has the same candidates and solutions. Pairs that exclude each other are gathered into larger groups."""
+    """Propagates, and gathers pairs that exclude each other into groups. Candidates and solutions stay."""
     rules = _propagated(_rules_of(problem), values)
     if problem.has_factors:
         _narrow_by_factors(problem, values)
         rules = stripped(rules, values)
     rules = rules.where(problem.kinds[rules.source] != EXACTLY_ONE)
     if (is_pair := (rules.sizes == 2) & (rules.low == 0)).sum() > 2:
-        pairs = rules.where(is_pair)
-        pairs, cliques = recover_groups(
-            len(values), tidied(len(values), pairs._replace(literals=pairs.literals ^ 1)), 3
-        )
-        rules = (
-            rules.where(~is_pair).joined(cliques).joined(Rules.of(pairs.sizes, pairs.literals ^ 1, 0, 1, pairs.source))
-        )
-    sizes, members, low, high = map(
-        np.append, (rules.sizes, rules.literals >> 1, rules.low, rules.high), _as_counts(values)
-    )
+        clauses = (pairs := rules.where(is_pair))._replace(literals=pairs.literals ^ 1)
+        clauses, cliques = recover_groups(len(values), tidied(len(values), clauses), 3)
+        rules = rules.where(~is_pair).joined(cliques).joined(_negated_pairs(clauses))
+    counts = rules.sizes, rules.literals >> 1, rules.low, rules.high
+    sizes, members, low, high = map(np.append, counts, _as_counts(values))
     return problem.with_counts(sizes, members, low, high, problem.kinds == EXACTLY_ONE)
 
 
 def simplify(problem: Problem, cancelled: threading.Event | None = None, keeps_all: bool = False) -> Simplified:
-    """With `keeps_all`, and where there is more than groups, no solution is lost."""
-    result = Simplified(np.full(variables := len(problem.names), UNKNOWN, np.int32))
+    """Gives a smaller problem. With `keeps_all`, and where there is more than groups, no solution is lost."""
+    variables = len(problem.names)
+    result = Simplified(np.full(variables, UNKNOWN, np.int32), problem, 2 * np.arange(variables, dtype=np.int32))
     result.keeps_all = keeps_all or problem.has_costs or problem.has_factors
     if not result.keeps_all and _is_tight(problem):
-        return Simplified(result.values, problem, 2 * np.arange(variables, dtype=np.int32), keeps_all=True)
+        return replace(result, keeps_all=True)
     try:
         if result.keeps_all:
-            result.problem, result.literals = (
-                _propagated_alone(problem, result.values),
-                2 * np.arange(variables, dtype=np.int32),
-            )
-            return result
+            return replace(result, problem=_propagated_alone(problem, result.values))
         rules = _propagated(_rules_of(problem), result.values)
         # A group that was larger keeps its form: taking a board's cells apart would cost the search more than it gains.
         is_pair = (problem.sizes[rules.source] == 2) & (rules.high == 1)
@@ -220,7 +212,6 @@ def simplify(problem: Problem, cancelled: threading.Event | None = None, keeps_a
             clauses, groups = _split(rules, is_pair)
             rules = _on_clauses(clauses, groups, result, cancelled or threading.Event())
     except _Impossible as found:
-        result.impossible = found.args[0]
-        return result
+        return Simplified(result.values, impossible=found.args[0])
     result.problem, result.literals = _as_problem(rules, variables)
     return result

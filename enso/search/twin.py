@@ -46,11 +46,8 @@ class Factor:
         for layer, width in zip(layers, widths * (number >= len(factors.low)), strict=True):
             if width:
                 arcs = factors.arcs[factors.first_arc[layer] : factors.first_arc[layer + 1]].reshape(-1, width)
-                self._diagram.append(
-                    torch.tensor(
-                        np.pad(arcs, ((0, 0), (0, widths.max() - width)), constant_values=-1), device=device
-                    ).long()
-                )
+                padded = np.pad(arcs, ((0, 0), (0, widths.max() - width)), constant_values=-1)
+                self._diagram.append(torch.tensor(padded, device=device).long())
         self.messages: Any = 0.0
         self.tiredness: Any = 0.0
 
@@ -60,12 +57,11 @@ class Factor:
         variances = ((whole / scale).square() * shares).sum(1, keepdim=True) - means.square()
         reached, total = means.sum(0) - means + whole / scale, (whole * chosen.long()).sum((0, 1))
         gaps = (low / scale - reached).maximum(reached - high / scale).relu()
-        return -talk.BITS * gaps.square() / (talk.LEAST_VARIANCE + variances.sum(0) - variances), (total < low) | (
-            total > high
-        )
+        of_others = talk.LEAST_VARIANCE + variances.sum(0) - variances
+        return -talk.BITS * gaps.square() / of_others, (total < low) | (total > high)
 
     def _of_table(self, shares: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor]:
-        """Each layer gets a last node, for dead ends. The choices flow forwards beside the shares."""
+        """Scores the options. Each layer gets a last node, for dead ends, and the choices flow beside the shares."""
         both, scores, flows = torch.cat([shares, chosen], -1), [], [shares.new_ones(1, 2 * shares.shape[-1])]
         for arcs, own, following in zip(self._diagram, both, [*self._diagram[1:], self._diagram[0]], strict=True):
             heads = arcs.flatten() % (len(following) + 1)
@@ -78,20 +74,15 @@ class Factor:
             onward = (onward * own).sum(1)
         return torch.stack(scores[::-1]), flows[-1][0, chains:] < 0.5
 
-    def reply(
-        self, beliefs: Tensor, own: Tensor, chosen: Tensor, manner: Tensor
-    ) -> tuple[Tensor, Tensor]:  # [N, R] thrice
-        """The new beliefs, and which chains break it. `own` has the messages of the cells' own groups."""
+    def reply(self, beliefs: Tensor, own: Tensor, chosen: Tensor, manner: Tensor) -> tuple[Tensor, Tensor]:
+        """The new beliefs, [N, R], and which chains break it. `own` has the messages of the cells' own groups."""
         cavity = ((beliefs - own)[self._members] - self.messages).masked_fill(~self._is_real, -torch.inf)
-        shares = (
-            rough_exp2((manner[talk.FOCUS] * (cavity - cavity.amax(1, keepdim=True))).clamp(min=talk.FAINTEST))
-            * self._is_real
-        )
+        powers = manner[talk.FOCUS] * (cavity - cavity.amax(1, keepdim=True))
+        shares = rough_exp2(powers.clamp(min=talk.FAINTEST)) * self._is_real
         shares, chosen = shares / shares.sum(1, keepdim=True), chosen[self._members] * self._is_real
         scores, is_broken = (self._of_table if self._diagram else self._of_sum)(shares, chosen)
-        scores = (scores - scores.masked_fill(~self._is_real, -torch.inf).amax(1, keepdim=True)).maximum(
-            -manner[talk.LIMIT]
-        )
+        top = scores.masked_fill(~self._is_real, -torch.inf).amax(1, keepdim=True)
+        scores = (scores - top).maximum(-manner[talk.LIMIT])
         self.tiredness = manner[talk.KEPT] * self.tiredness + manner[talk.FATIGUE] * is_broken * chosen
         scores = manner[talk.GAIN] * scores - self.tiredness
         old, self.messages = self.messages, (scores - (shares * scores).sum(1, keepdim=True)) * self._is_real
@@ -101,11 +92,8 @@ class Factor:
 def factors_of(problems: Sequence[Reduced], device: torch.device) -> list[Factor]:
     firsts = starts_of([len(one.origin) for one in problems]).tolist()
     counts = [len(one.factors.first_layer) - 1 if one.factors else 0 for one in problems]
-    return [
-        Factor(problems[board], at, board, firsts[board], device)
-        for board, count in enumerate(counts)
-        for at in range(count)
-    ]
+    places = [(board, at) for board, count in enumerate(counts) for at in range(count)]
+    return [Factor(problems[board], at, board, firsts[board], device) for board, at in places]
 
 
 @cache
@@ -156,9 +144,8 @@ class Restart:
         modulation = Modulation(gain, ramp(at.RECOIL), ramp(at.FOCUS), limit)
         weights, beliefs = params[at.REPLIES :].unflatten(0, (len(KINDS), -1)), self.beliefs + bias - self._bias
         self.broken_factors.clear()
-        own = (
-            self._messages[-1][graph.layers[-1].members.argsort()] if self._factors else beliefs
-        )  # the cells come last
+        # The cells' own groups come last.
+        own = self._messages[-1][graph.layers[-1].members.argsort()] if self._factors else beliefs
         for factor in self._factors:
             beliefs, is_broken = factor.reply(beliefs, own, chosen, self._manner)
             self.broken_factors.append(is_broken)
@@ -171,7 +158,7 @@ class Restart:
 def search_in_torch(
     search: Search, problems: Sequence[Reduced], seed: int, device: torch.device, is_compiled: bool
 ) -> list[Attempt]:
-    """Problems that share their hyperparameters run together."""
+    """Runs the chains on many problems. Those that share their hyperparameters run together."""
     found: dict[int, Attempt] = {}
     forms = [form_of(one.problem) if search.settings.specialists else None for one in problems]
     for form in dict.fromkeys(forms):

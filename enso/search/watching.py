@@ -20,12 +20,10 @@ def _shares(problem: Problem, energies: Floats, is_chosen: Flags, is_open: Flags
 def watch(
     problem: Problem, search: Search, shape: tuple[int, ...], seed: int, detail: int, internals: bool
 ) -> Iterator[Moment]:
-    """The logits have this `shape`. A broken sum or table adds 1 to the learned energy of the groups."""
+    """Runs one chain, with logits of this `shape`. A broken sum or table adds 1 to the energy of the groups."""
     reduced = reduce_problem(problem)
-    chain, is_own = (
-        ChainBatch(search.suited_to(reduced), lay_out(reduced), [seed, 0], 1, of=reduced),
-        reduced.origin >= 0,
-    )
+    chain = ChainBatch(search.suited_to(reduced), lay_out(reduced), [seed, 0], 1, of=reduced)
+    is_own = reduced.origin >= 0
     for step in thinning_steps(search.settings.steps, detail):
         chain.advance(step - chain.steps)
         is_chosen, logits = reduced.expand(chain.choices()), np.where(reduced.is_clue, 0, RULED_OUT)

@@ -106,7 +106,7 @@ def from_vector(vector: Floats, like: MessageWeights) -> tuple[MessageWeights, H
 
 
 def spreads_of(weights: MessageWeights) -> Floats:  # [P]
-    """The energies have none: they are learned from solutions alone."""
+    """How far tuning and variety move each number. The energies stay: they are learned from solutions alone."""
     of_a_kind = _LINEAR_SPREADS + _UNIT_SPREADS * weights.units
     return np.array(_REGIME_SPREADS + (0,) * (REPLIES - ENERGIES) + of_a_kind * len(KINDS), np.float32)
 
@@ -137,7 +137,7 @@ def _is_graph(problem: Problem) -> bool:
 
 
 def form_of(problem: Problem) -> Form | None:
-    """Of a reduced problem. A formula has many clauses, and is uniform if it has only clauses, mostly of one size.
+    """A reduced problem's form. A formula has many clauses. It is uniform with only those, mostly of one size.
 
     A large one is uniform, with clauses of three. Its specialist is slow on wider clauses.
     """
@@ -175,7 +175,7 @@ class Specialist:
 
 
 def specialist_for(form: str | None, among: Sequence[Specialist]) -> Specialist | None:
-    """A large formula is a uniform one too."""
+    """The one for this form, if any. A large formula is a uniform one too."""
     by_form: dict[str | None, Specialist] = {one.form: one for one in reversed(among)}
     return by_form.get(form) or (by_form.get("uniform") if form == "large" else None)
 

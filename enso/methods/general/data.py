@@ -78,9 +78,8 @@ def _make(family: Portion, task: Task, seed: list[int]) -> tuple[Numbers, Flags]
         require(not problem.broken_groups(solution).any(), f"The generator of {task} gave a wrong solution.")
         if (reduced := reduce_problem(problem)).cells > 1:
             break
-    require(
-        reduced.cells > 1, f"The problems of {task} leave nothing to choose. Give larger sizes, or other densities."
-    )
+    advice = "Give larger sizes, or other densities."
+    require(reduced.cells > 1, f"The problems of {task} leave nothing to choose. {advice}")
     return reduced.to_row(), reduced.restrict(solution)
 
 
@@ -164,9 +163,8 @@ class _Batcher:
         return [max(len(one) for pool in pools for one in getattr(pool, part)) for part in ("rows", "solutions")]
 
     def __call__(self, members: Sequence[Member]) -> dict[str, Any]:
-        rows, solutions = (
-            np.zeros((len(members), width), kind) for width, kind in zip(self._widths, (np.int32, bool), strict=True)
-        )
+        rows = np.zeros((len(members), self._widths[0]), np.int32)
+        solutions = np.zeros((len(members), self._widths[1]), bool)
         for at, (name, place) in enumerate(members):
             row, solution = self.pools[name].rows[place], self.pools[name].solutions[place]
             rows[at, : len(row)], solutions[at, : len(solution)] = row, solution
@@ -218,9 +216,8 @@ class ProblemData(EnsoData):
 
     @cached_property
     def fingerprint(self) -> str:
-        return hashlib.sha256(b"".join(row.tobytes() for pool in self.pools.values() for row in pool.rows)).hexdigest()[
-            :16
-        ]
+        rows = b"".join(row.tobytes() for pool in self.pools.values() for row in pool.rows)
+        return hashlib.sha256(rows).hexdigest()[:16]
 
     def members(self, name: SplitName) -> list[Member]:
         """The families take turns, so that a limit keeps some of each. Copies of a problem share a split."""
@@ -232,10 +229,9 @@ class ProblemData(EnsoData):
             test, val = (max(1, round(len(numbers) * share)) for share in shares)
             if name != "all" and test + val >= len(numbers):
                 raise DataError(f"The {len(numbers)} different problems of {family} leave none for training.")
-            start, end = {"test": (0, test), "val": (test, test + val), "train": (test + val, None), "all": (0, None)}[
-                name
-            ]
-            wanted = set(np.random.default_rng(self.settings.split_seed).permutation(len(numbers))[start:end].tolist())
+            spans = {"test": (0, test), "val": (test, test + val), "train": (test + val, None), "all": (0, None)}
+            order = np.random.default_rng(self.settings.split_seed).permutation(len(numbers))
+            wanted = set(order[slice(*spans[name])].tolist())
             by_family.append([(family, place) for place, number in enumerate(distinct) if number in wanted])
         return [member for turn in zip_longest(*by_family) for member in turn if member]
 

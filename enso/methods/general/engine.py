@@ -48,16 +48,12 @@ def as_result(outcome: Outcome, instance: Instance | None) -> Result:
     broken = np.flatnonzero(problem.broken_groups(flags))
     answer = instance.answer(flags) if instance else None
     chosen = None if instance else frozenset(problem.names[at] for at in np.flatnonzero(flags).tolist())
-    result = replace(
-        result, answer=answer, chosen=chosen, broken_groups=len(broken), broken=named(broken[:_GROUPS_LISTED].tolist())
-    )
+    listed = named(broken[:_GROUPS_LISTED].tolist())
+    result = replace(result, answer=answer, chosen=chosen, broken_groups=len(broken), broken=listed)
     if not len(broken) and (not instance or instance.obeys_rules(answer)):
         if problem.objective is not None:
-            result = replace(
-                result,
-                cost=instance.cost(problem, flags) if instance else problem.cost(flags),
-                optimal=outcome.is_optimal,
-            )
+            cost = instance.cost(problem, flags) if instance else problem.cost(flags)
+            result = replace(result, cost=cost, optimal=outcome.is_optimal)
         solution = instance.line(answer) if instance else None
         return replace(result, status="solved", solution=solution, solved_by=outcome.by, unique=outcome.is_unique)
     some = "; ".join(map(str, result.broken[:_GROUPS_NAMED])) + "; ..." * (len(broken) > _GROUPS_NAMED)
@@ -81,7 +77,7 @@ class GeneralEngine(Engine):
     def outcome(
         self, pose: Callable[[], Problem], request: Request, seed: list[int], has_factors: bool = False
     ) -> Outcome:
-        """With neither budget, it has `DEFAULT_SECONDS`. An exact solver takes a core, and always has a deadline."""
+        """Searches, by default for `DEFAULT_SECONDS`. An exact solver takes a core, and always has a deadline."""
         settings, is_exact = request.settings, request.fallback == "exact"
         compile_search(self.weights.units, request.simplifies, has_factors)
         seconds = request.seconds or (DEFAULT_SECONDS if settings.steps == NO_STEP_LIMIT or is_exact else None)

@@ -116,7 +116,7 @@ def _tactics_for(search: Search, reduced: Reduced) -> tuple[Tactic, ...]:
 
 
 def _local_search(trial: Conditions, problem: Problem, seed: list[int]) -> Attempt:
-    """It gets our simplification."""
+    """Runs the local search alone, after our simplification."""
     deadline, start, simplified = Deadline(trial.seconds), time.perf_counter(), simplify(problem)
     simplifying, reduced = time.perf_counter() - start, reduce_problem(simplified.problem)
     tactics = _tactics_for(Search(trial.engine.weights, trial.engine.settings), reduced)
@@ -128,7 +128,7 @@ def _local_search(trial: Conditions, problem: Problem, seed: list[int]) -> Attem
 
 
 def _complete(trial: Conditions, name: str | None, problem: Problem, seed: list[int]) -> Attempt:
-    """`name` is python-sat's for a solver. With none, it is CP-SAT."""
+    """Runs the solver that python-sat calls `name`, or with none, CP-SAT."""
     how = reduce_problem(problem), trial.seconds or 0, trial.cores
     flags, used = sat_solver(name, *how) if name else cp_sat(*how, seed[0])
     return Attempt(None if flags is None else how[0].expand(np.flatnonzero(flags)), seconds=used)
@@ -142,9 +142,8 @@ def _ours(
 
     def attempt(problem: Problem, seed: list[int]) -> Attempt:
         start, outcome = time.perf_counter(), engine.outcome(lambda: problem, request, seed, problem.has_factors)
-        return Attempt(
-            outcome.is_chosen, outcome.steps, None, outcome.by, time.perf_counter() - start - outcome.set_up_seconds
-        )
+        seconds = time.perf_counter() - start - outcome.set_up_seconds
+        return Attempt(outcome.is_chosen, outcome.steps, None, outcome.by, seconds)
 
     return attempt
 

@@ -32,9 +32,8 @@ class HintedSweeps(Rollout):
         graph = pack_problems([Reduced.from_row(row) for row in puzzles.cpu().numpy()], model.device)
         is_true = solutions[torch.arange(solutions.shape[1], device=model.device) < puzzles[:, :1]].float()
         # Each candidate sees `pull * is_true` under unit noise, and starts from the odds which that gives, in bits.
-        pull = torch.empty(len(puzzles), device=model.device).uniform_(
-            *sorted((settings.pull_start, settings.pull_end))
-        )
+        least, most = sorted((settings.pull_start, settings.pull_end))
+        pull = torch.empty(len(puzzles), device=model.device).uniform_(least, most)
         beliefs = (pull[graph.board] * (pull[graph.board] * (is_true - 0.5) + torch.randn_like(is_true)))[:, None]
         beliefs, messages, logits = beliefs / math.log(2), no_messages(graph, beliefs), []
         for left in reversed(range(int(torch.randint(settings.min_steps, settings.max_steps + 1, ())))):

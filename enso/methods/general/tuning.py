@@ -132,7 +132,7 @@ def tune_model(
     random: np.random.Generator,
     keeps_replies: bool = False,
 ) -> tuple[MessageWeights, Hyperparameters]:
-    """The regime and the replies together. The eight settings of a trial are the lanes of one batch."""
+    """Tunes the regime and the replies together. The eight settings of a trial are the lanes of one batch."""
     search, start = Search(weights, replace(settings, stop="rules")), to_vector(weights, settings.regime)
 
     def run_trial(shifts: Array, layout: Layout, seed: int) -> Trial:
@@ -211,7 +211,7 @@ def mine_traps(search: Search, neighbours: int, seed: list[int]) -> list[Reduced
     views = moved_cells(_VIEWS, 3, 3, random) % CLASSIC.cells
 
     def tried(puzzle: Grids, solution: Grids, to_match: int) -> _Trap:
-        """A second run keeps one unlucky batch from passing for a hard puzzle."""
+        """Times a puzzle. A second run keeps one unlucky batch from passing for a hard one."""
         reduced, steps = reduce_problem(Puzzle.of(puzzle, CLASSIC).problem()), _ENOUGH_STEPS
         for _ in range(2):
             if steps >= to_match:
@@ -220,9 +220,8 @@ def mine_traps(search: Search, neighbours: int, seed: list[int]) -> list[Reduced
                 steps = batch.steps
         return _Trap(steps, puzzle, solution, reduced)
 
-    puzzle, solution, _ = mine(
-        tables, NO_LIMIT, np.zeros(CLASSIC.cells, np.uint8), int(random.integers(2**32)), 0, 0, 0
-    )
+    blank = np.zeros(CLASSIC.cells, np.uint8)
+    puzzle, solution, _ = mine(tables, NO_LIMIT, blank, int(random.integers(2**32)), 0, 0, 0)
     harden(tables, puzzle, solution, views, _FIRST_ROUNDS)
     kept = [tried(puzzle, solution, 0)]
     for _ in range(neighbours):
@@ -272,7 +271,7 @@ def _of_specialist(asked: _Sections) -> dict[str, Any]:
 
 
 def _check(asked: _Sections) -> None:
-    """Before any problem is made, so that a slip costs no time."""
+    """Refuses wrong settings before any problem is made, so that a slip costs no time."""
     suffix = ".safetensors" if asked.search in ("model", "propagation", "repair") else ".json"
     require(asked.out.suffix == suffix, f"With search={asked.search}, out= must end in {suffix}.")
     refuse_to_overwrite([asked.out], files_of_model(asked.checkpoint))
@@ -303,9 +302,8 @@ def _tune(asked: _Sections) -> None:
             require(names and set(names) <= set(known), f"Each of tactics= lists some of: {', '.join(known)}.")
     threads, random = asked.threads or usable_cores(), np.random.default_rng(asked.seed)
     budget = Budget(60 * asked.minutes, threads, asked.heat, asked.rate)
-    log.info(
-        "Tuning for about %.3g minutes on %d thread(s), once the problems are made", asked.minutes / threads, threads
-    )
+    minutes = asked.minutes / threads
+    log.info("Tuning for about %.3g minutes on %d thread(s), once the problems are made", minutes, threads)
     if asked.search == "gibbs":
         write_json(asked.out, {"temperature": tune_gibbs(source.classic_puzzles(), budget, random)})
         return

@@ -54,7 +54,7 @@ def as_found(outcome: Outcome) -> Found:
 
 @lru_cache(16)
 def _chains(**settings: Any) -> Search:
-    """Their weights are the general model's, which know no family and no rule."""
+    """The search with these settings. Its weights are the general model's, which know no family and no rule."""
     return Search((general := open_engine("general")).weights, replace(general.settings, **settings))
 
 
@@ -71,7 +71,7 @@ class AnswerSettings:
         return _chains(steps=min(self.steps, most_steps), chains=self.chains, noise_scale=self.noise_scale)
 
     def finder(self, seed: list[int], seconds: float | None = None, **changes: Any) -> Find:
-        """`changes` are to the `Plan`. Where nothing fits, the outcome still has an answer that comes near."""
+        """Makes a search, with `changes` to its `Plan`. Where nothing fits, it still gives a near miss."""
         exact: Any = "beside" if self.fallback == "exact" else "none"
         plan = Plan(self.search(), True, exact, bool(self.repair), self.patience)._replace(**changes)
 
@@ -92,10 +92,8 @@ class AnswerSettings:
 
     def watch(self, energy: Energy, question: Array, symbols: int, seed: int, *how: Any) -> Iterator[Moment]:
         """One chain, over the task's `symbols`, for as long as the whole search took. Then comes that one's answer."""
-        (found,), problem = (
-            self.answer(energy, question[None], seed, _MOST_SECONDS),
-            next(energy.problems(question[None])),
-        )
+        (found,) = self.answer(energy, question[None], seed, _MOST_SECONDS)
+        problem = next(energy.problems(question[None]))
         shape, steps, parts = (-1, len(energy.numbers)), max(1, found.outcome.steps), dict[str, Any]()
 
         def moment_of(step: int, answer: Array, own: Array, by: str | None = None) -> Moment:

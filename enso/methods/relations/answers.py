@@ -51,7 +51,7 @@ def keeping(problem: Problem, answer: Array) -> Problem:
 
 
 def broken_rule(problem: Problem, answer: Array) -> str:
-    """The one over the fewest candidates, in words, or nothing."""
+    """The broken rule over the fewest candidates, in words, or nothing."""
     broken = np.flatnonzero(problem.distances(*as_flags(problem, answer))).tolist()
     return str(problem.group(min(broken, key=lambda at: len(problem.members_of(at))))) if broken else ""
 
@@ -120,10 +120,8 @@ def is_only_answer(problem: Problem, answer: Array) -> bool:
         return False
     if not (reduced := reduce_problem(problem)).cells:
         return True
-    exact, choices = (
-        Exact(reduced, threading.Event(), [0]),
-        np.flatnonzero(reduced.restrict(as_flags(problem, answer)[0])),
-    )
+    exact = Exact(reduced, threading.Event(), [0])
+    choices = np.flatnonzero(reduced.restrict(as_flags(problem, answer)[0]))
     exact.refuse(choices)
     exact.keep_below(choices, 0)
     return exact.decide(_STEPS_FOR_A_PROOF if problem.objective is None else _STEPS_FOR_A_PROOF // 16) is False

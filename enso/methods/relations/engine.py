@@ -55,7 +55,7 @@ class LearnedEngine(Engine):
         return self._why_refused(question, broken_rule(self._problem(question), self.energy.places(np.array(answer))))
 
     def _result(self, one: Any, found: Found, answer: Any) -> Result:
-        """With no checker, an answer stands if it fits the rules and they are known to apply."""
+        """Puts an answer into words. With no checker, it stands if it fits rules that are known to apply."""
         outcome = found.outcome
         result = Result(1, "", "unsolved", steps=outcome.steps, answer=answer, energy=found.energy)
         problem: Any = outcome.problem
@@ -80,7 +80,7 @@ class LearnedEngine(Engine):
         return request.seconds or (self.default_seconds if is_timed else None), changes
 
     def solve(self, questions: Sequence[Any], request: Request) -> Iterator[Result]:
-        """The number of cores does not change an answer."""
+        """Answers each question. The number of cores does not change an answer."""
         asked, (seconds, changes) = np.array([one.clues for one in questions]), self._budget(request)
         answers = request.settings.answer(self.energy, asked, request.seed, seconds, **changes)
         for one, found in zip(questions, answers, strict=True):

@@ -23,7 +23,7 @@ _EXAMPLES = 4  # that a report shows
 
 
 class Learner(Callback):
-    """`state` outlasts a stop of the run."""
+    """Fits a model's rules during a run, and cross-validates them. Its `state` outlasts a stop."""
 
     def __init__(self, **state: Any) -> None:
         self.state: dict[str, Any] = {"finished_at": 0, **state}
@@ -36,7 +36,7 @@ class Learner(Callback):
         self.state |= state_dict
 
     def on_first_rank(self, trainer: Trainer, module: Any, fit: Callable[..., Any]) -> Any:
-        """`fit(model, training, held_out, seed)` may change the model. The rows come as questions and labels."""
+        """Runs `fit(model, training, held_out, seed)`, and hands its result and the changed model to all ranks."""
         outcome: Any = None
         if trainer.is_global_zero:
             rows = rows_of(trainer, "train", _MOST_ROWS), rows_of(trainer, "val", _HELD_OUT_ROWS)

@@ -30,13 +30,12 @@ class LearnedSearch(AnswerSettings, Sampler):
         require(hasattr(model, "learned_energy"), "solver.name=learned_langevin needs model=relations.")
 
     def _in_torch(self, energy: Energy, questions: Any, seed: int, device: Any) -> Iterator[Found]:
-        """The chains alone."""
+        """Answers by the chains alone, in torch."""
         problems = list(energy.problems(questions))
         reduced = list(map(reduce_problem, problems))
         searched = [one for one in reduced if one.cells]
-        attempts = iter(
-            search_in_torch(self.search(), searched, seed, device, compiles_on_gpu(device)) if searched else []
-        )
+        is_compiled = compiles_on_gpu(device)
+        attempts = iter(search_in_torch(self.search(), searched, seed, device, is_compiled) if searched else [])
         for place, (question, problem, one) in enumerate(zip(questions, problems, reduced, strict=True)):
             outcome = Outcome(problem, *next(attempts)[:2]) if one.cells else Outcome(problem, one.is_clue)
             yield energy.answered(question, outcome, self.finder([seed, place], exact="none"), [seed, place])

@@ -34,7 +34,7 @@ def answers_verdict(
     doubts: Mapping[str, bool],
     has_folds: bool = False,
 ) -> Verdict:
-    """A share below `enough` is a doubt. `mismatches` says what `mismatch_caught` was tried on."""
+    """Sums up a test. A share below `enough` is a doubt. `mismatches` names what `mismatch_caught` was tried on."""
     shares = held_out_shares(figures, ["step_budget"])
     count, right = round(shares["puzzles"]), shares["puzzle_acc"]
     accepted, only, fitting = (round(count * shares[name]) for name in ("accepted", "only_answer", "answer_fits"))
@@ -50,16 +50,14 @@ def answers_verdict(
         *remarks,
     ]
     if right < enough and not is_checked and not is_unique:
-        lines.append(
-            "Either a question has several right answers, or a rule is missing. --unique or a checker can tell."
-        )
+        lines += ["Either a question has several right answers, or a rule is missing. --unique or a checker can tell."]
+    allows_others = shares["exact"] < enough <= shares["answer_fits"]
     reasons = {
         f"only {count} pairs were held out": count < FEWEST_HELD_OUT,
         "the energy refuses held-out labels": shares["accepted"] < enough,
         "its search ends on answers that it refuses": shares["answer_fits"] < enough,
         "it does not tell an answer from another question's": right < enough and shares["mismatch_caught"] < 0.5,
-        "each question has one answer, but its rules allow others": is_unique
-        and shares["exact"] < enough <= shares["answer_fits"],
+        "each question has one answer, but its rules allow others": is_unique and allows_others,
         "the checker rejects its answers": is_checked and right < enough,
     }
     return Verdict("\n".join(lines), [reason for reason, holds in (reasons | dict(doubts)).items() if holds])

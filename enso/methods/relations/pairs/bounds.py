@@ -110,19 +110,15 @@ def _reach(bound: Tensor, labels: Tensor, others: Tensor) -> float:  # [D], [B, 
 
 
 def fit_bounds(examples: Examples, rows: Array, answers: Array, seed: int) -> tuple[Tensor, Array]:  # [M], [M, R, C]
-    """Those that rule out these counterexamples, [K, D]. Also which of them are left, [M * R]."""
+    """Finds bounds that rule out these counterexamples, [K, D], and flags those that are left, [M * R]."""
     labels, others, unseen = examples.labels, examples.pairs(rows, answers), int(_UNSEEN * len(rows))
     learned = fit_half_spaces(examples, torch.cat([labels[rows, None], others], 1)[unseen:], seed)
     guesses, owners = torch.vstack([learned, _steady_sums(examples, others)]), rows.repeat(answers.shape[1])
     others, unseen = others.flatten(0, 1), 1 + unseen * answers.shape[1]
     scores, theirs = (F.embedding_bag(part, guesses.T.contiguous(), mode="sum").T for part in (labels, others))
     is_past = theirs > scores.quantile(1 - _OUTSIDE - examples.noise, 1, keepdim=True)
-    fewest, kept, is_out, wasted = (
-        4 * examples.noise + evidence_needed(_GUESSES) / len(labels),
-        guesses[:0],
-        is_past[:0],
-        0,
-    )
+    fewest = 4 * examples.noise + evidence_needed(_GUESSES) / len(labels)
+    kept, is_out, wasted = guesses[:0], is_past[:0], 0
     # The steady sums come last, since one may mix two bounds.
     for at in sorted(range(len(guesses)), key=lambda at: (at >= len(learned), -int(is_past[at, :unseen].sum()))):
         size, past = int((matters := _mattering(examples, guesses[at])).sum()), is_past[at]
@@ -145,15 +141,13 @@ def fit_counts(labels: Array, others: Array, symbols: int) -> list[tuple[int, in
     Symbols that share a limit pool their evidence, so "at most three of any" is found where each alone is rare.
     """
     ours, theirs = ((rows[..., None] == np.arange(symbols)).sum(1) for rows in (labels, others))
-    found = []
+    found, needed = [], evidence_needed(2 * symbols * labels.size)
     for sign in (1, -1):
         limits = (sign * ours).max(0)
         for limit in np.unique(limits).tolist():
             is_alike = limits == limit
             on_the_face = (sign * ours[:, is_alike] == limit).any(1).sum()
             expected = (sign * theirs[:, is_alike] > limit).any(1).mean() * len(labels)
-            if on_the_face >= _ON_THE_FACE + _FOR_EACH_WEIGHT * labels.shape[1] and expected >= evidence_needed(
-                2 * symbols * labels.shape[1] * len(labels)
-            ):
+            if on_the_face >= _ON_THE_FACE + _FOR_EACH_WEIGHT * labels.shape[1] and expected >= needed:
                 found += [(symbol, sign, limit) for symbol in np.flatnonzero(is_alike).tolist()]
     return found

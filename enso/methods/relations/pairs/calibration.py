@@ -63,19 +63,15 @@ class Calibrator:
             setattr(self.model, name, getattr(self.model, name).new_tensor(value))
 
     def _cases(self, count: int = 0, has_network: bool = False, **changes: Any) -> Cases:
-        problems = self.model.learned_energy(has_network=has_network, **changes).problems(
-            self.asked[: count or self.searched]
-        )
-        return list(zip(problems, self.labels, strict=False))
+        energy = self.model.learned_energy(has_network=has_network, **changes)
+        return list(zip(energy.problems(self.asked[: count or self.searched]), self.labels, strict=False))
 
     def _counterexamples(self, problem: Problem, label: Array) -> Array:  # -> [R, C]
-        """Those that are as good as the label by the objective."""
+        """Finds answers that fit, and are as good as the label by the objective."""
         found = counterexamples(problem.but(soft=None), _EACH, self.random)
-        return (
-            found
-            if problem.objective is None
-            else found[_excess(problem.objective.reshape(len(label), -1), found, label) <= 0]
-        )
+        if problem.objective is None:
+            return found
+        return found[_excess(problem.objective.reshape(len(label), -1), found, label) <= 0]
 
     def _ruled_out(self, without: Cases, if_none: bool = False) -> float:
         """By a part of the energy, the share of the answers found `without` it. It is 0 if labels break that part."""
@@ -95,7 +91,7 @@ class Calibrator:
             self._set(**none)
 
     def _settle(self, doubts: list[Doubt]) -> None:
-        """Doubtful couplings stay only if they rule out other answers far more often than they may refuse labels."""
+        """Drops doubtful couplings, unless they rule out other answers far more often than they may refuse labels."""
         for table, places, refused in (one for one in doubts if one.table[one.places].any()):
             table[places] = False
             without, table[places] = self._cases(), True
@@ -112,12 +108,8 @@ class Calibrator:
         (doubts, is_suspect), is_trusted = model.firm.fit(asked, model.held(labels)[1]), is_kept.copy()
         is_trusted[is_kept] = ~_unless_predictable(is_suspect.cpu().numpy(), questions)
         self._is_kept = is_kept
-        self._set(
-            mislabelled=(~is_kept).sum(),
-            pair_scale=0,
-            window_weights=NO_WINDOWS,
-            objective=np.zeros(model.objective.shape),
-        )
+        self._set(mislabelled=(~is_kept).sum(), pair_scale=0, window_weights=NO_WINDOWS)
+        model.objective.zero_()
         if not model.has_couplings:
             return doubts, is_trusted
         is_whole = (model.as_places(answers) >= 0).all(1)
@@ -130,9 +122,8 @@ class Calibrator:
         self._drop_idle_equalities()
         if model.columns:
             plane = questions[:, : model.cells] if model.question_cells >= model.cells else 0 * answers
-            kinds, weights = fit_windows(
-                plane, answers, cells_around(model.cells, model.columns), sizes, 1 - is_kept.mean()
-            )
+            around = cells_around(model.cells, model.columns)
+            kinds, weights = fit_windows(plane, answers, around, sizes, 1 - is_kept.mean())
             without = self._cases()
             self._set(window_kinds=kinds, window_weights=weights)
             # A few would be no proof: a window may be new merely because it is rare.
@@ -145,7 +136,7 @@ class Calibrator:
         return doubts, is_trusted
 
     def _fit_despite_wrong_labels(self) -> list[Doubt]:
-        """Rows that look mislabelled are left out, if the rules then rule out far more answers than labels."""
+        """Fits without the rows that look mislabelled, if the rules then rule out far more answers than labels."""
         is_kept = everything = np.ones(len(self.training[0]), bool)
         doubts, is_trusted = self._fit_exactly(everything)
         if is_trusted.all() or is_trusted.mean() < 1 - _MANY:
@@ -154,14 +145,11 @@ class Calibrator:
         for _ in range(_CLEANINGS):
             if is_kept.mean() > is_trusted.mean() >= 1 - _MANY:
                 doubts, is_trusted = self._fit_exactly(is_kept := is_trusted)
-        return (
-            self._fit_exactly(everything)[0]
-            if self._ruled_out(without, if_none=True) <= 4 * (1 - is_kept.mean())
-            else doubts
-        )
+        is_worth_it = self._ruled_out(without, if_none=True) > 4 * (1 - is_kept.mean())
+        return doubts if is_worth_it else self._fit_exactly(everything)[0]
 
     def _find_objective(self) -> bool:
-        """The fewest or the most of one symbol, if answers often have a worse count than labels, and none a better."""
+        """Seeks a symbol's count that other answers often have worse than labels do, and never better."""
         cases, (cells, symbols) = [case for case in self._cases() if not breaches(*case)], self.model.objective.shape
 
         def below_and_above(costs: Array, found: Iterable[Array]) -> Array:
@@ -169,27 +157,18 @@ class Calibrator:
             return np.mean([((one < 0).any(), (one > 0).any()) for one in excess], 0)
 
         found = [counterexamples(problem, _EACH, self.random) for problem, _ in cases]
-        for costs in (
-            np.tile(flags, (cells, 1))
-            for flags in (*np.eye(symbols, dtype=int), *(1 - np.eye(symbols, dtype=int)))
-            if cases
-        ):
-            below, above = below_and_above(costs, found)
-            striving = (
-                counterexamples(one.but(objective=costs.ravel(), objective_unit=1.0), _EACH, self.random)
-                for one, _ in cases
-            )
-            if (
-                below < _FEW
-                and above >= min(_FEWEST_WORSE / len(cases), _MOST)
-                and below_and_above(costs, striving)[0] < _FEW
-            ):
-                self._set(objective=costs)
-                break
+        counted = np.eye(symbols, dtype=int)
+        for flags in (*counted, *(1 - counted)) if cases else ():
+            below, above = below_and_above(costs := np.tile(flags, (cells, 1)), found)
+            if below < _FEW and above >= min(_FEWEST_WORSE / len(cases), _MOST):
+                striving = (one.but(objective=costs.ravel(), objective_unit=1.0) for one, _ in cases)
+                if below_and_above(costs, (counterexamples(one, _EACH, self.random) for one in striving))[0] < _FEW:
+                    self._set(objective=costs)
+                    break
         return bool(self.model.objective.any())
 
     def _learn_from_counterexamples(self) -> None:
-        """Unless the rules so far give an objective, which shows that they are enough."""
+        """Runs the rounds of contrast, unless the rules so far give an objective, and so are enough."""
         model, labels = self.model, self.model.as_places(self.training[1])
         is_used = self._is_kept & (labels >= 0).all(1)
         is_small = model.prices.numel() <= _MOST_WEIGHTS and len(model.firm.clue) <= _MOST_ASKED
@@ -209,9 +188,8 @@ class Calibrator:
 
     def _best(self, cases: Cases) -> list[Array]:  # -> each [1, C], or [0, C] if none fits
         found = (as_found(_BRIEF.finder([int(self.random.integers(2**32))])(problem)).answer for problem, _ in cases)
-        return [
-            answer[None][: not breaches(problem, answer)] for answer, (problem, _) in zip(found, cases, strict=True)
-        ]
+        answers = zip(found, cases, strict=True)
+        return [answer[None][: not breaches(problem, answer)] for answer, (problem, _) in answers]
 
     def _lean(self) -> bool:
         """Makes the objective rise a little towards one side, if the labels break its ties that way.
@@ -229,11 +207,8 @@ class Calibrator:
         ]
         if (blind := upsets(level, found)) <= _MANY * len(cases):
             return False
-        slopes = [
-            part / part.max()
-            for part in np.divmod(np.arange(len(level))[:, None], self.model.columns or 1)
-            if part.any()
-        ]
+        rows_and_columns = np.divmod(np.arange(len(level))[:, None], self.model.columns or 1)
+        slopes = [part / part.max() for part in rows_and_columns if part.any()]
         tried = [level * (1 + _LEAN * one) for slope in slopes for one in (slope, 1 - slope)]
         counts = [(upsets(one), one) for one in tried if upsets(one, found) < blind / 3]  # the rest have failed already
         count, best = min(counts, key=itemgetter(0), default=(blind, level))
@@ -266,13 +241,12 @@ class Calibrator:
         )
         is_used, held = asked.any(0), one_hot(model.as_places(labels), len(model.symbols)).astype(np.float32)
         asked, new = (part[:, is_used] - asked[:, is_used].mean(0) for part in (asked, new[: len(cases)]))
-        scores = new @ np.linalg.solve(
-            asked.T @ asked + _RIDGE * np.eye(is_used.sum(), dtype=np.float32), asked.T @ held
-        )
+        gram = asked.T @ asked + _RIDGE * np.eye(is_used.sum(), dtype=np.float32)
+        scores = new @ np.linalg.solve(gram, asked.T @ held)
         return self._edge(cases, (costs.dot for costs in -scores)) <= _CLEAR_EDGE
 
     def fit_rules(self) -> bool:
-        """Gives whether they leave the network nothing to add."""
+        """Fits all the rules, and gives whether they leave the network nothing to add."""
         self.model.forget_contrasts()  # those of the weights that the run started from
         model, doubts, is_final = self.model, self._fit_despite_wrong_labels(), False
         if model.has_couplings:
@@ -302,7 +276,7 @@ class Calibrator:
         return not self.model.has_network
 
     def fit_network(self) -> bool:
-        """Couplings that predict well can still make false minima, so they count only as far as they help."""
+        """Scales the soft couplings by how far they help the search, since they can make false minima."""
         merits = {}
         for scale in (0, 0.5, 1):
             self._set(pair_scale=scale)

@@ -39,12 +39,9 @@ class Contrast:
         self._may_have_covers = True
 
     def _of_one(self, problem: Problem, question: Array, label: Array) -> Array:  # -> [R, C]
-        """No rule need refuse an answer that the objective does, or that a checker accepts, so the label stands in."""
-        found, task, numbers = (
-            counterexamples(problem, _EACH, self._random),
-            self.model.task,
-            self.model.symbols.cpu().numpy(),
-        )
+        """Finds a question's counterexamples. The label stands in for any that is dearer, or that a checker accepts."""
+        found = counterexamples(problem, _EACH, self._random)
+        task, numbers = self.model.task, self.model.symbols.cpu().numpy()
         if problem.objective is not None:
             found[np.array([cost_of(problem, one) for one in found]) > cost_of(problem, label)] = label
         if task.check and len(found):
@@ -52,7 +49,7 @@ class Contrast:
         return found
 
     def _start_afresh(self) -> None:
-        """Counterexamples serve every step until the energy changes."""
+        """Forgets the counterexamples, which serve every step until the energy changes."""
         self._rows, self._searched = self._random.permutation(len(self._labels)), list[Array]()
 
     def _found(self, count: int) -> tuple[Array, Array]:  # -> [M], [M, R, C]
@@ -72,13 +69,11 @@ class Contrast:
             self._start_afresh()
 
     def has_counterexamples(self) -> bool:
-        """It opens a round."""
+        """Opens a round, and gives whether the search finds enough answers that are not the label."""
         self._start_afresh()
         rows, answers = self._found(_FIRST_QUESTIONS)
-        return bool(
-            (answers != self._labels[rows, None]).any(-1).sum()
-            > _FEW * _EACH * _FIRST_QUESTIONS * (not self.model.unique)
-        )
+        others = (answers != self._labels[rows, None]).any(-1).sum()
+        return bool(others > _FEW * _EACH * _FIRST_QUESTIONS * (not self.model.unique))
 
     def tighten(self) -> bool:
         """Adds rules, and gives whether they rule out enough for another round."""
@@ -110,9 +105,8 @@ class Contrast:
         """Adds the bounds on a symbol's count that the counterexamples still break."""
         model, (rows, answers) = self.model, self._found(_PRICED_QUESTIONS)
         counts = fit_counts(self._labels, answers.reshape(-1, model.cells), len(model.symbols)) if len(rows) else []
-        weights, limits = (
-            torch.zeros(len(counts), *part.shape[1:]) for part in (model.bound_weights, model.bound_limits)
-        )
+        weights = torch.zeros(len(counts), *model.bound_weights.shape[1:])
+        limits = torch.zeros(len(counts), *model.bound_limits.shape[1:])
         for at, (symbol, sign, limit) in enumerate(counts):
             weights[at, : model.cells, symbol], limits[at, -1] = sign, limit
         self._add(bound_weights=weights, bound_limits=limits)

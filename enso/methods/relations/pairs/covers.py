@@ -47,7 +47,7 @@ def _grown(start: Flags, ours: Rows, theirs: Rows) -> Flags | None:  # [F, N]
 
 
 def fit_covers(labels: tuple[Array, Array], others: tuple[Array, Array], sizes: tuple[int, int]) -> Flags:
-    """Those that every label keeps, and that counterexamples and other questions' labels break, [G, F, N].
+    """Finds covers that every label keeps, and that counterexamples and other labels break, [G, F, N].
 
     The `sizes` are S and V. A cover starts from nothing, or from all of a cell's candidates but one.
     """
@@ -57,17 +57,15 @@ def fit_covers(labels: tuple[Array, Array], others: tuple[Array, Array], sizes: 
     (asked, held), wrong, found, left = _flags(labels, sizes), _flags(others, sizes), list[Flags](), list[Flags]()
     starts, cells = np.zeros((shape[1] + 1, *shape), bool), np.arange(shape[1]) // sizes[1]
     starts[1:, -1] = (cells[:, None] == cells) & ~np.eye(len(cells), dtype=bool)
-    mixed = (
-        np.tile(asked, (_MIXES, 1)),
-        np.vstack([np.roll(held, (at + 1) * len(held) // (_MIXES + 1), 0) for at in range(_MIXES)]),
-    )
+    shifts = [(at + 1) * len(held) // (_MIXES + 1) for at in range(_MIXES)]
+    mixed = np.tile(asked, (_MIXES, 1)), np.vstack([np.roll(held, shift, 0) for shift in shifts])
 
     def merit(cover: Flags) -> float:
         """The labels that chance would have had break it and no earlier cover, over the evidence that it needs."""
         return (~_met(cover, *mixed).any(1)).sum() / _MIXES / (cover.sum() * evidence_needed(cover.size))
 
     def is_telling(cover: Flags) -> bool:
-        """One that the question has hardly a part in is left to the bounds and the nogoods."""
+        """Whether counterexamples break it, and it rests on the question. Others are left to bounds and nogoods."""
         return bool(cover[:-1].sum() > cover[-1].sum() and _met(cover, *wrong).any(1).mean() < 1 - _BROKEN)
 
     while True:  # a poor cover waits, since a later round may grow the plain ones that imply it

@@ -19,7 +19,7 @@ from enso.tasks.problem import OBJECTIVE_WEIGHT, Array, Problem, as_groups, star
 
 
 class PairEnergy:
-    """Its `arrays` are the model's buffers. `soft` gives the network's costs for some questions, if it has a say."""
+    """Writes problems from the model's buffers, its `arrays`. `soft` gives the network's costs, if it has a say."""
 
     def __init__(
         self, arrays: Mapping[str, Array], task: Any, columns: int, soft: Callable[[Array], Iterable[SoftCosts]] | None
@@ -67,12 +67,10 @@ class PairEnergy:
         if self._has_ties:
             tie, cell, *held = np.nonzero(self.arrays["tie"][:, self._features(question)])
             found.append(self.arrays["ends"][:, tie, cell] * symbols + held)
-        one, other = (ends := np.hstack(found))[
-            :, flags[ends[0]] & flags[ends[1]] & (ends[0] // symbols != ends[1] // symbols)
-        ]
-        return np.column_stack(
-            np.divmod(np.unique(np.minimum(one, other) * len(flags) + np.maximum(one, other)), len(flags))
-        )
+        ends = np.hstack(found)
+        one, other = ends[:, flags[ends[0]] & flags[ends[1]] & (ends[0] // symbols != ends[1] // symbols)]
+        keys = np.unique(np.minimum(one, other) * len(flags) + np.maximum(one, other))
+        return np.column_stack(np.divmod(keys, len(flags)))
 
     def _given(self, table: Array, question: Array) -> Array:  # [..., W, V] -> [..., C, V]
         """A candidate's weight is its cell's, and that of what each plane of the question holds there."""
@@ -80,20 +78,17 @@ class PairEnergy:
         return sum((table[..., some, :] for some in rows), table[..., : self.cells, :])
 
     def _sums(self, question: Array, is_open: Array, is_padding: Array) -> tuple[Array, Array, Array]:
-        """Their whole weights, [K, N], and their bounds. One over padding says nothing."""
+        """The sums' whole weights, [K, N], and their bounds. One over padding says nothing."""
         if not len(self._weights):
             return np.zeros((0, is_open.size), np.int64), np.zeros(0, np.int64), np.zeros(0, np.int64)
         weights = self._given(self._weights, question)
         is_void = np.ptp(weights[:, is_padding], axis=2).any(1)
-        totals, equalities = (
-            self._totals[:, np.arange(self.asked), question].sum(1),
-            len(self.arrays["balance_weights"]),
-        )
-        weights, low, high = whole_sums(weights, totals, is_open, equalities)
+        totals = self._totals[:, np.arange(self.asked), question].sum(1)
+        weights, low, high = whole_sums(weights, totals, is_open, len(self.arrays["balance_weights"]))
         return weights, low * ~is_void, np.where(is_void, NO_LIMIT, high)
 
     def _covers(self, question: Array, is_padding: Array) -> tuple[Array, Array, Array]:
-        """As sums."""
+        """The covers, as `_sums` gives the sums."""
         covers: Any = self.arrays["covers"]
         low = ~covers[..., is_padding.repeat(self.symbols)].any((1, 2))
         return covers[:, np.append(self._features(question), -1)].any(1), low, np.full(len(low), NO_LIMIT)
@@ -111,9 +106,8 @@ class PairEnergy:
         sizes = joined([(some >= 0).sum(1) for some in sets])
         weights, low, high = self._sums(question, is_open, is_padding)
         if len(arrays["covers"]):
-            weights, low, high = map(
-                np.concatenate, zip((weights, low, high), self._covers(question, is_padding), strict=True)
-            )
+            both = zip((weights, low, high), self._covers(question, is_padding), strict=True)
+            weights, low, high = map(np.concatenate, both)
         is_count = (weights.max(1) == 1) & (low <= high)
         nothing, counted = np.zeros(self.cells, int), weights[is_count] > 0
         counts = (
@@ -132,30 +126,25 @@ class PairEnergy:
             problem.tables = Tables.of(window_tables(kinds, self.around, arrays["window_weights"]))
         if arrays["objective"].any() or arrays["prices"].any():
             level, lean = np.divmod(arrays["objective"], 1)
-            (whole,), (offset,), (unit,), _ = in_whole_units(
-                (level + self._given(arrays["prices"], question))[None], is_open
-            )
+            prices = level + self._given(arrays["prices"], question)
+            (whole,), (offset,), (unit,), _ = in_whole_units(prices[None], is_open)
             problem = problem.but(objective=whole.ravel(), objective_unit=float(unit), objective_offset=float(offset))
             soft = SoftCosts(OBJECTIVE_WEIGHT * lean.ravel().astype(float)) if lean.any() else soft
         sums = np.append(origin - 2 * self.cells - len(sizes), len(counted) + np.arange(len(others)))
-        problem.soft, problem.rule_of = (
-            soft,
-            partial(self._rule_of, problem.but(), question, sums, np.argsort(~is_count, kind="stable")),
-        )
+        problem.rule_of = partial(self._rule_of, problem.but(), question, sums, np.argsort(~is_count, kind="stable"))
+        problem.soft = soft
         return problem
 
     def _rule_of(self, problem: Problem, question: Array, places: Array, sums: Array, factor: int) -> str:
-        """`places` has each factor's among the `sums`, and less than 0 for a set of candidates that is never held."""
+        """A factor's rule in words. `places` has its place among the `sums`, or less than 0 for a nogood."""
         members = problem.members_of(factor)
         if factor >= len(places):
             return self.prose.window(members[0] // self.symbols)
         if places[factor] >= 0:
             return self.prose.sum(int(sums[places[factor]]))
-        return (
-            self.prose.never(members, question)
-            if factor >= self.cells
-            else f"{self.prose.cell(factor)} holds one symbol"
-        )
+        if factor >= self.cells:
+            return self.prose.never(members, question)
+        return f"{self.prose.cell(factor)} holds one symbol"
 
     def problems(self, questions: Array) -> Iterator[Problem]:  # [B, Q or more]
         asked = questions[:, : self.asked].astype(np.int64) if len(questions) else questions

@@ -25,11 +25,9 @@ def _sets(rule: Facts, cells: Sequence[Any], asked: Sequence[Any]) -> Iterator[l
     for held in rule.get("never", ()):
         if "plane" in rule:
             for places in permutations(range(len(cells)), len(held)):
-                marks = [
-                    (0, asked[rule["plane"] * len(cells) + at], mark)
-                    for at, mark in zip(places, rule["holds"], strict=True)
-                ]
-                yield [*marks, *((1, cells[at], symbol) for at, symbol in zip(places, held, strict=True))]
+                marks = zip((asked[rule["plane"] * len(cells) + at] for at in places), rule["holds"], strict=True)
+                answers = zip((cells[at] for at in places), held, strict=True)
+                yield [*((0, *pair) for pair in marks), *((1, *pair) for pair in answers)]
         for some in combinations(rule.get("cells", ()), len(held)):
             yield [*given, *((1, *pair) for pair in zip(some, held, strict=True))]
 
@@ -39,19 +37,14 @@ def _with_sums(arrays: Mapping[str, Array]) -> Problem:
     is_seen, (cells, symbols) = arrays["seen"], arrays["objective"].shape
     widen = partial(np.pad, pad_width=((0, 0), (0, 0), (0, max(0, is_seen.shape[1] - symbols))))
     weights, totals = (np.concatenate([arrays[name] for name in names], dtype=float) for names in _SUMS)
-    is_open, is_plain = (
-        np.vstack([is_seen, widen(np.ones((1, cells, symbols), bool))[0]]),
-        ~weights[:, cells:].any((1, 2)),
-    )
+    is_open = np.vstack([is_seen, widen(np.ones((1, cells, symbols), bool))[0]])
+    plain = np.flatnonzero(~weights[:, cells:].any((1, 2)))
     both = np.concatenate([-totals, widen(weights[:, :cells])], 1)
     whole, low, high = whole_sums(both, np.zeros(len(both)), is_open, len(arrays["balance_weights"]))
     problem = Problem.from_tables(is_open.size, [np.arange(is_open.size).reshape(is_open.shape)])
-    sums = Sums.of(
-        [(np.flatnonzero(whole[at]), whole[at][whole[at] > 0], low[at], high[at]) for at in np.flatnonzero(is_plain)]
-    )
-    return problem.but(sums=sums).with_counts(
-        np.array([(~is_open).sum()]), np.flatnonzero(~is_open), np.zeros(1, int), np.zeros(1, int)
-    )
+    sums = Sums.of([(np.flatnonzero(whole[at]), whole[at][whole[at] > 0], low[at], high[at]) for at in plain])
+    closed, none = np.flatnonzero(~is_open), np.zeros(1, int)
+    return problem.but(sums=sums).with_counts(np.array([len(closed)]), closed, none, none)
 
 
 def are_implied(rules: Iterable[Facts], head: Facts, arrays: Mapping[str, Array]) -> Iterator[bool]:
@@ -75,10 +68,8 @@ def are_implied(rules: Iterable[Facts], head: Facts, arrays: Mapping[str, Array]
             return solver.solve_limited(some) is not False
 
         for rule in rules:
-            sets = [
-                [numbers[name] for name in some]
-                for some in islice(_sets(rule, head["cells"], head["question_cells"]), _MOST_SETS)
-            ]
+            named = islice(_sets(rule, head["cells"], head["question_cells"]), _MOST_SETS)
+            sets = [[numbers[name] for name in some] for some in named]
             own = [literals[some].tolist() for some in sets[: len(sets) % _MOST_SETS] if literals[some].all()]
             if is_new := any(map(may_hold, own)):
                 solver.append_formula([[-literal for literal in some] for some in own])

@@ -4,7 +4,7 @@ A label may be any one of many right answers.
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from enso.methods.relations.pairs.verdict import scores, verdict
 from enso.methods.relations.pairs.windows import NO_WINDOWS
 from enso.methods.relations.rows.model import Symbols
 from enso.models.base import MODELS, Batch, JointEmbeddingModel, Outputs, frozen_copy
-from enso.system.settings import Count, Fraction, Whole, build
+from enso.system.settings import Count, Fraction, Whole
 from enso.tasks.base import Task
 from enso.tasks.factors import SoftCosts
 from enso.tasks.problem import Array
@@ -97,12 +97,8 @@ class PairJepa(JointEmbeddingModel):
         require(not cells % (columns or 1), f"Answers of {cells:,} cells do not fill rows of task.columns={columns}.")
         self.question_cells, self.cells, self.has_couplings = question_cells, cells, bool(heads)
         self.width, self.rounds, self.most_hidden = width, rounds if columns else 2, most_hidden
-        self.trial_updates, self.contrast_rounds, self.columns, self.unique = (
-            trial_updates,
-            contrast_rounds,
-            columns,
-            unique,
-        )
+        self.trial_updates, self.contrast_rounds = trial_updates, contrast_rounds
+        self.columns, self.unique = columns, unique
         self.episode = EPISODE * max(1, (columns + cells // columns) // 16) if columns else 1
         self.firm = Couplings(question_cells, alphabet + 1, cells, symbols)
         self.question_encoder = QuestionEncoder(question_cells, alphabet + 1, cells, columns, width)
@@ -151,19 +147,13 @@ class PairJepa(JointEmbeddingModel):
             **values,
         }
 
-    @classmethod
-    def from_settings(cls, values: Mapping[str, Any], rules: Any) -> "PairJepa":
-        model = build(cls, values, "model")
-        model.rules = rules
-        return model
-
     def callbacks(self) -> list[Any]:
         from enso.methods.relations.pairs.training import Calibration
 
         return [Calibration()]
 
     def _upgrade(self, state: Any, prefix: str) -> None:
-        """From version 3. Its equalities were random mixes, which a candidate that no label held would break."""
+        """Reads version 3, whose equalities were random mixes, which a candidate that no label held would break."""
         names, objective = (prefix + "balance_weights", prefix + "balance_predictor"), state[prefix + "objective"]
         weights, predictor = (state[name].cpu().numpy() for name in names)
         if (weights % 1).any():
@@ -175,7 +165,7 @@ class PairJepa(JointEmbeddingModel):
         state[prefix + "has_network"] = (objective == objective[0]).all()
 
     def _load_from_state_dict(self, state: Any, prefix: str, *given: object, **named: Any) -> None:  # type: ignore[override]
-        """How many rules there are of each kind is learned."""
+        """Resizes the buffers first, since how many rules there are of each kind is learned."""
         if state.pop(prefix + "hyperparameters", None) is not None:
             self._upgrade(state, prefix)
         state.setdefault(prefix + "covers", self.covers[:0])  # earlier models have none
@@ -205,10 +195,9 @@ class PairJepa(JointEmbeddingModel):
             plane[:] = local.any(1) | alike.view(len(local), -1).any(1)
         is_needed = (spreads > _TOLERANCE).any(0)[:, None] | (is_coupled[:, None] & ~is_covered) | ~seen.any(0)
         weights = torch.cat([self.balance_weights, self.bound_weights, self.prices[None]])[:, self.cells :]
-        for plane, own in zip(
-            range(0, self.question_cells, self.cells), weights.split(len(self.places), 1), strict=False
-        ):
-            is_needed[plane : plane + self.cells] |= own.any() & ~seen[plane : plane + self.cells].any(0)
+        for at, own in enumerate(weights.split(len(self.places), 1)):
+            plane = slice(at * self.cells, (at + 1) * self.cells)
+            is_needed[plane] |= own.any() & ~seen[plane].any(0)
         self.seen, self.unseen = seen, ~seen & is_needed
 
     def held(self, labels: Tensor) -> tuple[Tensor, Tensor]:  # -> places from 1, [B, C]; and as flags, [B, C, V]
@@ -254,7 +243,7 @@ class PairJepa(JointEmbeddingModel):
             yield from (self._soft_costs_of(own[at], gains[..., at], relations) for at in range(len(some)))
 
     def learned_energy(self, **changes: Any) -> PairEnergy:
-        """`changes` stand in for buffers."""
+        """The energy as the buffers have it, or with `changes` in the place of some."""
         arrays: dict[str, Any] = {name.removeprefix("firm."): part.cpu().numpy() for name, part in self.named_buffers()}
         arrays |= {"has_couplings": self.has_couplings, **changes}
         return PairEnergy(arrays, self.task, self.columns, self._soft_costs if arrays["has_network"] else None)

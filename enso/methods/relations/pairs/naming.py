@@ -33,23 +33,19 @@ def cells_named(names: Sequence[int | str], cells: Iterable[int], noun: str) -> 
     if not isinstance(own[0], int):
         return Place(quoted(own))
     runs = [[name for _, name in run] for _, run in groupby(enumerate(own), lambda item: int(item[1]) - item[0])]
-    return Place(
-        f"{noun}{'s' * (len(own) > 1)} "
-        + ", ".join(f"{run[0]} to {run[-1]}" if len(run) > 2 else quoted(run) for run in runs)
-    )
+    spans = (f"{run[0]} to {run[-1]}" if len(run) > 2 else quoted(run) for run in runs)
+    return Place(f"{noun}{'s' * (len(own) > 1)} {', '.join(spans)}")
 
 
 class Names:
-    """Its `arrays` are the model's buffers. A *mark* is a symbol of the question."""
+    """The user's words for a model, whose buffers are the `arrays`. A *mark* is a symbol of the question."""
 
     def __init__(self, arrays: Mapping[str, Array], task: Any) -> None:
         self._arrays, (self._size, self._width) = arrays, arrays["objective"].shape
         self._answer, self._symbols = task.cell_names, task.words(arrays["symbols"])
         self._question = cell_names(task.question_fields) or range(1, len(arrays["seen"]) + 1)
-        self._marks, self._is_barred = (
-            task.words(range(arrays["seen"].shape[1])),
-            arrays["bias"].reshape(self._size, -1),
-        )
+        self._marks = task.words(range(arrays["seen"].shape[1]))
+        self._is_barred = arrays["bias"].reshape(self._size, -1)
 
     def cell(self, *cells: int) -> Place:
         return cells_named(self._answer, cells, "cell")
@@ -72,9 +68,8 @@ def _line(weights: Array, words: Sequence[str], is_known: Any) -> Array | None:
 
 
 def _times(weight: float) -> str:
-    return (" - " if weight < 0 else " + ") + (
-        "" if abs(abs(weight) - 1) < _FAINT else f"{round(abs(weight), 3):.10g} * "
-    )
+    factor = "" if abs(abs(weight) - 1) < _FAINT else f"{round(abs(weight), 3):.10g} * "
+    return (" - " if weight < 0 else " + ") + factor
 
 
 def _terms(
@@ -95,15 +90,12 @@ def _terms(
             for flags in np.unique(is_near & known, axis=0):
                 if abs(weight := own[flags][0] - usual) > _FAINT:
                     alike[_times(weight), quoted(np.compress(flags, words), " or ")].append(cell)
-    is_many = isinstance(name, str)
-    terms = [
-        (
-            times + (f"the number of {what} in " if what else "the sum of " * (len(cells) > 1 or is_many)),
-            name if isinstance(name, str) else name(*cells),
-        )
-        for (times, what), cells in alike.items()
-    ]
-    return [part for term in terms[:_TERMS_SHOWN] for part in term] + [" + ..."] * (len(terms) > _TERMS_SHOWN), constant
+    parts = list[str]()
+    for (times, what), cells in list(alike.items())[:_TERMS_SHOWN]:
+        is_many = len(cells) > 1 or isinstance(name, str)
+        parts.append(times + (f"the number of {what} in " if what else "the sum of " * is_many))
+        parts.append(name if isinstance(name, str) else name(*cells))
+    return parts + [" + ..."] * (len(alike) > _TERMS_SHOWN), constant
 
 
 def _as_side(terms: Sequence[str]) -> list[str]:

@@ -52,9 +52,8 @@ def fit_parities(
                     chosen = np.pad(cells * sizes[1] + pattern, (0, MOST_CELLS - len(cells)), constant_values=-1)
                     nogoods.append([len(asked), 1 - np.isin(chosen, held).sum() % 2, *chosen])
                 asked.append(np.isin(np.arange(first), members))
-    return np.array(asked, bool).reshape(-1, first // sizes[0], sizes[0]), np.array(nogoods, int).reshape(
-        -1, 2 + MOST_CELLS
-    )
+    wanted = np.array(asked, bool).reshape(-1, first // sizes[0], sizes[0])
+    return wanted, np.array(nogoods, int).reshape(-1, 2 + MOST_CELLS)
 
 
 def nogoods_for(asked: Array, nogoods: Array, question: Array) -> Array:  # [K, Q, S], [G, 2 + 8], [Q] -> [G', 8]

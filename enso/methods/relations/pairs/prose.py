@@ -17,21 +17,7 @@ from enso.wording import counted, quoted
 
 _VERSION, _LIKE_RULES_SHOWN, _LINES_OF_A_KIND = 1, 4, 20
 _UNNAMED = "never hold "
-_KINDS = (
-    "symbols",
-    "local",
-    "equality",
-    "bound",
-    "pair",
-    "alike",
-    "tie",
-    "clue",
-    "nogood",
-    "parity",
-    "cover",
-    "windows",
-    "objective",
-)
+_PLAINEST_KINDS = ("symbols", "local", "equality", "bound", "pair", "alike", "tie")
 
 
 def _line_for(alike: Sequence[Rule]) -> str:
@@ -46,48 +32,36 @@ def _line_for(alike: Sequence[Rule]) -> str:
 
 
 class Prose(Names):
-    """Its `arrays` are the model's buffers."""
-
     def __init__(self, arrays: Mapping[str, Array], task: Any) -> None:
         super().__init__(arrays, task)
         self._sums = SumWriter(arrays, task)
 
     def _any_of(self, flags: Array) -> str:  # [V]
-        some, rest = (
-            [word for word, flag in zip(self._symbols, flags, strict=True) if flag == side] for side in (1, 0)
-        )
+        some, rest = (np.compress(flags == side, self._symbols).tolist() for side in (1, 0))
         return f"not {quoted(rest, ' or ')}" if rest and (len(rest) < len(some) or not some) else quoted(some, " or ")
 
     def _feature(self, feature: int) -> list[str]:
         return [self._asked(feature // len(self._marks)), f" is {quoted([self._marks[feature % len(self._marks)]])}"]
 
     def why_unseen(self, question: Array) -> str:
-        for cell in np.flatnonzero(
-            self._arrays["unseen"][np.arange(len(self._question)), question[: len(self._question)]]
-        ):
-            name = cells_named(self._question, [int(cell)], "cell")
-            return (
-                f"the question is outside what was seen: in training, {name} never held {self._marks[question[cell]]!r}"
-            )
+        for cell in np.flatnonzero(self._arrays["unseen"][range(len(self._question)), question[: len(self._question)]]):
+            name, mark = cells_named(self._question, [int(cell)], "cell"), self._marks[question[cell]]
+            return f"the question is outside what was seen: in training, {name} never held {mark!r}"
         return ""
 
     def never(self, members: Sequence[int], question: Array) -> str:
-        """For candidates of one cell, or of several, that this question rules out."""
+        """Says in words that this question rules out some candidates of one cell, or a set over several."""
         arrays, (cells, symbols) = self._arrays, np.divmod(sorted(members), self._width)
         features = len(self._marks) * np.arange(len(question)) + question
         if cells[0] == cells[-1]:
-            return (
-                f"{self.cell(cells[0])} is {self._any_of(~np.isin(np.arange(self._width), symbols))}, for this question"
-            )
+            is_left = ~np.isin(np.arange(self._width), symbols)
+            return f"{self.cell(cells[0])} is {self._any_of(is_left)}, for this question"
         first, *others = (f"{self.cell(cell)} is {self._symbols[at]}" for cell, at in zip(cells, symbols, strict=True))
         rule = f"never {first} with {' and '.join(others)}"
         if len(cells) == 2 and arrays["fixed"][tuple(members)]:
             return rule
-        is_cause = (
-            np.equal(arrays["ends"].T, cells[:2]).all(2).T
-            & arrays["tie"][:, features, symbols[0], symbols[1]]
-            & (len(cells) == 2)
-        )
+        is_tied = np.equal(arrays["ends"].T, cells[:2]).all(2).T & (len(cells) == 2)
+        is_cause = is_tied & arrays["tie"][:, features, symbols[0], symbols[1]]
         causes = features[is_cause.any(0)]
         return f"{rule}, if {''.join(self._feature(causes[0]))}" if len(causes) else f"{rule}, for this question"
 
@@ -121,15 +95,11 @@ class Prose(Names):
         one, other = np.ogrid[: len(is_barred), : len(is_barred)]
         never = [[self._symbols[at] for at in pair] for pair in np.argwhere(is_barred & is_possible)]
         named = {"differ": one == other, "are the same": one != other}
-        named |= (
-            {"rise": one >= other, "fall": one <= other, "never fall": one > other, "never rise": one < other}
-            if len(is_barred) > 2
-            else {}
-        )
-        fitting = (
-            words for words, flags in named.items() if len(never) > 1 and (flags == is_barred)[is_possible].all()
-        )
-        return next(fitting, _UNNAMED + "; ".join(quoted(pair, " and ") for pair in never)), {"never": never}
+        if len(is_barred) > 2:
+            named |= {"rise": one >= other, "fall": one <= other, "never fall": one > other, "never rise": one < other}
+        fitting = [words for words, flags in named.items() if (flags == is_barred)[is_possible].all()]
+        pairs = "; ".join(quoted(pair, " and ") for pair in never)
+        return fitting[0] if fitting and len(never) > 1 else _UNNAMED + pairs, {"never": never}
 
     def _of_two_cells(self) -> Iterator[Rule]:
         arrays, size, width, is_free = self._arrays, self._size, self._width, ~self._is_barred
@@ -145,27 +115,16 @@ class Prose(Names):
                 rest, cliques = recover_groups(size, pairs, 3 if (is_barred == is_barred.T).all() else size + 1)
                 sets = np.split((both := cliques.joined(rest)).literals >> 1, both.starts[1:-1])
             for cells in sorted(sorted(some.tolist()) for some in sets):
-                named = facts | {"cells": self._names(cells)}
-                yield Rule(
-                    "pair",
-                    [
-                        "any two of " * (len(cells) > 2 and not words.endswith(("rise", "fall"))),
-                        self.cell(*cells),
-                        f" {words}",
-                    ],
-                    named,
-                )
+                start = "any two of " * (len(cells) > 2 and not words.endswith(("rise", "fall")))
+                yield Rule("pair", [start, self.cell(*cells), f" {words}"], facts | {"cells": self._names(cells)})
         for at, (alike, local) in enumerate(zip(arrays["alike"], arrays["local"], strict=True)):
             tables = alike.reshape(len(local), width, len(local), width).swapaxes(1, 2)
             for one, other in np.argwhere(np.triu((tables & ~local[:, None, :, None] & ~local[:, None]).any((2, 3)))):
                 words, facts = self._relation(tables[one, other], np.outer(~local[one], ~local[other]))
                 marks = [self._marks[one], self._marks[other]]
                 held = Place(quoted(marks[: 1 + (one != other)], " and "))
-                yield Rule(
-                    "alike",
-                    [f"two cells where {self._plane(at)} holds ", held, f" {words}"],
-                    facts | {"plane": at, "holds": marks},
-                )
+                facts |= {"plane": at, "holds": marks}
+                yield Rule("alike", [f"two cells where {self._plane(at)} holds ", held, f" {words}"], facts)
         for tie, feature in sorted(np.argwhere(arrays["tie"].any((2, 3))).tolist(), key=lambda pair: pair[::-1]):
             cells = arrays["ends"][:, tie, feature // len(self._marks)].tolist()
             is_possible = np.outer(*is_free[cells]) & ~fixed[tuple(cells)]
@@ -183,14 +142,9 @@ class Prose(Names):
             asked, (cells, symbols) = row[(row >= 0) & (row < first)], np.divmod(row[row >= first] - first, self._width)
             start = [part for at, one in enumerate(asked) for part in (" and " if at else "if ", *self._feature(one))]
             held = [self._symbols[at] for at in symbols]
-            facts = {
-                "if": list(map(self._named, asked)),
-                "cells": self._names(cells),
-                "never": [held],
-            }
-            yield Rule(
-                "nogood", [*start, ", then " * bool(start), self.cell(*cells), f" never hold {quoted(held)}"], facts
-            )
+            facts = {"if": list(map(self._named, asked)), "cells": self._names(cells), "never": [held]}
+            parts = [*start, ", then " * bool(start), self.cell(*cells), f" never hold {quoted(held)}"]
+            yield Rule("nogood", parts, facts)
         for at, asked in enumerate(arrays["parity_asked"]):
             own = arrays["parity_nogoods"][arrays["parity_nogoods"][:, 0] == at]
             cells, features = own[0, 2:][own[0, 2:] >= 0] // self._width, np.flatnonzero(asked)
@@ -210,57 +164,46 @@ class Prose(Names):
                 (cell, symbol), asked = divmod(candidate, self._width), [feature] * (feature < len(cover) - 1)
                 parts += ["; " * bool(terms), self.cell(cell), f" is {quoted([self._symbols[symbol]])}"]
                 parts += [" and ", *self._feature(feature)] if asked else []
-                terms.append(
-                    {"if": list(map(self._named, asked)), "cell": self._answer[cell], "is": self._symbols[symbol]}
-                )
+                held = {"cell": self._answer[cell], "is": self._symbols[symbol]}
+                terms.append({"if": list(map(self._named, asked))} | held)
             yield Rule("cover", parts, {"any": terms})
 
     def sum(self, number: int) -> str:
-        """Covers come after the sums."""
+        """The sum with this number in words. Covers come after the sums."""
         sums = len(self._arrays["balance_weights"]) + len(self._arrays["bound_weights"])
-        return str(
-            self._sums.rules(slice(number, number + 1))[0] if number < sums else [*self._covers()][number - sums]
-        )
+        rules = self._sums.rules(slice(number, number + 1)) or [*self._covers()][number - sums :]
+        return str(rules[0])
 
     def _of_the_rest(self) -> Iterator[Rule]:
         arrays = self._arrays
         if len(arrays["window_weights"]):
             facts = {"kinds": arrays["window_kinds"].tolist(), "weights": arrays["window_weights"].tolist()}
-            yield Rule(
-                "windows", ["the 3 x 3 cells around each cell keep the sums that they keep in every label"], facts
-            )
+            text = "the 3 x 3 cells around each cell keep the sums that they keep in every label"
+            yield Rule("windows", [text], facts)
         if (costly := arrays["objective"][0] > 0).any():
             lean = ", and ties go to one side" * bool(np.ptp(arrays["objective"], axis=0).any())
-            yield Rule(
-                "objective",
-                [f"as few cells as can be are {self._any_of(costly)}{lean}"],
-                {"costs": arrays["objective"].tolist()},
-            )
+            text = f"as few cells as can be are {self._any_of(costly)}{lean}"
+            yield Rule("objective", [text], {"costs": arrays["objective"].tolist()})
         yield from self._sums.prices()
 
     def rules(self) -> list[Rule]:
-        return [
-            *self._of_single_cells(),
-            *self._of_two_cells(),
-            *self._sums.rules(),
-            *self._of_sets(),
-            *self._covers(),
-            *self._of_the_rest(),
-        ]
+        kinds = self._of_single_cells, self._of_two_cells, self._sums.rules, self._of_sets, self._covers
+        return [rule for of_a_kind in (*kinds, self._of_the_rest) for rule in of_a_kind()]
 
     def _telling(self, rules: Sequence[Rule]) -> Iterator[list[Rule]]:
         """Sets of like rules, without those that others imply. The plainest kinds and the largest sets come first."""
         alike = defaultdict[Any, list[Rule]](list)
         for rule in rules:
             alike[rule.kind, *(None if isinstance(part, Place) else part for part in rule.parts)].append(rule)
-        ranked = sorted(alike.values(), key=lambda some: (_KINDS.index(some[0].kind), -len(some)))
+        kinds = [*_PLAINEST_KINDS, *dict.fromkeys(rule.kind for rule in rules)]
+        ranked = sorted(alike.values(), key=lambda some: (kinds.index(some[0].kind), -len(some)))
         ranked.sort(key=lambda some: some[0].kind == "tie" and _UNNAMED in str(some[0]))
         ranked = [sorted(some, key=lambda rule: list(map(int, re.findall(r"\d+", str(rule))))) for some in ranked]
         is_implied = are_implied((rule.facts for some in ranked for rule in some), self._head(), self._arrays)
         return filter(None, ([rule for rule in some if not next(is_implied)] for some in ranked))
 
     def text(self) -> str:
-        """Like rules are one line."""
+        """The rules that no others imply, with like ones on one line."""
         sets = list(self._telling(self.rules()))
         head = f"{counted(sum(map(len, sets)), 'rule')} learned from questions and answers."
         lines = [f"{head} A cell holds one of: {quoted(self._symbols)}.", ""]

@@ -98,14 +98,12 @@ def _units(rows: Array, cell_of: Array) -> Array | None:  # [N, K], [N] -> [K, K
 
 
 def _in_whole_steps(weights: Array, predictor: Array, cell_of: Array, asked_cell_of: Array) -> Equalities:
-    """Beside a number's first digit, its last would be lost in rounding. Counted in its units, a sum is exact.
+    """Counts sums in their units, where beside a number's first digit its last would be lost in rounding.
 
     Nothing changes unless a unit is that fine. The question's digits may show units that the answer's weights hide.
     """
-    for rows, cells in (
-        (weights, cell_of),
-        (np.vstack([weights, predictor]), np.append(cell_of, 1 + cell_of[-1] + asked_cell_of)),
-    ):
+    both = np.vstack([weights, predictor]), np.append(cell_of, 1 + cell_of[-1] + asked_cell_of)
+    for rows, cells in ((weights, cell_of), both):
         if (units := _units(rows, cells)) is not None and np.linalg.norm(units, axis=1).min() > _FINE_STEP:
             return Equalities(weights, predictor)
     if units is None:
@@ -125,15 +123,11 @@ def _with_unheld(weights: Array, is_held: Array) -> Array:  # [K, C, V], [C, V] 
     if is_held.all() or not len(weights) or len(cells) < 2 * sum(is_held.shape):
         return weights
     design = np.hstack([np.eye(size)[places] for size, places in zip(is_held.shape, (cells, symbols), strict=True)])
-    of_cell, of_symbol = np.split(
-        np.linalg.lstsq(design, weights[:, cells, symbols].T, rcond=None)[0].T, [len(is_held)], 1
-    )
+    fitted = np.linalg.lstsq(design, weights[:, cells, symbols].T, rcond=None)[0]
+    of_cell, of_symbol = np.split(fitted.T, [len(is_held)], 1)
     alike = of_cell[:, :, None] + of_symbol[:, None]
-    return (
-        np.where(is_held, weights, alike).astype(weights.dtype)
-        if np.allclose(alike[:, is_held], weights[:, is_held], atol=_CHANGED)
-        else weights
-    )
+    is_alike = np.allclose(alike[:, is_held], weights[:, is_held], atol=_CHANGED)
+    return np.where(is_held, weights, alike).astype(weights.dtype) if is_alike else weights
 
 
 def fit_equalities(questions: Array, answers: Array, question_symbols: int, symbols: int) -> tuple[Equalities, Array]:
@@ -154,17 +148,12 @@ def fit_equalities(questions: Array, answers: Array, question_symbols: int, symb
             changes = answers.shape[1] - np.square(held.mean(0)).sum()  # cells in which two answers differ
             scale = np.sqrt(2 * weights.shape[1] / len(held) / changes)
             asked_cell_of = np.flatnonzero(is_asked) // question_symbols
-            weights, predictor, loses_digits = _in_whole_steps(
-                weights / scale, predictor / scale, cell_of, asked_cell_of
-            )
+            weights, predictor = weights / scale, predictor / scale
+            weights, predictor, loses_digits = _in_whole_steps(weights, predictor, cell_of, asked_cell_of)
     whole = [np.zeros((weights.shape[1], flags.size), np.float32) for flags in (is_held, is_asked)]
     whole[0][:, is_held], whole[1][:, is_asked] = weights.T, predictor.T
-    shapes = (-1, answers.shape[1], symbols), (-1, questions.shape[1], question_symbols)
-    return Equalities(
-        _with_unheld(whole[0].reshape(shapes[0]), is_held.reshape(-1, symbols)),
-        whole[1].reshape(shapes[1]),
-        loses_digits,
-    ), is_suspect
+    weights = _with_unheld(whole[0].reshape(-1, answers.shape[1], symbols), is_held.reshape(-1, symbols))
+    return Equalities(weights, whole[1].reshape(-1, questions.shape[1], question_symbols), loses_digits), is_suspect
 
 
 def _simplest_mixes(weights: Array) -> Array:  # [K, W, V] -> [K', K]
@@ -205,7 +194,7 @@ def in_simplest_form(weights: Array, predictor: Array) -> tuple[Array, Array]:  
 
 
 def plainest_predictor(predictor: Array, questions: Array) -> Array:  # [K, Q, S], [B, Q] -> [K, Q, S]
-    """Where one cell of the question gives a sum's total, it alone is used. Least squares spreads it over all."""
+    """Uses just one cell of the question for each total that it gives. Least squares spreads that over all."""
     totals, predictor = predictor[:, np.arange(questions.shape[1]), questions].sum(2), predictor.copy()
     for cell, column in enumerate(questions.T):
         lookup = np.zeros_like(predictor[:, 0])
@@ -261,7 +250,7 @@ def _make_whole(weights: Array, is_open: Array, offsets: Array, units: Array, sl
 
 
 def in_whole_units(weights: Array, is_open: Array) -> WholeSums:  # [K, C, V], [C, V]
-    """Candidates that are not open get no weight."""
+    """Makes the weights whole numbers. Candidates that are not open get none."""
     flat = np.array(weights, float, order="C").reshape(len(weights), is_open.size)
     offsets, units, slack = np.zeros((3, len(weights)))
     _make_whole(flat, is_open, offsets, units, slack)

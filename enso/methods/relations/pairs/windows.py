@@ -87,7 +87,7 @@ def _table(all_weights: bytes, count: int, all_options: bytes) -> tuple[list[int
             totals, centre = np.full((1, symbols), np.nan), (options[_CENTRE] >= 0).cumsum() - 1
             totals[0, centres] = least.sum((1, 2))
         is_live = totals <= _ROUNDING if layer + 1 < len(places) else abs(totals) <= _ROUNDING
-        return np.where(is_live, np.nan_to_num(totals).astype(np.int64) * symbols + centre, DEAD)
+        return np.where(is_live, totals * symbols + centre, DEAD)
 
     diagram = unrolled(len(places), step, _MOST_ARCS)
     can_break = diagram and any((arcs[:, options[at] >= 0] < 0).any() for at, arcs in zip(places, diagram, strict=True))
@@ -95,7 +95,7 @@ def _table(all_weights: bytes, count: int, all_options: bytes) -> tuple[list[int
 
 
 def window_tables(kinds: Array, around: Array, weights: Array) -> list[tuple[Array, Diagram]]:  # [C, V], [C, 9]
-    """For one question. `kinds` has -1 for a symbol that is ruled out. A window around a cell with none is left out."""
+    """Writes a question's windows. `kinds` is -1 where a symbol is ruled out, and a cell with none has none."""
     outside = np.where(np.arange(kinds.shape[1]), -1, 0)
     options, key = np.vstack([kinds, outside]).astype(np.int8)[around], weights.astype(np.float32).tobytes()
     is_whole = (options.max(2) >= 0).all(1)

@@ -21,13 +21,13 @@ _MOST_FOR_PAIRS, _CLASSIFIER_STEPS, _FEWEST_TO_CLASSIFY = 1024, 200, 100
 TOLD_APART = 0.7
 
 
-def shuffled(examples: Evidence, random: np.random.Generator) -> Evidence:
-    rows = np.resize(examples.rows, (_SHUFFLED, examples.cells))
+def shuffled(examples: Evidence, random: np.random.Generator, count: int = _SHUFFLED) -> Evidence:
+    rows = np.resize(examples.rows, (count, examples.cells))
     return Evidence(random.permuted(rows, axis=0), examples.symbols)
 
 
 def _credible_noise(examples: Evidence, rules: Counts, is_wary: bool) -> float:
-    """Wrong cells break all rules of one shape about equally, at both bounds. A false rule is broken in its own way.
+    """Estimates the share of wrong cells, from the shapes whose rules are all broken about equally, at both bounds.
 
     Only shapes of three cells or more count, spread over several: among a few, a tendency looks like a rule with noise.
     """
@@ -89,11 +89,8 @@ def without_false_rules(
     """
     rules = list(whole := _among_the_possible(rules))
     is_telling = others.breaches(Counts.of(examples.cells, examples.symbols, rules))[0].any(0)
-    rules = [
-        one
-        for one, tells in zip(rules, is_telling, strict=True)
-        if not one.high or (tells and _is_a_cliff(examples, one))
-    ]
+    tested = zip(rules, is_telling, strict=True)
+    rules = [one for one, tells in tested if not one.high or (tells and _is_a_cliff(examples, one))]
     counts, size = Counts.of(examples.cells, examples.symbols, rules), len(examples.rows)
     noise, (broken, exposed) = _credible_noise(examples, counts, is_wary), examples.breaches(counts)
     by_chance = others.breaches(counts)[0].sum(0) * size / len(others.rows)

@@ -61,7 +61,7 @@ class _Fit(NamedTuple):
 def _fit_relation(
     pattern: Array, likelihood: Array, explained: Array, rounds: int = _SHARPENING_ROUNDS
 ) -> _Fit:  # [pairs of cells, V * V]
-    """By expectation maximisation, beside the relations that have `explained` so much already."""
+    """Fits a relation by expectation maximisation, beside those that have `explained` so much already."""
     pooled = likelihood @ pattern
     mixtures = np.logaddexp(explained + np.log1p(-_SHARES[:, None]), pooled + np.log(_SHARES[:, None]))
     share, mixture = _SHARES[best := mixtures.sum(1).argmax()], mixtures[best]
@@ -76,16 +76,15 @@ def _fit_relation(
 def find_relations(
     couplings: tuple[Array, Array], seen: Array, expected: Array, ratio: float, fits_ratio: bool
 ) -> tuple[list[Relation], float] | None:
-    """`seen` and `expected` are [cells, V, C, V]. Noise lets a clash through at `ratio`, which may be fitted too."""
+    """Finds patterns of clashes in counts, [cells, V, C, V]. Noise lets one through at `ratio`, which it may fit."""
     symbols, patterns, fits = seen.shape[1], list(_suggested(couplings)), list[_Fit]()
     seen, expected = (part.swapaxes(1, 2).reshape(-1, symbols**2) for part in (seen, expected))
     for _ in range(2 * _SHARPENING_ROUNDS if fits_ratio else 1):
         likelihood, fits = clash_likelihood(seen, expected, ratio) * (expected > 0), []
         while patterns and len(fits) < len(patterns):
             explained = fits[-1].explained if fits else np.zeros(len(seen))
-            if (
-                best := max((_fit_relation(one, likelihood, explained) for one in patterns), key=lambda fit: fit.gain)
-            ).gain <= 0:
+            best = max((_fit_relation(one, likelihood, explained) for one in patterns), key=lambda fit: fit.gain)
+            if best.gain <= 0:
                 break
             fits.append(best)
         if not (patterns := [fit.pattern for fit in fits]):
@@ -117,9 +116,8 @@ def _blocks(examples: Evidence, couplings: tuple[Array, Array], cells: Array) ->
     held = torch.from_numpy(examples.one_hot())
     for first in cells:
         some = slice(first, first + _cells_in_a_block(examples))
-        seen = (
-            (held[:, some.start * symbols : some.stop * symbols].T @ held).numpy().reshape(-1, symbols, *shares.shape)
-        )
+        products = held[:, some.start * symbols : some.stop * symbols].T @ held
+        seen = products.numpy().reshape(-1, symbols, *shares.shape)
         expected = shares[some, :, None, None] * (together[some, None, :, None] * shares)
         own = np.arange(len(seen)), slice(None), first + np.arange(len(seen))
         seen[own] = expected[own] = 0
@@ -142,9 +140,7 @@ def _fit(seen: Array, expected: Array, bands: Array, ratio: float) -> tuple[floa
     return float((np.logaddexp(0, prior[bands] + likelihood) + np.log1p(-shares)[bands]).sum()), prior, ratio
 
 
-def _pooled(
-    likelihood: Any, prior: Any, relations: Any
-) -> tuple[Array, Array]:  # each but `relations` [cells, V, C, V]
+def _pooled(likelihood: Any, prior: Any, relations: list[Relation]) -> tuple[Array, Array]:  # arrays: [cells, V, C, V]
     """Each clash's log-odds, and its relation's support. Between two cells, a relation holds whole or not at all."""
     support = np.full(likelihood.shape, -np.inf, np.float32)
     for relation, odds in relations:
@@ -174,17 +170,15 @@ def find_clashes(
     _, prior, ratio = exact if exact[0] > max(50, 0.3 * noisy[0]) or noisy[2] >= 2 * MOST_NOISE else noisy
     block = next(_blocks(examples, couplings, some))
     is_scarce = bool(np.median(expected) < _SELDOM)
-    relations, ratio = find_relations(
-        couplings, block.seen, block.expected, 0.1 if is_scarce else ratio, is_scarce
-    ) or ([], ratio)
+    fitted = find_relations(couplings, block.seen, block.expected, 0.1 if is_scarce else ratio, is_scarce)
+    relations, ratio = fitted or ([], ratio)
     found = np.zeros((3, *examples.seen.shape, *examples.seen.shape), np.int8)
     for block in _blocks(examples, couplings, firsts):
         likelihood = clash_likelihood(block.seen, block.expected, ratio) * (block.expected > 0)
         likelihood[is_clean & (block.seen > 0)] = -1e4
         # Where a pair is seldom expected, its coupling mostly repeats its count, and so may add little to it.
-        belief, support = _pooled(
-            likelihood, np.minimum(prior[band_of(block.coupling)], block.expected - _SELDOM), relations
-        )
+        bounded = np.minimum(prior[band_of(block.coupling)], block.expected - _SELDOM)
+        belief, support = _pooled(likelihood, bounded, relations)
         for whole, part in zip(found, (belief.clip(max=4), likelihood, support), strict=True):
             whole[block.cells] = (SCALE * part.clip(-30, 30)).round() * (block.expected > 0)
     return Clashes(*found.reshape(3, examples.seen.size, -1))
@@ -192,7 +186,7 @@ def find_clashes(
 
 @compiled
 def _grow(odds: Array, is_covered: Array, first: int, second: int) -> Array:
-    """It adds the candidate that brings most new clashes, of those that on balance clash with all the set."""
+    """Grows a set by the candidate that brings most new clashes, of those that on balance clash with all of it."""
     members, totals = [first], odds[first].astype(np.int32)
     gains, is_barred = (odds[first] > 0) * (1 - is_covered[first].astype(np.int32)), odds[first] < _REFUTED
     is_barred[first], new = True, second
@@ -222,7 +216,7 @@ def _cover(odds: Array) -> Any:
 
 
 def _trimmed(sets: list[Array], odds: Array) -> Iterator[Array]:
-    """A member may have joined for clashes that other sets explain. It goes if its remaining pairs say so."""
+    """Drops a member that joined for clashes which other sets explain, if its remaining pairs speak against it."""
     times_tied = np.zeros(odds.shape, np.int16)
     for members in sets:
         times_tied[np.ix_(members, members)] += 1

@@ -13,7 +13,7 @@ import numpy as np
 from numba import typed, types
 
 from enso.methods.relations.answers import counterexamples
-from enso.methods.relations.rows.audit import is_a_clause, told_apart
+from enso.methods.relations.rows.audit import is_a_clause, shuffled, told_apart
 from enso.methods.relations.rows.evidence import (
     LARGEST_SET,
     MOST_NOISE,
@@ -23,9 +23,10 @@ from enso.methods.relations.rows.evidence import (
     tolerated,
 )
 from enso.methods.relations.rows.rules import Count, Counts
-from enso.system.compiled import compiled
+from enso.system.compiled import compiled, inlined
 from enso.tasks.problem import Array
 
+_tolerated = inlined(tolerated)
 _PARTNERS, _LARGEST_PATTERN = 3, 5
 _RIDGE = 0.1
 FOR_A_FAMILIAR_SHAPE = 4.0  # of evidence
@@ -58,11 +59,8 @@ def affinities(examples: Evidence, samples: Evidence, with_inverse: bool) -> lis
     if with_inverse:
         (values, vectors), (other_values, other_vectors) = np.linalg.eigh(ours), np.linalg.eigh(theirs)
         ridge = _RIDGE - min(0, values[0], other_values[0])  # hidden cells can make an estimate indefinite
-        found.append(
-            standardised(
-                (vectors / (values + ridge)) @ vectors.T - (other_vectors / (other_values + ridge)) @ other_vectors.T
-            )
-        )
+        inverse = (vectors / (values + ridge)) @ vectors.T
+        found.append(standardised(inverse - (other_vectors / (other_values + ridge)) @ other_vectors.T))
     return found
 
 
@@ -103,12 +101,11 @@ def _best_bound(
     for bound in range(cells - 1, -1, -1):
         breaches, others = breaches + ours[bound + 1], others + theirs[bound + 1]
         expected, both = noise * entering * exposed[bound], breaches + others
-        allowed = 1.3 * expected + 3.5 * np.sqrt(expected) + (expected > 0.02)
+        allowed = _tolerated(expected)
         allowed += few * others * share / (1 - share) * (others > 0.1 * samples)
         if breaches <= allowed and breaches < 0.7 * share * both:
-            evidence = others * np.log(others / both / (1 - share)) + breaches * np.log(
-                max(breaches, 1e-9) / both / share
-            )
+            evidence = others * np.log(others / both / (1 - share))
+            evidence += breaches * np.log(max(breaches, 1e-9) / both / share)
             # A rule is a cliff. Where the examples thin out gradually, few breaches were to be expected anyway.
             at_bound = (ours[bound] + 0.5) / (theirs[bound] + 0.5)
             before = (ours[bound - 1] + 0.5) / (theirs[bound - 1] + 0.5)
@@ -124,10 +121,8 @@ def _bounds(
     held: Array, shown: Array, examples: int, cells: int, inside: float, symbols: int, noise: float, few: float
 ) -> Any:
     """Low, high, their evidence and its noise, for a set with `inside` members in each cell. Examples come first."""
-    ours, theirs = (
-        _tallies(held[:examples], shown[:examples], cells),
-        _tallies(held[examples:], shown[examples:], cells),
-    )
+    ours = _tallies(held[:examples], shown[:examples], cells)
+    theirs = _tallies(held[examples:], shown[examples:], cells)
     high, above, noise_above = _best_bound(ours[0], theirs[0, 0], inside / (symbols - 1), noise, few)
     rest, below, noise_below = _best_bound(ours[1], theirs[1, 0], (symbols - inside) / (symbols - 1), noise, few)
     return float(cells - rest), float(high), above + below, noise_above if above > below else noise_below
@@ -148,12 +143,8 @@ def _grow(
             held[row] += column[row] == symbol
         for row in range(0 if in_cell[cell] else len(held)):
             shown[row] += column[row] > 0
-        members[size - 1], cells, inner, ties = (
-            new,
-            cells + (in_cell[cell] == 0),
-            inner + totals[new],
-            ties + size - 1 - in_cell[cell],
-        )
+        members[size - 1], cells = new, cells + (in_cell[cell] == 0)
+        inner, ties = inner + totals[new], ties + size - 1 - in_cell[cell]
         in_cell[cell] += 1
         totals += affinity[new]
         totals[new] = -np.inf
@@ -174,7 +165,7 @@ def _grow(
 
 
 def _plainest(rule: Count, symbols: int) -> Count:
-    """A count of some symbols in some cells is also one of the other symbols there."""
+    """The shorter of a count of some symbols in some cells, and the equal count of the other symbols there."""
     cells = sorted(rule.cells(symbols))
     others = tuple(sorted({cell * symbols + at for cell in cells for at in range(symbols)} - set(rule.members)))
     flipped = Count(others, len(cells) - rule.high, len(cells) - rule.low)
@@ -191,17 +182,14 @@ def _pairs(affinity: Array, symbols: int, partners: int) -> Array:  # -> [S, 2]
 
 
 def _rare_together(examples: Evidence, samples: Evidence, needed: Array) -> Iterator[Array]:  # -> each [S, members]
-    """A forbidden three may not show in pairs. So a pair takes the third that its rows most lack, and so on."""
+    """Grows pairs by the candidate that their rows most lack, since a forbidden three may not show in pairs."""
     covariance, rows = examples.covariance()
     spread, held = np.sqrt(covariance.diagonal() + 1e-4), [examples.one_hot(), samples.one_hot()]
-    sets = np.unique(
-        np.sort(_pairs(-covariance / spread / spread[:, None] * np.sqrt(rows), examples.symbols, 2 * _PARTNERS)), axis=0
-    )
-    while (
-        len(sets)
-        and sets.shape[1] < _LARGEST_PATTERN
-        and len(held[0]) * examples.shares.max() * held[0].mean() ** sets.shape[1] > needed[sets.shape[1]]
-    ):
+    aversion = -covariance / spread / spread[:, None] * np.sqrt(rows)
+    sets = np.unique(np.sort(_pairs(aversion, examples.symbols, 2 * _PARTNERS)), axis=0)
+    for size in range(2, _LARGEST_PATTERN):
+        if not len(sets) or len(held[0]) * examples.shares.max() * held[0].mean() ** size <= needed[size]:
+            return
         ours, theirs = (part.T[sets].min(1) @ part for part in held)
         foreseen = theirs * (ours.max(1) / theirs.max(1).clip(1))[:, None]
         lack = np.sqrt(foreseen) - np.sqrt(ours)
@@ -224,22 +212,19 @@ def propose(
     few: float,
     familiar: Collection[Shape] = (),
 ) -> list[Proposal]:
-    """With more evidence than chance gives the best of so many sets, the most for their size first.
+    """Gives the sets with more evidence than chance gives the best of so many, the most for their size first.
 
     Examples may break a rule as often as `noise` explains, and `few` times as often as the samples do besides.
     """
     symbols, found = examples.symbols, {}
     columns = np.ascontiguousarray(np.concatenate([examples.rows, samples.rows]).T, np.int16)
     needed = needed_by_size(examples.seen.size)
-    least = np.where(
-        np.isin(np.arange(1, len(needed) + 1), [size for size, *_ in familiar]), FOR_A_FAMILIAR_SHAPE, needed
-    )
+    is_familiar = np.isin(np.arange(1, len(needed) + 1), [size for size, *_ in familiar])
+    least = np.where(is_familiar, FOR_A_FAMILIAR_SHAPE, needed)
     for guide in guides:
         affinity, seen = guide.astype(np.float32), typed.Dict.empty(types.uint64, types.boolean)
-        starts = [
-            _pairs(affinity, symbols, _PARTNERS),
-            *(_rare_together(examples, samples, needed) if guide is guides[0] else ()),
-        ]
+        starts = [_pairs(affinity, symbols, _PARTNERS)]
+        starts += _rare_together(examples, samples, needed) if guide is guides[0] else ()
         for start in chain.from_iterable(starts):
             members, stages = _grow(affinity, columns, len(examples.rows), symbols, np.array(start), noise, few, seen)
             for at in np.flatnonzero((stages[:, 2] > least[: len(stages)]) & (stages[:, 0] <= stages[:, 1])):
@@ -280,9 +265,7 @@ class CountSearch:
     def __init__(self, examples: Evidence, given: list[Count], noise: float, random: np.random.Generator) -> None:
         self.examples, self.given, self.noise, self.random = examples, given, noise, random
         self.found: list[Count] = []
-        self._shuffled = Evidence(
-            random.permuted(np.resize(examples.rows, (2 * _SAMPLES, examples.cells)), axis=0), examples.symbols
-        )
+        self._shuffled = shuffled(examples, random, 2 * _SAMPLES)
         self.is_small = examples.seen.size <= _MOST_FOR_AN_INVERSE
 
     def _counts(self, rules: list[Count]) -> Counts:
@@ -293,11 +276,11 @@ class CountSearch:
         return own_rows(self._counts([*self.given, *found]), count if self.is_small else count // 4, self.random, like)
 
     def _drop_the_nearly_implied(self) -> None:
-        """Exact rules can make a pair so rare that no example holds it. That needs no rule of its own."""
+        """Drops the clashes that exact rules make so rare that no example would hold them anyway."""
         exact, others = ([rule for rule in self.given if (rule.low == rule.high) is kind] for kind in (True, False))
         self.given = exact
         if exact and others and (samples := self._samples([], _SAMPLES // 2, is_like_examples=False)):
-            independent = Evidence(self.random.permuted(samples.rows, axis=0), samples.symbols)
+            independent = shuffled(samples, self.random, len(samples.rows))
             actual, by_chance = (one.breaches(self._counts(others))[0][0] for one in (samples, independent))
             is_usual = self._counts(others).sizes == np.median(self._counts(exact).sizes)
             others = list(compress(others, is_usual | (actual + 2 > 0.25 * by_chance)))
@@ -308,31 +291,34 @@ class CountSearch:
         ours, theirs = (one.breaches(self._counts(rules))[0].sum(0) / len(one.rows) for one in (self.examples, others))
         return len(self.examples.rows) * (np.sqrt(theirs) - np.sqrt(ours)).clip(0) ** 2
 
+    @property
+    def _familiar_shapes(self) -> set[Shape]:
+        return {shape for shape, count in Counter(map(shape_of, self.found)).items() if count > _MANY}
+
     def _needed_by(self, rules: list[Count]) -> Array:  # -> [F]
-        shapes, needed = Counter(map(shape_of, self.found)), needed_by_size(self.examples.seen.size)
-        is_familiar = [shapes[shape_of(rule)] > _MANY for rule in rules]
+        familiar, needed = self._familiar_shapes, needed_by_size(self.examples.seen.size)
+        is_familiar = [shape_of(rule) in familiar for rule in rules]
         return np.where(is_familiar, FOR_A_FAMILIAR_SHAPE, [needed[: len(rule.members)].max() for rule in rules])
 
     def _beyond_habit(self, rules: list[Count]) -> list[Count]:
-        """Whoever made the examples may shun some candidates. A set of those is seldom full, though no rule says so."""
+        """Keeps the rules that shuffled examples break. A set of shunned candidates is seldom full, with no rule."""
         is_shown = self._evidence(rules, self._shuffled) > 0.8 * self._needed_by(rules)
         return list(compress(rules, is_shown))
 
     def _are_beyond_doubt(self, rules: list[Count]) -> Array:  # -> [F]
-        """The same symbols in all cells, with far more evidence than is needed."""
+        """Flags the rules that count the same symbols in all cells, with far more evidence than is needed."""
         is_even = np.array([_is_even(rule, self.examples.symbols) for rule in rules], bool)
         return is_even & (self._evidence(rules, self._shuffled) > 3 * self._needed_by(rules))
 
     def _unexplained(self, proposals: list[Proposal], samples: Evidence) -> list[Count]:
-        """A set waits for new samples if the better sets on its cells account for most of its breaches."""
+        """Keeps the sets whose breaches the better sets on their cells do not explain. Others wait a round."""
         rules = self._beyond_habit([one.rule for one in proposals[:_MOST_PROPOSALS]])
         is_broken = np.ascontiguousarray(self._counts(rules).energies(samples.rows).T > 0)
         taken, taken_at = list[Count](), defaultdict[int, list[int]](list)
         for place, rule in enumerate(rules):
             cells = rule.cells(samples.symbols)
-            near = [
-                other for other, shared in Counter(at for cell in cells for at in taken_at[cell]).items() if shared > 1
-            ]
+            shared = Counter(at for cell in cells for at in taken_at[cell])
+            near = [other for other, count in shared.items() if count > 1]
             left = is_broken[place][~is_broken[near].any(0)]
             if left.sum() >= 8 and left.mean() > 0.4 * is_broken[place].mean():
                 taken.append(rule)
@@ -341,20 +327,18 @@ class CountSearch:
         return taken
 
     def _extended(self, samples: Evidence) -> list[Count]:
-        """A set takes in a candidate that no example holds once the set is full. That needs little evidence."""
+        """Adds to each set a candidate that no example holds once the set is full. That needs little evidence."""
         counts, both = self._counts(self.found), (self.examples, samples)
         is_full = [(counts.held_and_hidden(one.rows)[0] == counts.high).T.astype(np.float32) for one in both]
         ours, theirs = (full @ one.one_hot() for full, one in zip(is_full, both, strict=True))
         scale = np.minimum(len(self.examples.rows) / len(samples.rows), is_full[0].sum(1) / is_full[1].sum(1).clip(1))
         foreseen = theirs * scale[:, None]
         through = self.noise * (2 + counts.high[:, None]) * foreseen
-        evidence = np.where(
-            ours <= np.minimum(tolerated(through), foreseen / 3), (np.sqrt(foreseen) - np.sqrt(ours)) ** 2, 0
-        )
+        is_lacking = ours <= np.minimum(tolerated(through), foreseen / 3)
+        evidence = np.where(is_lacking, (np.sqrt(foreseen) - np.sqrt(ours)) ** 2, 0)
         evidence[counts.rule_of_member, counts.members] = 0
-        is_taken = (evidence.max(1) > evidence_needed(float(self.examples.seen.size) ** 2.5)) & (
-            counts.low < counts.high
-        )
+        needed = evidence_needed(float(self.examples.seen.size) ** 2.5)
+        is_taken = (evidence.max(1) > needed) & (counts.low < counts.high)
         return [
             rule._replace(members=tuple(sorted({*rule.members, int(new)}))) if takes else rule
             for rule, new, takes in zip(self.found, evidence.argmax(1), is_taken, strict=True)
@@ -366,9 +350,7 @@ class CountSearch:
         examples, before = self.examples, self.found
         guides = affinities(examples, samples, self.is_small) + ([] if coupling is None else [standardised(coupling)])
         shapes = Counter(map(shape_of, before))
-        proposals = propose(
-            examples, samples, guides, self.noise, few, [shape for shape in shapes if shapes[shape] > _MANY]
-        )
+        proposals = propose(examples, samples, guides, self.noise, few, self._familiar_shapes)
         if not before and not any(rule.high for rule in self.given):  # nothing has shown yet how much noise there is
             loose = propose(examples, samples, guides, MOST_NOISE / 2, 0.0)[:_SUREST]
             implied = [one.noise for one in loose if 2 * one.evidence > loose[0].evidence] or [0.0]
@@ -381,20 +363,18 @@ class CountSearch:
             is_familiar = [shapes[shape_of(one.rule)] > 1 for one in proposals]
             proposals = list(compress(proposals, self._are_beyond_doubt([one.rule for one in proposals]) | is_familiar))
         merged: dict[tuple[int, ...], Count] = {}
-        for members, low, high in examples.tightened(
-            [*self._extended(samples), *self._unexplained(proposals, samples)], self.noise
-        ):
+        rules = [*self._extended(samples), *self._unexplained(proposals, samples)]
+        for members, low, high in examples.tightened(rules, self.noise):
             old = merged.get(members, Count(members, low, high))
-            merged[members] = (
-                Count(members, max(low, old.low), min(high, old.high)) if low <= old.high and old.low <= high else old
-            )
+            both = Count(members, max(low, old.low), min(high, old.high))
+            merged[members] = both if low <= old.high and old.low <= high else old
         self.found = list(merged.values())
         if self.noise and self.found:
             self.noise = examples.noise_under(self._counts([*self.given, *self.found]))
         return self.found != before
 
     def _keep_the_plainest(self) -> None:
-        """From exact counts and small sets up, a rule stays if rows that obey the plainer ones still break it."""
+        """Keeps, from exact counts and small sets up, the rules that rows which obey plainer ones still break."""
         sizes, kept = defaultdict[tuple[bool, int], list[Count]](list), list[Count]()
         for rule in self.found:
             sizes[rule.low < rule.high, len(rule.members)].append(rule)
@@ -412,17 +392,15 @@ class CountSearch:
         self.found = kept
 
     def _complete_the_shapes(self) -> None:
-        """Clumsier rules may stand in for one of a familiar shape, so that only shuffled rows break it."""
-        shapes = Counter(map(shape_of, self.found))
+        """Adds rules of familiar shapes that only shuffled rows break, since clumsier ones stood in for them."""
         others = Evidence(self._shuffled.rows[:_SAMPLES], self.examples.symbols)
-        if familiar := {shape for shape in shapes if shapes[shape] > _MANY}:
+        if familiar := self._familiar_shapes:
             proposals = propose(self.examples, others, affinities(self.examples, others, False), self.noise, 0.0)
-            self.found = list(
-                dict.fromkeys([*self.found, *(one.rule for one in proposals if shape_of(one.rule) in familiar)])
-            )
+            more = [one.rule for one in proposals if shape_of(one.rule) in familiar]
+            self.found = list(dict.fromkeys([*self.found, *more]))
 
     def _confirm(self, apart: Evidence) -> None:
-        """A rare shape needs more, where rows that the search never saw break a rule, or the examples have habits.
+        """Drops doubtful rules of rare shapes, where rows kept `apart` break any, or the examples have habits.
 
         A habit of single cells can pass for a forbidden combination or a count, and one that ties cells for a count.
         The audit has a test of its own for pairs.

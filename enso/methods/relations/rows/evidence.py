@@ -58,9 +58,8 @@ class Evidence:
         return (self.seen / self.seen.sum(1, keepdims=True).clip(1)).astype(np.float32)
 
     def one_hot(self, rows: slice = slice(None)) -> Array:  # -> [B, C * V]
-        return (
-            (self.rows[rows, :, None] == np.arange(1, self.symbols + 1)).reshape(-1, self.seen.size).astype(np.float32)
-        )
+        flags = self.rows[rows, :, None] == np.arange(1, self.symbols + 1)
+        return flags.reshape(-1, self.seen.size).astype(np.float32)
 
     def covariance(self) -> tuple[Array, Array]:  # -> [C * V, C * V] twice
         """Each pair's, over the rows that show both; and how many rows those are."""
@@ -85,9 +84,8 @@ class Evidence:
             held, hidden = rules.held_and_hidden(block)
             found[0] += (held > rules.high).sum(0), (held + hidden < rules.low).sum(0)
             found[1, 0] += ((held >= rules.high) * (cells - hidden - rules.high)).sum(0) * inside
-            found[1, 1] += ((held + hidden <= rules.low) * (rules.low - hidden).clip(0)).sum(0) * (
-                self.symbols - inside
-            )
+            outside = self.symbols - inside
+            found[1, 1] += ((held + hidden <= rules.low) * (rules.low - hidden).clip(0)).sum(0) * outside
         return found[0], found[1] / max(1, self.symbols - 1)
 
     def noise_under(self, rules: Counts) -> float:
@@ -96,25 +94,20 @@ class Evidence:
         return float(broken.sum() / max(1, exposed.sum()))
 
     def tightened(self, rules: list[Count], noise: float) -> list[Count]:
-        """A count whose mean lies on one of its bounds is always just that. Each size is tested whole too."""
+        """Makes exact each count whose mean lies on one of its bounds. Each size is tested whole too."""
         even = noise / max(1, self.symbols - 1)
         shares = (self.shares.ravel() - even) / (1 - even * self.symbols)
         variances = (self.shares * (1 - self.shares) / self.seen.sum(1, keepdims=True).clip(1)).ravel()
         means, errors = (np.array([part[list(rule.members)].sum() for rule in rules]) for part in (shares, variances))
-        exact = [
-            rule._replace(**dict.fromkeys(("low", "high"), round(mean)))
-            for rule, mean in zip(rules, means, strict=True)
-        ]
+        exact = [Count(rule.members, round(mean), round(mean)) for rule, mean in zip(rules, means, strict=True)]
         broken, exposed = self.breaches(counts := Counts.of(self.cells, self.symbols, exact))
         gaps = means - counts.high
         fits = (gaps**2 <= 4**2 * errors + 1e-9) & (errors < 0.03) & (broken <= tolerated(noise * exposed)).all(0)
-        fits &= np.array(
-            [one.high in rule[1:] and (one.high or not rule.high) for one, rule in zip(exact, rules, strict=True)], bool
-        )
+        changes = zip(exact, rules, strict=True)
+        fits &= np.array([one.high in rule[1:] and (one.high or not rule.high) for one, rule in changes], bool)
         for size in np.unique(counts.sizes):
             alike = fits & (counts.sizes == size)
             nearly = (~fits & (counts.sizes == size) & (abs(gaps) < 0.15)).sum()  # beside many of these, a fit is luck
-            fits &= ~alike | (4 * nearly < alike.sum()) & (
-                gaps[alike].sum() ** 2 <= _DEVIATIONS**2 * errors[alike].sum() + 1e-9
-            )
+            is_unbiased = gaps[alike].sum() ** 2 <= _DEVIATIONS**2 * errors[alike].sum() + 1e-9
+            fits &= ~alike | (4 * nearly < alike.sum()) & is_unbiased
         return [one if is_exact else rule for one, rule, is_exact in zip(exact, rules, fits, strict=True)]

@@ -72,7 +72,7 @@ class _Predictor(nn.Module):
 
 @MODELS.register("relations")
 class RelationJepa(JointEmbeddingModel):
-    """`learned` holds the rules that were last read out of it. With no heads, it has no predictor."""
+    """The JEPA, and in `learned` the rules that were last read out of it. With no heads, it has no predictor."""
 
     sampler, is_dense = "learned_langevin", False
     predictor: _Predictor
@@ -163,7 +163,7 @@ class RelationJepa(JointEmbeddingModel):
 
     @torch.no_grad()
     def habits(self) -> Habits:
-        """Rules that were stored without their examples' counts give any answer that fits."""
+        """The JEPA's and the examples' preferences. Rules that were stored without their counts have none."""
         if not self.counted:
             return Habits.unknown(self.learned)
         targets = 2 * self.target_encoder()
@@ -178,7 +178,7 @@ class RelationJepa(JointEmbeddingModel):
         return -np.einsum("hj,hab->jab", cells[:, cell], symbols).min((1, 2))
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
-        """The rules change in size, which buffers cannot."""
+        """Stores the rules, which change in size as buffers cannot."""
         for name in _STORED:
             destination[f"{prefix}learned.{name}"] = torch.from_numpy(getattr(self.learned, name))
         destination[f"{prefix}learned.trust"] = torch.tensor(self.trust)

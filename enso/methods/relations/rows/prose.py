@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,14 @@ class _Rule(NamedTuple):
     support: int = 0
 
 
+def _is_implied(terms: Terms, high: int, others: Iterable[tuple[Terms, int]]) -> bool:
+    """Whether one of the other upper bounds keeps this one, even if every term that it lacks is true."""
+    return any(
+        most + sum(not some <= other.get(cell, frozenset()) for cell, some in terms.items()) <= high
+        for other, most in others
+    )
+
+
 class Prose:
     def __init__(self, rules: Counts, habits: Habits, cells: Sequence[int | str], symbols: Sequence[str]) -> None:
         self.rules, self.habits, self.cells, self.symbols = rules, habits, cells, symbols
@@ -39,7 +48,7 @@ class Prose:
         return terms
 
     def _plain(self, rule: Count) -> _Rule:
-        """Without the terms that are never true, or always."""
+        """The rule without the terms that are never true, or always."""
         terms = {cell: some & self.values[cell] for cell, some in self._terms(rule).items() if some & self.values[cell]}
         always = sum(some == self.values[cell] for cell, some in terms.items())
         terms = {cell: some for cell, some in terms.items() if some != self.values[cell]}
@@ -55,20 +64,12 @@ class Prose:
     def _telling(self) -> list[_Rule]:
         """The rules that no other implies, the strongest first."""
         figures = zip(self.habits.strength.tolist(), self.habits.support.astype(int).tolist(), strict=True)
-        rules = [
-            _Rule(*self._plain(rule)[:3], *own) for rule, own in zip(self.rules, figures, strict=True) if rule.high
-        ]
+        backed = zip(self.rules, figures, strict=True)
+        rules = [_Rule(*self._plain(rule)[:3], *own) for rule, own in backed if rule.high]
         kept, on_cell = list[_Rule](), defaultdict[int, list[tuple[Terms, int]]](list)
         for rule in sorted(rules, key=lambda one: (-round(one.strength, 3), len(one.terms))):
             ceilings = list(self._ceilings(rule))
-            if not all(
-                any(
-                    most + sum(not some <= other.get(cell, frozenset()) for cell, some in terms.items()) <= high
-                    for cell in terms
-                    for other, most in on_cell[cell]
-                )
-                for terms, high in ceilings
-            ):
+            if not all(_is_implied(terms, high, chain(*map(on_cell.__getitem__, terms))) for terms, high in ceilings):
                 kept.append(rule)
                 for ceiling in ceilings if len(rules) <= _MOST_COMPARED else ():
                     on_cell[min(ceiling[0])].append(ceiling)
@@ -82,9 +83,8 @@ class Prose:
 
     def _term(self, cell: int, some: frozenset[int]) -> str:
         rest = self.values[cell] - some
-        return (
-            f"{self._name(cell)} is {'not ' + self._any_of(rest) if 2 * len(rest) < len(some) else self._any_of(some)}"
-        )
+        values = f"not {self._any_of(rest)}" if 2 * len(rest) < len(some) else self._any_of(some)
+        return f"{self._name(cell)} is {values}"
 
     def _is_short(self, rule: _Rule) -> bool:
         """Whether it forbids just one combination, of a few cells."""
@@ -109,7 +109,7 @@ class Prose:
         return self._sentence(self._plain(rule))
 
     def _rule_lines(self, rules: list[_Rule]) -> Iterator[str]:
-        """Rules that differ only in their symbols share a line."""
+        """Writes the rules. Those that differ only in their symbols share a line."""
         lines = defaultdict[Any, list[_Rule]](list)
         for at, rule in enumerate(rules):
             is_even = len(set(rule.terms.values())) == 1

@@ -41,11 +41,8 @@ def _absent(examples: Evidence, noise: float) -> list[Count]:
     is_absent &= ~is_rare.any(1, keepdims=True) & (2 * is_rare.sum() < is_absent.sum())
     is_held = seen > 0
     is_absent |= ~(is_held @ is_held.T @ is_held) & is_held.any(1, keepdims=True)  # only unlike columns hold these
-    return [
-        Count(tuple((cell * symbols + np.flatnonzero(some)).tolist()), 0, 0)
-        for cell, some in enumerate(is_absent)
-        if some.any()
-    ]
+    members = (tuple((cell * symbols + np.flatnonzero(some)).tolist()) for cell, some in enumerate(is_absent))
+    return [Count(some, 0, 0) for some in members if some]
 
 
 def _clean_part(examples: Evidence, cliques: list[Count]) -> Evidence | None:
@@ -55,11 +52,8 @@ def _clean_part(examples: Evidence, cliques: list[Count]) -> Evidence | None:
     sure = Counts.of(*size, exact or cliques[: 1 + len(cliques) // 4])
     is_clean = sure.accepts(examples.rows)
     sees_all = exact and len(set(sure.members)) > 0.9 * np.count_nonzero(examples.seen)
-    return (
-        Evidence(examples.rows[is_clean], examples.symbols)
-        if cliques and is_clean.mean() >= 1 - 0.05 * bool(sees_all)
-        else None
-    )
+    is_enough = cliques and is_clean.mean() >= 1 - 0.05 * bool(sees_all)
+    return Evidence(examples.rows[is_clean], examples.symbols) if is_enough else None
 
 
 def read_rules(rows: Rows, symbols: int, couplings: tuple[Any, Any], seed: int) -> tuple[Counts, Trust, dict[str, Any]]:
@@ -102,7 +96,7 @@ def _backing(examples: Evidence, others: Evidence, rules: Counts) -> dict[str, A
 
 
 class RuleReading(Learner):
-    """It also keeps, for the report, what the middle cell knows of the others each time the updates double."""
+    """Reads the rules out. For the report, it keeps the middle cell's couplings each time the updates double."""
 
     def __init__(self) -> None:
         super().__init__(bearings={})
@@ -110,9 +104,8 @@ class RuleReading(Learner):
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: object, **__: object) -> None:
         step, model = trainer.global_step, pl_module.model
         if (step >= 8 and step.bit_count() == 1) or step == pl_module.schedule.total_steps:
-            self.state["bearings"][step] = (
-                model.strongest_couplings(model.rules.cells // 2).astype(float).round(3).tolist()
-            )
+            couplings = model.strongest_couplings(model.rules.cells // 2)
+            self.state["bearings"][step] = couplings.astype(float).round(3).tolist()
 
     def finish(self, trainer: Trainer, module: Any) -> None:
         log.info("Reading the rules out")

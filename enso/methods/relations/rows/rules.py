@@ -55,15 +55,14 @@ def _count(rows: Rows, symbols: int, starts: Numbers, members: Numbers) -> tuple
     cells, digits = members // symbols, members % symbols + 1
     for row in range(len(rows)):
         for rule in range(len(starts) - 1):
-            held[row, rule], hidden[row, rule] = _held_and_hidden(
-                rows[row], cells, digits, starts[rule], starts[rule + 1]
-            )
+            first, end = starts[rule], starts[rule + 1]
+            held[row, rule], hidden[row, rule] = _held_and_hidden(rows[row], cells, digits, first, end)
     return held, hidden
 
 
 @compiled
 def _accepts(rows: Rows, symbols: int, starts: Numbers, members: Numbers, low: Numbers, high: Numbers) -> Flags:
-    """It leaves a row at its first broken rule, since most rows that are tried break one."""
+    """Flags the rows that fit. It leaves a row at its first broken rule, since most that are tried break one."""
     flags, cells, digits = np.ones(len(rows), np.bool_), members // symbols, members % symbols + 1
     for row in range(len(rows)):
         for rule in range(len(low)):
@@ -76,7 +75,7 @@ def _accepts(rows: Rows, symbols: int, starts: Numbers, members: Numbers, low: N
 
 @compiled
 def _descend(row: Rows, cells: Array, energies: Array, rooms: Numbers, first: Numbers, rules: Numbers) -> None:
-    """`rooms` is [2, F], by how much each count may rise and fall. Candidate n is in `rules[first[n]:first[n + 1]]`."""
+    """Lowers a row's energy. `rooms`, [2, F], has how far counts may rise and fall, and `rules` each candidate's."""
     symbols, change = energies.shape[1], np.zeros(rooms.shape[1], np.int32)
     for _ in range(_POLISHING_ROUNDS):
         most, best = 1e-3, (0, 0)
@@ -170,14 +169,13 @@ class Counts:
         return _count(np.ascontiguousarray(rows, np.int32), self.symbols, self.starts, self.members)
 
     def energies(self, rows: Rows) -> Numbers:  # -> [B, F]
-        """Hidden cells get the benefit of the doubt."""
+        """How far each count lies outside its bounds. Hidden cells get the benefit of the doubt."""
         held, hidden = self.held_and_hidden(rows)
         return np.asarray((held - self.high).clip(0) + (self.low - held - hidden).clip(0))
 
     def accepts(self, rows: Rows) -> Flags:  # -> [B]
-        return _accepts(
-            np.ascontiguousarray(rows, np.int32), self.symbols, self.starts, self.members, self.low, self.high
-        )
+        rows = np.ascontiguousarray(rows, np.int32)
+        return _accepts(rows, self.symbols, self.starts, self.members, self.low, self.high)
 
     @cached_property
     def _by_candidate(self) -> list[Array]:  # -> [C * V + 1], [E]
@@ -191,17 +189,14 @@ class Counts:
         return row
 
     def problem(self, sentence: Callable[[Count], str] = str) -> Problem:
-        """With a group for each cell before the rules."""
+        """The rules as a `Problem`, with a group for each cell before them."""
         ones, candidates = np.ones(self.cells, int), self.cells * self.symbols
         cells = ones * self.symbols, np.arange(candidates), ones, ones
         groups, origin = as_groups(*map(np.append, cells, (self.sizes, self.members, self.low, self.high)))
 
         def rule_of(factor: int) -> str:
-            return (
-                sentence(next(islice(self, at, None)))
-                if (at := origin[factor] - self.cells) >= 0
-                else "a cell holds one symbol"
-            )
+            at = origin[factor] - self.cells
+            return sentence(next(islice(self, at, None))) if at >= 0 else "a cell holds one symbol"
 
         return Problem.from_arrays(candidates, *groups).but(rule_of=rule_of)
 
@@ -229,7 +224,7 @@ class Habits:
 
     @classmethod
     def unknown(cls, rules: Counts) -> "Habits":
-        """For rules that were stored without their examples' counts."""
+        """Habits that prefer nothing, for rules that were stored without their examples' counts."""
         shape, none = (rules.cells, rules.symbols), np.zeros(len(rules))
         mixing, relations = (np.zeros((0, size, size)) for size in shape)
         return cls(np.ones(shape), none, none, np.zeros(shape), mixing, relations)

@@ -85,7 +85,7 @@ STORED = [f"surprise_{field.name}" for field in fields(Surprise)]
 
 
 def _partly_hidden(rows: Array, random: np.random.Generator) -> Array:
-    """Half of the rows stay whole."""
+    """Hides a random share of each row's cells. Half of the rows stay whole."""
     return rows * (random.random(rows.shape) > random.uniform(-_MOST_HIDDEN, _MOST_HIDDEN, (*rows.shape[:-1], 1)))
 
 
@@ -109,9 +109,8 @@ def _trained(rows: Array, values: Array, folds: Array, random: np.random.Generat
     weights = [torch.tensor(part, dtype=torch.float32, requires_grad=True) for part in starts]
     optimiser, decays = torch.optim.Adam(weights, fused=True), torch.tensor(_DECAYS).repeat_interleave(_FOLDS)
     own = [np.flatnonzero(folds != net % _FOLDS) for net in range(nets)]
-    for batch, left in zip(
-        np.stack([random.choice(some, (_UPDATES, _BATCH)) for some in own], 1), np.linspace(2, 0, _UPDATES), strict=True
-    ):
+    batches = np.stack([random.choice(some, (_UPDATES, _BATCH)) for some in own], 1)
+    for batch, left in zip(batches, np.linspace(2, 0, _UPDATES), strict=True):
         rate = optimiser.param_groups[0]["lr"] = _RATE * min(1, left)
         shown, held = (
             torch.from_numpy(part.swapaxes(1, 2)[..., None] == values[:, None]).float().contiguous()
@@ -158,7 +157,7 @@ def _threshold(surprises: Array) -> float:
 
 
 def fit_surprise(rows: Array, is_seen: Flags, random: np.random.Generator) -> Surprise | None:  # [B, C], [C, V]
-    """None, if the table is too wide, or has too few different rows."""
+    """Trains the networks and sets their threshold, unless the table is too wide or has few different rows."""
     import torch
 
     rows, symbols = rows[:_MOST_ROWS], np.arange(1, is_seen.shape[1] + 1)

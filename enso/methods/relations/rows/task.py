@@ -107,7 +107,7 @@ class PartialRow(Question):
 
 @dataclass(frozen=True, kw_only=True)
 class LearnedRules(Examples):
-    """Here, right means right by the learned rules."""
+    """The same task, where an answer is right if it fits the learned rules."""
 
     learned: Counts = field(compare=False, repr=False)
     habits: Habits = field(compare=False, repr=False)
@@ -150,7 +150,7 @@ class LearnedRules(Examples):
         return wrong
 
     def scores(self, answers: Array, questions: Array, labels: Array) -> dict[str, Any]:
-        """No rules at all would accept and complete every row, so `puzzle_acc` also asks to catch it when changed."""
+        """Scores held-out rows. No rules would accept and complete all, so `puzzle_acc` also asks to catch a change."""
         changed, swapped = (np.stack(list(map(corrupt, labels))) for corrupt in (self._changed, self._swapped))
         before, *after = (
             self.learned.energies(rows).sum(1) + self.habits.excess(rows).any(1) for rows in (labels, changed, swapped)
