@@ -11,7 +11,7 @@ A plane is a stretch of the question that is as long as the answer. Q counts the
 with the hidden one.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import reduce
 from typing import NamedTuple
 
@@ -124,8 +124,13 @@ class Couplings(nn.Module):
             best = np.argsort(-missing, axis=None, kind="stable")[np.arange(_TIES) % missing.size]
             self.ends[:, :, cell] = self.ends.new_tensor(np.array(np.divmod(best, self.cells)))
 
-    def _features(self, questions: Tensor) -> Tensor:  # [..., Q] -> [..., Q], among the Q * S
-        return self.question_symbols * torch.arange(questions.shape[-1], device=questions.device) + questions
+    def _ties(self, questions: Tensor, held: Tensor) -> Iterator[tuple[Tensor, Tensor]]:  # -> each [B, Q] twice
+        """For each tie, the place of each pair's combination in its flat table, and 1 where both cells are known."""
+        features = self.question_symbols * torch.arange(questions.shape[-1], device=questions.device) + questions
+        is_known, answers = held.max(-1)
+        for first, second in zip(*self.ends, strict=True):
+            places = (features * self.symbols + answers[:, first]) * self.symbols + answers[:, second]
+            yield places, is_known[:, first] * is_known[:, second]
 
     def _totals(self, asked: Tensor, held: Tensor) -> Tensor:  # [B, Q, S], [B, C, V] -> [planes, B, S * V]
         planes = asked[:, : len(self.local) * self.cells].unflatten(1, (len(self.local), self.cells)).transpose(0, 1)
@@ -150,9 +155,8 @@ class Couplings(nn.Module):
         yield flat.T @ flat, apart
         yield from zip(self._by_planes(asked, held), self._by_planes(asked.roll(1, 0), held), strict=True)
         paid = held.new_zeros(*self.ends.shape[1:], self.question_symbols, self.symbols**2)
-        for tie, cell in np.ndindex(*self.ends.shape[1:]):
-            first, second = held[:, self.ends[:, tie, cell]].unbind(1)
-            paid[tie, cell].index_add_(0, questions[:, cell], (first[..., None] * second[:, None]).flatten(1))
+        for own, (places, is_held) in zip(paid, self._ties(questions, held), strict=True):
+            own.view(-1).index_add_(0, places.flatten(), is_held.flatten())
         yield paid, asked.mean(0)[..., None] * paid.sum(2, keepdim=True)
 
     def _pay(self, tables: list[Tensor], questions: Tensor, held: Tensor) -> Tensor:  # [B, Q], [B, C, V] -> [B]
@@ -162,10 +166,8 @@ class Couplings(nn.Module):
         paid = ((asked.flatten(1) @ clue.float() + flat @ fixed.float()) * flat).sum(1)
         totals, alike = self._totals(asked, held), alike.float()
         paid += ((totals @ alike + (local.flatten(1).float() - alike.diagonal(0, 1, 2))[:, None]) * totals).sum((0, 2))
-        features, (is_known, answers) = self._features(questions), held.max(-1)
-        for table, first, second in zip(tie, *self.ends, strict=True):
-            is_paid = table[features, answers[:, first], answers[:, second]]
-            paid += (is_paid * is_known[:, first] * is_known[:, second]).sum(1)
+        for table, (places, is_held) in zip(tie, self._ties(questions, held), strict=True):
+            paid += (table.take(places) * is_held).sum(1)
         return paid > 0
 
     def _pooled(self, table: Tensor, paid: Tensor, expected: Tensor) -> Tensor:

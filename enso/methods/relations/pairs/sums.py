@@ -58,12 +58,14 @@ def _exact(asked: Array, held: Array, cell_of: Array) -> tuple[Array, Array, Arr
         return np.square(held @ weights - asked @ predictor).sum(1)
 
     nearly, is_kept = _predictable(asked, held, cell_of, _NEARLY), np.ones(len(held), bool)
+    errors = errors_of(*nearly)
     for tolerance in _TRIMMINGS:
-        if (errors := errors_of(*nearly) * is_kept).max() > _NO_ERROR:
-            is_kept &= errors <= max(np.quantile(errors, 0.9), 0.03 * errors.max())
-            nearly = _predictable(asked[is_kept], held[is_kept], cell_of, tolerance)
+        if (worst := errors[is_kept].max()) <= _NO_ERROR:
+            break
+        is_kept &= errors <= max(np.quantile(errors * is_kept, 0.9), 0.03 * worst)
+        errors = errors_of(*(nearly := _predictable(asked[is_kept], held[is_kept], cell_of, tolerance)))
     exact = nearly if is_kept.all() else _predictable(asked, held, cell_of, _EXACT)
-    return *exact, (errors_of(*nearly) > _NO_ERROR) & (nearly[0].size > exact[0].size)
+    return *exact, (errors > _NO_ERROR) & (nearly[0].size > exact[0].size)
 
 
 def _from_first(rows: Array, cell_of: Array) -> tuple[Array, Array]:  # [N, K], [N] -> [N, K], [K]
