@@ -5,6 +5,8 @@ labels' convex hull. That is a *bound* if many labels lie on it, since a habit t
 Shapes are as in `linear`.
 """
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -69,27 +71,28 @@ def _mattering(examples: Examples, guess: Tensor) -> Tensor:  # [D] -> [D]
     return size > max(_FAINT * size[: examples.first_asked].max(), crowded_out)
 
 
-def _face(examples: Examples, matters: Tensor, scores: Tensor, others: Tensor, theirs: Tensor) -> Tensor | None:
-    """The weights, [D], of the face between these answers and their labels, [M, L]. No label's sum is over 0."""
-    size = int(matters.sum())
-    place = torch.where(matters, matters.cumsum(0) - 1, size)
-    points, outside, inside = (
-        counted(place[part], size + 1)[:, :size].double().numpy() for part in (examples.labels, others, theirs)
-    )
-    start = inside.mean(0)
-    face = hull_face(points - start, scores.numpy(), outside.mean(0) - start, int(examples.noise * len(points)))
-    if face is None:
+def _face(examples: Examples, matters: Tensor, scores: Tensor, outside: Array, owners: Array) -> Tensor | None:
+    """The weights, [D], of the face between a point `outside`, [D], and these labels. No label's sum is over 0."""
+    points = examples.label_counts[:, matters.numpy()].toarray("C").astype(float)
+    start, spare = points[owners].mean(0), int(examples.noise * len(points))
+    if (face := hull_face(points, scores.numpy(), start, outside[matters.numpy()] - start, spare)) is None:
         return None
     bound = torch.zeros(len(matters), dtype=torch.double).masked_scatter(matters, torch.tensor(face))
-    bound[-examples.shapes[2][1] :] += face[-1] - start @ face[:-1]  # each pair has one of the last cell's features
+    bound[-examples.shapes[2][1] :] += face[-1]  # each pair has one of the last cell's features
     return bound
+
+
+def _totals(bound: Tensor, counts: Any) -> Tensor:  # [D], [N, D] -> [N]
+    used = np.flatnonzero(bound)
+    return torch.from_numpy(counts[:, used] @ bound.numpy()[used])
 
 
 def _is_a_rule(examples: Examples, bound: Tensor, matters: Tensor, ruled_out: float) -> bool:
     """Whether many labels lie on the face, and few limits rest on one, which they would have refused as new."""
-    on_the_face = examples.labels[bound[examples.labels].sum(1).abs() < 10 * EXACT]
-    lonely = ((on_the_face.flatten().bincount(minlength=len(bound)) == 1) & matters)[examples.first_asked :].sum()
-    is_crowded = len(on_the_face) >= _ON_THE_FACE + _FOR_EACH_WEIGHT * bound[matters].count_nonzero()
+    is_on_the_face = (_totals(bound, examples.label_counts).abs() < 10 * EXACT).numpy()
+    limits = examples.first_asked + np.flatnonzero(matters[examples.first_asked :])
+    lonely = (is_on_the_face @ examples.label_counts[:, limits] == 1).sum()
+    is_crowded = is_on_the_face.sum() >= _ON_THE_FACE + _FOR_EACH_WEIGHT * int(bound[matters].count_nonzero())
     return bool(is_crowded and ruled_out > _WORTH * lonely / len(examples.labels))
 
 
@@ -103,9 +106,9 @@ def _new_share(passes: Tensor, is_out: Tensor) -> float:  # [M], [K, M]
     return float((passes & ~is_out).float().mean(1).min() - 0.2 * passes.float().mean())
 
 
-def _reach(bound: Tensor, labels: Tensor, others: Tensor) -> float:  # [D], [B, L], [M, L]
+def _reach(bound: Tensor, labels: Any, others: Any) -> float:  # [D], [B, D], [M, D]
     """How often labels lie on the face, beside counterexamples, up to 1. A habit has thinned them out already."""
-    ours, theirs = ((bound[part].sum(1).abs() < 10 * EXACT).float().mean() for part in (labels, others))
+    ours, theirs = ((_totals(bound, part).abs() < 10 * EXACT).float().mean() for part in (labels, others))
     return float(ours / max(ours, theirs))
 
 
@@ -118,7 +121,7 @@ def fit_bounds(examples: Examples, rows: Array, answers: Array, seed: int) -> tu
     scores, theirs = (F.embedding_bag(part, guesses.T.contiguous(), mode="sum").T for part in (labels, others))
     is_past = theirs > scores.quantile(1 - _OUTSIDE - examples.noise, 1, keepdim=True)
     fewest = 4 * examples.noise + evidence_needed(_GUESSES) / len(labels)
-    kept, is_out, wasted = guesses[:0], is_past[:0], 0
+    counts, kept, is_out, wasted = examples.by_feature(others), guesses[:0], is_past[:0], 0
     # The steady sums come last, since one may mix two bounds.
     for at in sorted(range(len(guesses)), key=lambda at: (at >= len(learned), -int(is_past[at, :unseen].sum()))):
         size, past = int((matters := _mattering(examples, guesses[at])).sum()), is_past[at]
@@ -126,10 +129,13 @@ def fit_bounds(examples: Examples, rows: Array, answers: Array, seed: int) -> tu
         is_promising = _new_share(past[:unseen], is_out[:, :unseen]) > fewest + 2 * _OUTSIDE
         if not (is_affordable and is_promising and 0 < size <= _UNSEEN * past.sum()):
             continue
-        bound = _face(examples, matters, scores[at], others[past], labels[owners[past.numpy()]])
+        outside = past.double().numpy() @ counts / int(past.sum())
+        bound = _face(examples, matters, scores[at], outside, owners[past.numpy()])
         if bound is None or not _is_a_rule(examples, bound, matters, float(past.float().mean())):
             wasted += size**2
-        elif _new_share(passes := bound[others].sum(1) > 10 * EXACT, is_out) * _reach(bound, labels, others) > fewest:
+            continue
+        passes = _totals(bound, counts) > 10 * EXACT
+        if _new_share(passes, is_out) * _reach(bound, examples.label_counts, counts) > fewest:
             kept = torch.vstack([kept, bound / usual_size(bound[: examples.first_asked])])
             is_out = torch.vstack([is_out, passes])
     return kept, ~is_out.any(0).numpy()

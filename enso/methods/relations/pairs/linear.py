@@ -6,12 +6,13 @@ sum over the question. D counts the features, which are the weights and then the
 L of them. M counts questions, and R the counterexamples of each.
 """
 
+from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from enso.methods.relations.pairs.sums import can_eliminate
 from enso.tasks.problem import Array
@@ -31,15 +32,15 @@ def usual_size(weights: Tensor) -> Tensor:
     return weights[weights != 0].square().mean().sqrt()
 
 
-def _crossing(points: Array, shares: Array, ray: Array) -> Array | None:  # [B, D], [B], [D] -> [D + 1]
-    """The face at which the ray from 0 leaves the mixes of the points, with at most these shares of each."""
+def _crossing(points: Array, shares: Array, start: Array, ray: Array) -> Array | None:  # [B, D], [B], [D] twice
+    """The face, [D + 1], at which the ray leaves the mixes of the points, with at most these shares of each."""
     from scipy.optimize import linprog  # here, since only training needs it and it is slow to import
 
     size = len(ray)
     reached = linprog(
         np.r_[np.zeros(len(points) + size), -1],
         A_eq=np.block([[points.T, np.eye(size), -ray[:, None]], [np.ones(len(points)), np.zeros(size + 1)]]),
-        b_eq=np.r_[np.zeros(size), 1],
+        b_eq=np.r_[start, 1],  # moving the points to the start would make them dense, and the solver twice as slow
         # The play in each feature is a penalty on the weights, so the face comes in its simplest form.
         bounds=[*((0, share) for share in shares), *[(-1e-4, 1e-4)] * size, (None, None)],
         options={"presolve": False},
@@ -47,8 +48,8 @@ def _crossing(points: Array, shares: Array, ray: Array) -> Array | None:  # [B, 
     return reached.eqlin.marginals if reached.success else None
 
 
-def hull_face(points: Array, scores: Array, ray: Array, spare: int) -> Array | None:  # [B, D], [B], [D] -> [D + 1]
-    """Where the ray from 0 leaves the hull of all but `spare` points: the face's weights, and its offset.
+def hull_face(points: Array, scores: Array, start: Array, ray: Array, spare: int) -> Array | None:  # as in `_crossing`
+    """Where the ray leaves the hull of all but `spare` points: the face's weights, and its offset.
 
     Points with high `scores` are tried first.
     """
@@ -57,11 +58,11 @@ def hull_face(points: Array, scores: Array, ray: Array, spare: int) -> Array | N
     points, scores, is_used = points[firsts], scores[firsts], np.zeros(len(firsts), bool)
     # These surround the ray's start, or the few points that are tried might all miss the ray.
     is_high = points > points.mean(0)
-    means = np.vstack([0 * ray, is_high.T @ points / is_high.sum(0).clip(1)[:, None]])
+    means = start + np.vstack([0 * ray, is_high.T @ (points - start) / is_high.sum(0).clip(1)[:, None]])
     for _ in range(_WIDENINGS):
         is_used[np.argsort(np.where(is_used, np.inf, -scores))[: _NEAREST + spare]] = True
         shares = np.append(counts[is_used] / (1 + spare), np.ones(len(means)))
-        if (face := _crossing(np.vstack([points[is_used], means]), shares, ray)) is None:
+        if (face := _crossing(np.vstack([points[is_used], means]), shares, start, ray)) is None:
             break
         scores = points @ face[:-1] + face[-1]
         if not (scores[~is_used] > EXACT).any():
@@ -87,6 +88,23 @@ class Examples:
         asked = self.first_asked + alphabet * torch.arange(questions.shape[-1]) + questions
         return torch.cat([*held, asked.expand(*answers.shape[:2], -1)], -1)
 
+    def by_feature(self, pairs: Tensor) -> Any:  # [N, L] -> [N, D]
+        """Counts the pairs' features in a sparse matrix, from which a sum over a few of them is quick to read."""
+        from scipy.sparse import csr_array
+
+        starts = pairs.shape[1] * np.arange(len(pairs) + 1)
+        parts = np.ones(pairs.numel(), np.float32), pairs.numpy().ravel(), starts
+        return csr_array(parts, (len(pairs), len(self.usual))).tocsc()
+
+    @cached_property
+    def label_counts(self) -> Any:  # [B, D]
+        return self.by_feature(self.labels)
+
+    def _counted(self, pairs: Tensor) -> Iterator[Tensor]:  # [N, L] -> each [some rows, D']
+        """Counts the features that labels have, in pairs that have no others."""
+        place = (self.usual > 0).cumsum(0) - 1
+        return (counted(place[some], int(place[-1]) + 1) for some in pairs.split(4096))
+
     def as_tables(self, sums: Tensor) -> tuple[Tensor, Tensor]:  # [K, D] -> weights, [K, W, V]; targets, [K, Q, S]
         weights, asked = sums.tensor_split([self.first_asked], 1)
         return weights.unflatten(1, (-1, self.shapes[0][1])), -asked.unflatten(1, self.shapes[2])
@@ -94,11 +112,9 @@ class Examples:
     @cached_property
     def moments(self) -> Tensor | None:  # -> [D', D']
         """Of the features that labels have, unless those are too many."""
-        size, place = int((self.usual > 0).sum()), (self.usual > 0).cumsum(0) - 1
-        if not can_eliminate(size, len(self.labels)):
+        if not can_eliminate(int(self.usual.count_nonzero()), len(self.labels)):
             return None
-        parts = (counted(place[some], size) for some in self.labels.split(4096))
-        return torch.as_tensor(sum((part.T @ part).double() for part in parts)) / len(self.labels)
+        return torch.as_tensor(sum((part.T @ part).double() for part in self._counted(self.labels))) / len(self.labels)
 
     def with_unseen(self, sums: Tensor) -> Tensor:  # [D', K] -> [D, K]
         return sums.new_zeros(len(self.usual), sums.shape[1]).index_put((self.usual > 0,), sums)
@@ -115,7 +131,8 @@ class Examples:
         """The fixed sums that many of these counterexamples change, scaled so that changing a cell costs about 1."""
         sums, others, count = self._fixed_sums, self.pairs(rows, answers), answers[..., 0].size
         if sums.numel():
-            errors = F.embedding_bag(others[(self.usual[others] > 0).all(-1)], sums, mode="sum")
+            known, seen = others[(self.usual[others] > 0).all(-1)], sums[self.usual > 0]
+            errors = torch.cat([part.double() @ seen for part in self._counted(known)])
             squares, mixes = torch.linalg.eigh(errors.T @ errors / count)
             is_changed = ((errors @ mixes).abs() > 100 * EXACT).sum(0) > _CHANGED * count
             changes = (others != self.labels[rows, None])[..., : self.cells].sum() / count
@@ -141,7 +158,7 @@ class Examples:
         scores = points @ np.linalg.solve(points.T @ points + np.eye(points.shape[1]), -points.sum(0))
         if (scores > 0).mean() > _ROUGHLY:
             return None
-        face = hull_face(points, scores, -points.mean(0), int(self.noise * len(points)))
+        face = hull_face(points, scores, np.zeros(points.shape[1]), -points.mean(0), int(self.noise * len(points)))
         if face is None or face[-1] or (points @ face[:-1] < -10 * EXACT).mean() < 0.5:
             return None
         prices = torch.zeros(len(is_used), dtype=torch.double).masked_scatter(is_used, torch.tensor(face))

@@ -9,7 +9,6 @@ from functools import reduce
 
 import numpy as np
 
-from enso.methods.relations.pairs.sums import one_hot
 from enso.methods.relations.significance import evidence_needed
 from enso.system.compiled import compiled, count_bits, inlined
 from enso.tasks.problem import Array
@@ -74,8 +73,10 @@ def _complete(
 
 
 def as_bits(pairs: tuple[Array, Array], sizes: tuple[int, int]) -> Array:  # [B, Q], [B, C] -> [D, words]
-    flags = np.hstack(list(map(one_hot, pairs, sizes)))
-    return np.packbits(np.pad(flags.T, ((0, 0), (0, -len(flags) % 64))), 1).copy().view(np.int64)
+    columns = (part.T.astype(np.int16, order="C")[:, None] for part in pairs)
+    flags = (part == np.arange(size, dtype=np.int16)[:, None] for part, size in zip(columns, sizes, strict=True))
+    bits = np.vstack([of_a_cell for part in flags for of_a_cell in np.packbits(part, -1)])
+    return np.pad(bits, ((0, 0), (0, -bits.shape[1] % 8))).view(np.int64)
 
 
 def fit_nogoods(
