@@ -72,10 +72,13 @@ def _mattering(examples: Examples, guess: Tensor) -> Tensor:  # [D] -> [D]
 
 
 def _face(examples: Examples, matters: Tensor, scores: Tensor, outside: Array, owners: Array) -> Tensor | None:
-    """The weights, [D], of the face between a point `outside`, [D], and these labels. No label's sum is over 0."""
+    """The weights, [D], of the face between the labels of the `owners` and a point `outside`.
+
+    That point has only the features that matter. No label's sum is over 0.
+    """
     points = examples.label_counts[:, matters.numpy()].toarray("C").astype(float)
     start, spare = points[owners].mean(0), int(examples.noise * len(points))
-    if (face := hull_face(points, scores.numpy(), start, outside[matters.numpy()] - start, spare)) is None:
+    if (face := hull_face(points, scores.numpy(), start, outside - start, spare)) is None:
         return None
     bound = torch.zeros(len(matters), dtype=torch.double).masked_scatter(matters, torch.tensor(face))
     bound[-examples.shapes[2][1] :] += face[-1]  # each pair has one of the last cell's features
@@ -129,7 +132,7 @@ def fit_bounds(examples: Examples, rows: Array, answers: Array, seed: int) -> tu
         is_promising = _new_share(past[:unseen], is_out[:, :unseen]) > fewest + 2 * _OUTSIDE
         if not (is_affordable and is_promising and 0 < size <= _UNSEEN * past.sum()):
             continue
-        outside = past.double().numpy() @ counts / int(past.sum())
+        outside = past.double().numpy() @ counts[:, matters.numpy()] / int(past.sum())
         bound = _face(examples, matters, scores[at], outside, owners[past.numpy()])
         if bound is None or not _is_a_rule(examples, bound, matters, float(past.float().mean())):
             wasted += size**2

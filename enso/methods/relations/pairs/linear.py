@@ -92,8 +92,8 @@ class Examples:
         """Counts the pairs' features in a sparse matrix, from which a sum over a few of them is quick to read."""
         from scipy.sparse import csr_array
 
-        starts = pairs.shape[1] * np.arange(len(pairs) + 1)
-        parts = np.ones(pairs.numel(), np.float32), pairs.numpy().ravel(), starts
+        starts = pairs.shape[1] * np.arange(len(pairs) + 1, dtype=np.int32)
+        parts = np.ones(pairs.numel(), np.float32), pairs.int().numpy().ravel(), starts
         return csr_array(parts, (len(pairs), len(self.usual))).tocsc()
 
     @cached_property
