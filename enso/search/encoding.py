@@ -134,6 +134,12 @@ class Encoding:
         starts, ends, lows, highs = self.spans.T.tolist()
         return zip(map(self._held.__getitem__, map(slice, starts, ends)), lows, highs, strict=True)
 
+    def exclusions(self) -> Clauses:
+        """The pairs of each small at-most-one group. They repeat what a solver's own counts say."""
+        for held, _, high in self.groups():
+            if high == 1 and 2 < len(held) <= _LARGEST_PAIRWISE:
+                yield from ([-one, -other] for one, other in combinations(held, 2))
+
     def sums(self) -> Iterator[tuple[list[int], list[Array], int, int]]:
         """Each one's cells, their weights and its bounds."""
         factors: Any = self._factors

@@ -19,6 +19,9 @@ from enso.tasks.factors import Array, Numbers
 _MEMBERS_FOR_A_PROPAGATION, _FEWEST_PROPAGATIONS = 12, 20  # in a step, so that one costs about what the chains' does
 _STEPS_FOR_CUTS = 4
 _BRIEF, _BETWEEN_LOOKS = 2**20, 0.01  # propagations, which take about a tenth of a second; and seconds
+_SLOWING = 2.5  # of propagation past a brief search, by the learned clauses. Measured on killers and large formulas
+# Small groups as pairs halve a long search of a killer, but would cost a short search more than all its work.
+_WORK_FOR_PAIRS, _WORK_FOR_A_MEMBER = 2**17, 32  # propagations, after which they are added
 _FIRST_TURN, _GROWTH = 40, 1.3  # steps. Set-up is not charged, since `unique` needs it whichever search wins
 
 
@@ -31,6 +34,7 @@ class Exact:
 
     def __init__(self, reduced: Reduced, cancelled: threading.Event, seed: list[int]) -> None:
         self._seed, self._most = seed, math.inf
+        self._spell_out_at: float = max(_WORK_FOR_PAIRS, _WORK_FOR_A_MEMBER * reduced.size)
         self._reduced, self._cancelled, self._solver = reduced, cancelled, None
         self.steps, self.is_done, self._turn = 0, False, range(_FIRST_TURN)
 
@@ -75,7 +79,9 @@ class Exact:
         """Whether there is a solution, which becomes `best_choices`, or None if so many steps cannot tell."""
         solver, in_a_step = self._loaded(), _FEWEST_PROPAGATIONS + self._reduced.size // _MEMBERS_FOR_A_PROPAGATION
         while steps > 0 and not self._cancelled.is_set():
-            before = self.work
+            if (before := self.work) > self._spell_out_at:
+                self._spell_out_at = math.inf
+                self._add(self._encoding.exclusions())
             if not (is_solved := self._solve(steps * in_a_step)):
                 return is_solved
             choices = np.flatnonzero(self._encoding.flags(solver.get_model())).astype(np.int32)
@@ -98,7 +104,8 @@ class Exact:
     def advance(self, steps: int, check_every: int = 1) -> None:
         end = self.steps + steps
         while self._turn.stop <= end and not self.is_done:
-            self.is_done, self.steps = self.decide(len(self._turn)) is not None, self._turn.stop
+            effort = len(self._turn) if self.work < _BRIEF else round(len(self._turn) / _SLOWING)
+            self.is_done, self.steps = self.decide(effort) is not None, self._turn.stop
             self._turn = range(self.steps, round(_GROWTH * self.steps))
         self.steps = self.steps if self.is_done else end
         if self.is_done and self.fewest_broken:

@@ -252,6 +252,25 @@ def test_the_fallback_stops_as_soon_as_it_is_cancelled():
     assert (exact.decide(2**40), exact._solver.accum_stats()["conflicts"]) == (None, before)
 
 
+def test_a_long_exact_search_does_less_in_a_step_so_that_a_winner_need_not_wait_for_it(monkeypatch):
+    monkeypatch.setattr("enso.search.exact._BRIEF", 2**15)
+    exact, work = Exact(reduce_problem(pigeons(21, 20)), threading.Event(), [0]), []
+    for steps in (250, 750, 2000):
+        exact.advance(steps)
+        work.append(np.array([exact.work, exact._turn.start]))
+    (early, early_steps), (late, late_steps) = work[0], work[2] - work[1]
+    assert early < 2**15 < work[1][0] and late / late_steps < 0.5 * early / early_steps
+
+
+def test_an_exact_search_that_lasts_gets_its_small_groups_as_pairs_once():
+    exact, added = Exact(reduce_problem(pigeons(21, 20)), threading.Event(), [0]), []
+    exact.decide(1)
+    exact._solver.add_clause = lambda clause, add=exact._solver.add_clause: added.append(clause) or add(clause)
+    assert exact.decide(2000) is None and not added
+    assert exact.decide(1) is exact.decide(1) is None
+    assert len(added) == 21 * (20 * 19 // 2) + 20 * (21 * 20 // 2) and all(max(pair) < 0 for pair in added)
+
+
 def test_the_fallback_alone_agrees_with_brute_force():
     random = np.random.default_rng(2)
     for _ in range(1000):
