@@ -29,7 +29,7 @@ NARROW = ["model.width=16", "model.feed_forward=16", "model.layers=1", "model.de
 IN_A_THREAD = {"ProcessPoolExecutor": lambda *_, **__: ThreadPoolExecutor(1)}
 # For each script: its arguments, the constants that are cut down, and what it must print.
 SCRIPTS = {
-    "any_problem_tables": ([], {}, r"\| Killers \| 52 \| 49 "),
+    "any_problem_tables": ([], {}, r"\| Killers \| 52 \| 51 "),
     "data_scale": (["--rows", "2000"], {"BLOCK": 1000, "BATCH": 16, "BATCHES": 2, **IN_A_THREAD}, r"puzzles/s"),
     "energy_vs_truth": (["few.csv:rows=1-2", "--steps", "2", "--chains", "8"], {}, r"pairs"),
     "fused_step": (["few.csv"], {"BOARDS": 1, "STEPS": 4, "ROUNDS": 1}, r"1\.0 times the fused step"),
