@@ -36,7 +36,10 @@ class Learner(Callback):
         self.state |= state_dict
 
     def on_first_rank(self, trainer: Trainer, module: Any, fit: Callable[..., Any]) -> Any:
-        """Runs `fit(model, training, held_out, seed)`, and hands its result and the changed model to all ranks."""
+        """Runs `fit(model, training, held_out, seed)`, and hands its result and the changed model to all ranks.
+
+        The rows come as questions and labels.
+        """
         outcome: Any = None
         if trainer.is_global_zero:
             rows = rows_of(trainer, "train", _MOST_ROWS), rows_of(trainer, "val", _HELD_OUT_ROWS)

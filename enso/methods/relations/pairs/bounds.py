@@ -90,9 +90,13 @@ def _totals(bound: Tensor, counts: Any) -> Tensor:  # [D], [N, D] -> [N]
     return torch.from_numpy(counts[:, used] @ bound.numpy()[used])
 
 
+def _are_on_the_face(bound: Tensor, counts: Any) -> Tensor:  # [D], [N, D] -> [N]
+    return _totals(bound, counts).abs() < 10 * EXACT
+
+
 def _is_a_rule(examples: Examples, bound: Tensor, matters: Tensor, ruled_out: float) -> bool:
     """Whether many labels lie on the face, and few limits rest on one, which they would have refused as new."""
-    is_on_the_face = (_totals(bound, examples.label_counts).abs() < 10 * EXACT).numpy()
+    is_on_the_face = _are_on_the_face(bound, examples.label_counts).numpy()
     limits = examples.first_asked + np.flatnonzero(matters[examples.first_asked :])
     lonely = (is_on_the_face @ examples.label_counts[:, limits] == 1).sum()
     is_crowded = is_on_the_face.sum() >= _ON_THE_FACE + _FOR_EACH_WEIGHT * int(bound[matters].count_nonzero())
@@ -111,7 +115,7 @@ def _new_share(passes: Tensor, is_out: Tensor) -> float:  # [M], [K, M]
 
 def _reach(bound: Tensor, labels: Any, others: Any) -> float:  # [D], [B, D], [M, D]
     """How often labels lie on the face, beside counterexamples, up to 1. A habit has thinned them out already."""
-    ours, theirs = ((_totals(bound, part).abs() < 10 * EXACT).float().mean() for part in (labels, others))
+    ours, theirs = (_are_on_the_face(bound, part).float().mean() for part in (labels, others))
     return float(ours / max(ours, theirs))
 
 

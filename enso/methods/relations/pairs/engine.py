@@ -16,7 +16,7 @@ from enso.tasks.table import Check, Table
 
 @ENGINES.register("pairs")
 class PairEngine(LearnedEngine):
-    """Its `weights` are the model, which stays on the CPU beside the search."""
+    """Answers by a pair model. Its `weights` are the model, which stays on the CPU beside the search."""
 
     default_seconds = 1.0
 

@@ -73,6 +73,7 @@ def _complete(
 
 
 def as_bits(pairs: tuple[Array, Array], sizes: tuple[int, int]) -> Array:  # [B, Q], [B, C] -> [D, words]
+    """Flags the rows that hold each feature. It is `one_hot` by columns, since transposing that one is slow."""
     columns = (part.T.astype(np.int16, order="C")[:, None] for part in pairs)
     flags = (part == np.arange(size, dtype=np.int16)[:, None] for part, size in zip(columns, sizes, strict=True))
     bits = np.vstack([of_a_cell for part in flags for of_a_cell in np.packbits(part, -1)])

@@ -17,7 +17,21 @@ from enso.wording import counted, quoted
 
 _VERSION, _LIKE_RULES_SHOWN, _LINES_OF_A_KIND = 1, 4, 20
 _UNNAMED = "never hold "
-_PLAINEST_KINDS = ("symbols", "local", "equality", "bound", "pair", "alike", "tie")
+_KINDS = (
+    "symbols",
+    "local",
+    "equality",
+    "bound",
+    "pair",
+    "alike",
+    "tie",
+    "clue",
+    "nogood",
+    "parity",
+    "cover",
+    "windows",
+    "objective",
+)
 
 
 def _line_for(alike: Sequence[Rule]) -> str:
@@ -171,8 +185,9 @@ class Prose(Names):
     def sum(self, number: int) -> str:
         """The sum with this number in words. Covers come after the sums."""
         sums = len(self._arrays["balance_weights"]) + len(self._arrays["bound_weights"])
-        rules = self._sums.rules(slice(number, number + 1)) or [*self._covers()][number - sums :]
-        return str(rules[0])
+        if number < sums:
+            return str(self._sums.rules(slice(number, number + 1))[0])
+        return str([*self._covers()][number - sums])
 
     def _of_the_rest(self) -> Iterator[Rule]:
         arrays = self._arrays
@@ -187,16 +202,21 @@ class Prose(Names):
         yield from self._sums.prices()
 
     def rules(self) -> list[Rule]:
-        kinds = self._of_single_cells, self._of_two_cells, self._sums.rules, self._of_sets, self._covers
-        return [rule for of_a_kind in (*kinds, self._of_the_rest) for rule in of_a_kind()]
+        return [
+            *self._of_single_cells(),
+            *self._of_two_cells(),
+            *self._sums.rules(),
+            *self._of_sets(),
+            *self._covers(),
+            *self._of_the_rest(),
+        ]
 
     def _telling(self, rules: Sequence[Rule]) -> Iterator[list[Rule]]:
         """Sets of like rules, without those that others imply. The plainest kinds and the largest sets come first."""
         alike = defaultdict[Any, list[Rule]](list)
         for rule in rules:
             alike[rule.kind, *(None if isinstance(part, Place) else part for part in rule.parts)].append(rule)
-        kinds = [*_PLAINEST_KINDS, *dict.fromkeys(rule.kind for rule in rules)]
-        ranked = sorted(alike.values(), key=lambda some: (kinds.index(some[0].kind), -len(some)))
+        ranked = sorted(alike.values(), key=lambda some: (_KINDS.index(some[0].kind), -len(some)))
         ranked.sort(key=lambda some: some[0].kind == "tie" and _UNNAMED in str(some[0]))
         ranked = [sorted(some, key=lambda rule: list(map(int, re.findall(r"\d+", str(rule))))) for some in ranked]
         is_implied = are_implied((rule.facts for some in ranked for rule in some), self._head(), self._arrays)

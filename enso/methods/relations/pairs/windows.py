@@ -95,7 +95,7 @@ def _table(all_weights: bytes, count: int, all_options: bytes) -> tuple[list[int
 
 
 def window_tables(kinds: Array, around: Array, weights: Array) -> list[tuple[Array, Diagram]]:  # [C, V], [C, 9]
-    """Writes a question's windows. `kinds` is -1 where a symbol is ruled out, and a cell with none has none."""
+    """Writes a question's windows. `kinds` is -1 for a ruled-out symbol. A window over an empty cell is left out."""
     outside = np.where(np.arange(kinds.shape[1]), -1, 0)
     options, key = np.vstack([kinds, outside]).astype(np.int8)[around], weights.astype(np.float32).tobytes()
     is_whole = (options.max(2) >= 0).all(1)

@@ -150,7 +150,7 @@ class LearnedRules(Examples):
         return wrong
 
     def scores(self, answers: Array, questions: Array, labels: Array) -> dict[str, Any]:
-        """Scores held-out rows. No rules would accept and complete all, so `puzzle_acc` also asks to catch a change."""
+        """Scores held-out rows. An empty set of rules accepts all, so `puzzle_acc` also asks to catch a change."""
         changed, swapped = (np.stack(list(map(corrupt, labels))) for corrupt in (self._changed, self._swapped))
         before, *after = (
             self.learned.energies(rows).sum(1) + self.habits.excess(rows).any(1) for rows in (labels, changed, swapped)
